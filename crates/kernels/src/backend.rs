@@ -1,0 +1,161 @@
+//! Run-time choice of instruction set.
+
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Isa {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+/// An instruction set that this CPU was found to have. Holding one is the proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backend(Isa);
+
+impl Backend {
+    /// Plain Rust, for any CPU.
+    pub const PORTABLE: Self = Self(Isa::Portable);
+
+    /// Every back end's name, whether or not this CPU has it.
+    pub const NAMES: [&str; 4] = ["portable", "avx2", "avx512-vnni", "neon"];
+
+    /// The back ends that this CPU can run, slowest first.
+    pub fn available() -> Vec<Self> {
+        let mut found = vec![Self::PORTABLE];
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx2") {
+                found.push(Self(Isa::Avx2));
+            }
+            if has!("avx512bw") && has!("avx512vl") && has!("avx512dq") && has!("avx512vnni") {
+                found.push(Self(Isa::Avx512));
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("neon") {
+            found.push(Self(Isa::Neon));
+        }
+        found
+    }
+
+    /// The fastest back end that this CPU can run.
+    pub fn best() -> Self {
+        Self::available().pop().unwrap_or(Self::PORTABLE)
+    }
+
+    pub(crate) fn isa(self) -> Isa {
+        self.0
+    }
+
+    /// Runs `work` compiled for this instruction set, so that its loops vectorise to full width.
+    /// That covers only what is inlined into it: mark the closure `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx2")]
+        fn avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx512bw,avx512vl,avx512dq,avx512vnni")]
+        fn avx512<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        match self.0 {
+            // SAFETY: only `available` makes these variants, after detecting their features.
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => unsafe { avx2(work) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => unsafe { avx512(work) },
+            _ => work(),
+        }
+    }
+
+    /// Sets each `target[i]` to `f(target[i], source[i])`, vectorised.
+    #[inline(always)]
+    pub fn update<T: Copy, S: Copy>(self, target: &mut [T], source: &[S], f: impl Fn(T, S) -> T) {
+        assert_eq!(target.len(), source.len());
+        self.run(
+            #[inline(always)]
+            move || {
+                for (t, &s) in target.iter_mut().zip(source) {
+                    *t = f(*t, s);
+                }
+            },
+        );
+    }
+
+    /// Sets each `target[i]` to `f(target[i], first[i], second[i])`, vectorised.
+    #[inline(always)]
+    pub fn combine<T: Copy, S: Copy>(
+        self,
+        target: &mut [T],
+        first: &[S],
+        second: &[S],
+        f: impl Fn(T, S, S) -> T,
+    ) {
+        assert!(target.len() == first.len() && target.len() == second.len());
+        self.run(
+            #[inline(always)]
+            move || {
+                for ((t, &a), &b) in target.iter_mut().zip(first).zip(second) {
+                    *t = f(*t, a, b);
+                }
+            },
+        );
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self.0 {
+            Isa::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => "avx512-vnni",
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => "neon",
+        })
+    }
+}
+
+impl FromStr for Backend {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let available = Self::available();
+        let names: Vec<String> = available.iter().map(Self::to_string).collect();
+        match names.iter().position(|known| known == name) {
+            Some(index) => Ok(available[index]),
+            None => Err(format!("this CPU has no {name} kernel; it has {}", names.join(", "))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn back_ends_parse_by_name_and_missing_ones_are_reported() {
+        for name in Backend::NAMES {
+            match name.parse::<Backend>() {
+                Ok(backend) => assert_eq!(backend.to_string(), name),
+                // Written past the test harness's capture, so that a skip is never silent.
+                Err(reason) => writeln!(std::io::stderr(), "SKIPPED kernel tests: {reason}").unwrap(),
+            }
+        }
+        assert!("mmx".parse::<Backend>().unwrap_err().contains("portable"));
+    }
+}

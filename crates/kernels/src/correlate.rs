@@ -1,0 +1,379 @@
+//! Cyclic correlation of many probes with many records, by number-theoretic transform.
+//!
+//! A signal is two planes of `[column][channel]` residues, and its spectrum has the same shape with
+//! frequencies for columns. Correlating costs one multiplication per stored element, and then an
+//! inverse transform at the wanted shifts alone. That runs in two stages: frequency
+//! `group + groups · k` contributes to shift `r` by a factor that splits into one in `k` and
+//! `r mod radix`, and one in `group` and `r`.
+
+use std::ops::Range;
+
+use crate::product::{Form, Multiplier, Rows};
+use crate::{Backend, Field, LANES, Line, Secret};
+
+/// One value for each of a signal's two planes.
+pub type Planes<T> = [T; 2];
+
+/// Probes handled at a time, so that their intermediate results stay in the second-level cache.
+const PROBE_BLOCK: usize = 16;
+
+/// Transforms and correlates signals of one shape.
+pub struct Correlator {
+    backend: Backend,
+    field: Field,
+    multiplier: Multiplier,
+    columns: usize,
+    channels: Planes<usize>,
+    shifts: usize,
+    radix: usize,
+    groups: usize,
+    forward: Rows,
+    first_stage: Rows,
+    /// For each row of the first stage, a row for each shift that uses it.
+    second_stage: Vec<Rows>,
+}
+
+/// The spectra of [`LANES`] records, interleaved in the order that a scan reads them.
+pub struct Tile(Secret<Line>);
+
+/// Spectra prepared for correlating with tiles.
+pub struct Probes {
+    count: usize,
+    blocks: Vec<Planes<Rows>>,
+}
+
+/// Working memory for one thread's correlations.
+pub struct Scratch {
+    products: Secret<Line>,
+    partial: Secret<Line>,
+}
+
+impl Correlator {
+    /// A correlator for up to `columns` consecutive `shifts`. None if `columns` does not divide
+    /// the prime less one.
+    pub fn new(
+        backend: Backend,
+        field: Field,
+        columns: usize,
+        channels: Planes<usize>,
+        shifts: Range<isize>,
+    ) -> Option<Self> {
+        assert!((1..=columns).contains(&shifts.len()) && !channels.contains(&0));
+        let root = field.root_of_unity(columns)?;
+        let powers: Vec<u16> = (0..columns).map(|exponent| field.pow(root, exponent)).collect();
+        let inverse_power = |shift: usize, frequency: usize| {
+            powers[(-(shifts.start + shift as isize) * frequency as isize).rem_euclid(columns as isize)
+                as usize]
+        };
+        let radix = cheapest_radix(columns, channels[0].div_ceil(2), shifts.len());
+        let (groups, classes) = (columns / radix, radix.min(shifts.len()));
+        let multiplier = Multiplier::new(backend, field);
+        let second_stage = |class: usize| {
+            let height = (shifts.len() - class).div_ceil(radix);
+            multiplier.table(height, groups, |row, group| inverse_power(class + row * radix, group))
+        };
+        Some(Self {
+            forward: multiplier
+                .table(columns, columns, |frequency, column| powers[frequency * column % columns]),
+            first_stage: multiplier.table(classes, radix, |class, k| inverse_power(class, groups * k)),
+            second_stage: (0..classes).map(second_stage).collect(),
+            shifts: shifts.len(),
+            backend,
+            field,
+            multiplier,
+            columns,
+            channels,
+            radix,
+            groups,
+        })
+    }
+
+    /// The number of residues in a signal or a spectrum.
+    pub fn signal_len(&self) -> usize {
+        self.columns * (self.channels[0] + self.channels[1])
+    }
+
+    /// The spectrum of `signal`.
+    pub fn transform(&self, signal: &[u16]) -> Secret<u16> {
+        assert_eq!(signal.len(), self.signal_len());
+        let (field, pairs) = (self.field, self.columns.div_ceil(2));
+        let mut spectrum = Secret::zeroed(signal.len());
+        let mut result = Secret::<Line>::zeroed(self.columns);
+        for (plane, channels) in self.channels.into_iter().enumerate() {
+            // One product takes the even channels of a run and the other the odd ones.
+            for first in (0..channels).step_by(2 * LANES) {
+                let run = |column: usize| {
+                    let all = self.column(plane, column);
+                    all.start + first..all.end.min(all.start + first + 2 * LANES)
+                };
+                let mut lines = Secret::<Line>::zeroed(2 * pairs);
+                let (even, odd) = lines.split_at_mut(pairs);
+                let mut staged = Secret::<Line>::zeroed(2 * pairs);
+                for (column, line) in staged.iter_mut().enumerate().take(self.columns) {
+                    let halves = &mut bytemuck::cast_slice_mut(&mut line.0)[..run(column).len()];
+                    self.backend.update(halves, &signal[run(column)], |_, value| field.centre(value));
+                }
+                for (pair, columns) in staged.chunks_exact(2).enumerate() {
+                    self.backend.combine(&mut even[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
+                        a & 0xffff | b << 16
+                    });
+                    self.backend.combine(&mut odd[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
+                        a >> 16 | b & !0xffff
+                    });
+                }
+                let rows = self.forward.get(0..self.columns);
+                self.multiplier.multiply([(rows, even), (rows, odd)], Form::Reduced, &mut result, 1);
+                for (frequency, line) in result.iter().enumerate() {
+                    spectrum[run(frequency)]
+                        .copy_from_slice(&bytemuck::cast_slice(&line.0)[..run(frequency).len()]);
+                }
+            }
+        }
+        spectrum
+    }
+
+    /// A tile of all-zero spectra.
+    pub fn tile(&self) -> Tile {
+        Tile(Secret::zeroed(self.lines(1, self.columns - 1).end))
+    }
+
+    /// Replaces one record of a tile.
+    pub fn store(&self, tile: &mut Tile, lane: usize, spectrum: &[u16]) {
+        let field = self.field;
+        let mut centred = Secret::<u16>::zeroed(self.signal_len());
+        self.backend.update(&mut centred, spectrum, |_, value| field.centre(value));
+        for (plane, place) in self.places() {
+            let values = &centred[self.column(plane, self.frequency(place))];
+            for (line, pair) in tile.0[self.lines(plane, place)].iter_mut().zip(values.chunks(2)) {
+                line.0[lane] = u32::from(pair[0]) | u32::from(pair.get(1).copied().unwrap_or(0)) << 16;
+            }
+        }
+    }
+
+    /// The spectrum of one record of a tile.
+    pub fn load(&self, tile: &Tile, lane: usize) -> Secret<u16> {
+        let mut spectrum = Secret::zeroed(self.signal_len());
+        for (plane, place) in self.places() {
+            let halves = tile.0[self.lines(plane, place)]
+                .iter()
+                .flat_map(|line| bytemuck::cast::<_, [u16; 2]>(line.0[lane]));
+            for (value, half) in spectrum[self.column(plane, self.frequency(place))].iter_mut().zip(halves) {
+                *value = self.field.uncentre(half);
+            }
+        }
+        spectrum
+    }
+
+    /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
+    pub fn probes(&self, spectra: &[&[u16]], factor: u16) -> Probes {
+        let factor = self.field.mul(factor, self.field.inverse(self.columns as u16));
+        let prepare = |block: &[&[u16]], plane: usize| {
+            let mut rows = self.multiplier.rows(self.columns * block.len(), self.channels[plane], factor);
+            for place in 0..self.columns {
+                let opposite = self.column(plane, (self.columns - self.frequency(place)) % self.columns);
+                for (probe, spectrum) in block.iter().enumerate() {
+                    self.multiplier.set_row(
+                        &mut rows,
+                        place * block.len() + probe,
+                        &spectrum[opposite.clone()],
+                    );
+                }
+            }
+            rows
+        };
+        let blocks = spectra.chunks(PROBE_BLOCK).map(|block| [0, 1].map(|plane| prepare(block, plane)));
+        Probes { count: spectra.len(), blocks: blocks.collect() }
+    }
+
+    /// Working memory for [`Self::correlate`].
+    pub fn scratch(&self) -> Scratch {
+        Scratch {
+            products: Secret::zeroed(PROBE_BLOCK * 2 * self.radix.div_ceil(2)),
+            partial: Secret::zeroed(PROBE_BLOCK * 2 * self.second_stage.len() * self.groups.div_ceil(2)),
+        }
+    }
+
+    /// Correlates every probe with every record of a tile. `out[shift · stride + probe]` gets, for
+    /// each record, the two planes' sums of `probe[column - shift] · record[column]`.
+    pub fn correlate(
+        &self,
+        probes: &Probes,
+        tile: &Tile,
+        scratch: &mut Scratch,
+        out: &mut [Line],
+        stride: usize,
+    ) {
+        let group_pairs = self.groups.div_ceil(2);
+        for (block, first) in probes.blocks.iter().zip((0..).step_by(PROBE_BLOCK)) {
+            let count = PROBE_BLOCK.min(probes.count - first);
+            for (plane, rows) in block.iter().enumerate() {
+                self.partial_inverses(plane, rows, count, tile, scratch);
+            }
+            for probe in 0..count {
+                for (class, rows) in self.second_stage.iter().enumerate() {
+                    let rows = rows.get(0..(self.shifts - class).div_ceil(self.radix));
+                    let partial = |plane| {
+                        (
+                            rows,
+                            &scratch.partial[self.partial_at(plane, probe) + class * group_pairs..]
+                                [..group_pairs],
+                        )
+                    };
+                    let out = &mut out[class * stride + first + probe..];
+                    self.multiplier.multiply(
+                        [partial(0), partial(1)],
+                        Form::Reduced,
+                        out,
+                        self.radix * stride,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Multiplies one plane of a block of probes with a tile, and runs the inverse's first stage.
+    fn partial_inverses(
+        &self,
+        plane: usize,
+        probes: &Rows,
+        count: usize,
+        tile: &Tile,
+        scratch: &mut Scratch,
+    ) {
+        let (radix_pairs, group_pairs) = (self.radix.div_ceil(2), self.groups.div_ceil(2));
+        let first_stage = self.first_stage.get(0..self.second_stage.len());
+        for group_pair in 0..group_pairs {
+            // An odd last group, or frequency, is paired with stale or repeated values that the
+            // next stage multiplies by zero.
+            for group in 2 * group_pair..self.groups.min(2 * group_pair + 2) {
+                for pair in 0..radix_pairs {
+                    let product = |k: usize| {
+                        let place = group * self.radix + k.min(self.radix - 1);
+                        (probes.get(place * count..(place + 1) * count), &tile.0[self.lines(plane, place)])
+                    };
+                    let out = &mut scratch.products[group % 2 * radix_pairs + pair..];
+                    self.multiplier.multiply(
+                        [product(2 * pair), product(2 * pair + 1)],
+                        Form::Centred,
+                        out,
+                        2 * radix_pairs,
+                    );
+                }
+            }
+            for (probe, products) in scratch.products.chunks_exact(2 * radix_pairs).take(count).enumerate() {
+                let (even, odd) = products.split_at(radix_pairs);
+                let out = &mut scratch.partial[self.partial_at(plane, probe) + group_pair..];
+                self.multiplier.multiply(
+                    [(first_stage, even), (first_stage, odd)],
+                    Form::Centred,
+                    out,
+                    group_pairs,
+                );
+            }
+        }
+    }
+
+    fn partial_at(&self, plane: usize, probe: usize) -> usize {
+        (2 * probe + plane) * self.second_stage.len() * self.groups.div_ceil(2)
+    }
+
+    /// Every plane and place of a tile. Places order the frequencies group by group.
+    fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        (0..2).flat_map(|plane| (0..self.columns).map(move |place| (plane, place)))
+    }
+
+    fn frequency(&self, place: usize) -> usize {
+        place / self.radix + place % self.radix * self.groups
+    }
+
+    /// Where a signal keeps one column's channels.
+    fn column(&self, plane: usize, column: usize) -> Range<usize> {
+        span(self.channels, self.columns, plane, column)
+    }
+
+    /// Where a tile keeps one place's channels.
+    fn lines(&self, plane: usize, place: usize) -> Range<usize> {
+        span(self.channels.map(|channels| channels.div_ceil(2)), self.columns, plane, place)
+    }
+}
+
+impl Probes {
+    /// How many probes there are.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+}
+
+fn span(widths: Planes<usize>, columns: usize, plane: usize, column: usize) -> Range<usize> {
+    let start = plane * columns * widths[0] + column * widths[plane];
+    start..start + widths[plane]
+}
+
+/// The divisor of `columns` that makes a correlation cheapest.
+fn cheapest_radix(columns: usize, channel_pairs: usize, shifts: usize) -> usize {
+    // Finishing a sum costs about as much as four multiply-adds.
+    let sums = |count: usize, pairs: usize| count * (pairs + 4);
+    let cost = |&radix: &usize| {
+        let groups = columns / radix;
+        sums(groups * radix.next_multiple_of(2), channel_pairs)
+            + sums(groups.next_multiple_of(2) * radix.min(shifts), radix.div_ceil(2))
+            + sums(shifts, groups.div_ceil(2))
+    };
+    (1..=columns).filter(|&radix| columns.is_multiple_of(radix)).min_by_key(cost).unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Prg;
+
+    #[test]
+    fn correlations_equal_the_direct_sums() {
+        let mut prg = Prg::from_key(&[4; 16]);
+        let shapes = [
+            (25601, 200, [64, 32], -15..16, 2),
+            (36097, 256, [5, 5], -15..16, 1),
+            (65521, 15, [131, 67], -7..8, PROBE_BLOCK + 1),
+            (53, 13, [3, 1], -2..3, 2 * PROBE_BLOCK),
+            (17, 8, [1, 1], -4..4, 3),
+            (17, 1, [8, 4], 0..1, 3),
+            (2689, 128, [4, 2], 0..1, 5),
+        ];
+        for (prime, columns, channels, shifts, count) in shapes {
+            let field = Field::new(prime).unwrap();
+            let len = columns * (channels[0] + channels[1]);
+            let probes: Vec<_> = (0..count).map(|_| prg.below(prime, len)).collect();
+            let records = [0, 9, LANES - 1].map(|lane| (lane, prg.below(prime, len)));
+            for backend in Backend::available() {
+                let correlator = Correlator::new(backend, field, columns, channels, shifts.clone()).unwrap();
+                let mut tile = correlator.tile();
+                for (lane, record) in &records {
+                    correlator.store(&mut tile, *lane, &correlator.transform(record));
+                    assert_eq!(*correlator.load(&tile, *lane), *correlator.transform(record));
+                }
+                let spectra: Vec<_> = probes.iter().map(|probe| correlator.transform(probe)).collect();
+                let prepared =
+                    correlator.probes(&spectra.iter().map(|spectrum| &**spectrum).collect::<Vec<_>>(), 3);
+                let mut out = Secret::<Line>::zeroed(shifts.len() * count);
+                correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count);
+
+                for (index, line) in out.iter().enumerate() {
+                    let (shift, probe) = (shifts.start + (index / count) as isize, &probes[index % count]);
+                    for (lane, record) in &records {
+                        let direct = [0, 1].map(|plane| {
+                            let terms = (0..columns).flat_map(|column| {
+                                let from = (column as isize - shift).rem_euclid(columns as isize) as usize;
+                                probe[correlator.column(plane, from)]
+                                    .iter()
+                                    .zip(&record[correlator.column(plane, column)])
+                            });
+                            field.element(3 * terms.map(|(&a, &b)| i64::from(a) * i64::from(b)).sum::<i64>())
+                        });
+                        assert_eq!(line.0[*lane], bytemuck::cast(direct), "{backend}, {columns} columns");
+                    }
+                    assert_eq!(line.0[1], 0, "an empty lane");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The arithmetic that veilmatch spends its time in, and all of its `unsafe`.
+//!
+//! A [`Backend`] names an instruction set that this CPU has. Every kernel is written once and
+//! compiled for each of them; the portable form is the one that the others are tested against.
+
+#[cfg(target_endian = "big")]
+compile_error!("veilmatch's wire and storage formats assume a little-endian CPU");
+
+mod backend;
+mod bitslice;
+mod correlate;
+mod field;
+mod prg;
+mod product;
+mod secret;
+
+pub use backend::Backend;
+pub use bitslice::transpose;
+pub use correlate::{Correlator, Planes, Probes, Scratch, Tile};
+pub use field::Field;
+pub use prg::Prg;
+pub use product::{LANES, Line};
+pub use secret::Secret;
