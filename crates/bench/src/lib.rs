@@ -1,1 +1,7 @@
+//! Benchmarks, each run beside its baseline and the yardstick that scales its targets.
 
+pub mod dedup;
+mod measure;
+mod yardstick;
+
+pub use measure::Figure;

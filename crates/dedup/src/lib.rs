@@ -1,1 +1,47 @@
+//! Iris deduplication by three parties, none of which sees a template.
+//!
+//! A capture station splits a person into three [`PersonShare`]s. Each [`Party`] holds one share of
+//! everyone enrolled, and decides batches of [`Request`]s by talking to the other two over a
+//! [`Link`]. The parties are trusted to follow the protocol and not to pool what they hold.
+//! [`LocalCluster`] runs all three in one process:
+//!
+//! ```
+//! use veilmatch_dedup::{LocalCluster, Parameters, Reveal};
+//! use veilmatch_templates::iris::{Layout, Outcome, Rules, Synthesizer};
+//!
+//! let people = Synthesizer::new(Layout::OPEN_IRIS, 1);
+//! let parameters = Parameters::new(Layout::OPEN_IRIS, Rules::default(), Reveal::Ids)?;
+//! let mut cluster = LocalCluster::new(parameters);
+//!
+//! let outcomes = cluster.enrol(&[people.person(1), people.person(2), people.again(1, 3)])?;
+//! assert_eq!(outcomes[1], Outcome::Enrolled);
+//! assert_eq!(outcomes[2], Outcome::Duplicate(vec!["synthetic-0001".into()]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod admission;
+mod circuit;
+mod gallery;
+mod link;
+mod local;
+mod parameters;
+mod party;
+#[cfg(test)]
+mod privacy_tests;
+mod request;
+mod resolve;
+mod scan;
+mod session;
+mod share;
+mod threshold;
+mod workers;
+
+pub use gallery::Record;
+pub use link::{Error, Inbox, Link, MemoryLink, PartyId, Stream, Words};
+pub use local::{LocalCluster, on_each_party};
+pub use parameters::{Parameters, Reveal};
+pub use party::Party;
+pub use request::{Action, Batch, Decision, MAX_BATCH, MatchShare, Request, Verdict};
+pub use session::{Session, Wire};
+pub use share::PersonShare;
+pub use workers::Workers;

@@ -1,1 +1,10 @@
+//! Biometric templates: reading them, validating them, and matching them in the clear.
+//!
+//! The plaintext matchers here define the right answer for every protocol in veilmatch.
 
+mod input;
+pub mod iris;
+mod proportion;
+
+pub use input::{InputError, MAX_FILE_BYTES};
+pub use proportion::Proportion;

@@ -1,0 +1,73 @@
+//! `veilmatch bench`.
+
+use std::error::Error;
+
+use clap::Subcommand;
+use veilmatch_bench::Figure;
+use veilmatch_dedup::Workers;
+use veilmatch_kernels::Backend;
+
+use crate::failure::Failure;
+use crate::output::Format;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Three-party deduplication, beside the protocol of Bloemen et al. Takes 4 GB by default.
+    Dedup {
+        /// How many people are already enrolled. The targets are for 10,000.
+        #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+        people: u32,
+        /// The instruction set: portable, avx2, avx512-vnni or neon.
+        #[arg(long, default_value_t = Backend::best())]
+        kernel: Backend,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> Result<(), Failure> {
+        let Self::Dedup { people, kernel, format } = self;
+        let workers = Workers { backend: kernel, ..Workers::default() };
+        format.remark(&format!("{people} people, {kernel} kernel, {} threads a party", workers.threads))?;
+        format.remark("lean: paired masks and no minimum overlap. Targets are scaled by the yardsticks.")?;
+        print_figures(format, |report| veilmatch_bench::dedup::run(people as usize, workers, report))
+    }
+}
+
+fn print_figures(
+    format: Format,
+    bench: impl FnOnce(&mut dyn FnMut(Figure)) -> Result<(), Box<dyn Error>>,
+) -> Result<(), Failure> {
+    let (mut case, mut printed) = (String::new(), Ok(()));
+    let mut print = |figure: Figure| {
+        if figure.case != case {
+            case.clone_from(&figure.case);
+            format.remark(&format!("\n{case}"))?;
+        }
+        let target = match (figure.at_least, figure.at_most) {
+            (Some(floor), _) => format!("at least {}", rounded(floor)),
+            (_, Some(ceiling)) => format!("at most {}", rounded(ceiling)),
+            _ => String::new(),
+        };
+        let (value, verdict) = (rounded(figure.value), if figure.misses_target() { "MISSED" } else { "" });
+        format.result(
+            &figure,
+            &format!("  {:<36}{value:>9} {:<6} {target} {verdict}", figure.measure, figure.unit),
+        )
+    };
+    let outcome = bench(&mut |figure| {
+        if printed.is_ok() {
+            printed = print(figure);
+        }
+    });
+    printed?;
+    outcome.map_err(|error| Failure::Other(error.to_string()))
+}
+
+/// Three significant figures, or all the whole digits.
+fn rounded(value: f64) -> String {
+    let decimals =
+        if value.fract() == 0.0 { 0 } else { (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize };
+    format!("{value:.decimals$}")
+}

@@ -1,0 +1,47 @@
+//! Why a command stopped, and the exit status that says so.
+
+use std::io::{self, Write};
+
+use veilmatch_templates::InputError;
+
+pub enum Failure {
+    /// The user can fix it by changing a file or an argument.
+    Input(String),
+    Other(String),
+    /// Whatever was reading the output has stopped, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn report(self) -> u8 {
+        let (status, message) = match self {
+            Self::Input(message) => (2, message),
+            Self::Other(message) => (1, message),
+            Self::OutputClosed => return 1,
+        };
+        writeln!(io::stderr(), "error: {message}").ok();
+        status
+    }
+}
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::OutputClosed
+        } else {
+            Self::Other(error.to_string())
+        }
+    }
+}
+
+impl From<veilmatch_dedup::Error> for Failure {
+    fn from(error: veilmatch_dedup::Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}

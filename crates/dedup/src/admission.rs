@@ -1,0 +1,200 @@
+//! Checks on shares, before they go near the gallery. Only verdicts are opened.
+
+use veilmatch_kernels::{Field, LANES, Line, Secret};
+use veilmatch_templates::iris::Refusal;
+
+use crate::circuit::Circuit;
+use crate::link::Error;
+use crate::session::{Session, Wire};
+use crate::threshold::{self, BLOCK_LINES, Form};
+use crate::{MAX_BATCH, Parameters, PartyId, PersonShare, Record, Workers};
+
+pub(crate) struct Admission<'a> {
+    pub parameters: &'a Parameters,
+    pub workers: Workers,
+}
+
+impl Admission<'_> {
+    /// For each share, why it is refused, if it is.
+    pub fn refusals(
+        &self,
+        session: &mut Session<'_>,
+        shares: &[&PersonShare],
+    ) -> Result<Vec<Option<Refusal>>, Error> {
+        let mut wire = session.wire();
+        // Each test sees only what passed the last: a failed sum is an equation in the template.
+        let mut passed = self.agreed_shapes(&mut wire, shares)?;
+        let (field, backend, me) = (self.parameters.field(), self.workers.backend, wire.me());
+
+        // Shares lie on a line where the first, less twice the second, plus the third is zero.
+        let second_difference = field.element([1, -2, 1][me.index()]);
+        self.keep_vanishing(&mut wire, &mut passed, second_difference, |eye| eye.into())?;
+        self.keep_vanishing(&mut wire, &mut passed, field.element(me.lagrange()), |eye| self.residuals(eye))?;
+
+        let enough = self.enough_valid_bits(Circuit::new(wire, backend, 0), &passed)?;
+        let refusal = |(share, enough): (&Option<_>, bool)| match share {
+            None => Some(Refusal::NotATemplate),
+            Some(_) => (!enough).then_some(Refusal::TooFewValidBits),
+        };
+        Ok(passed.iter().zip(enough).map(refusal).collect())
+    }
+
+    /// The shares that every party finds well formed, with the same eyes.
+    fn agreed_shapes<'s>(
+        &self,
+        wire: &mut Wire<'_>,
+        shares: &[&'s PersonShare],
+    ) -> Result<Vec<Option<&'s PersonShare>>, Error> {
+        let shapes = Secret::from_fn(shares.len(), |i| {
+            let [left, right] = shares[i].eyes.each_ref().map(|eye| u32::from(eye.is_some()));
+            (left | right << 1) * u32::from(shares[i].is_well_formed(self.parameters))
+        });
+        let [next, previous] = wire.exchange(&shapes)?;
+        let agreed = |i: usize| shapes[i] != 0 && shapes[i] == next[i] && shapes[i] == previous[i];
+        Ok((0..shares.len()).map(|i| agreed(i).then_some(shares[i])).collect())
+    }
+
+    /// Drops those for whom the parties' `terms`, each times its `weight`, do not all sum to zero.
+    fn keep_vanishing(
+        &self,
+        wire: &mut Wire<'_>,
+        shares: &mut [Option<&PersonShare>],
+        weight: u16,
+        terms: impl Fn(&[u16]) -> Secret<u16> + Sync,
+    ) -> Result<(), Error> {
+        let field = self.parameters.field();
+        let combinations = self.combinations(wire);
+        let sums = self.workers.map(shares.iter(), |share| {
+            let eyes = [0, 1].map(|side| share.and_then(|share| share.eyes[side].as_deref()).map(&terms));
+            self.combine(&combinations, &eyes, |_| weight)
+        });
+        for (share, vanishes) in shares.iter_mut().zip(open_all_zero(wire, field, &sums)?) {
+            *share = share.filter(|_| vanishes);
+        }
+        Ok(())
+    }
+
+    /// Whether each pair of records is the same person's very same templates.
+    pub fn same_records(
+        &self,
+        session: &mut Session<'_>,
+        pairs: &[(&Record, Record)],
+    ) -> Result<Vec<bool>, Error> {
+        if pairs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut wire = session.wire();
+        let (field, me) = (self.parameters.field(), wire.me());
+        let combinations = self.combinations(&mut wire);
+        // Each pair of parties adds a random line through the third's zero, so nobody knows the sum.
+        let count = combinations.len();
+        let [with_next, with_previous] =
+            me.peers().map(|peer| wire.pad_below(peer, field.prime(), pairs.len() * count));
+        let line_through = |outsider: PartyId| {
+            field.element(me.lagrange() * (i64::from(outsider.point()) - i64::from(me.point())))
+        };
+        let secret_factor = |i: usize| {
+            field.add(
+                field.mul(with_next[i], line_through(me.previous())),
+                field.mul(with_previous[i], line_through(me.next())),
+            )
+        };
+        let products = self.workers.map(pairs.iter().enumerate(), |(index, (new, stored))| {
+            let differences = [0, 1].map(|side| {
+                let mut difference = new.eyes[side].clone()?;
+                self.workers
+                    .backend
+                    .update(&mut difference, stored.eyes[side].as_ref()?, |a, b| field.sub(a, b));
+                Some(difference)
+            });
+            self.combine(&combinations, &differences, |repeat| secret_factor(index * count + repeat))
+        });
+        let same_eyes = |(new, stored): &(&Record, Record)| {
+            (0..2).all(|side| new.eyes[side].is_some() == stored.eyes[side].is_some())
+        };
+        let vanishing = open_all_zero(&mut wire, field, &products)?;
+        Ok(pairs.iter().zip(vanishing).map(|(pair, vanishes)| vanishes && same_eyes(pair)).collect())
+    }
+
+    /// Random coefficients for both eyes, repeated until a cheat passes with probability 2⁻⁶⁴.
+    /// One repeat is passed with probability at most 2/p.
+    fn combinations(&self, wire: &mut Wire<'_>) -> Vec<[Secret<u16>; 2]> {
+        let prime = self.parameters.field().prime();
+        let repeats = 64u32.div_ceil((prime / 2).ilog2());
+        (0..repeats)
+            .map(|_| [(); 2].map(|()| wire.coins().below(prime, self.parameters.share_len())))
+            .collect()
+    }
+
+    fn combine(
+        &self,
+        combinations: &[[Secret<u16>; 2]],
+        eyes: &[Option<Secret<u16>>; 2],
+        factor: impl Fn(usize) -> u16,
+    ) -> Secret<u16> {
+        let field = self.parameters.field();
+        Secret::from_fn(combinations.len(), |repeat| {
+            let eyes = eyes.iter().zip(&combinations[repeat]);
+            let sums = eyes.filter_map(|(eye, coefficients)| {
+                Some(field.dot(self.workers.backend, eye.as_ref()?, coefficients))
+            });
+            field.mul(sums.fold(0, |total, sum| field.add(total, sum)), factor(repeat))
+        })
+    }
+
+    /// `code² - mask` and `mask² - mask`, which are all zero exactly for a template.
+    fn residuals(&self, eye: &[u16]) -> Secret<u16> {
+        let (field, bits) = (self.parameters.field(), self.parameters.layout().bits());
+        let masks = &eye[bits..];
+        let mut residuals = Secret::from(eye);
+        if self.parameters.rules().paired_masks {
+            self.workers.backend.update(
+                bytemuck::cast_slice_mut(&mut residuals[..bits]),
+                masks,
+                |_, mask| [mask; 2],
+            );
+        } else {
+            residuals[..bits].copy_from_slice(masks);
+        }
+        self.workers
+            .backend
+            .update(&mut residuals, eye, |mask, value| field.sub(field.mul(value, value), mask));
+        residuals
+    }
+
+    /// Whether every eye of each person has the minimum of valid bits.
+    fn enough_valid_bits(
+        &self,
+        mut circuit: Circuit<'_>,
+        shares: &[Option<&PersonShare>],
+    ) -> Result<Vec<bool>, Error> {
+        const SIDE_LINES: usize = MAX_BATCH.div_ceil(LANES);
+        let (field, bits) = (self.parameters.field(), self.parameters.layout().bits());
+        let minimum = self.parameters.rules().min_valid.of(bits).div_ceil(self.parameters.mask_weight());
+        if minimum == 0 {
+            return Ok(vec![true; shares.len()]);
+        }
+        let lagrange = field.element(circuit.wire.me().lagrange());
+        let mut counts = Secret::<Line>::zeroed((2 * SIDE_LINES).next_multiple_of(BLOCK_LINES));
+        for (index, side) in (0..shares.len()).flat_map(|index| [(index, 0), (index, 1)]) {
+            // A constant is its own share, and a missing eye must not count against anyone.
+            let eye = shares[index].and_then(|share| share.eyes[side].as_ref());
+            let count =
+                eye.map_or(minimum as u32, |eye| eye[bits..].iter().map(|&mask| u32::from(mask)).sum());
+            counts[side * SIDE_LINES + index / LANES].0[index % LANES] =
+                u32::from(field.mul(field.reduce(count), lagrange)) << 16;
+        }
+        let mut short = threshold::negative(&mut circuit, field, &Form::short_of(field, minimum), counts)?;
+        threshold::order_by_line(&mut short);
+        let either_short = circuit.any(short[..2 * SIDE_LINES].into(), SIDE_LINES)?;
+        let opened = circuit.wire.open_bits(either_short)?;
+        Ok((0..shares.len()).map(|index| opened[index / LANES] >> (index % LANES) & 1 == 0).collect())
+    }
+}
+
+/// Opens lists of additive shares, and says which lists are all zero.
+fn open_all_zero(wire: &mut Wire<'_>, field: Field, lists: &[Secret<u16>]) -> Result<Vec<bool>, Error> {
+    let parts: Vec<&[u16]> = lists.iter().map(|list| &**list).collect();
+    let mut opened = wire.open_sums(field, &Secret::concat(&parts))?.into_iter();
+    Ok(lists.iter().map(|list| opened.by_ref().take(list.len()).max() == Some(0)).collect())
+}

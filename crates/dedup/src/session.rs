@@ -1,0 +1,162 @@
+//! Fresh keys for one batch, and the pads and openings that they give.
+
+use veilmatch_kernels::{Field, Prg, Secret};
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::link::{Error, Link, PartyId, Stream, Words};
+
+type Key = Zeroizing<[u8; 32]>;
+
+/// One party's keys for one batch: one with each peer, and one that all three know.
+pub struct Session<'a> {
+    link: &'a dyn Link,
+    me: PartyId,
+    pair_keys: [Key; 2],
+    common_key: Key,
+    next_stream: Stream,
+}
+
+/// One stream of a session. It has pads of its own, and there is no way to get it twice.
+pub struct Wire<'a> {
+    link: &'a dyn Link,
+    me: PartyId,
+    stream: Stream,
+    pads: [Prg; 2],
+    coins: Prg,
+}
+
+/// A stream that is set aside for one [`Wire`].
+pub(crate) struct Ticket(Stream);
+
+impl<'a> Session<'a> {
+    /// Agrees on keys to which every holder contributes, and checks that all three parties have
+    /// the same `context`. Nothing carries over from an earlier session, so no restart can replay
+    /// a pad, and nobody could know the coins when the batch was made.
+    pub fn agree(link: &'a dyn Link, me: PartyId, context: &[u8; 32], rng: &mut Prg) -> Result<Self, Error> {
+        let common = rng.uniform::<u8>(32);
+        let offers = me.peers().map(|_| Secret::concat(&[context, &common, &rng.uniform(32)]));
+        for (peer, offer) in me.peers().into_iter().zip(&offers) {
+            link.send(peer, 0, Words::from_bytes(offer))?;
+        }
+        let mut common_key = Key::default();
+        let mut pair_keys = [Key::default(), Key::default()];
+        let mix =
+            |key: &mut Key, part: &[u8]| key.iter_mut().zip(part).for_each(|(byte, part)| *byte ^= part);
+        mix(&mut common_key, &common);
+        for ((peer, ours), key) in me.peers().into_iter().zip(&offers).zip(&mut pair_keys) {
+            let theirs = link.receive(peer, 0)?;
+            let theirs = theirs.view::<u8>();
+            if theirs.len() != ours.len() || !theirs.starts_with(context) {
+                return Err(Error::Disagreement(peer));
+            }
+            mix(&mut common_key, &theirs[32..64]);
+            mix(key, &theirs[64..]);
+            mix(key, &ours[64..]);
+        }
+        Ok(Self { link, me, pair_keys, common_key, next_stream: 1 })
+    }
+
+    /// The next stream. Every party must ask for its wires in the same order.
+    pub fn wire(&mut self) -> Wire<'a> {
+        let ticket = self.ticket();
+        self.redeem(ticket)
+    }
+
+    pub(crate) fn link(&self) -> &'a dyn Link {
+        self.link
+    }
+
+    pub(crate) fn ticket(&mut self) -> Ticket {
+        let stream = self.next_stream;
+        self.next_stream = stream.checked_add(1).expect("no gallery that fits in memory has 2³² chunks");
+        Ticket(stream)
+    }
+
+    pub(crate) fn redeem(&self, Ticket(stream): Ticket) -> Wire<'a> {
+        let generator = |key: &Key| {
+            let mut derived = blake3::keyed_hash(key, &stream.to_le_bytes());
+            let generator = Prg::from_key(derived.as_bytes().first_chunk().expect("a hash has 32 bytes"));
+            derived.zeroize();
+            generator
+        };
+        let pads = self.pair_keys.each_ref().map(generator);
+        Wire { link: self.link, me: self.me, stream, pads, coins: generator(&self.common_key) }
+    }
+}
+
+impl Wire<'_> {
+    /// Whose end this is.
+    pub fn me(&self) -> PartyId {
+        self.me
+    }
+
+    /// Sends a message to a peer.
+    pub fn send(&self, to: PartyId, message: Words) -> Result<(), Error> {
+        self.link.send(to, self.stream, message)
+    }
+
+    /// Receives a message of exactly this many words.
+    pub fn receive(&self, from: PartyId, words: usize) -> Result<Words, Error> {
+        Some(self.link.receive(from, self.stream)?)
+            .filter(|message| message.len() == words)
+            .ok_or(Error::Malformed(from))
+    }
+
+    /// Uniform words that only this party and `peer` know.
+    pub fn pad(&mut self, peer: PartyId, words: usize) -> Words {
+        self.draw(peer, |pads| pads.uniform(words))
+    }
+
+    /// Uniform residues that only this party and `peer` know.
+    pub fn pad_below(&mut self, peer: PartyId, modulus: u16, len: usize) -> Secret<u16> {
+        self.draw(peer, |pads| pads.below(modulus, len))
+    }
+
+    fn draw<T: bytemuck::Pod>(
+        &mut self,
+        peer: PartyId,
+        draw: impl FnOnce(&mut Prg) -> Secret<T>,
+    ) -> Secret<T> {
+        let pad = draw(&mut self.pads[usize::from(peer != self.me.next())]);
+        #[cfg(test)]
+        let pad = crate::privacy_tests::sabotage(peer, pad);
+        pad
+    }
+
+    /// Randomness that all three parties know, and nobody else.
+    pub fn coins(&mut self) -> &mut Prg {
+        &mut self.coins
+    }
+
+    /// Sends `ours` to both peers and returns theirs.
+    pub fn exchange(&self, ours: &Words) -> Result<[Words; 2], Error> {
+        self.me.peers().into_iter().try_for_each(|peer| self.send(peer, ours.clone()))?;
+        Ok([self.receive(self.me.next(), ours.len())?, self.receive(self.me.previous(), ours.len())?])
+    }
+
+    /// Adds a fresh sharing of zero to three-party XOR shares.
+    pub fn rerandomise(&mut self, share: &mut [u32]) {
+        for peer in self.me.peers() {
+            let pad = self.pad(peer, share.len());
+            share.iter_mut().zip(pad.iter()).for_each(|(word, pad)| *word ^= pad);
+        }
+    }
+
+    /// Opens three-party XOR shares, and nothing about any one of them.
+    pub fn open_bits(&mut self, mut share: Words) -> Result<Words, Error> {
+        self.rerandomise(&mut share);
+        let [next, previous] = self.exchange(&share)?;
+        Ok(Words::from_fn(share.len(), |i| share[i] ^ next[i] ^ previous[i]))
+    }
+
+    /// Opens additive shares, and nothing about any one of them.
+    pub(crate) fn open_sums(&mut self, field: Field, terms: &[u16]) -> Result<Vec<u16>, Error> {
+        let [plus, minus] = self.me.peers().map(|peer| self.pad_below(peer, field.prime(), terms.len()));
+        let ours = Secret::from_fn(terms.len(), |i| field.add(terms[i], field.sub(plus[i], minus[i])));
+        let theirs = self.exchange(&Words::from_bytes(ours.view()))?;
+        let sum = |i: usize| {
+            theirs.iter().map(|share| u32::from(share.view::<u16>()[i])).sum::<u32>() + u32::from(ours[i])
+        };
+        Ok((0..terms.len()).map(|i| field.reduce(sum(i))).collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! Opening users' files, and saying where they are wrong.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde_json::value::RawValue;
+use zeroize::Zeroizing;
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: u64 = 4 << 30;
+
+/// What is wrong with a user's input, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct InputError {
+    /// The file, with the line if there is one.
+    pub place: String,
+    /// What is wrong there.
+    pub cause: String,
+}
+
+impl InputError {
+    pub(crate) fn in_file(path: &Path, cause: impl ToString) -> Self {
+        Self { place: path.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// The files that `path` stands for: itself, or a folder's files in name order, less hidden ones.
+pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let listing = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = listing.map_err(|error| InputError::in_file(path, error))?;
+    files.retain(|file| file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+    files.sort();
+    if let Some(folder) = files.iter().find(|file| file.is_dir()) {
+        return Err(InputError::in_file(folder, "a folder inside a folder is not read; name it on its own"));
+    }
+    if files.is_empty() {
+        return Err(InputError::in_file(path, "the folder has no files"));
+    }
+    Ok(files)
+}
+
+/// A file's contents.
+pub(crate) fn read_bytes(path: &Path) -> Result<Zeroizing<Vec<u8>>, InputError> {
+    let read = || {
+        let too_large =
+            || io::Error::other(format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30));
+        let file = File::open(path)?;
+        let size =
+            Some(file.metadata()?.len()).filter(|&size| size <= MAX_FILE_BYTES).ok_or_else(too_large)?;
+        let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize + 1));
+        let count = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if count as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    };
+    read().map_err(|error| InputError::in_file(path, error))
+}
+
+/// A file's text, with its name for messages.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a> {
+    pub path: &'a Path,
+    pub body: &'a str,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(path: &'a Path, bytes: &'a [u8]) -> Result<Self, InputError> {
+        let body = str::from_utf8(bytes)
+            .map_err(|_| InputError::in_file(path, "not UTF-8 text; save it as UTF-8"))?;
+        match body.trim_start_matches('\u{feff}') {
+            body if body.trim().is_empty() => Err(InputError::in_file(path, "the file is empty")),
+            body => Ok(Self { path, body }),
+        }
+    }
+
+    pub fn error_on_line(&self, line: usize, cause: impl ToString) -> InputError {
+        InputError { place: format!("{}, line {line}", self.path.display()), cause: cause.to_string() }
+    }
+
+    /// An error on the line where `part`, a slice of this text, starts.
+    pub fn error_at(&self, part: &str, cause: impl ToString) -> InputError {
+        let offset = part.as_ptr().addr() - self.body.as_ptr().addr();
+        self.error_on_line(self.body[..offset].matches('\n').count() + 1, cause)
+    }
+
+    /// The JSON values that follow one another in the text, unparsed.
+    pub fn json_values(&self) -> Result<Vec<&'a RawValue>, InputError> {
+        let mut stream = serde_json::Deserializer::from_str(self.body).into_iter();
+        let mut values = Vec::new();
+        loop {
+            let rest = self.body[stream.byte_offset()..].trim_start();
+            match stream.next() {
+                None => return Ok(values),
+                Some(Ok(value)) => values.push(value),
+                Some(Err(error)) => return Err(self.error_at(rest, format!("not valid JSON: {error}"))),
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What counts as a match, and the plaintext matcher that says so.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Distance, Layout, Person, Refusal, Template};
+use crate::Proportion;
+
+/// How many of a person's eyes must match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EyeRule {
+    /// One eye is enough.
+    Either,
+    /// Two eyes match two different eyes of one record. Where either person has one eye, it decides.
+    Both,
+}
+
+/// Which eyes are compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SideRule {
+    /// Left with right too, since real registrations swap them.
+    Any,
+    /// Left with left and right with right.
+    Same,
+}
+
+/// The rules of a registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    /// Eyes match where differing bits over common bits is strictly below this.
+    pub threshold: Proportion,
+    /// How many columns an eye is turned each way.
+    pub rotations: u32,
+    /// How many eyes must match.
+    pub eyes: EyeRule,
+    /// Which eyes are compared.
+    pub sides: SideRule,
+    /// An eye with a smaller share of valid bits is refused.
+    pub min_valid: Proportion,
+    /// A rotation with a smaller share of common bits never matches.
+    pub min_overlap: Proportion,
+    /// Whether the mirror image is tried too.
+    pub mirror: bool,
+    /// Whether one mask bit stands for each real/imaginary pair.
+    pub paired_masks: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            threshold: Proportion::from_thousandths(345),
+            rotations: 15,
+            eyes: EyeRule::Either,
+            sides: SideRule::Any,
+            min_valid: Proportion::from_thousandths(400),
+            min_overlap: Proportion::from_thousandths(125),
+            mirror: false,
+            paired_masks: false,
+        }
+    }
+}
+
+impl Rules {
+    /// Checks that the rules make sense, and do so for this layout.
+    pub fn check(&self, layout: Layout) -> Result<(), String> {
+        let (threshold, millionths) = (self.threshold, self.threshold.millionths());
+        let has_pairs = layout.cell_bits().is_multiple_of(2);
+        if !(1..=Proportion::ONE / 2).contains(&millionths) || !millionths.is_multiple_of(1000) {
+            Err(format!(
+                "the threshold {threshold} must be above 0 and at most 0.5, with up to three decimals"
+            ))
+        } else if self.paired_masks && !has_pairs {
+            Err(format!("paired masks need an even number of bits per cell, and the layout is {layout}"))
+        } else if self.mirror && !(has_pairs && layout.columns().is_multiple_of(2)) {
+            Err(format!("mirror images need even columns and bits per cell, and the layout is {layout}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The shifts to try, none of them twice.
+    pub fn shifts(&self, layout: Layout) -> Range<isize> {
+        let reach = (self.rotations as usize).min(layout.columns() / 2);
+        let count = (2 * reach + 1).min(layout.columns());
+        -(reach as isize)..(count - reach) as isize
+    }
+
+    /// Checks that a person's eyes are fit to be matched.
+    pub fn admit(&self, layout: Layout, person: &Person) -> Result<(), Refusal> {
+        super::check_id(&person.id).map_err(Refusal::Unfit)?;
+        let needed = self.min_valid.of(layout.bits());
+        for (side, eye) in person.present_eyes() {
+            let (valid, bits) = (eye.valid_bits(), layout.bits());
+            let fault = if eye.layout() != layout {
+                format!("has layout {}, not {layout}", eye.layout())
+            } else if self.paired_masks && !eye.has_paired_mask() {
+                "has real and imaginary mask bits that differ, which paired masks forbid".to_owned()
+            } else if valid < needed {
+                format!("has too few valid bits: {valid} of {bits}, where {needed} are needed")
+            } else {
+                continue;
+            };
+            return Err(Refusal::Unfit(format!("the {} eye {fault}", side.name())));
+        }
+        person.present_eyes().next().map(drop).ok_or_else(|| Refusal::Unfit("there is no eye".to_owned()))
+    }
+
+    /// Whether one rotation's counts are a match.
+    pub fn accepts(&self, layout: Layout, Distance { differing, common }: Distance) -> bool {
+        u64::from(differing) * u64::from(Proportion::ONE)
+            < u64::from(common) * u64::from(self.threshold.millionths())
+            && common as usize >= self.min_overlap.of(layout.bits())
+    }
+
+    /// Whether two eyes match at some rotation.
+    pub fn eyes_match(&self, probe: &Template, record: &Template) -> bool {
+        self.shifts(probe.layout()).any(|shift| self.accepts(probe.layout(), probe.distance(record, shift)))
+    }
+
+    /// Whether `probe` is the person in `record`.
+    pub fn people_match(&self, probe: &Person, record: &Person) -> bool {
+        self.match_as_given(probe, record) || self.mirror && self.match_as_given(&probe.mirrored(), record)
+    }
+
+    fn match_as_given(&self, probe: &Person, record: &Person) -> bool {
+        let matches = |ours: usize, theirs: usize| match (&probe.eyes[ours], &record.eyes[theirs]) {
+            (Some(ours), Some(theirs)) => self.eyes_match(ours, theirs),
+            _ => false,
+        };
+        let needs_two =
+            self.eyes == EyeRule::Both && probe.present_eyes().chain(record.present_eyes()).count() == 4;
+        let pairing = |left_with: usize| match needs_two {
+            true => matches(0, left_with) && matches(1, 1 - left_with),
+            false => matches(0, left_with) || matches(1, 1 - left_with),
+        };
+        pairing(0) || self.sides == SideRule::Any && pairing(1)
+    }
+}

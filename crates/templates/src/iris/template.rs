@@ -1,0 +1,227 @@
+//! One eye's code and mask, and a person's two eyes.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use zeroize::Zeroizing;
+
+use super::Layout;
+
+/// The longest id, in bytes of UTF-8.
+pub const MAX_ID_BYTES: usize = 255;
+
+/// One eye: a code, and a mask whose ones mark the valid bits. Wiped on drop.
+#[derive(Clone)]
+pub struct Template {
+    layout: Layout,
+    /// Column by column, in whole words, so that a rotation moves no bits. Zero where masked.
+    code: Zeroizing<Vec<u64>>,
+    mask: Zeroizing<Vec<u64>>,
+}
+
+/// How two templates compare at one rotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Distance {
+    /// Bits that are valid in both and differ.
+    pub differing: u32,
+    /// Bits that are valid in both.
+    pub common: u32,
+}
+
+/// Left or right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Index 0 of a person's eyes.
+    Left,
+    /// Index 1 of a person's eyes.
+    Right,
+}
+
+/// Someone to enrol or check.
+#[derive(Clone, Debug)]
+pub struct Person {
+    /// The name that results are reported under.
+    pub id: String,
+    /// Left, then right.
+    pub eyes: [Option<Template>; 2],
+}
+
+impl Template {
+    /// The template for which `bit(column, channel)` gives the code bit and whether it is valid.
+    pub fn from_fn(layout: Layout, mut bit: impl FnMut(usize, usize) -> (bool, bool)) -> Self {
+        let words = layout.channels().div_ceil(64);
+        let [mut code, mut mask] = [(); 2].map(|()| Zeroizing::new(vec![0; layout.columns() * words]));
+        for (index, (code, mask)) in code.iter_mut().zip(mask.iter_mut()).enumerate() {
+            let (column, first) = (index / words, index % words * 64);
+            for offset in 0..(layout.channels() - first).min(64) {
+                let (set, valid) = bit(column, first + offset);
+                *code |= u64::from(set & valid) << offset;
+                *mask |= u64::from(valid) << offset;
+            }
+        }
+        Self { layout, code, mask }
+    }
+
+    /// Reads open-iris's packing: most significant bit first, in C order over row, column and cell.
+    /// None if a length is not the layout's.
+    pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Option<Self> {
+        let offsets = channel_offsets(layout);
+        (code.len() == layout.bytes() && mask.len() == layout.bytes()).then(|| {
+            Self::from_fn(layout, |column, channel| {
+                let index = offsets[channel] + column * layout.cell_bits();
+                let bit = |bytes: &[u8]| bytes[index / 8] << (index % 8) >= 0x80;
+                (bit(code), bit(mask))
+            })
+        })
+    }
+
+    /// The code and the mask as [`Self::from_packed`] takes them.
+    pub fn to_packed(&self) -> [Zeroizing<Vec<u8>>; 2] {
+        let [mut code, mut mask] = [(); 2].map(|()| Zeroizing::new(vec![0; self.layout.bytes()]));
+        for (channel, offset) in channel_offsets(self.layout).into_iter().enumerate() {
+            for column in 0..self.layout.columns() {
+                let (index, (set, valid)) =
+                    (offset + column * self.layout.cell_bits(), self.bit(column, channel));
+                code[index / 8] |= u8::from(set) << (7 - index % 8);
+                mask[index / 8] |= u8::from(valid) << (7 - index % 8);
+            }
+        }
+        [code, mask]
+    }
+
+    /// The template's shape.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// One column's code and mask, with channel `n` at bit `n % 64` of word `n / 64`.
+    #[inline]
+    pub fn column(&self, column: usize) -> (&[u64], &[u64]) {
+        let words = self.layout.channels().div_ceil(64);
+        (&self.code[column * words..][..words], &self.mask[column * words..][..words])
+    }
+
+    /// One code bit, and whether it is valid.
+    #[inline]
+    pub fn bit(&self, column: usize, channel: usize) -> (bool, bool) {
+        let (code, mask) = self.column(column);
+        let bit = |words: &[u64]| words[channel / 64] >> (channel % 64) & 1 == 1;
+        (bit(code), bit(mask))
+    }
+
+    /// How many bits are valid.
+    pub fn valid_bits(&self) -> usize {
+        self.mask.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// Whether every real bit is valid exactly when its imaginary partner is.
+    pub fn has_paired_mask(&self) -> bool {
+        self.mask.iter().fold(0, |differing, word| differing | (word ^ word >> 1)) & 0x5555_5555_5555_5555
+            == 0
+    }
+
+    /// This template with every column moved `shift` places up.
+    pub fn rotated(&self, shift: isize) -> Self {
+        let mut rotated = self.clone();
+        rotated.code.rotate_right(self.words_shifted(shift));
+        rotated.mask.rotate_right(self.words_shifted(shift));
+        rotated
+    }
+
+    /// The template that this eye would give in a mirror.
+    pub fn mirrored(&self) -> Self {
+        Self::from_fn(self.layout, |column, channel| {
+            let (set, valid) = self.bit(self.layout.mirrored_column(column), channel);
+            (set ^ (channel % 2 == 1), valid)
+        })
+    }
+
+    /// Compares this template, rotated by `shift`, with another of the same layout.
+    pub fn distance(&self, other: &Self, shift: isize) -> Distance {
+        assert_eq!(self.layout, other.layout);
+        let ours = self.code.iter().zip(self.mask.iter());
+        let theirs = other.code.iter().zip(other.mask.iter());
+        let theirs = theirs.clone().skip(self.words_shifted(shift)).chain(theirs);
+        ours.zip(theirs).fold(Distance { differing: 0, common: 0 }, |sum, (ours, theirs)| Distance {
+            differing: sum.differing + ((ours.0 ^ theirs.0) & ours.1 & theirs.1).count_ones(),
+            common: sum.common + (ours.1 & theirs.1).count_ones(),
+        })
+    }
+
+    fn words_shifted(&self, shift: isize) -> usize {
+        shift.rem_euclid(self.layout.columns() as isize) as usize * self.layout.channels().div_ceil(64)
+    }
+}
+
+/// Where each channel's first bit is in a packed code.
+fn channel_offsets(layout: Layout) -> Vec<usize> {
+    let cell = layout.cell_bits();
+    (0..layout.channels()).map(|channel| channel / cell * layout.columns() * cell + channel % cell).collect()
+}
+
+/// Templates are equal when their masks and their valid code bits are. Not constant-time.
+impl PartialEq for Template {
+    fn eq(&self, other: &Self) -> bool {
+        self.layout == other.layout && self.code == other.code && self.mask == other.mask
+    }
+}
+
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Template({})", self.layout)
+    }
+}
+
+impl Serialize for Template {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(STANDARD.encode(&*bytes)));
+        serializer.collect_map([("iris_codes", code.as_str()), ("mask_codes", mask.as_str())])
+    }
+}
+
+impl Side {
+    /// In the order of [`Person::eyes`].
+    pub const BOTH: [Self; 2] = [Self::Left, Self::Right];
+
+    /// `left` or `right`.
+    pub fn name(self) -> &'static str {
+        ["left", "right"][self as usize]
+    }
+}
+
+impl Person {
+    /// The eyes that the person has.
+    pub fn present_eyes(&self) -> impl Iterator<Item = (Side, &Template)> {
+        Side::BOTH.into_iter().zip(&self.eyes).filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
+    }
+
+    /// The person as a mirror shows them.
+    pub fn mirrored(&self) -> Self {
+        let eyes = [1, 0].map(|side| self.eyes[side].as_ref().map(Template::mirrored));
+        Self { id: self.id.clone(), eyes }
+    }
+}
+
+impl Serialize for Person {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("id", &self.id)?;
+        self.present_eyes().try_for_each(|(side, eye)| map.serialize_entry(side.name(), eye))?;
+        map.end()
+    }
+}
+
+/// Checks that an id can be stored and printed.
+pub fn check_id(id: &str) -> Result<(), String> {
+    if id.trim().is_empty() {
+        Err("the id is empty".to_owned())
+    } else if id.len() > MAX_ID_BYTES {
+        Err(format!("the id is longer than {MAX_ID_BYTES} bytes"))
+    } else if id.contains(char::is_control) {
+        Err("the id holds a control character".to_owned())
+    } else {
+        Ok(())
+    }
+}
