@@ -57,6 +57,18 @@ impl<'a> Circuit<'a> {
         share
     }
 
+    /// The holders' shares of uniform bits that no party knows: each lacks one of the three pads.
+    pub fn random(&mut self, len: usize) -> Words {
+        let mut share = Words::zeroed(len);
+        for peer in self.wire.me().peers() {
+            let pad = self.wire.pad(peer, len);
+            if self.role == Role::First || self.role == Role::Second && peer == self.helper {
+                self.xor_into(&mut share, &pad);
+            }
+        }
+        share
+    }
+
     pub fn xor_into(&self, target: &mut [u32], source: &[u32]) {
         self.backend.update(target, source, |a, b| a ^ b);
     }

@@ -102,7 +102,7 @@ impl Party {
             let candidates: Vec<_> = matches.iter().map(Matches::candidate).collect();
             let imports = entrants.iter().filter(|entrant| entrant.action == Action::Import);
             let (matched, stored) =
-                resolve(&mut circuit, &candidates, imports.map(|entrant| 1 << entrant.index).sum(), rng)?;
+                resolve(&mut circuit, &candidates, imports.map(|entrant| 1 << entrant.index).sum())?;
 
             let mut free_slots = self.gallery.free_slots();
             let newcomers = entrants.iter().filter(|entrant| stored >> entrant.index & 1 == 1);

@@ -1,6 +1,266 @@
-pub(crate) fn sabotage<T: bytemuck::Pod>(
-    _: crate::PartyId,
-    pad: veilmatch_kernels::Secret<T>,
-) -> veilmatch_kernels::Secret<T> {
-    pad
+//! What a party receives must not depend on the templates.
+//!
+//! Any fresh share looks random, so it proves nothing to look at messages alone. These tests fix
+//! everything the observer knows, which is its own shares and its keys with both peers. What is left
+//! to hide the templates is the one key that it lacks, and over that key every bit of its traffic,
+//! and every XOR of nearby messages, must come up as often for one input as for another.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use bytemuck::Pod;
+use veilmatch_kernels::{Backend, LANES, Line, Prg, Secret};
+use veilmatch_templates::iris::{Layout, Person, Rules, Template};
+
+use crate::circuit::Circuit;
+use crate::threshold::{BLOCK_LINES, Threshold};
+use crate::*;
+
+const TRIALS: u32 = 96;
+
+/// Counts a thread's pads that the observer does not know, and zeroes one of them.
+#[derive(Clone, Copy)]
+struct Saboteur {
+    observer: PartyId,
+    target: Option<usize>,
+    seen: usize,
+}
+
+thread_local!(static SABOTEUR: Cell<Option<Saboteur>> = const { Cell::new(None) });
+
+pub(crate) fn sabotage<T: Pod>(peer: PartyId, pad: Secret<T>) -> Secret<T> {
+    let Some(saboteur) = SABOTEUR.get().filter(|saboteur| peer != saboteur.observer) else { return pad };
+    SABOTEUR.set(Some(Saboteur { seen: saboteur.seen + 1, ..saboteur }));
+    if saboteur.target == Some(saboteur.seen) { Secret::zeroed(pad.len()) } else { pad }
+}
+
+/// Records what the observer sends and receives, and varies the key that the other two agree on.
+struct Tap<'a> {
+    link: &'a MemoryLink,
+    me: PartyId,
+    observer: PartyId,
+    trial: u32,
+    view: &'a Mutex<BTreeMap<Stream, Vec<Words>>>,
+}
+
+impl Tap<'_> {
+    fn record(&self, stream: Stream, message: &Words) {
+        if self.me == self.observer {
+            self.view.lock().unwrap().entry(stream).or_default().push(message.clone());
+        }
+    }
+}
+
+impl Link for Tap<'_> {
+    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+        self.record(stream, &message);
+        self.link.send(to, stream, message)
+    }
+
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+        let mut message = self.link.receive(from, stream)?;
+        self.record(stream, &message);
+        if stream == 0 && self.me != self.observer && from != self.observer {
+            *message.last_mut().unwrap() ^= self.trial;
+        }
+        Ok(message)
+    }
+
+    fn close(&self, reason: Error) {
+        self.link.close(reason);
+    }
+}
+
+/// The messages, and the XORs in which a gate's or an opening's pads would cancel.
+fn features(messages: &[Words]) -> Vec<u32> {
+    let mut words: Vec<u32> = messages.iter().flat_map(|message| message.iter().copied()).collect();
+    for (index, first) in messages.iter().enumerate() {
+        let len = first.len();
+        let mut sum = first.to_vec();
+        for later in messages[index + 1..].iter().take(2).filter(|later| later.len() == len) {
+            words.extend(
+                [0, len / 2]
+                    .iter()
+                    .flat_map(|turn| (0..len).map(move |i| first[i] ^ later[(i + turn) % len])),
+            );
+            sum.iter_mut().zip(later.iter()).for_each(|(sum, word)| *sum ^= word);
+        }
+        words.extend(sum);
+    }
+    words
+}
+
+/// How often each bit of the observer's view is set, and how many hidden pads were drawn.
+fn observe(
+    observer: PartyId,
+    target: Option<usize>,
+    protocol: impl Fn(PartyId, &dyn Link, &mut Prg) -> Result<(), Error> + Sync,
+) -> (Vec<u32>, usize) {
+    let (mut counts, mut pads) = (Vec::new(), 0);
+    for trial in 0..TRIALS {
+        let (links, view) = (MemoryLink::triple(), Mutex::default());
+        let drawn = on_each_party(links.each_ref(), |me, link| {
+            SABOTEUR.set((me != observer).then_some(Saboteur { observer, target, seen: 0 }));
+            protocol(
+                me,
+                &Tap { link, me, observer, trial, view: &view },
+                &mut Prg::from_key(&[me.point() as u8; 16]),
+            )?;
+            Ok(SABOTEUR.take().map_or(0, |saboteur| saboteur.seen))
+        });
+        pads = drawn.unwrap().into_iter().max().unwrap();
+
+        let messages: Vec<Words> = view.into_inner().unwrap().into_values().flatten().collect();
+        let words = features(&messages);
+        assert!(counts.is_empty() || counts.len() == 32 * words.len(), "the view's length varies");
+        counts.resize(32 * words.len(), 0);
+        for (counts, word) in counts.chunks_exact_mut(32).zip(words) {
+            counts.iter_mut().enumerate().for_each(|(bit, count)| *count += word >> bit & 1);
+        }
+    }
+    (counts, pads)
+}
+
+/// Whether some bit's two frequencies are over six and a half deviations apart.
+fn distinguishable(first: &[u32], second: &[u32]) -> bool {
+    assert_eq!(first.len(), second.len(), "the view's length depends on the input");
+    first.iter().zip(second).any(|(&a, &b)| f64::from(a.abs_diff(b)) > 6.5 * (f64::from(TRIALS) / 2.0).sqrt())
+}
+
+fn parameters() -> Parameters {
+    let rules = Rules { rotations: 1, mirror: true, ..Rules::default() };
+    Parameters::new("4x16x2".parse().unwrap(), rules, Reveal::Ids).unwrap()
+}
+
+/// Shares of a block of comparisons that all have these counts, of which the observer's are fixed.
+fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Secret<Line> {
+    let field = parameters().field();
+    let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * BLOCK_LINES * LANES);
+    let (observed, split) = (random(7), random(8 + counts[1] as u8));
+    let mut share = Secret::<Line>::zeroed(BLOCK_LINES);
+    for (index, value) in share.view_mut().iter_mut().enumerate() {
+        let rest = field.sub(counts[index % 2], field.add(observed[index], split[index]));
+        *value = if me == observer {
+            observed[index]
+        } else if me == observer.next() {
+            split[index]
+        } else {
+            rest
+        };
+    }
+    share
+}
+
+#[test]
+fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
+    let threshold = Threshold::new(&parameters());
+    for observer in PartyId::ALL {
+        let view = |counts, target| {
+            observe(observer, target, |me, link, rng| {
+                let mut session = Session::agree(link, me, &[0; 32], rng)?;
+                let mut circuit = Circuit::new(session.wire(), Backend::best(), 0);
+                let matches = threshold.matches(&mut circuit, count_shares(me, observer, counts))?;
+                let any = circuit.any(matches, 16)?;
+                // The helper receives nothing until roles change, when it may get a holder's share.
+                let (holder, helper) = (circuit.first, circuit.helper);
+                let (share, wire) = (circuit.release(any), session.wire());
+                if observer == helper && me == holder {
+                    wire.send(helper, share)?;
+                } else if observer == helper && me == helper {
+                    wire.receive(holder, share.len())?;
+                }
+                Ok(())
+            })
+        };
+        let (identical, nearly_disjoint) = ([128, 128], [0, 2]);
+        let (expected, pads) = view(identical, None);
+        let differs = |target| distinguishable(&expected, &view(nearly_disjoint, target).0);
+        assert!(pads > 0 && !differs(None), "{observer} can tell the inputs apart");
+        for pad in 0..pads {
+            assert!(differs(Some(pad)), "{observer} does not notice that pad {pad} is gone");
+        }
+    }
+}
+
+/// Shares of `person` among which the observer's is the same whoever the person is.
+fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 3] {
+    let (parameters, field) = (parameters(), parameters().field());
+    let mut shares = PersonShare::split(&parameters, person, &mut Prg::from_key(&[0; 16])).unwrap();
+    let mut rng = Prg::from_key(&[seed; 16]);
+    for side in 0..2 {
+        for (index, wanted) in rng.below(field.prime(), parameters.share_len()).iter().enumerate() {
+            let held = shares[observer.index()].eyes[side].as_ref().unwrap()[index];
+            let slope = field.mul(field.sub(*wanted, held), field.inverse(observer.point()));
+            for (party, share) in PartyId::ALL.into_iter().zip(&mut shares) {
+                let value = &mut share.eyes[side].as_mut().unwrap()[index];
+                *value = field.add(*value, field.mul(slope, party.point()));
+            }
+        }
+    }
+    shares
+}
+
+fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
+    let mut rng = Prg::from_key(&[seed; 16]);
+    let mut eye = || {
+        Some(Template::from_fn(layout, |column, _| (rng.uniform::<u8>(1)[0] < 128, column < valid_columns)))
+    };
+    Person { id: id.to_owned(), eyes: [eye(), eye()] }
+}
+
+#[test]
+fn whole_batches_with_the_same_verdicts_look_the_same() {
+    let (parameters, layout) = (parameters(), parameters().layout());
+    let workers = Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() };
+    // In one world the duplicate matches the first person with both eyes, and masks are full.
+    // In the other it matches the second with one eye, swapped and turned, and masks are scant.
+    let mut worlds =
+        [[1, 2, 1, 1].map(|seed| (seed, 16)), [3, 4, 5, 3].map(|seed| (seed, 12))].map(|world| {
+            world
+                .into_iter()
+                .zip(["a", "b", "c", "a"])
+                .map(|((seed, valid), id)| person(id, layout, seed, valid))
+                .collect::<Vec<_>>()
+        });
+    worlds[1][2].eyes[0] = worlds[1][1].eyes[1].as_ref().map(|eye| eye.rotated(1));
+
+    for observer in PartyId::ALL {
+        let view = |people: &[Person], target| {
+            let shares: Vec<_> =
+                people.iter().zip(10..).map(|(person, seed)| person_shares(observer, person, seed)).collect();
+            observe(observer, target, |me, link, rng| {
+                let mut party = Party::new(me, parameters, workers);
+                for (range, expected) in [
+                    (0..1, &[Verdict::Stored][..]),
+                    (1..4, &[Verdict::Stored, Verdict::Match, Verdict::AlreadyStored]),
+                ] {
+                    let mut batch = Batch::default();
+                    for index in range {
+                        batch
+                            .push(Request {
+                                action: Action::Enrol,
+                                id: people[index].id.clone(),
+                                share: shares[index][me.index()].clone(),
+                            })
+                            .unwrap();
+                    }
+                    for ((request, decision), expected) in
+                        batch.requests().iter().zip(party.decide(link, &batch, rng)?).zip(expected)
+                    {
+                        assert_eq!(decision.verdict, *expected);
+                        decision.record.inspect(|(slot, record)| party.store(*slot, &request.id, record));
+                    }
+                }
+                Ok(())
+            })
+        };
+        let [(first, pads), (second, _)] = worlds.each_ref().map(|people| view(people, None));
+        assert!(!distinguishable(&first, &second), "{observer} can tell the worlds apart");
+        assert!(
+            (0..pads)
+                .any(|pad| distinguishable(&view(&worlds[0], Some(pad)).0, &view(&worlds[1], Some(pad)).0)),
+            "{observer} notices no missing pad"
+        );
+    }
 }

@@ -12,7 +12,7 @@
 use veilmatch_kernels::{Prg, Secret};
 
 use crate::MAX_BATCH;
-use crate::circuit::{Circuit, Role};
+use crate::circuit::Circuit;
 use crate::link::{Error, Words};
 
 /// A set of a batch's requests.
@@ -39,7 +39,6 @@ pub(crate) fn resolve(
     circuit: &mut Circuit<'_>,
     candidates: &[Candidate<'_>],
     imported: Members,
-    rng: &mut Prg,
 ) -> Result<(Members, Members), Error> {
     // Two words of digest and four of in-batch matches for each.
     let mut summaries = Words::zeroed(6 * candidates.len());
@@ -66,7 +65,7 @@ pub(crate) fn resolve(
             }
             test
         });
-        for (candidate, is_match) in window.iter().zip(open_nonzero(circuit, &tests, rng)?) {
+        for (candidate, is_match) in window.iter().zip(open_nonzero(circuit, &tests)?) {
             settled += 1;
             matched |= Members::from(is_match) << candidate.index;
             stored |= Members::from(candidate.joins && !is_match) << candidate.index;
@@ -93,12 +92,9 @@ fn digest(coins: &mut Prg, bits: &[u32]) -> u64 {
 }
 
 /// Opens whether each of the holders' shared values is nonzero, and nothing else about it.
-fn open_nonzero(circuit: &mut Circuit<'_>, values: &[u64], rng: &mut Prg) -> Result<Vec<bool>, Error> {
+fn open_nonzero(circuit: &mut Circuit<'_>, values: &[u64]) -> Result<Vec<bool>, Error> {
     let repeated = Secret::from_fn(64 * values.len(), |index| values[index / 64]);
-    let secret_rows = match circuit.role {
-        Role::Helper => Words::zeroed(2 * repeated.len()),
-        _ => rng.uniform(2 * repeated.len()),
-    };
+    let secret_rows = circuit.random(2 * repeated.len());
     let products = circuit.and(repeated.view(), &secret_rows)?;
     let parity = |row: &[u32]| u64::from((row[0] ^ row[1]).count_ones() & 1);
     let hidden = Secret::from_fn(values.len(), |index| {

@@ -7,7 +7,9 @@
 //! `r mod radix`, and one in `group` and `r`.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use crate::arena::{Arena, Block};
 use crate::product::{Form, Multiplier, Rows};
 use crate::{Backend, Field, LANES, Line, Secret};
 
@@ -15,7 +17,7 @@ use crate::{Backend, Field, LANES, Line, Secret};
 pub type Planes<T> = [T; 2];
 
 /// Probes handled at a time, so that their intermediate results stay in the second-level cache.
-const PROBE_BLOCK: usize = 16;
+const PROBE_BLOCK: usize = 32;
 
 /// Transforms and correlates signals of one shape.
 pub struct Correlator {
@@ -31,10 +33,11 @@ pub struct Correlator {
     first_stage: Rows,
     /// For each row of the first stage, a row for each shift that uses it.
     second_stage: Vec<Rows>,
+    tiles: Arc<Arena>,
 }
 
 /// The spectra of [`LANES`] records, interleaved in the order that a scan reads them.
-pub struct Tile(Secret<Line>);
+pub struct Tile(Block);
 
 /// Spectra prepared for correlating with tiles.
 pub struct Probes {
@@ -78,6 +81,7 @@ impl Correlator {
             first_stage: multiplier.table(classes, radix, |class, k| inverse_power(class, groups * k)),
             second_stage: (0..classes).map(second_stage).collect(),
             shifts: shifts.len(),
+            tiles: Arena::new(columns * (channels[0].div_ceil(2) + channels[1].div_ceil(2))),
             backend,
             field,
             multiplier,
@@ -134,7 +138,7 @@ impl Correlator {
 
     /// A tile of all-zero spectra.
     pub fn tile(&self) -> Tile {
-        Tile(Secret::zeroed(self.lines(1, self.columns - 1).end))
+        Tile(self.tiles.block())
     }
 
     /// Replaces one record of a tile.

@@ -6,6 +6,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("veilmatch's wire and storage formats assume a little-endian CPU");
 
+mod arena;
 mod backend;
 mod bitslice;
 mod correlate;

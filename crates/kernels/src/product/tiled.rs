@@ -45,7 +45,8 @@ pub(super) struct Job {
     pub form: Form,
 }
 
-/// How far ahead of the line being multiplied to prefetch, in words.
+const CACHE_LINE: usize = 16;
+/// How far ahead of both operands to prefetch, in words.
 const PREFETCH_DISTANCE: usize = 64 * LANES;
 
 /// # Safety
@@ -86,7 +87,10 @@ unsafe fn band<V: Vector, const ROWS: usize>(multiplier: &Multiplier, job: &Job,
                 loop {
                     let line = job.lines[product].add(pair * LANES + lane);
                     let columns = line.cast::<[V; 2]>().read();
-                    V::prefetch(line.wrapping_add(PREFETCH_DISTANCE));
+                    for offset in (0..2 * V::WORDS).step_by(CACHE_LINE) {
+                        V::prefetch(line.wrapping_add(PREFETCH_DISTANCE + offset));
+                    }
+                    V::prefetch(rows.wrapping_add(PREFETCH_DISTANCE + pair * ROWS));
                     for (row, sums) in sums.iter_mut().enumerate() {
                         let entry = V::splat(rows.add(row * job.pairs + pair).read());
                         for (sum, column) in sums.iter_mut().zip(columns) {

@@ -1,6 +1,7 @@
 //! The primitives for AVX2, and for AVX-512 with VNNI.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::Multiplier;
@@ -14,6 +15,30 @@ pub(super) unsafe fn multiply_avx2(multiplier: &Multiplier, job: &Job) {
 #[target_feature(enable = "avx512bw,avx512vnni")]
 pub(super) unsafe fn multiply_avx512(multiplier: &Multiplier, job: &Job) {
     multiply::<Avx512>(multiplier, job);
+}
+
+// These three are assembly because the compiler takes their intrinsics apart: the first into a
+// multiply and an add, and the others into widening shuffles. Both slow a scan markedly.
+
+#[inline]
+#[target_feature(enable = "avx512vnni")]
+unsafe fn vpdpwssd(mut sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+    asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sums, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    sums
+}
+
+#[inline]
+#[target_feature(enable = "avx512bw")]
+unsafe fn vpmulhuw_512(mut a: __m512i, b: __m512i) -> __m512i {
+    asm!("vpmulhuw {0}, {0}, {1}", inout(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    a
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn vpmulhuw_256(mut a: __m256i, b: __m256i) -> __m256i {
+    asm!("vpmulhuw {0}, {0}, {1}", inout(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    a
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +89,7 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn halves_mul_high_unsigned(self, other: Self) -> Self {
-        Self(_mm256_mulhi_epu16(self.0, other.0))
+        Self(vpmulhuw_256(self.0, other.0))
     }
 
     #[inline(always)]
@@ -110,7 +135,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn multiply_add(sums: Self::Sums, a: Self, b: Self) -> Self::Sums {
-        _mm512_dpwssd_epi32(sums, a.0, b.0)
+        vpdpwssd(sums, a.0, b.0)
     }
 
     #[inline(always)]
@@ -133,7 +158,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn halves_mul_high_unsigned(self, other: Self) -> Self {
-        Self(_mm512_mulhi_epu16(self.0, other.0))
+        Self(vpmulhuw_512(self.0, other.0))
     }
 
     #[inline(always)]
@@ -155,6 +180,5 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn prefetch(address: *const u32) {
         Avx2::prefetch(address);
-        Avx2::prefetch(address.wrapping_add(Self::WORDS));
     }
 }

@@ -1,0 +1,70 @@
+//! Running the real binary in a scratch folder.
+#![allow(dead_code, reason = "each test file uses its own part")]
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_veilmatch"));
+        command.args(arguments).current_dir(self.0.path());
+        command
+    }
+
+    /// The exit status, standard output and standard error.
+    pub fn run(&self, arguments: &[&str]) -> (Option<i32>, String, String) {
+        let output = self.command(arguments).output().unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stdout).unwrap(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    }
+
+    pub fn ok(&self, arguments: &[&str]) -> String {
+        let (status, stdout, stderr) = self.run(arguments);
+        assert_eq!(status, Some(0), "{arguments:?}: {stderr}");
+        stdout
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> Vec<Value> {
+        self.ok(&[arguments, &["--json"]].concat())
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// The message of a command that must exit with this status.
+    pub fn fails(&self, expected: i32, arguments: &[&str]) -> String {
+        let (status, _, stderr) = self.run(arguments);
+        assert_eq!(status, Some(expected), "{arguments:?}: {stderr}");
+        stderr
+    }
+}
+
+/// Real data that lives beside the repository, or a visible skip.
+pub fn shared_data(folder: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
+    if !path.exists() {
+        writeln!(std::io::stderr(), "SKIPPED: no real data at {}", path.display()).ok();
+    }
+    path.exists().then_some(path)
+}
