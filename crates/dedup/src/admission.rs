@@ -7,7 +7,7 @@ use crate::circuit::Circuit;
 use crate::link::Error;
 use crate::session::{Session, Wire};
 use crate::threshold::{self, BLOCK_LINES, Form};
-use crate::{MAX_BATCH, Parameters, PartyId, PersonShare, Record, Workers};
+use crate::{MAX_BATCH, Parameters, PersonShare, Record, Workers};
 
 pub(crate) struct Admission<'a> {
     pub parameters: &'a Parameters,
@@ -22,14 +22,25 @@ impl Admission<'_> {
         shares: &[&PersonShare],
     ) -> Result<Vec<Option<Refusal>>, Error> {
         let mut wire = session.wire();
-        // Each test sees only what passed the last: a failed sum is an equation in the template.
         let mut passed = self.agreed_shapes(&mut wire, shares)?;
         let (field, backend, me) = (self.parameters.field(), self.workers.backend, wire.me());
 
         // Shares lie on a line where the first, less twice the second, plus the third is zero.
-        let second_difference = field.element([1, -2, 1][me.index()]);
-        self.keep_vanishing(&mut wire, &mut passed, second_difference, |eye| eye.into())?;
-        self.keep_vanishing(&mut wire, &mut passed, field.element(me.lagrange()), |eye| self.residuals(eye))?;
+        // Those that do have squares of degree 2, which the Lagrange weights make additive.
+        let [second_difference, lagrange] =
+            [[1, -2, 1][me.index()], me.lagrange()].map(|weight| field.element(weight));
+        let [for_lines, for_residuals] = [(); 2].map(|()| self.combinations(&mut wire));
+        let sums = self.workers.map(&passed, |share| {
+            let eyes = [0, 1].map(|side| share.and_then(|share| share.eyes[side].as_deref()));
+            let residuals = eyes.map(|eye| Some(self.residuals(eye?)));
+            let mut sums = self.combine(&for_lines, eyes, second_difference);
+            let more = self.combine(&for_residuals, residuals.each_ref().map(Option::as_deref), lagrange);
+            backend.update(&mut sums, &more, |sum, more| field.add(sum, more));
+            sums
+        });
+        for (share, vanishes) in passed.iter_mut().zip(open_all_zero(&mut wire, field, &sums)?) {
+            *share = share.filter(|_| vanishes);
+        }
 
         let enough = self.enough_valid_bits(Circuit::new(wire, backend, 0), &passed)?;
         let refusal = |(share, enough): (&Option<_>, bool)| match share {
@@ -54,26 +65,6 @@ impl Admission<'_> {
         Ok((0..shares.len()).map(|i| agreed(i).then_some(shares[i])).collect())
     }
 
-    /// Drops those for whom the parties' `terms`, each times its `weight`, do not all sum to zero.
-    fn keep_vanishing(
-        &self,
-        wire: &mut Wire<'_>,
-        shares: &mut [Option<&PersonShare>],
-        weight: u16,
-        terms: impl Fn(&[u16]) -> Secret<u16> + Sync,
-    ) -> Result<(), Error> {
-        let field = self.parameters.field();
-        let combinations = self.combinations(wire);
-        let sums = self.workers.map(shares.iter(), |share| {
-            let eyes = [0, 1].map(|side| share.and_then(|share| share.eyes[side].as_deref()).map(&terms));
-            self.combine(&combinations, &eyes, |_| weight)
-        });
-        for (share, vanishes) in shares.iter_mut().zip(open_all_zero(wire, field, &sums)?) {
-            *share = share.filter(|_| vanishes);
-        }
-        Ok(())
-    }
-
     /// Whether each pair of records is the same person's very same templates.
     pub fn same_records(
         &self,
@@ -83,36 +74,23 @@ impl Admission<'_> {
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
-        let mut wire = session.wire();
-        let (field, me) = (self.parameters.field(), wire.me());
-        let combinations = self.combinations(&mut wire);
-        // Each pair of parties adds a random line through the third's zero, so nobody knows the sum.
-        let count = combinations.len();
-        let [with_next, with_previous] =
-            me.peers().map(|peer| wire.pad_below(peer, field.prime(), pairs.len() * count));
-        let line_through = |outsider: PartyId| {
-            field.element(me.lagrange() * (i64::from(outsider.point()) - i64::from(me.point())))
+        let (mut wire, field) = (session.wire(), self.parameters.field());
+        let (combinations, lagrange) = (self.combinations(&mut wire), field.element(wire.me().lagrange()));
+        let same_eyes = |(new, stored): &(&Record, Record)| {
+            (0..2).all(|side| new.eyes[side].is_some() == stored.eyes[side].is_some())
         };
-        let secret_factor = |i: usize| {
-            field.add(
-                field.mul(with_next[i], line_through(me.previous())),
-                field.mul(with_previous[i], line_through(me.next())),
-            )
-        };
-        let products = self.workers.map(pairs.iter().enumerate(), |(index, (new, stored))| {
+        let sums = self.workers.map(pairs, |pair @ (new, stored)| {
+            // Where the eyes differ the answer is already public, and no one eye's may be opened.
             let differences = [0, 1].map(|side| {
-                let mut difference = new.eyes[side].clone()?;
+                let mut difference = new.eyes[side].clone().filter(|_| same_eyes(pair))?;
                 self.workers
                     .backend
                     .update(&mut difference, stored.eyes[side].as_ref()?, |a, b| field.sub(a, b));
                 Some(difference)
             });
-            self.combine(&combinations, &differences, |repeat| secret_factor(index * count + repeat))
+            self.combine(&combinations, differences.each_ref().map(Option::as_deref), lagrange)
         });
-        let same_eyes = |(new, stored): &(&Record, Record)| {
-            (0..2).all(|side| new.eyes[side].is_some() == stored.eyes[side].is_some())
-        };
-        let vanishing = open_all_zero(&mut wire, field, &products)?;
+        let vanishing = open_all_zero(&mut wire, field, &sums)?;
         Ok(pairs.iter().zip(vanishing).map(|(pair, vanishes)| vanishes && same_eyes(pair)).collect())
     }
 
@@ -129,16 +107,15 @@ impl Admission<'_> {
     fn combine(
         &self,
         combinations: &[[Secret<u16>; 2]],
-        eyes: &[Option<Secret<u16>>; 2],
-        factor: impl Fn(usize) -> u16,
+        eyes: [Option<&[u16]>; 2],
+        factor: u16,
     ) -> Secret<u16> {
         let field = self.parameters.field();
         Secret::from_fn(combinations.len(), |repeat| {
-            let eyes = eyes.iter().zip(&combinations[repeat]);
-            let sums = eyes.filter_map(|(eye, coefficients)| {
-                Some(field.dot(self.workers.backend, eye.as_ref()?, coefficients))
-            });
-            field.mul(sums.fold(0, |total, sum| field.add(total, sum)), factor(repeat))
+            let eyes = eyes.into_iter().zip(&combinations[repeat]);
+            let sums = eyes
+                .filter_map(|(eye, coefficients)| Some(field.dot(self.workers.backend, eye?, coefficients)));
+            field.mul(sums.fold(0, |total, sum| field.add(total, sum)), factor)
         })
     }
 
@@ -192,9 +169,9 @@ impl Admission<'_> {
     }
 }
 
-/// Opens lists of additive shares, and says which lists are all zero.
+/// Opens which lists of additive shares are all zero.
 fn open_all_zero(wire: &mut Wire<'_>, field: Field, lists: &[Secret<u16>]) -> Result<Vec<bool>, Error> {
     let parts: Vec<&[u16]> = lists.iter().map(|list| &**list).collect();
-    let mut opened = wire.open_sums(field, &Secret::concat(&parts))?.into_iter();
+    let mut opened = wire.open_random_multiples(field, &Secret::concat(&parts))?.into_iter();
     Ok(lists.iter().map(|list| opened.by_ref().take(list.len()).max() == Some(0)).collect())
 }

@@ -9,6 +9,9 @@ use veilmatch_kernels::{Correlator, LANES, Secret, Tile};
 pub struct Record {
     /// Left, then right.
     pub eyes: [Option<Secret<u16>>; 2],
+    /// Public, and the same at every party that holds a share from this very sharing. A party with
+    /// an older share of the same id is thereby caught before it can spoil an answer.
+    pub sharing: u64,
 }
 
 /// [`LANES`] slots. A missing eye is all zeros: a share of a wholly masked eye, which matches nothing.
@@ -44,7 +47,8 @@ impl Shelf {
 #[derive(Default)]
 pub(crate) struct Gallery {
     shelves: Vec<Shelf>,
-    ids: Vec<Option<String>>,
+    /// Each slot's id and sharing.
+    ids: Vec<Option<(String, u64)>>,
     slots: HashMap<String, usize>,
     vacant: BTreeSet<usize>,
     digest: [u8; 32],
@@ -59,7 +63,7 @@ impl Gallery {
         self.slots.len()
     }
 
-    /// A hash of who is in which slot with which eyes. It covers no share.
+    /// A hash of who is in which slot with which eyes and sharing. It covers no share.
     pub fn digest(&self) -> &[u8; 32] {
         &self.digest
     }
@@ -69,7 +73,7 @@ impl Gallery {
     }
 
     pub fn id(&self, slot: usize) -> Option<&str> {
-        self.ids.get(slot)?.as_deref()
+        Some(&self.ids.get(slot)?.as_ref()?.0)
     }
 
     /// Every free slot, lowest first.
@@ -80,7 +84,10 @@ impl Gallery {
     pub fn record(&self, correlator: &Correlator, slot: usize) -> Record {
         let (shelf, lane) = (&self.shelves[slot / LANES], slot % LANES);
         let eye = |side: usize| shelf.tiles[side].as_ref().filter(|_| shelf.present[side] >> lane & 1 == 1);
-        Record { eyes: [0, 1].map(|side| eye(side).map(|tile| correlator.load(tile, lane))) }
+        Record {
+            eyes: [0, 1].map(|side| eye(side).map(|tile| correlator.load(tile, lane))),
+            sharing: self.ids[slot].as_ref().map_or(0, |&(_, sharing)| sharing),
+        }
     }
 
     /// Puts `id` in `slot`, in place of any earlier record of either.
@@ -91,18 +98,18 @@ impl Gallery {
         self.vacant.extend(self.ids.len()..slot);
         self.vacant.remove(&slot);
         self.ids.resize(self.ids.len().max(slot + 1), None);
-        self.ids[slot] = Some(id.to_owned());
+        self.ids[slot] = Some((id.to_owned(), record.sharing));
         self.slots.insert(id.to_owned(), slot);
         self.shelve(correlator, slot, record);
-        self.toggle_in_digest(slot, id);
+        self.toggle_in_digest(slot);
     }
 
     pub fn remove(&mut self, correlator: &Correlator, id: &str) -> bool {
         let Some(slot) = self.slots.remove(id) else { return false };
-        self.toggle_in_digest(slot, id);
+        self.toggle_in_digest(slot);
         self.ids[slot] = None;
         self.vacant.insert(slot);
-        self.shelve(correlator, slot, &Record { eyes: [None, None] });
+        self.shelve(correlator, slot, &Record { eyes: [None, None], sharing: 0 });
         true
     }
 
@@ -112,9 +119,12 @@ impl Gallery {
         while self.shelves.pop_if(|shelf| shelf.present == [0, 0]).is_some() {}
     }
 
-    fn toggle_in_digest(&mut self, slot: usize, id: &str) {
+    fn toggle_in_digest(&mut self, slot: usize) {
+        let Some((id, sharing)) = &self.ids[slot] else { return };
         let eyes = self.shelves[slot / LANES].present.map(|present| (present >> (slot % LANES) & 1) as u8);
-        let hash = blake3::hash(&[&(slot as u64).to_le_bytes()[..], &eyes, id.as_bytes()].concat());
+        let hash = blake3::hash(
+            &[&(slot as u64).to_le_bytes()[..], &sharing.to_le_bytes(), &eyes, id.as_bytes()].concat(),
+        );
         self.digest.iter_mut().zip(hash.as_bytes()).for_each(|(byte, part)| *byte ^= part);
     }
 }

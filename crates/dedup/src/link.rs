@@ -100,13 +100,15 @@ impl Inbox {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Queues a message that has arrived.
-    pub fn deliver(&self, from: PartyId, stream: Stream, message: Words) {
+    /// Queues a message that has arrived, unless the inbox is closed.
+    pub fn deliver(&self, from: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
         let mut queues = self.lock();
+        queues.closed.clone().map_or(Ok(()), Err)?;
         queues.messages.entry((from, stream)).or_default().push_back(message);
         let waiter = queues.waiting.remove(&(from, stream));
         drop(queues);
         waiter.inspect(|thread| thread.unpark());
+        Ok(())
     }
 
     /// Waits for a message. Those delivered before a close are still handed out.
@@ -152,8 +154,7 @@ impl MemoryLink {
 
 impl Link for MemoryLink {
     fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
-        self.inboxes[to.index()].deliver(self.me, stream, message);
-        Ok(())
+        self.inboxes[to.index()].deliver(self.me, stream, message)
     }
 
     fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {

@@ -1,7 +1,7 @@
 //! One of the three parties.
 
 use veilmatch_kernels::{LANES, Prg};
-use veilmatch_templates::iris::Refusal;
+use veilmatch_templates::iris::{Refusal, check_id};
 
 use crate::admission::Admission;
 use crate::circuit::Circuit;
@@ -120,11 +120,9 @@ impl Party {
             }
             let newcomers = entrants.into_iter().filter(|entrant| stored >> entrant.index & 1 == 1);
             for (entrant, (index, slot)) in newcomers.zip(slots) {
-                decisions[index] = Decision {
-                    verdict: Verdict::Stored,
-                    record: Some((slot, entrant.record)),
-                    matches: None,
-                };
+                let record = Record { sharing: circuit.wire.coins().uniform(1)[0], ..entrant.record };
+                decisions[index] =
+                    Decision { verdict: Verdict::Stored, record: Some((slot, record)), matches: None };
             }
             Ok(decisions)
         })
@@ -154,7 +152,9 @@ impl Party {
             .map(|refusal| refusal.map(Verdict::Rejected))
             .collect();
         for (request, verdict) in requests.iter().zip(&mut verdicts) {
-            if matches!(request.action, Action::Verify | Action::Replace)
+            if let Err(fault) = check_id(&request.id) {
+                verdict.get_or_insert(Verdict::Rejected(Refusal::Unfit(fault)));
+            } else if matches!(request.action, Action::Verify | Action::Replace)
                 && self.slot_of(&request.id).is_none()
             {
                 verdict.get_or_insert(Verdict::Rejected(Refusal::UnknownId));
@@ -184,13 +184,15 @@ impl Party {
 
     fn entrant(&self, index: usize, Request { action, id, share }: &Request) -> Entrant {
         let correlator = &self.scanner.correlator;
-        let record =
-            Record { eyes: share.eyes.each_ref().map(|eye| Some(correlator.transform(eye.as_ref()?))) };
+        let record = Record {
+            eyes: share.eyes.each_ref().map(|eye| Some(correlator.transform(eye.as_ref()?))),
+            sharing: 0,
+        };
         let mirror_of = |side: usize| {
             Some(correlator.transform(&share::mirrored(&self.parameters, share.eyes[side].as_ref()?)))
         };
         let mirrored = (self.parameters.rules().mirror && *action != Action::Import)
-            .then(|| Record { eyes: [1, 0].map(mirror_of) });
+            .then(|| Record { eyes: [1, 0].map(mirror_of), sharing: 0 });
         Entrant { index, action: *action, slot: self.slot_of(id), record, mirrored }
     }
 

@@ -1,6 +1,7 @@
 //! Comparing people with shelves of records, down to one shared bit per person and record.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use veilmatch_kernels::{Correlator, LANES, Line, Probes, Scratch, Secret};
 use veilmatch_templates::iris::{EyeRule, SideRule};
@@ -95,10 +96,13 @@ impl Scanner {
             rows.extend(people.iter().map(|_| Words::zeroed(shelves.len())));
         }
 
+        let failure = OnceLock::new();
         let jobs = chunks.into_iter().enumerate().collect();
         let results = map_on(self.workers.chunks_in_flight, jobs, |(turn, (group, shelves, ticket))| {
+            failure.get().cloned().map_or(Ok(()), Err)?;
             let circuit = Circuit::new(session.redeem(ticket), self.workers.backend, turn);
             closing_on_failure(session.link(), || self.chunk(circuit, group, shelves))
+                .map_err(|error| failure.get_or_init(|| error).clone())
         });
         for (result, (people, first_shelf)) in results.into_iter().zip(targets) {
             let result = result?;

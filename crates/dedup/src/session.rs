@@ -149,10 +149,26 @@ impl Wire<'_> {
         Ok(Words::from_fn(share.len(), |i| share[i] ^ next[i] ^ previous[i]))
     }
 
-    /// Opens additive shares, and nothing about any one of them.
-    pub(crate) fn open_sums(&mut self, field: Field, terms: &[u16]) -> Result<Vec<u16>, Error> {
+    /// Adds a fresh sharing of zero to additive shares.
+    fn rerandomised(&mut self, field: Field, terms: &[u16]) -> Secret<u16> {
         let [plus, minus] = self.me.peers().map(|peer| self.pad_below(peer, field.prime(), terms.len()));
-        let ours = Secret::from_fn(terms.len(), |i| field.add(terms[i], field.sub(plus[i], minus[i])));
+        Secret::from_fn(terms.len(), |i| field.add(terms[i], field.sub(plus[i], minus[i])))
+    }
+
+    /// Opens a secret random multiple of each additively shared value, which shows only whether it
+    /// is zero. The value itself would be an equation in somebody's template.
+    pub(crate) fn open_random_multiples(&mut self, field: Field, terms: &[u16]) -> Result<Vec<u16>, Error> {
+        let own = self.rerandomised(field, terms);
+        self.send(self.me.next(), Words::from_bytes(own.view()))?;
+        let previous = self.receive(self.me.previous(), terms.len().div_ceil(2))?;
+        // Both factors are now replicated, so each party has three of the nine products.
+        let [with_next, with_previous] =
+            self.me.peers().map(|peer| self.pad_below(peer, field.prime(), terms.len()));
+        let products = Secret::from_fn(terms.len(), |i| {
+            let factor = field.add(with_next[i], with_previous[i]);
+            field.add(field.mul(own[i], factor), field.mul(previous.view()[i], with_next[i]))
+        });
+        let ours = self.rerandomised(field, &products);
         let theirs = self.exchange(&Words::from_bytes(ours.view()))?;
         let sum = |i: usize| {
             theirs.iter().map(|share| u32::from(share.view::<u16>()[i])).sum::<u32>() + u32::from(ours[i])

@@ -115,10 +115,18 @@ fn parties_that_are_out_of_step_decide_nothing() {
     let mut parties = PartyId::ALL.map(|id| Party::new(id, usual, Workers::default()));
     assert!(decide_nothing(&parties).is_ok());
 
-    parties[1].store(0, "ghost", &Record { eyes: [Some(Secret::zeroed(usual.share_len())), None] });
+    let record = |sharing| Record { eyes: [Some(Secret::zeroed(usual.share_len())), None], sharing };
+    parties[1].store(0, "ghost", &record(1));
     assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
     parties[1].remove("ghost");
     assert!(decide_nothing(&parties).is_ok());
+
+    parties
+        .iter_mut()
+        .zip([1, 1, 2])
+        .for_each(|(party, sharing)| party.store(0, "replaced", &record(sharing)));
+    assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
+    assert!(parties.iter_mut().all(|party| party.remove("replaced")));
 
     parties[1] = Party::new(
         PartyId::ALL[1],

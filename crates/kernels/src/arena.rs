@@ -1,4 +1,4 @@
-//! Equal blocks of memory cut from huge pages, which a sweep reads a sixth faster than small ones.
+//! Equal blocks of memory cut from huge pages, which are quicker to fill and to sweep.
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;

@@ -12,7 +12,8 @@ use crate::{Backend, Secret};
 /// Two generators with one key agree as long as they are asked for the same things in the same
 /// order, on any back end.
 pub struct Prg {
-    cipher: Aes128Enc,
+    /// Boxed, so that moving a generator leaves no copy of its key behind.
+    cipher: Box<Aes128Enc>,
     counter: u64,
     backend: Backend,
 }
@@ -31,7 +32,7 @@ impl Prg {
     /// The generator that `key` determines.
     pub fn from_key(key: &[u8; 16]) -> Self {
         static BEST: std::sync::LazyLock<Backend> = std::sync::LazyLock::new(Backend::best);
-        Self { cipher: Aes128Enc::new(key.into()), counter: 0, backend: *BEST }
+        Self { cipher: Box::new(Aes128Enc::new(key.into())), counter: 0, backend: *BEST }
     }
 
     /// An independent generator, for another thread.

@@ -18,7 +18,7 @@ pub enum Outcome {
 /// Why one person cannot be admitted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
-    /// Seen in the clear, before any sharing.
+    /// Seen in the clear.
     #[error("{0}")]
     Unfit(String),
     /// Found on shares.
