@@ -45,3 +45,12 @@ impl From<veilmatch_dedup::Error> for Failure {
         Self::Other(error.to_string())
     }
 }
+
+impl From<veilmatch_node::Error> for Failure {
+    fn from(error: veilmatch_node::Error) -> Self {
+        match error {
+            veilmatch_node::Error::Input(message) => Self::Input(message),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}

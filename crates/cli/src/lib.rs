@@ -7,8 +7,13 @@ mod output;
 mod synth;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
+use veilmatch_node::keys::SecretKey;
+
+use crate::failure::Failure;
 
 /// Match irises and faces without any one machine seeing them.
 #[derive(Parser)]
@@ -17,6 +22,11 @@ enum Command {
     /// Check that nobody enrols twice, among three organisations that each hold only shares.
     #[command(subcommand)]
     Dedup(dedup::Command),
+    /// Make a secret key in a new file, and print its public key.
+    Keygen {
+        /// The file to make.
+        file: PathBuf,
+    },
     /// Write seeded synthetic sample data.
     #[command(subcommand)]
     Synth(synth::Command),
@@ -29,9 +39,14 @@ enum Command {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Command::try_parse_from(arguments) {
         Ok(Command::Dedup(command)) => command.run(),
+        Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),
         Err(usage) => return usage.print().map_or(1, |()| if usage.use_stderr() { 2 } else { 0 }),
     };
-    result.map_or_else(failure::Failure::report, |()| 0)
+    result.map_or_else(Failure::report, |()| 0)
+}
+
+fn keygen(file: &Path) -> Result<(), Failure> {
+    Ok(writeln!(io::stdout(), "{}", SecretKey::create(file)?.public())?)
 }

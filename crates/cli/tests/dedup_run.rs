@@ -21,7 +21,7 @@ fn the_sample_shows_who_enrolled_twice() {
         };
         assert_eq!(*line, expected);
     }
-    assert!(sandbox.ok(&["dedup", "run", SAMPLE]).ends_with("\n3 duplicate, 9 enrolled\n"));
+    assert!(sandbox.ok(&["dedup", "run", SAMPLE]).ends_with("\n9 enrolled, 3 duplicate\n"));
     assert_eq!(sandbox.json(&["dedup", "run", SAMPLE, SAMPLE]), [&lines[..], &lines[..]].concat());
     assert!(
         sandbox

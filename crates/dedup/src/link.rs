@@ -130,6 +130,11 @@ impl Inbox {
         }
     }
 
+    /// Fails if the inbox is closed.
+    pub fn check_open(&self) -> Result<(), Error> {
+        self.lock().closed.clone().map_or(Ok(()), Err)
+    }
+
     /// Fails every wait, now and later, with the first reason given.
     pub fn close(&self, reason: Error) {
         let mut queues = self.lock();

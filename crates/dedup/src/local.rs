@@ -120,7 +120,7 @@ impl<L: Link> LocalCluster<L> {
         })?;
         let answers = first.into_iter().zip(second).zip(third).map(|((first, second), third)| {
             let slots = match (&first.matches, &second.matches, &third.matches) {
-                (Some(first), Some(second), Some(third)) => MatchShare::combine([first, second, third]),
+                (Some(first), Some(second), Some(third)) => MatchShare::slots([first, second, third]),
                 _ => Vec::new(),
             };
             (

@@ -12,7 +12,7 @@ use crate::scan::{Scanner, Sweep, Views};
 use crate::session::Session;
 use crate::{
     Action, Batch, Decision, MatchShare, Parameters, PartyId, PersonShare, Record, Request, Reveal, Verdict,
-    Workers, share,
+    Workers, reshare, share,
 };
 
 /// Holds one share of everyone enrolled, and decides requests together with the other two parties.
@@ -76,6 +76,40 @@ impl Party {
         self.gallery.slot(id)
     }
 
+    /// The occupied slots from `first` on, lowest first.
+    pub fn slots_from(&self, first: usize) -> impl Iterator<Item = usize> {
+        (first..self.gallery.shelves().len() * LANES).filter(|&slot| self.id_at(slot).is_some())
+    }
+
+    /// The id and record in a slot.
+    pub fn record_at(&self, slot: usize) -> Option<(&str, Record)> {
+        Some((self.id_at(slot)?, self.gallery.record(&self.scanner.correlator, slot)))
+    }
+
+    /// A hash that parties share exactly when they hold the same sharings in the same slots.
+    pub fn digest(&self) -> &[u8; 32] {
+        self.gallery.digest()
+    }
+
+    /// Fresh shares for these slots, which do not combine with the old ones. Nothing changes until
+    /// the caller stores them.
+    pub fn refreshed(
+        &self,
+        link: &dyn Link,
+        slots: &[usize],
+        rng: &mut Prg,
+    ) -> Result<Vec<(usize, &str, Record)>, Error> {
+        closing_on_failure(link, || {
+            let mut wire = Session::agree(link, self.id, &self.context(&[]), rng)?.wire();
+            let jobs = slots.iter().map(|&slot| (slot, wire.coins().fork()));
+            let records = self.scanner.workers.map(jobs, |(slot, mut coins)| {
+                let (id, record) = self.record_at(slot)?;
+                Some((slot, id, reshare::refreshed(&self.parameters, self.id, record, &mut coins)))
+            });
+            Ok(records.into_iter().flatten().collect())
+        })
+    }
+
     /// Stores a record that [`Self::decide`] gave, now or before a restart.
     ///
     /// # Panics
@@ -113,9 +147,14 @@ impl Party {
                 let decision = &mut decisions[found.entrant.index];
                 decision.verdict = Verdict::Match;
                 if self.parameters.reveal() == Reveal::Ids && found.entrant.searches() {
-                    let mut share = found.by_slot(&slots);
-                    circuit.wire.rerandomise(&mut share);
-                    decision.matches = Some(MatchShare(share));
+                    let arriving = |slot| {
+                        slots
+                            .iter()
+                            .find(|&&(_, taken)| taken == slot)
+                            .map(|&(index, _)| requests[index].id.as_str())
+                    };
+                    let id_at = |slot| self.id_at(slot).or_else(|| arriving(slot));
+                    decision.matches = Some(MatchShare::new(&mut circuit.wire, found.by_slot(&slots), id_at));
                 }
             }
             let newcomers = entrants.into_iter().filter(|entrant| stored >> entrant.index & 1 == 1);

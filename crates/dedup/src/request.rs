@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use veilmatch_templates::iris::Refusal;
 
-use crate::link::Words;
-use crate::{PersonShare, Record};
+use crate::{MatchShare, PersonShare, Record};
 
 /// The most requests that are decided together.
 pub const MAX_BATCH: usize = 128;
@@ -88,27 +87,4 @@ pub struct Decision {
     pub record: Option<(usize, Record)>,
     /// For a search that matched, where ids are revealed: for the requester's eyes only.
     pub matches: Option<MatchShare>,
-}
-
-/// One party's XOR share of a bit for each slot, as the slots are once the batch is stored.
-/// Any two parties' shares are uniformly random.
-#[derive(Debug)]
-pub struct MatchShare(pub Words);
-
-impl MatchShare {
-    /// The slots that matched.
-    pub fn combine(shares: [&Self; 3]) -> Vec<usize> {
-        let [first, second, third] = shares.map(|share| share.0.iter());
-        let words = first
-            .zip(second)
-            .zip(third)
-            .map(|((a, b), c)| a ^ b ^ c)
-            .enumerate()
-            .filter(|&(_, word)| word != 0);
-        words
-            .flat_map(|(index, word)| {
-                (0..32).filter(move |bit| word >> bit & 1 == 1).map(move |bit| 32 * index + bit)
-            })
-            .collect()
-    }
 }

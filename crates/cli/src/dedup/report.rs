@@ -4,25 +4,15 @@ use std::collections::BTreeMap;
 use std::io;
 
 use indicatif::ProgressBar;
-use serde::Serialize;
-use veilmatch_templates::iris::Outcome;
+use veilmatch_dedup_service::{Answer, Status};
 
+use crate::failure::Failure;
 use crate::output::{Format, progress};
-
-#[derive(Serialize)]
-struct Line<'a> {
-    id: &'a str,
-    status: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    matches: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-}
 
 pub struct Report {
     format: Format,
     id_width: usize,
-    counts: BTreeMap<&'static str, usize>,
+    counts: BTreeMap<Status, usize>,
     bar: ProgressBar,
 }
 
@@ -34,25 +24,27 @@ impl Report {
         Ok(Self { format, id_width, counts: BTreeMap::new(), bar: progress(total, "people") })
     }
 
-    pub fn outcome(&mut self, id: &str, outcome: Outcome) -> io::Result<()> {
-        let (status, matches, reason) = match outcome {
-            Outcome::Enrolled => ("enrolled", Some(Vec::new()), None),
-            Outcome::Duplicate(matches) => ("duplicate", Some(matches).filter(|ids| !ids.is_empty()), None),
-            Outcome::Rejected(refusal) => ("rejected", Some(Vec::new()), Some(refusal.to_string())),
-        };
-        let named =
-            matches.as_ref().filter(|ids| !ids.is_empty()).map(|ids| format!("matches {}", ids.join(", ")));
-        let text =
-            format!("{id:0$}  {status:9}  {1}", self.id_width, reason.clone().or(named).unwrap_or_default());
-        *self.counts.entry(status).or_default() += 1;
+    pub fn add(&mut self, answer: &Answer) -> io::Result<()> {
+        let named = answer
+            .matches
+            .as_ref()
+            .filter(|ids| !ids.is_empty())
+            .map(|ids| format!("matches {}", ids.join(", ")));
+        let detail = answer.reason.clone().or(named).unwrap_or_default();
+        let text = format!("{:width$}  {:9}  {detail}", answer.id, answer.status, width = self.id_width);
+        *self.counts.entry(answer.status).or_default() += 1;
         self.bar.inc(1);
-        self.bar.suspend(|| self.format.result(&Line { id, status, matches, reason }, &text))
+        self.bar.suspend(|| self.format.result(answer, &text))
     }
 
-    pub fn finish(self) -> io::Result<()> {
+    /// A request that the cluster refused was not carried out, so it fails the command.
+    pub fn finish(self) -> Result<(), Failure> {
         self.bar.finish_and_clear();
         let counts: Vec<String> =
             self.counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
-        self.format.remark(&format!("\n{}", counts.join(", ")))
+        self.format.remark(&format!("\n{}", counts.join(", ")))?;
+        self.counts.get(&Status::Refused).map_or(Ok(()), |count| {
+            Err(Failure::Other(format!("the cluster refused {count} of the requests")))
+        })
     }
 }

@@ -1,6 +1,9 @@
 //! Running the real binary in a scratch folder.
 #![allow(dead_code, reason = "each test file uses its own part")]
 
+pub mod cluster;
+pub mod process;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,0 +1,75 @@
+//! `veilmatch dedup init`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use veilmatch_dedup::{Parameters, Reveal};
+use veilmatch_dedup_service::setup::{self, Permission};
+
+use super::arguments::{RuleArguments, one_of, reveal_parser};
+use crate::failure::Failure;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("kind").required(true).args(["local", "cluster", "node", "station"])))]
+pub struct Init {
+    /// The folder to write to. Nothing in it is overwritten.
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Three nodes and a station on this machine, for trying and testing.
+    #[arg(long, requires = "layout")]
+    local: bool,
+    /// The first of the local nodes' three ports.
+    #[arg(long, value_name = "P", default_value_t = 7400, value_parser = clap::value_parser!(u16).range(1..=65533))]
+    base_port: u16,
+    /// Start a cluster file with these rules, for the members' entries to be added to.
+    #[arg(long, requires = "layout")]
+    cluster: bool,
+    /// Make node N's key and configuration, and print its entry for the cluster file.
+    #[arg(long, value_name = "N", requires = "address", conflicts_with = "RuleArguments")]
+    node: Option<u16>,
+    /// Where the others reach this node.
+    #[arg(long, value_name = "HOST:PORT", requires = "node")]
+    address: Option<String>,
+    /// Make a station's key and configuration, and print its entry for the cluster file.
+    #[arg(long, value_name = "NAME", conflicts_with = "RuleArguments")]
+    station: Option<String>,
+    /// What the station may do.
+    #[arg(long, value_delimiter = ',', default_value = "enrol,check", requires = "station")]
+    #[arg(value_parser = one_of([("enrol", Permission::Enrol), ("check", Permission::Check), ("administer", Permission::Administer)]))]
+    may: Vec<Permission>,
+    /// What stations learn of a duplicate: one bit, or also the ids it matches.
+    #[arg(long, default_value = "bit", value_parser = reveal_parser(), conflicts_with_all = ["node", "station"])]
+    reveal: Reveal,
+    #[command(flatten)]
+    rules: RuleArguments,
+}
+
+impl Init {
+    pub fn run(self) -> Result<(), Failure> {
+        let (folder, shown) = (&self.folder, self.folder.display());
+        let text = match (self.rules.layout, self.node.zip(self.address), self.station) {
+            (Some(layout), ..) => {
+                let parameters =
+                    Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;
+                if self.local {
+                    setup::local(folder, &parameters, self.base_port)?;
+                    let serve = [1, 2, 3]
+                        .map(|node| format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n"))
+                        .concat();
+                    format!(
+                        "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {shown}/client.toml FILE\n"
+                    )
+                } else {
+                    setup::cluster(folder, &parameters, "")?;
+                    format!(
+                        "Add each node's and station's entry to {shown}/cluster.toml, and give every member a copy.\n"
+                    )
+                }
+            }
+            (_, Some((number, address)), _) => setup::node(folder, number, &address, None)?,
+            (.., name) => setup::station(folder, &name.unwrap_or_default(), &self.may)?,
+        };
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+}

@@ -1,0 +1,220 @@
+//! The dedup commands that talk to a cluster.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use veilmatch_dedup::MAX_BATCH;
+use veilmatch_dedup_service::{Answer, ClusterStatus, Envelope, MAX_LIFETIME, Operation, Station, Status};
+use veilmatch_node::files;
+use veilmatch_templates::iris::{Person, check_id};
+
+use super::arguments::{PeopleFiles, one_of};
+use super::report::Report;
+use crate::failure::Failure;
+use crate::output::Format;
+
+const DAY: u64 = 24 * 3600;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Enrol those who are not enrolled yet. Sending a file again is safe.
+    #[command(alias = "enrol")]
+    Enroll(Ask),
+    /// Say whether people are enrolled already. Stores nothing.
+    Check(Ask),
+    /// Compare each person with the record of the id that they claim.
+    Verify(Ask),
+    /// Put new templates in place of an id's, unless they match someone else.
+    Replace(Ask),
+    /// Load a registry that is already free of duplicates, without scanning.
+    Import(Ask),
+    /// Erase people.
+    Delete {
+        #[command(flatten)]
+        client: Client,
+        /// Whom to erase.
+        #[arg(required = true, value_name = "ID", value_parser = |id: &str| check_id(id).map(|()| id.to_owned()))]
+        ids: Vec<String>,
+    },
+    /// Say whether the cluster is ready, and how many are enrolled.
+    Status(Client),
+    /// Seal requests into a file, offline, for `submit` to send later.
+    Seal {
+        #[command(flatten)]
+        ask: Ask,
+        /// The file to make.
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+        /// What to ask for.
+        #[arg(long, default_value = "enroll")]
+        #[arg(value_parser = one_of([("enroll", Operation::Enrol), ("check", Operation::Check), ("verify", Operation::Verify), ("replace", Operation::Replace), ("import", Operation::Import)]))]
+        operation: Operation,
+        /// How long the requests stay valid.
+        #[arg(long, default_value_t = 14, value_parser = clap::value_parser!(u64).range(1..MAX_LIFETIME / DAY))]
+        days: u64,
+    },
+    /// Send a file that `seal` made.
+    Submit {
+        #[command(flatten)]
+        client: Client,
+        /// The sealed file.
+        file: PathBuf,
+    },
+    /// Give everyone new shares and change the sealing keys, so that a share stolen earlier is worthless.
+    Refresh(Client),
+    /// Have each node write a backup in its data folder, all three at one step.
+    Backup(Client),
+}
+
+#[derive(Args)]
+pub struct Client {
+    /// The station's configuration file.
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Give up once the cluster has been unavailable for this many seconds.
+    #[arg(long, value_name = "SECONDS", default_value_t = Station::DEFAULT_PATIENCE.as_secs() as u32)]
+    timeout: u32,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct Ask {
+    #[command(flatten)]
+    client: Client,
+    #[command(flatten)]
+    files: PeopleFiles,
+}
+
+impl Client {
+    fn station(&self) -> Result<Station, Failure> {
+        Ok(Station::open(&self.config, Duration::from_secs(self.timeout.into()))?)
+    }
+
+    /// Prints the answers a batch at a time, as they come.
+    fn report<T>(
+        &self,
+        items: &[T],
+        id: impl Fn(&T) -> &str,
+        mut answer: impl FnMut(&[T]) -> Result<Vec<Answer>, Failure>,
+    ) -> Result<(), Failure> {
+        let mut report = Report::new(self.format, items.iter().map(id))?;
+        for batch in items.chunks(MAX_BATCH) {
+            answer(batch)?.iter().try_for_each(|answer| report.add(answer))?;
+        }
+        report.finish()
+    }
+
+    fn print(&self, status: &ClusterStatus) -> Result<(), Failure> {
+        let &ClusterStatus { enrolled, epoch, step, refreshing, .. } = status;
+        let text = match status.ready {
+            true => format!(
+                "ready: {enrolled} enrolled, epoch {epoch}{}, step {step}",
+                if refreshing { " (refreshing)" } else { "" }
+            ),
+            false => format!("not ready:\n  {}", status.problems.join("\n  ")),
+        };
+        Ok(self.format.result(status, &text)?)
+    }
+}
+
+impl Ask {
+    fn read(&self) -> Result<(Station, Vec<Person>), Failure> {
+        let station = self.client.station()?;
+        let (_, people) = self.files.read(Some(station.parameters().layout()))?;
+        Ok((station, people))
+    }
+
+    fn run(&self, operation: Operation) -> Result<(), Failure> {
+        let (station, people) = self.read()?;
+        self.client.report(&people, |person| &person.id, |batch| Ok(station.ask(operation, batch)?))
+    }
+
+    fn seal(&self, operation: Operation, lifetime: u64, output: &Path) -> Result<(), Failure> {
+        let (station, people) = self.read()?;
+        // Takes the newest keys if the cluster happens to be within reach.
+        Station::open(&self.client.config, Duration::ZERO)?.status().ok();
+        station.seal(operation, &[], lifetime)?;
+        let mut answers = Vec::new();
+        files::write_with(output, false, |file| {
+            let mut writer = BufWriter::new(file);
+            for batch in people.chunks(MAX_BATCH) {
+                for (person, sealed) in
+                    batch.iter().zip(station.seal(operation, batch, lifetime).map_err(io::Error::other)?)
+                {
+                    if let Ok(envelope) = &sealed {
+                        writeln!(writer, "{}", serde_json::to_string(envelope)?)?;
+                    }
+                    answers.push(sealed.err().unwrap_or(Answer {
+                        id: person.id.clone(),
+                        status: Status::Sealed,
+                        matches: None,
+                        reason: None,
+                    }));
+                }
+            }
+            writer.flush()
+        })?;
+        self.client.report(&answers, |answer| &answer.id, |batch| Ok(batch.to_vec()))
+    }
+}
+
+impl Command {
+    pub fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Enroll(ask) => ask.run(Operation::Enrol),
+            Self::Check(ask) => ask.run(Operation::Check),
+            Self::Verify(ask) => ask.run(Operation::Verify),
+            Self::Replace(ask) => ask.run(Operation::Replace),
+            Self::Import(ask) => ask.run(Operation::Import),
+            Self::Delete { client, ids } => {
+                let station = client.station()?;
+                client.report(&ids, |id| id, |batch| Ok(station.delete(batch)?))
+            }
+            Self::Status(client) => client.print(&client.station()?.status()?),
+            Self::Seal { ask, output, operation, days } => ask.seal(operation, days * DAY, &output),
+            Self::Submit { client, file } => {
+                // Read twice: whole, so that a damaged file sends nothing, and then a batch at a time.
+                let ids = envelopes_in(&file)?
+                    .map(|envelope| Ok(envelope?.id().to_owned()))
+                    .collect::<Result<Vec<_>, Failure>>()?;
+                if ids.is_empty() {
+                    return Err(files::input_error(&file, "the file is empty").into());
+                }
+                let (station, mut envelopes) = (client.station()?, envelopes_in(&file)?);
+                client.report(
+                    &ids,
+                    |id| id,
+                    |batch| {
+                        Ok(station
+                            .submit(&envelopes.by_ref().take(batch.len()).collect::<Result<Vec<_>, _>>()?)?)
+                    },
+                )
+            }
+            Self::Refresh(client) => client.print(&client.station()?.refresh()?),
+            Self::Backup(client) => {
+                let name = format!("backups/{}", client.station()?.back_up()?);
+                Ok(client.format.result(
+                    &serde_json::json!({ "file": name }),
+                    &format!("Each node has written {name} in its data folder."),
+                )?)
+            }
+        }
+    }
+}
+
+fn envelopes_in(path: &Path) -> Result<impl Iterator<Item = Result<Envelope, Failure>>, Failure> {
+    let lines = io::BufRead::lines(BufReader::new(
+        File::open(path).map_err(|error| files::input_error(path, error))?,
+    ));
+    let lines = (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+    Ok(lines.map(move |(number, line)| {
+        let envelope = line.and_then(|line| Ok(serde_json::from_str(line.trim_start_matches('\u{feff}'))?));
+        envelope.map_err(|error| {
+            Failure::Input(format!("{}, line {number}: not a sealed request: {error}", path.display()))
+        })
+    }))
+}

@@ -1,0 +1,120 @@
+use proptest::prelude::*;
+use veilmatch_dedup::Reveal;
+use veilmatch_kernels::Prg;
+use veilmatch_node::encoding::{decode, encode};
+use veilmatch_templates::iris::{Rules, Synthesizer};
+
+use super::*;
+use crate::cluster::Format;
+
+struct Fixture {
+    cluster: Cluster,
+    parameters: Parameters,
+    station: SecretKey,
+    nodes: [SecretKey; 3],
+    envelope: Envelope,
+}
+
+fn fixture() -> Fixture {
+    let (layout, rules, reveal) = ("2x8x2".parse().unwrap(), Rules::default(), Reveal::Bit);
+    let parameters = Parameters::new(layout, rules, reveal).unwrap();
+    let (station, nodes) = (SecretKey::generate(), [(); 3].map(|()| SecretKey::generate()));
+    let entry = StationEntry {
+        name: "north".into(),
+        key: station.public(),
+        may: vec![Permission::Check],
+        answers_per_day: 1,
+        matches: 1,
+    };
+    let cluster = Cluster {
+        format: Format::First,
+        id: Fixed::random(),
+        layout,
+        reveal,
+        rules,
+        nodes: Vec::new(),
+        stations: vec![entry],
+    };
+    let header = Header {
+        version: VERSION,
+        cluster: cluster.id,
+        request: Fixed::random(),
+        station: station.public(),
+        reply_key: station.sealing_key(),
+        operation: Operation::Check,
+        id: "p1".into(),
+        epoch: 1,
+        step: 2,
+        expires: 3,
+    };
+    let shares =
+        PersonShare::split(&parameters, &Synthesizer::new(layout, 1).person(1), &mut Prg::from_os()).unwrap();
+    let envelope =
+        Envelope::seal(header, &station, Some((shares, &nodes.each_ref().map(SecretKey::sealing_key))))
+            .unwrap();
+    Fixture { cluster, parameters, station, nodes, envelope }
+}
+
+impl Fixture {
+    fn accepts(&self, part: &Part, node: usize) -> bool {
+        part.sender(&self.cluster).is_ok() && part.open(&self.parameters, node, &self.nodes[node]).is_ok()
+    }
+}
+
+#[test]
+fn changing_any_byte_of_a_part_or_a_reply_gets_it_refused() {
+    let fixture = fixture();
+    let (header, [_, part, _]) = (&fixture.envelope.header, fixture.envelope.clone().into_parts());
+    assert!(fixture.accepts(&part, 1) && !fixture.accepts(&part, 2));
+    let flips = |bytes: Vec<u8>| {
+        (0..bytes.len()).map(move |at| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat())
+    };
+    for changed in flips(encode(&part)) {
+        assert!(!decode(&changed).is_ok_and(|part| fixture.accepts(&part, 1)));
+    }
+
+    let open = |sealed: &[u8], header, node: usize| {
+        Reply::open(sealed, header, &fixture.station, &fixture.nodes[node].public())
+    };
+    let sealed = Reply::new(Status::Unique).seal(header, &fixture.nodes[0]);
+    let other_request = Header { request: Fixed::random(), ..header.clone() };
+    assert_eq!(open(&sealed, header, 0).unwrap().status, Status::Unique);
+    assert!(open(&sealed, header, 1).is_none() && open(&sealed, &other_request, 0).is_none());
+    assert!(flips(sealed.0).all(|changed| open(&changed, header, 0).is_none()));
+}
+
+#[test]
+fn sealed_shares_cannot_be_signed_into_another_request() {
+    let fixture = fixture();
+    let mut stolen = fixture.envelope.clone();
+    stolen.header.id = "p2".into();
+    stolen.signature =
+        fixture.station.sign(&signed_digest(&stolen.header, &stolen.shares.each_ref().map(hash_share)));
+    let [part, ..] = stolen.into_parts();
+    assert!(part.sender(&fixture.cluster).is_ok() && !fixture.accepts(&part, 0));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_envelope_is_refused_unless_it_means_the_same(at in any::<prop::sample::Index>(), cut in 0..5usize, noise in r#"[A-Za-z0-9=\[\]{}",:-]{0,5}"#) {
+        let fixture = fixture();
+        let mut text = serde_json::to_string(&fixture.envelope).unwrap();
+        prop_assert!(text.len() <= Envelope::largest(&fixture.parameters));
+        let (original, at) = (text.clone(), at.index(text.len() - cut));
+        text.replace_range(at..at + cut, &noise);
+        if let Ok(envelope) = serde_json::from_str::<Envelope>(&text) {
+            let same = serde_json::to_string(&envelope).unwrap() == original;
+            prop_assert_eq!(envelope.into_parts().iter().enumerate().all(|(node, part)| fixture.accepts(part, node)), same);
+        }
+    }
+
+    #[test]
+    fn eyes_unpack_only_from_what_packs_back(present in 0..5u8, len in prop_oneof![Just(128), Just(256), 0..400usize]) {
+        let bytes = [vec![present, 0], vec![7; len]].concat();
+        let eyes = unpack_eyes(&fixture().parameters, &bytes);
+        prop_assert_eq!(eyes.is_some(), matches!((present, len), (1 | 2, 128) | (3, 256)));
+        prop_assert!(eyes.is_none_or(|eyes| pack_eyes(&eyes).view::<u8>() == bytes));
+    }
+}

@@ -1,0 +1,123 @@
+//! The HTTP API.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use prometheus_client::registry::Registry;
+use tokio::sync::oneshot;
+use utoipa::OpenApi;
+use veilmatch_dedup::MAX_BATCH;
+use veilmatch_node::Problem;
+use veilmatch_node::server::{BodyLimits, Caller, with_operations};
+
+use super::queue::Job;
+use super::{LEADER, Shared};
+use crate::cluster::Cluster;
+use crate::envelope::{Envelope, NodeStatus, Part, Receipt, Status};
+
+/// How many full posts may wait at once.
+const POSTS_IN_MEMORY: usize = 4;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "veilmatch dedup",
+        description = "One of three nodes that deduplicate irises on secret shares."
+    ),
+    paths(requests, status)
+)]
+struct Document;
+
+struct Api {
+    shared: Arc<Shared>,
+    bodies: BodyLimits,
+}
+
+impl Api {
+    /// The cause names a path on this host, so it goes to the log and not to the caller.
+    fn cluster(&self) -> Result<Arc<Cluster>, Problem> {
+        self.shared
+            .cluster
+            .current()
+            .map_err(|_| Problem::unavailable("the node's cluster file is unreadable; its log says why"))
+    }
+}
+
+pub(super) fn routes(shared: Arc<Shared>, metrics: Registry) -> Router {
+    let largest = MAX_BATCH * Envelope::largest(&shared.parameters);
+    let api = Api { shared: shared.clone(), bodies: BodyLimits::new(largest, POSTS_IN_MEMORY * largest) };
+    let routes = Router::new()
+        .route("/v1/requests", post(requests))
+        .route("/v1/status", get(status))
+        .with_state(Arc::new(api));
+    with_operations(routes, Document::openapi(), metrics, move || {
+        shared.status().trouble.clone().map_or(Ok(()), Err)
+    })
+}
+
+/// How this node stands. The caller's TLS certificate must carry a station's key.
+#[utoipa::path(get, path = "/v1/status", responses(
+    (status = 200, description = "The node's status", body = NodeStatus),
+    (status = 401, description = "Not a station", body = Problem, content_type = "application/problem+json"),
+))]
+async fn status(
+    State(api): State<Arc<Api>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<NodeStatus>, Problem> {
+    api.cluster()?.station(caller.key)?;
+    Ok(Json(api.shared.status().clone()))
+}
+
+/// Carries out up to 128 requests, in order. Only node 1 takes them, and anyone may deliver them.
+#[utoipa::path(post, path = "/v1/requests", request_body = Vec<Envelope>, responses(
+    (status = 200, description = "A receipt for each envelope", body = Vec<Receipt>),
+    (status = "4XX", description = "The body is unreadable or too large, or no envelope in it is authentic and allowed", body = Problem, content_type = "application/problem+json"),
+    (status = 503, description = "Not ready; sending again is safe", body = Problem, content_type = "application/problem+json"),
+))]
+async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Vec<Receipt>>, Problem> {
+    let shared = &api.shared;
+    if shared.me != LEADER {
+        return Err(Problem::new(421, "wrong-node", "requests go to node 1"));
+    }
+    let (body, _memory) = api.bodies.read(request).await?;
+    let cluster = api.cluster()?;
+    let checked = tokio::task::block_in_place(|| {
+        let envelopes: Vec<Envelope> = serde_json::from_slice(&body).map_err(Problem::malformed)?;
+        drop(body);
+        if envelopes.len() > MAX_BATCH {
+            return Err(Problem::new(413, "too-large", format!("a post may have {MAX_BATCH} envelopes")));
+        }
+        let check = |parts: [Part; 3]| match parts[0].sender(&cluster) {
+            Ok(_) => Ok(parts),
+            Err(problem) => {
+                shared.metrics.count(parts[0].header.operation, Status::Refused);
+                Err(problem)
+            }
+        };
+        Ok(envelopes.into_iter().map(Envelope::into_parts).map(check).collect::<Vec<_>>())
+    })?;
+    if let Some(Err(problem)) = checked.first().filter(|_| checked.iter().all(Result::is_err)) {
+        return Err(problem.clone());
+    }
+    shared.status().trouble.as_ref().map_or(Ok(()), |trouble| Err(Problem::unavailable(trouble)))?;
+
+    let (mut jobs, mut pending) = (Vec::new(), Vec::new());
+    for parts in checked {
+        let (receipt, answer) = oneshot::channel();
+        pending.push(answer);
+        match parts {
+            Ok(parts) => jobs.push(Job { parts, receipt }),
+            Err(problem) => drop(receipt.send(Receipt::Problem(problem))),
+        }
+    }
+    shared.queue.push(jobs);
+    let mut receipts = Vec::new();
+    for answer in pending {
+        receipts.push(
+            answer.await.unwrap_or_else(|_| Receipt::Problem(Problem::unavailable("the node is stopping"))),
+        );
+    }
+    Ok(Json(receipts))
+}

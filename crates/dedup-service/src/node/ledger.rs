@@ -1,0 +1,200 @@
+//! A node's state in memory, and the entries that it is stored as.
+//!
+//! State changes only by applying entries, whether they come from a batch, a restart or a repair.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use veilmatch_dedup::{Parameters, Party, PartyId, Record, Workers};
+use veilmatch_kernels::Secret;
+use veilmatch_node::encoding::{Fixed, decode, decode_prefix, digest, encode};
+use veilmatch_node::keys::PublicKey;
+use veilmatch_node::store::{Entry, Position};
+use veilmatch_node::{Error, Result};
+
+use crate::envelope::{Header, MAX_LIFETIME, Status, pack_eyes, unpack_eyes, word};
+
+// The store's spaces. All but the first are the same at every node.
+const RECORDS: u8 = 1;
+const HANDLED: u8 = 2;
+const USAGE: u8 = 3;
+const DELETIONS: u8 = 4;
+const CALENDAR: u8 = 5;
+
+const DAY: u64 = 24 * 3600;
+/// Enough to keep two cores busy across ten milliseconds of round trip.
+const CHUNKS_IN_FLIGHT: usize = 24;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Calendar {
+    /// The last batch's time. It never goes back, so a forgotten request stays expired.
+    pub time: u64,
+    pub epoch: u64,
+    /// The first slot that the epoch's refresh has yet to reach.
+    pub refresh_from: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Usage {
+    day: u64,
+    pub answers_today: u64,
+    pub matches: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Deletion {
+    step: u64,
+    /// When every envelope from before it has expired.
+    kept_until: u64,
+}
+
+pub(super) struct Ledger {
+    parameters: Parameters,
+    pub party: Party,
+    pub position: Position,
+    public: BTreeMap<(u8, Vec<u8>), Vec<u8>>,
+}
+
+impl Ledger {
+    pub fn new(me: PartyId, parameters: Parameters) -> Self {
+        let workers = Workers::default();
+        let workers = Workers { chunks_in_flight: CHUNKS_IN_FLIGHT.max(2 * workers.threads), ..workers };
+        Self {
+            parameters,
+            party: Party::new(me, parameters, workers),
+            position: Position::START,
+            public: BTreeMap::new(),
+        }
+    }
+
+    pub fn apply(&mut self, entry: &Entry) -> Result<()> {
+        match (entry.space, &entry.value) {
+            (RECORDS, Some(_)) => {
+                let (slot, id, record) = self.read_record(entry)?;
+                self.party.store(slot, &id, &record);
+            }
+            (RECORDS, None) => {
+                self.party.id_at(slot_of(entry)?).map(str::to_owned).inspect(|id| _ = self.party.remove(id));
+            }
+            (space, Some(value)) => drop(self.public.insert((space, entry.key.clone()), value.to_vec())),
+            (space, None) => drop(self.public.remove(&(space, entry.key.clone()))),
+        }
+        Ok(())
+    }
+
+    /// The same at nodes whose states fit together. It covers no share.
+    pub fn digest(&self) -> Fixed<32> {
+        digest(
+            "veilmatch dedup state 1",
+            &[&encode(&self.position), self.party.digest(), &encode(&self.public)],
+        )
+    }
+
+    /// Every entry that is the same at all nodes.
+    pub fn public_entries(&self) -> impl Iterator<Item = Entry> {
+        self.public.iter().map(|((space, key), value)| Entry {
+            space: *space,
+            key: key.clone(),
+            value: Some(value[..].into()),
+        })
+    }
+
+    fn get<T: DeserializeOwned>(&self, space: u8, key: &[u8]) -> Result<Option<T>> {
+        self.public.get(&(space, key.to_vec())).map(|value| decode(value)).transpose()
+    }
+
+    fn space(&self, space: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.public
+            .range((space, Vec::new())..(space + 1, Vec::new()))
+            .map(|((_, key), value)| (&key[..], &value[..]))
+    }
+
+    pub fn calendar(&self) -> Result<Calendar> {
+        Ok(self.get(CALENDAR, &[])?.unwrap_or_default())
+    }
+
+    pub fn usage(&self, station: &PublicKey, time: u64) -> Result<Usage> {
+        let usage: Usage = self.get(USAGE, station)?.unwrap_or_default();
+        Ok(if usage.day == time / DAY { usage } else { Usage { day: time / DAY, answers_today: 0, ..usage } })
+    }
+
+    /// How this very request ended, if it was handled before.
+    pub fn handled(&self, header: &Header) -> Result<Option<String>> {
+        self.get(HANDLED, &request_key(header))
+    }
+
+    /// Whether the request's person was deleted after its station last heard from the cluster.
+    pub fn deleted_since(&self, header: &Header) -> Result<bool> {
+        Ok(self
+            .get(DELETIONS, &id_key(&header.id))?
+            .is_some_and(|deletion: Deletion| header.step < deletion.step))
+    }
+
+    /// Removals of what is kept only to stop envelopes that have now expired.
+    pub fn forgettable(&self, time: u64) -> Vec<Entry> {
+        let requests = self.space(HANDLED).take_while(|(key, _)| **key < time.to_be_bytes()[..]);
+        let deletions = self
+            .space(DELETIONS)
+            .filter(|(_, value)| decode(value).is_ok_and(|deletion: Deletion| deletion.kept_until < time));
+        requests
+            .map(|(key, _)| Entry::removal(HANDLED, key))
+            .chain(deletions.map(|(key, _)| Entry::removal(DELETIONS, key)))
+            .collect()
+    }
+
+    /// The entries that erase a person, if they are enrolled.
+    pub fn deletion(&self, id: &str, time: u64) -> Option<[Entry; 2]> {
+        let deletion = Deletion { step: self.position.step + 1, kept_until: time + MAX_LIFETIME };
+        Some([
+            Entry::removal(RECORDS, &slot_key(self.party.slot_of(id)?)),
+            Entry::set(DELETIONS, &id_key(id), &deletion),
+        ])
+    }
+
+    pub fn read_record(&self, entry: &Entry) -> Result<(usize, String, Record)> {
+        let ((id, sharing), packed) = decode_prefix(entry.value.as_deref().unwrap_or_default())?;
+        let eyes = unpack_eyes(&self.parameters, packed)
+            .ok_or_else(|| Error::Corrupt("a record has the wrong size".to_owned()))?;
+        Ok((slot_of(entry)?, id, Record { eyes, sharing }))
+    }
+}
+
+pub(super) fn record_entry(slot: usize, id: &str, record: &Record) -> Entry {
+    let value = Secret::concat(&[&encode(&(id, record.sharing)), pack_eyes(&record.eyes).view()]);
+    Entry { space: RECORDS, key: slot_key(slot).to_vec(), value: Some(value) }
+}
+
+pub(super) fn is_record(entry: &Entry) -> bool {
+    entry.space == RECORDS
+}
+
+pub(super) fn handled_entry(header: &Header, status: Status) -> Entry {
+    Entry::set(HANDLED, &request_key(header), &word(status))
+}
+
+pub(super) fn usage_entry(station: &PublicKey, usage: &Usage) -> Entry {
+    Entry::set(USAGE, station, usage)
+}
+
+pub(super) fn calendar_entry(calendar: &Calendar) -> Entry {
+    Entry::set(CALENDAR, &[], calendar)
+}
+
+fn slot_key(slot: usize) -> [u8; 4] {
+    (slot as u32).to_be_bytes()
+}
+
+fn slot_of(entry: &Entry) -> Result<usize> {
+    let key = entry.key[..].try_into().map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
+    Ok(u32::from_be_bytes(key) as usize)
+}
+
+/// Expiry comes first, so that expired requests are the first in their space.
+pub(super) fn request_key(header: &Header) -> Vec<u8> {
+    [&header.expires.to_be_bytes()[..], &header.request].concat()
+}
+
+fn id_key(id: &str) -> Fixed<32> {
+    digest("veilmatch dedup deleted id 1", &[id.as_bytes()])
+}

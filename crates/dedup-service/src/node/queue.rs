@@ -1,0 +1,56 @@
+//! Requests waiting at node 1 for a batch.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use veilmatch_dedup::MAX_BATCH;
+use veilmatch_node::Problem;
+
+use crate::envelope::{Part, Receipt};
+
+pub(super) struct Job {
+    pub parts: [Part; 3],
+    pub receipt: oneshot::Sender<Receipt>,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    jobs: Mutex<VecDeque<Job>>,
+    arrived: Condvar,
+}
+
+impl Queue {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Job>> {
+        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn push(&self, jobs: Vec<Job>) {
+        self.lock().extend(jobs);
+        self.arrived.notify_one();
+    }
+
+    /// Up to a batch of jobs whose senders are still waiting.
+    pub fn take(&self, wait: Duration) -> Vec<Job> {
+        let (mut jobs, _) = self
+            .arrived
+            .wait_timeout_while(self.lock(), wait, |jobs| jobs.is_empty())
+            .unwrap_or_else(PoisonError::into_inner);
+        std::iter::from_fn(|| jobs.pop_front())
+            .filter(|job| !job.receipt.is_closed())
+            .take(MAX_BATCH)
+            .collect()
+    }
+
+    pub fn put_back(&self, jobs: Vec<Job>) {
+        let mut queue = self.lock();
+        jobs.into_iter().rev().for_each(|job| queue.push_front(job));
+    }
+
+    pub fn fail_all(&self, reason: &str) {
+        for job in self.lock().drain(..) {
+            job.receipt.send(Receipt::Problem(Problem::unavailable(reason))).ok();
+        }
+    }
+}

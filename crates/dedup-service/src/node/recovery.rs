@@ -1,0 +1,202 @@
+//! Getting in step after a restart or a broken link, and rebuilding a node that cannot.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+use veilmatch_dedup::{MAX_BATCH, PartyId, RepairMasks};
+use veilmatch_kernels::Prg;
+use veilmatch_node::encoding::{Bytes, Fixed};
+use veilmatch_node::store::{Entry, Position};
+use veilmatch_node::{Error, Result, config, files};
+
+use super::engine::Engine;
+use super::ledger::{Ledger, is_record, record_entry};
+use super::mesh::{Mesh, link_error};
+use crate::setup::{APPROVAL_FILE, Approval};
+
+/// Nodes work together only if they have the same.
+const PROTOCOL_VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Standing {
+    position: Position,
+    /// The state's digest, or what is wrong with it.
+    state: Result<Fixed<32>, String>,
+    /// The peer whose repair this node's operator has approved.
+    approves: Option<u16>,
+}
+
+/// Entries on their way to a node under repair. Records in it are masked.
+type Parcel = Vec<(u8, Vec<u8>, Bytes)>;
+
+impl Engine {
+    /// Reads the store, unless the ledger already holds it. Damage is noted, for a repair to mend.
+    pub fn load(&mut self) -> Result<()> {
+        if self.loaded {
+            return Ok(());
+        }
+        self.report(Some("it is loading its shares".to_owned()));
+        let started = Instant::now();
+        self.ledger = Ledger::new(self.shared.me, self.shared.parameters);
+        let (ledger, store) = (&mut self.ledger, &self.store);
+        let mut bytes = 0;
+        let outcome = store.committed().and_then(|position| {
+            ledger.position = position;
+            store.read_prepared(|_| Ok(()))?;
+            store.read_committed(|entry| {
+                bytes += entry.value.as_ref().map_or(0, |value| value.len());
+                ledger.apply(&entry)
+            })
+        });
+        self.damage = match outcome {
+            Err(Error::Corrupt(damage)) => Some(damage),
+            other => other.map(|()| None)?,
+        };
+        tracing::info!(
+            bytes,
+            milliseconds = started.elapsed().as_millis() as u64,
+            damage = self.damage,
+            "loaded"
+        );
+        self.loaded = true;
+        Ok(())
+    }
+
+    /// One attempt to agree with the peers on the state. Says what is in the way, if anything.
+    pub fn get_in_step(&mut self, mesh: &Mesh) -> Result<Option<String>> {
+        self.cluster(mesh)?;
+        let settings = (PROTOCOL_VERSION, self.cluster_id, self.shared.parameters.fingerprint());
+        let greetings = mesh.exchange((settings, self.ledger.position))?;
+        if let Some(other) = greetings.iter().position(|(theirs, _)| *theirs != settings) {
+            return Ok(Some(format!(
+                "node {} has other rules, or is of another cluster or release",
+                other + 1
+            )));
+        }
+        // An open step commits if any node committed it, which none does before all have prepared.
+        if self.damage.is_none()
+            && let Some(prepared) = self.store.prepared()?
+            && greetings.iter().any(|&(_, committed)| committed == prepared)
+        {
+            let mut entries = Vec::new();
+            self.store.read_prepared(|entry| {
+                entries.push(entry);
+                Ok(())
+            })?;
+            self.commit(prepared, &entries)?;
+        }
+
+        let approval = config::read::<Approval>(&self.store.folder().join(APPROVAL_FILE)).ok();
+        let is_approved =
+            |peer: &PartyId| mesh.key_of(*peer).map(|key| Approval { node: peer.point(), key }) == approval;
+        let approves = self.shared.me.peers().into_iter().find(is_approved).map(PartyId::point);
+        let state = self.damage.clone().map_or_else(|| Ok(self.ledger.digest()), Err);
+        let standings = mesh.exchange(Standing { position: self.ledger.position, state, approves })?;
+        let agree = |[a, b]: [PartyId; 2]| {
+            standings[a.index()].state.is_ok() && standings[a.index()].state == standings[b.index()].state
+        };
+        if PartyId::ALL.iter().all(|node| agree(node.peers())) {
+            return self.store.abort().map(|()| None);
+        }
+        let Some(lost) = PartyId::ALL.into_iter().find(|node| agree(node.peers())) else {
+            let [first, second, third] = standings.map(|standing| {
+                standing.state.map_or_else(|damage| damage, |_| format!("step {}", standing.position.step))
+            });
+            return Ok(Some(format!(
+                "no two nodes have the same data ({first}; {second}; {third}); restore one backup on all three"
+            )));
+        };
+
+        let (odd, survivor, number) =
+            (&standings[lost.index()], &standings[lost.next().index()], lost.point());
+        let (step, agreed) = (odd.position.step, survivor.position.step);
+        if step > agreed {
+            // Its data may be the only copy of the newest records, so it is never overwritten.
+            return Ok(Some(format!(
+                "node {number} is at step {step}, ahead of the others at {agreed}; they may have lost data"
+            )));
+        }
+        if lost.peers().iter().any(|peer| standings[peer.index()].approves != Some(number)) {
+            let fault = odd
+                .state
+                .clone()
+                .err()
+                .unwrap_or(format!("its data, at step {step}, is not that of the others at {agreed}"));
+            return Ok(Some(format!(
+                "node {number} needs a repair, which both other operators must approve: {fault}"
+            )));
+        }
+        self.report(Some(format!("node {number} is being repaired")));
+        let masks =
+            RepairMasks::agree(mesh, &self.shared.parameters, self.shared.me, lost, &mut Prg::from_os())
+                .map_err(link_error)?;
+        if self.shared.me == lost {
+            self.be_repaired(mesh, &masks, survivor.position)?
+        } else {
+            self.repair(mesh, masks, lost)?
+        }
+        Ok(Some(format!("node {number} has been repaired")))
+    }
+
+    fn repair(&mut self, mesh: &Mesh, mut masks: RepairMasks<'_>, lost: PartyId) -> Result<()> {
+        let party = &self.ledger.party;
+        let records = party.slots_from(0).filter_map(|slot| {
+            party.record_at(slot).map(|(id, record)| record_entry(slot, id, &masks.part(record)))
+        });
+        let mut entries = records.chain(self.ledger.public_entries());
+        loop {
+            self.cluster(mesh)?;
+            let parcel: Parcel = entries
+                .by_ref()
+                .take(MAX_BATCH)
+                .map(|entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default().to_vec())))
+                .collect();
+            mesh.tell(lost, &parcel)?;
+            mesh.hear::<bool>(lost)?;
+            if parcel.is_empty() {
+                return files::remove_where(self.store.folder(), |name| name == APPROVAL_FILE);
+            }
+        }
+    }
+
+    /// Until the last parcel the store stays at the start, so an interrupted repair just begins again.
+    fn be_repaired(&mut self, mesh: &Mesh, masks: &RepairMasks<'_>, position: Position) -> Result<()> {
+        self.loaded = false;
+        self.store.reset()?;
+        loop {
+            let [first, second] = self.shared.me.peers().map(|peer| mesh.hear::<Parcel>(peer));
+            let (first, second) = (first?, second?);
+            let differ = || Error::Unavailable("the surviving nodes sent different data".to_owned());
+            let count = Some(first.len()).filter(|&count| count == second.len()).ok_or_else(differ)?;
+            let entries = first.into_iter().zip(second).map(|parts| {
+                let [first, second] = <[_; 2]>::from(parts).map(|(space, key, value)| Entry {
+                    space,
+                    key,
+                    value: Some(value[..].into()),
+                });
+                if !is_record(&first) {
+                    return ((&first.key, first.value.as_deref()) == (&second.key, second.value.as_deref()))
+                        .then_some(first)
+                        .ok_or_else(differ);
+                }
+                let ((slot, id, first), (other_slot, _, second)) =
+                    (self.ledger.read_record(&first)?, self.ledger.read_record(&second)?);
+                masks
+                    .join(first, &second)
+                    .filter(|_| slot == other_slot)
+                    .map(|record| record_entry(slot, &id, &record))
+                    .ok_or_else(differ)
+            });
+            let entries = entries.collect::<Result<Vec<_>>>()?;
+            self.store.stage(position, &entries)?;
+            if count == 0 {
+                self.store.prepare(position, &[])?;
+                self.store.commit()?;
+            }
+            self.shared.me.peers().into_iter().try_for_each(|peer| mesh.tell(peer, &true))?;
+            if count == 0 {
+                return self.load();
+            }
+        }
+    }
+}

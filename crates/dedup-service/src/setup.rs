@@ -1,0 +1,132 @@
+//! Making keys and configuration files. No secret key is ever written outside its owner's folder.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use veilmatch_dedup::{Parameters, PartyId};
+use veilmatch_node::encoding::Fixed;
+use veilmatch_node::keys::{PublicKey, SecretKey};
+use veilmatch_node::{Error, Result, config, files};
+
+pub use crate::cluster::Permission;
+use crate::cluster::{
+    Cluster, Format, NodeConfig, NodeEntry, StationConfig, StationEntry, default_answers_per_day,
+    default_matches, party_numbered,
+};
+
+const CLUSTER_FILE: &str = "cluster.toml";
+pub(crate) const APPROVAL_FILE: &str = "repair-approval.toml";
+
+/// An operator's consent to rebuilding a node for the holder of a key.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub node: u16,
+    pub key: PublicKey,
+}
+
+fn create(folder: &Path, name: &str, text: &str) -> Result<()> {
+    files::create_folder(folder)?;
+    files::create(&folder.join(name), text.as_bytes())
+}
+
+fn create_key(folder: &Path, name: &str) -> Result<PublicKey> {
+    files::create_folder(folder)?;
+    Ok(SecretKey::create(&folder.join(name))?.public())
+}
+
+fn member(table: &str, entry: impl Serialize) -> String {
+    format!("\n{}", config::to_text("Public.", &BTreeMap::from([(table, [entry])])))
+}
+
+/// Starts a cluster file, followed by these members' entries.
+pub fn cluster(folder: &Path, parameters: &Parameters, members: &str) -> Result<()> {
+    let (layout, reveal, rules) = (parameters.layout(), parameters.reveal(), *parameters.rules());
+    let cluster = Cluster {
+        format: Format::First,
+        id: Fixed::random(),
+        layout,
+        reveal,
+        rules,
+        nodes: Vec::new(),
+        stations: Vec::new(),
+    };
+    create(
+        folder,
+        CLUSTER_FILE,
+        &(config::to_text("Every node and station keeps a copy. It holds no secret.", &cluster) + members),
+    )
+}
+
+/// Makes a node's key and configuration, and returns its entry for the cluster file.
+/// Without `listen`, it listens on every interface, at the port of its public `address`.
+pub fn node(folder: &Path, number: u16, address: &str, listen: Option<&str>) -> Result<String> {
+    party_numbered(number).map_err(Error::Input)?;
+    let port = address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+    let port = port.ok_or_else(|| {
+        Error::Input(format!("the address {address} must be a host and a port, as in node.example:7400"))
+    })?;
+    let key = create_key(folder, &format!("node{number}.key"))?;
+    let settings = NodeConfig {
+        node: number,
+        listen: listen.map_or(format!("0.0.0.0:{port}"), str::to_owned),
+        cluster: CLUSTER_FILE.into(),
+        key: format!("node{number}.key").into(),
+        data: format!("node{number}-data").into(),
+        dial: BTreeMap::new(),
+    };
+    create(
+        folder,
+        &format!("node{number}.toml"),
+        &config::to_text("Paths are relative to this file.", &settings),
+    )?;
+    Ok(member("node", NodeEntry { number, address: address.to_owned(), key }))
+}
+
+/// Makes a station's key and configuration, and returns its entry for the cluster file.
+pub fn station(folder: &Path, name: &str, may: &[Permission]) -> Result<String> {
+    let key = create_key(folder, "client.key")?;
+    let settings = StationConfig { cluster: CLUSTER_FILE.into(), key: "client.key".into() };
+    create(folder, "client.toml", &config::to_text("Paths are relative to this file.", &settings))?;
+    let (answers_per_day, matches) = (default_answers_per_day(), default_matches());
+    Ok(member(
+        "station",
+        StationEntry { name: name.to_owned(), key, may: may.to_vec(), answers_per_day, matches },
+    ))
+}
+
+/// A whole cluster on three loopback ports, with one station that may do everything.
+pub fn local(folder: &Path, parameters: &Parameters, base_port: u16) -> Result<()> {
+    if folder.join(CLUSTER_FILE).exists() {
+        return Err(files::input_error(folder, "it holds a cluster already, and is left as it is"));
+    }
+    let mut members = String::new();
+    for party in PartyId::ALL {
+        let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
+        members += &node(folder, party.point(), &address, Some(&address))?;
+    }
+    members += &station(folder, "local", &[Permission::Enrol, Permission::Check, Permission::Administer])?;
+    cluster(folder, parameters, &members)
+}
+
+/// Records this operator's consent to rebuilding node `number` for the holder of `key`.
+pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result<()> {
+    let settings: NodeConfig = config::read(config_path)?;
+    let cluster_path = config::beside(config_path, &settings.cluster);
+    let nodes = config::read::<Cluster>(&cluster_path)?
+        .three_nodes()
+        .map_err(|cause| files::input_error(&cluster_path, cause))?;
+    if number == settings.node {
+        return Err(Error::Input(format!(
+            "the repair of node {number} is approved by the other two nodes' operators"
+        )));
+    }
+    if nodes[party_numbered(number).map_err(Error::Input)?.index()].key != key {
+        return Err(files::input_error(
+            &cluster_path,
+            format!("node {number} has another key here; put the new key in first"),
+        ));
+    }
+    let approval = config::to_text("Removed once the repair is done.", &Approval { node: number, key });
+    files::replace(&config::beside(config_path, &settings.data).join(APPROVAL_FILE), approval.as_bytes())
+}

@@ -1,0 +1,67 @@
+//! TOML files.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Result;
+use crate::files::input_error;
+
+fn read_text(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|error| input_error(path, error))
+}
+
+/// The message gives the line but does not quote it, in case the file holds a key.
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| match error.span().filter(|span| !span.is_empty()) {
+        Some(span) => {
+            let line = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+            crate::Error::Input(format!("{}, line {line}: {}", path.display(), error.message()))
+        }
+        None => input_error(path, error.message()),
+    })
+}
+
+/// Reads a TOML file.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse(path, &read_text(path)?)
+}
+
+/// A value as TOML, under a comment.
+pub fn to_text(comment: &str, value: &impl Serialize) -> String {
+    format!("# {comment}\n{}", toml::to_string(value).expect("configuration is made of tables"))
+}
+
+/// A path that a configuration file gives, which is relative to that file.
+pub fn beside(config: &Path, path: &Path) -> PathBuf {
+    config.parent().unwrap_or(Path::new("")).join(path)
+}
+
+/// A file whose edits take effect without a restart.
+pub struct Watched<T> {
+    path: PathBuf,
+    last: Mutex<Option<(String, Arc<T>)>>,
+}
+
+impl<T: DeserializeOwned> Watched<T> {
+    /// Watches this file.
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, last: Mutex::new(None) }
+    }
+
+    /// What the file says now. While it is unreadable this fails, rather than go on trusting
+    /// someone whom the edit was meant to remove.
+    pub fn current(&self) -> Result<Arc<T>> {
+        let text = read_text(&self.path)?;
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*last {
+            Some((known, value)) if *known == text => Ok(value.clone()),
+            _ => {
+                let value = Arc::new(parse(&self.path, &text)?);
+                Ok(last.insert((text, value)).1.clone())
+            }
+        }
+    }
+}

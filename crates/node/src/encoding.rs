@@ -1,0 +1,122 @@
+//! Bytes in JSON, in TOML and in the compact form that is stored and sent between nodes.
+
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::de::{self, DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use veilmatch_kernels::Prg;
+
+use crate::{Error, Result};
+
+/// Public bytes: base64 in text, and raw otherwise.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Bytes<T = Vec<u8>>(pub T);
+
+/// A fixed number of public bytes.
+pub type Fixed<const N: usize> = Bytes<[u8; N]>;
+
+impl<const N: usize> Fixed<N> {
+    /// Bytes from the operating system's randomness.
+    pub fn random() -> Self {
+        Self(Prg::from_os().uniform(1)[0])
+    }
+}
+
+impl<T: AsRef<[u8]>> Deref for Bytes<T> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
+impl<T: AsRef<[u8]>> fmt::Display for Bytes<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<T: AsRef<[u8]>> fmt::Debug for Bytes<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<T: TryFrom<Vec<u8>>> Bytes<T> {
+    fn sized(bytes: Vec<u8>) -> Result<Self, String> {
+        let length = bytes.len();
+        T::try_from(bytes).map(Self).map_err(|_| format!("{length} bytes is the wrong length"))
+    }
+}
+
+impl<T: TryFrom<Vec<u8>>> FromStr for Bytes<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::sized(STANDARD.decode(text).map_err(|error| format!("not valid base64: {error}"))?)
+    }
+}
+
+impl<T: AsRef<[u8]>> Serialize for Bytes<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_bytes(self)
+        }
+    }
+}
+
+impl<'de, T: TryFrom<Vec<u8>>> Deserialize<'de> for Bytes<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Reader;
+        impl Visitor<'_> for Reader {
+            type Value = Vec<u8>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("base64 text")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<u8>, E> {
+                text.parse().map(|Bytes(bytes)| bytes).map_err(E::custom)
+            }
+
+            fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+                Ok(bytes.to_vec())
+            }
+        }
+        let bytes = match deserializer.is_human_readable() {
+            true => deserializer.deserialize_str(Reader)?,
+            false => deserializer.deserialize_bytes(Reader)?,
+        };
+        Self::sized(bytes).map_err(de::Error::custom)
+    }
+}
+
+/// The compact form of a value.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every type that is encoded has a known length")
+}
+
+/// Reads the compact form, and returns what follows it.
+pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes).map_err(|error| Error::Corrupt(format!("unreadable data: {error}")))
+}
+
+/// Reads the compact form, ignoring any padding after it.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    Ok(decode_prefix(bytes)?.0)
+}
+
+/// BLAKE3, in key derivation mode for `purpose`, of each part after its length as 8 bytes, low first.
+pub fn digest(purpose: &str, parts: &[&[u8]]) -> Fixed<32> {
+    let mut hasher = blake3::Hasher::new_derive_key(purpose);
+    for part in parts {
+        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+    }
+    Bytes(hasher.finalize().into())
+}

@@ -1,0 +1,97 @@
+//! Files that only their owner can read, written whole or not at all.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// What a file's name starts with until it is complete.
+const UNFINISHED: &str = ".unfinished-";
+
+/// Names the path in an error that the user can fix.
+pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Input(format!("{}: {cause}", path.display()))
+}
+
+fn storage_error(path: &Path, cause: io::Error) -> Error {
+    Error::Storage(format!("{}: {cause}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a folder, with any missing parents, for its owner alone.
+pub fn create_folder(path: &Path) -> Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(|error| input_error(path, error))
+}
+
+/// Durably removes the files of a folder whose names are chosen.
+pub fn remove_where(folder: &Path, chosen: impl Fn(&str) -> bool) -> Result<()> {
+    let remove = || {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if chosen(&entry.file_name().to_string_lossy()) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        sync_folder(folder)
+    };
+    remove().map_err(|error| storage_error(folder, error))
+}
+
+/// Removes what a crash left half written in a folder.
+pub fn remove_unfinished(folder: &Path) -> Result<()> {
+    remove_where(folder, |name| name.starts_with(UNFINISHED))
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Has `fill` write a file with mode 0600, which then durably takes the name `path`.
+pub fn write_with(
+    path: &Path,
+    replace: bool,
+    fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
+) -> Result<()> {
+    let write = || {
+        let mut file = NamedTempFile::with_prefix_in(UNFINISHED, folder_of(path))?;
+        fill(&mut file)?;
+        file.as_file().sync_all()?;
+        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+        sync_folder(folder_of(path))
+    };
+    write().map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => input_error(path, "it exists already, and is left as it is"),
+        io::ErrorKind::NotFound => input_error(path, "its folder does not exist"),
+        _ => storage_error(path, error),
+    })
+}
+
+/// Writes a file that must not exist yet.
+pub fn create(path: &Path, contents: &[u8]) -> Result<()> {
+    write_with(path, false, |file| file.write_all(contents))
+}
+
+/// Writes a file in place of any earlier one.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    write_with(path, true, |file| file.write_all(contents))
+}
+
+/// Keeps other processes out of a folder for as long as the returned file is open.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    create_folder(folder)?;
+    let path = folder.join("lock");
+    let lock = File::create(&path).map_err(|error| storage_error(&path, error))?;
+    lock.try_lock()
+        .map_err(|_| Error::Storage(format!("{} is in use by another process", folder.display())))?;
+    remove_unfinished(folder)?;
+    Ok(lock)
+}

@@ -1,0 +1,38 @@
+//! What every veilmatch service needs: keys, TLS, HTTP, storage, metrics and configuration.
+
+pub mod channel;
+pub mod client;
+pub mod config;
+pub mod encoding;
+pub mod files;
+pub mod keys;
+mod problem;
+pub mod process;
+pub mod server;
+pub mod store;
+pub mod tls;
+
+pub use problem::Problem;
+
+/// Why a service or its client could not go on.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The user can fix it by changing a file or an argument.
+    #[error("{0}")]
+    Input(String),
+    /// The other end cannot be reached, or cannot work just now. Trying again may help.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The other end said no.
+    #[error("{0}")]
+    Refused(Problem),
+    /// Data could not be read or written.
+    #[error("{0}")]
+    Storage(String),
+    /// Stored data, or an answer, is not what was written.
+    #[error("{0}")]
+    Corrupt(String),
+}
+
+/// A result with this crate's error.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

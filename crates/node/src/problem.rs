@@ -1,0 +1,57 @@
+//! Errors as RFC 7807 gives them.
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+const TYPE_PREFIX: &str = "urn:veilmatch:problem:";
+
+/// An RFC 7807 problem.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    /// A stable name, such as `urn:veilmatch:problem:quota`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The name, in words.
+    pub title: String,
+    /// The HTTP status.
+    pub status: u16,
+    /// What happened this time.
+    pub detail: String,
+}
+
+impl Problem {
+    /// A problem whose `name` is lower-case words joined by hyphens.
+    pub fn new(status: u16, name: &str, detail: impl ToString) -> Self {
+        Self {
+            kind: format!("{TYPE_PREFIX}{name}"),
+            title: name.replace('-', " "),
+            status,
+            detail: detail.to_string(),
+        }
+    }
+
+    /// The service cannot work just now, and sending again is safe.
+    pub fn unavailable(detail: impl ToString) -> Self {
+        Self::new(503, "unavailable", detail)
+    }
+
+    /// The request could not be read.
+    pub fn malformed(detail: impl ToString) -> Self {
+        Self::new(400, "malformed", detail)
+    }
+
+    /// Whether this problem has that name.
+    pub fn is(&self, name: &str) -> bool {
+        self.kind.strip_prefix(TYPE_PREFIX) == Some(name)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(self)).into_response()
+    }
+}

@@ -1,0 +1,45 @@
+//! A service's process: its runtime, logs, clock and signals.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{Error, Result};
+
+/// A runtime on every core, for a service.
+pub fn runtime() -> Result<Runtime> {
+    start(Builder::new_multi_thread())
+}
+
+/// A runtime on the calling thread, for a client.
+pub fn client_runtime() -> Result<Runtime> {
+    start(Builder::new_current_thread())
+}
+
+fn start(mut builder: Builder) -> Result<Runtime> {
+    builder.enable_all().build().map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
+}
+
+/// Sends logs to standard error, one JSON object a line.
+pub fn log_to_stderr() {
+    let logs =
+        tracing_subscriber::fmt().json().flatten_event(true).with_target(false).log_internal_errors(false);
+    logs.with_writer(std::io::stderr).try_init().ok();
+}
+
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// Completes on Ctrl-C or SIGTERM.
+pub async fn stop_signal() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        tokio::select! {
+            _ = terminate.recv() => return,
+            _ = tokio::signal::ctrl_c() => return,
+        }
+    }
+    tokio::signal::ctrl_c().await.ok();
+}

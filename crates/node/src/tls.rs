@@ -1,0 +1,196 @@
+//! TLS 1.3 between holders of known keys. There is no authority: a certificate only carries a key.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ed25519_dalek::pkcs8::{DecodePublicKey, EncodePrivateKey};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::encoding::Bytes;
+use crate::keys::{PublicKey, SecretKey};
+use crate::{Error, Result};
+
+/// An open connection.
+pub type Stream = tokio_rustls::TlsStream<TcpStream>;
+
+/// What a connection is for, as ALPN names it.
+pub(crate) const HTTP: &[u8] = b"http/1.1";
+pub(crate) const PEER: &[u8] = b"veilmatch-peer/1";
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+
+/// One key's means of making and taking connections.
+#[derive(Clone)]
+pub struct Endpoint {
+    provider: Arc<CryptoProvider>,
+    certificate: Arc<SingleCertAndKey>,
+}
+
+impl Endpoint {
+    /// The endpoint that proves it holds `key`.
+    pub fn new(key: &SecretKey) -> Self {
+        let mut provider = aws_lc_rs::default_provider();
+        provider
+            .cipher_suites
+            .sort_by_key(|&suite| suite != aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256);
+        let certify = || -> Result<CertifiedKey, Box<dyn std::error::Error>> {
+            let document = key.signing().to_pkcs8_der()?;
+            let der = PrivateKeyDer::Pkcs8(document.as_bytes().into());
+            let certificate = rcgen::CertificateParams::new(["veilmatch".to_owned()])?
+                .self_signed(&rcgen::KeyPair::try_from(&der)?)?;
+            Ok(CertifiedKey::from_der(vec![certificate.into()], der.clone_key(), &provider)?)
+        };
+        let certificate = Arc::new(certify().expect("any Ed25519 key makes a certificate").into());
+        Self { provider: Arc::new(provider), certificate }
+    }
+
+    fn verifier(&self, expected: Option<PublicKey>) -> Arc<Verifier> {
+        Arc::new(Verifier { provider: self.provider.clone(), expected })
+    }
+
+    /// Takes callers with any key or none. Whoever handles a connection checks [`peer_key`].
+    pub(crate) fn acceptor(&self) -> TlsAcceptor {
+        let mut config = ServerConfig::builder_with_provider(self.provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .expect("the provider has TLS 1.3")
+            .with_client_cert_verifier(self.verifier(None))
+            .with_cert_resolver(self.certificate.clone());
+        config.alpn_protocols = vec![HTTP.into(), PEER.into()];
+        config.send_tls13_tickets = 0;
+        Arc::new(config).into()
+    }
+
+    /// Opens a connection for a [`crate::channel::Channel`] to the holder of `key`.
+    pub async fn dial_peer(&self, address: &str, key: PublicKey) -> Result<Stream> {
+        self.connect(address, key, PEER).await
+    }
+
+    pub(crate) async fn connect(&self, address: &str, key: PublicKey, protocol: &[u8]) -> Result<Stream> {
+        let mut config = ClientConfig::builder_with_provider(self.provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .expect("the provider has TLS 1.3")
+            .dangerous()
+            .with_custom_certificate_verifier(self.verifier(Some(key)))
+            .with_client_cert_resolver(self.certificate.clone());
+        config.alpn_protocols = vec![protocol.into()];
+        let connect = async {
+            let tcp = TcpStream::connect(address).await?;
+            tcp.set_nodelay(true)?;
+            let name = ServerName::from(tcp.peer_addr()?.ip());
+            TlsConnector::from(Arc::new(config)).connect(name, tcp).await
+        };
+        let stream = within(HANDSHAKE_TIME, connect).await;
+        stream
+            .map(Stream::from)
+            .map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
+    }
+}
+
+pub(crate) async fn accept(acceptor: &TlsAcceptor, tcp: TcpStream) -> io::Result<Stream> {
+    tcp.set_nodelay(true)?;
+    within(HANDSHAKE_TIME, acceptor.accept(tcp)).await.map(Stream::from)
+}
+
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let silent =
+        || io::Error::new(io::ErrorKind::TimedOut, format!("no answer for {} seconds", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(silent()))
+}
+
+/// The key that the other end proved it holds.
+pub fn peer_key(stream: &Stream) -> Option<PublicKey> {
+    key_in(stream.get_ref().1.peer_certificates()?.first()?)
+}
+
+fn key_in(certificate: &CertificateDer<'_>) -> Option<PublicKey> {
+    let info = ParsedCertificate::try_from(certificate).ok()?.subject_public_key_info();
+    Some(Bytes(ed25519_dalek::VerifyingKey::from_public_key_der(&info).ok()?.to_bytes()))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    provider: Arc<CryptoProvider>,
+    expected: Option<PublicKey>,
+}
+
+type Verified<T> = Result<T, rustls::Error>;
+
+/// The part that rustls wants from both kinds of verifier.
+macro_rules! handshake_signatures {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            _: &[u8],
+            _: &CertificateDer<'_>,
+            _: &DigitallySignedStruct,
+        ) -> Verified<HandshakeSignatureValid> {
+            Err(rustls::PeerIncompatible::Tls12NotOffered.into())
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Verified<HandshakeSignatureValid> {
+            verify_tls13_signature(
+                message,
+                certificate,
+                signature,
+                &self.provider.signature_verification_algorithms,
+            )
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            vec![SignatureScheme::ED25519]
+        }
+    };
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Verified<ServerCertVerified> {
+        match key_in(certificate) {
+            key @ Some(_) if key == self.expected => Ok(ServerCertVerified::assertion()),
+            _ => Err(rustls::Error::General("its key is not the one on file".to_owned())),
+        }
+    }
+
+    handshake_signatures!();
+}
+
+impl ClientCertVerifier for Verifier {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Verified<ClientCertVerified> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    handshake_signatures!();
+}
