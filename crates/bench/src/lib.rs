@@ -2,6 +2,6 @@
 
 pub mod dedup;
 mod measure;
-mod yardstick;
+pub mod yardstick;
 
 pub use measure::Figure;

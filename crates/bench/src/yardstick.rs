@@ -7,8 +7,10 @@ use veilmatch_kernels::{Backend, Line, Prg, Secret};
 use crate::measure::{Figure, median, time};
 
 /// A yardstick's figure here, and its ratio to the reference machine's.
-pub(crate) struct Yardstick {
+pub struct Yardstick {
+    /// What was measured.
     pub figure: Figure,
+    /// How many times faster this machine is.
     pub scale: f64,
 }
 
@@ -24,7 +26,7 @@ fn measure(
 }
 
 /// Wrapping 16-bit dot products of length 19,200, in cache, with vectors of at most 256 bits.
-pub(crate) fn dot_product() -> Yardstick {
+pub fn dot_product() -> Yardstick {
     const REPEATS: usize = 50_000;
     let backend = "avx2".parse().unwrap_or(Backend::best());
     let vectors: [Secret<Line>; 2] = [(); 2].map(|()| Prg::from_os().uniform(2 * 19_200 / size_of::<Line>()));
@@ -40,7 +42,7 @@ pub(crate) fn dot_product() -> Yardstick {
 }
 
 /// Reading memory that no cache holds, on one core.
-pub(crate) fn memory_read() -> Yardstick {
+pub fn memory_read() -> Yardstick {
     let words = Prg::from_os().uniform::<u64>(64 << 20);
     measure("memory read", "GB/s", 18.0, size_of_val(&*words) as f64 / 1e9, || {
         black_box(Backend::best().run(

@@ -2,6 +2,10 @@
 
 use std::process::ExitCode;
 
+/// The protocols pass megabyte buffers between threads, which the system's allocator keeps mapping afresh.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     ExitCode::from(veilmatch::run(std::env::args_os()))
 }

@@ -22,7 +22,8 @@ fn with_people(count: usize) -> Cluster {
 fn assert_enrolled(cluster: &Cluster, enrolled: impl IntoIterator<Item = usize>, count: usize) {
     let enrolled = BTreeSet::from_iter(enrolled);
     let probes: Vec<_> = (0..count).map(|number| cluster.people.again(number, 100_000 + number)).collect();
-    let expected: Vec<_> = (0..count).map(|number| if enrolled.contains(&number) { "duplicate" } else { "unique" }).collect();
+    let expected: Vec<_> =
+        (0..count).map(|number| if enrolled.contains(&number) { "duplicate" } else { "unique" }).collect();
     assert_eq!(cluster.ask("check", &probes), expected.join(" "));
     assert_eq!(cluster.status()["enrolled"], enrolled.len());
 }
@@ -32,21 +33,30 @@ fn assert_enrolled(cluster: &Cluster, enrolled: impl IntoIterator<Item = usize>,
 fn killing_nodes_at_random_loses_nothing() {
     let kills = std::env::var("VEILMATCH_KILLS").map_or(12, |kills| kills.parse().unwrap());
     let (mut cluster, mut rng) = (with_people(300), Xoshiro256PlusPlus::seed_from_u64(1));
-    cluster.edit("cluster.toml", |text| text.replace("= 10000\n", "= 1000000\n").replace("= 1000\n", "= 1000000\n"));
+    cluster.edit("cluster.toml", |text| {
+        text.replace("= 10000\n", "= 1000000\n").replace("= 1000\n", "= 1000000\n")
+    });
     let (mut enrolled, mut count, mut interrupted) = (BTreeSet::from_iter(0..300), 300, 0);
     let mut usual = [Duration::ZERO; 3];
     for round in 0..kills + 3 {
-        let mut arguments = vec!["dedup".to_owned(), ["enroll", "delete", "refresh"][round % 3].to_owned()];
+        let mut arguments = vec![["enroll", "delete", "refresh"][round % 3].to_owned()];
         if round % 3 == 0 {
-            cluster.write_people("new.jsonl", &(count..count + 20).map(|number| cluster.people.person(number)).collect::<Vec<_>>());
+            cluster.write_people(
+                "new.jsonl",
+                &(count..count + 20).map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
+            );
             enrolled.extend(count..count + 20);
             count += 20;
             arguments.push("new.jsonl".to_owned());
         } else if round % 3 == 1 {
-            arguments.extend(enrolled.extract_if(.., |_| rng.random_ratio(1, 15)).map(|number| cluster.people.person(number).id));
+            arguments.extend(
+                enrolled
+                    .extract_if(.., |_| rng.random_ratio(1, 15))
+                    .map(|number| cluster.people.person(number).id),
+            );
         }
         let mut client = cluster.command(&["dedup"]);
-        client.args(&arguments[1..]).args(["--config", "client.toml"]).stdout(Stdio::null()).stderr(Stdio::null());
+        client.args(&arguments).args(["--config", "client.toml"]).stdout(Stdio::null()).stderr(Stdio::null());
         let started = std::time::Instant::now();
         if round < 3 {
             assert!(client.status().unwrap().success());
@@ -61,7 +71,9 @@ fn killing_nodes_at_random_loses_nothing() {
         if !running.wait().unwrap().success() {
             assert_eq!(round % 2, 0, "a patient client failed");
             cluster.wait_until_ready();
-            eventually(|| client.status().unwrap().success().then_some(()).ok_or("sending again fails".to_owned()));
+            eventually(|| {
+                client.status().unwrap().success().then_some(()).ok_or("sending again fails".to_owned())
+            });
         }
         assert_eq!(cluster.wait_until_ready()["enrolled"], enrolled.len(), "round {round}");
     }
@@ -75,13 +87,22 @@ fn killing_nodes_at_random_loses_nothing() {
 fn an_open_step_commits_exactly_if_some_node_committed_it() {
     for committed in [false, true] {
         let mut cluster = with_people(2);
-        let database = |cluster: &Cluster, node| rusqlite::Connection::open(cluster.path(&format!("node{node}-data/data.sqlite"))).unwrap();
-        (1..=3).for_each(|node| drop(fs::copy(cluster.path(&format!("node{node}-data/data.sqlite")), cluster.path(&format!("before{node}")))));
+        let database = |cluster: &Cluster, node| {
+            rusqlite::Connection::open(cluster.path(&format!("node{node}-data/data.sqlite"))).unwrap()
+        };
+        (1..=3).for_each(|node| {
+            drop(fs::copy(
+                cluster.path(&format!("node{node}-data/data.sqlite")),
+                cluster.path(&format!("before{node}")),
+            ))
+        });
         cluster.ask("enroll", &[cluster.people.person(2)]);
         (1..=3).for_each(|node| cluster.kill(node));
         for node in (1..=3).filter(|&node| node != 2 || !committed) {
             let database = database(&cluster, node);
-            database.execute("ATTACH ? AS before", [cluster.path(&format!("before{node}")).to_str()]).unwrap();
+            database
+                .execute("ATTACH ? AS before", [cluster.path(&format!("before{node}")).to_str()])
+                .unwrap();
             let reopen = "UPDATE facts SET name = 'prepared' WHERE name = 'committed';
                 INSERT OR IGNORE INTO facts SELECT * FROM before.facts;
                 INSERT OR IGNORE INTO entries SELECT * FROM before.entries;";
@@ -110,7 +131,13 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
 
         cluster.approve_repair((lost + 1) % 3 + 1, lost);
         // A crash in the middle only starts the repair again.
-        eventually(|| fs::read_to_string(cluster.path(&format!("node{lost}.log"))).unwrap().contains(&format!("node {lost} is being")).then_some(()).ok_or(String::new()));
+        eventually(|| {
+            fs::read_to_string(cluster.path(&format!("node{lost}.log")))
+                .unwrap()
+                .contains(&format!("node {lost} is being"))
+                .then_some(())
+                .ok_or(String::new())
+        });
         cluster.start(lost);
         cluster.wait_until_ready();
         assert!(cluster.records(lost) == shares);
@@ -121,13 +148,29 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
 #[test]
 fn an_old_backup_is_refused_alone_and_works_on_all_three() {
     let mut cluster = with_people(5);
-    let file = cluster.json(&["dedup", "backup", "--config", "client.toml"])[0]["file"].as_str().unwrap().to_owned();
+    let file =
+        cluster.json(&["dedup", "backup", "--config", "client.toml"])[0]["file"].as_str().unwrap().to_owned();
     cluster.ask("enroll", &[cluster.people.person(5)]);
-    cluster.ok(&["dedup", "refresh", "--config", "client.toml"]);
-    let expected = ["node 1 needs a repair", "node 3 is at step 5, ahead of the others at 1", "\"ready\":true"];
+    let refresh = ["dedup", "refresh", "--config", "client.toml"];
+    for node in 1..=3 {
+        assert!(cluster.fails(1, &refresh).contains("move them offline"));
+        fs::rename(cluster.path(&format!("node{node}-data/{file}")), cluster.path(&format!("offline{node}")))
+            .unwrap();
+    }
+    cluster.ok(&refresh);
+    let expected =
+        ["node 1 needs a repair", "node 3 is at step 5, ahead of the others at 1", "\"ready\":true"];
     for (node, expected) in (1..=3).zip(expected) {
+        let (config, own, other) =
+            (format!("node{node}.toml"), format!("offline{node}"), format!("offline{}", node % 3 + 1));
+        assert!(cluster.fails(1, &["dedup", "restore", "--config", &config, &own]).contains("in use"));
         cluster.kill(node);
-        fs::copy(cluster.path(&format!("node{node}-data/{file}")), cluster.path(&format!("node{node}-data/data.sqlite"))).unwrap();
+        assert!(
+            cluster
+                .fails(1, &["dedup", "restore", "--config", &config, &other])
+                .contains("it holds the data of")
+        );
+        cluster.ok(&["dedup", "restore", "--config", &config, &own]);
         cluster.start(node);
         cluster.wait_for_problem(expected);
         assert!(node == 3 || cluster.refusal().contains(expected));
@@ -147,7 +190,10 @@ fn a_flipped_byte_or_a_lost_row_is_noticed_and_repaired() {
             bytes[at] ^= 1;
             fs::write(&path, bytes).unwrap();
         } else {
-            rusqlite::Connection::open(&path).unwrap().execute("DELETE FROM entries WHERE space = 1 AND key = x'00000001'", []).unwrap();
+            rusqlite::Connection::open(&path)
+                .unwrap()
+                .execute("DELETE FROM entries WHERE space = 1 AND key = x'00000001'", [])
+                .unwrap();
         }
         cluster.start(2);
         cluster.wait_for_problem(expected);
@@ -165,7 +211,10 @@ fn a_full_disk_refuses_and_loses_nothing() {
     limited.args(["-c", script, env!("CARGO_BIN_EXE_veilmatch")]).current_dir(cluster.path(""));
     cluster.start_as(3, limited);
     cluster.wait_until_ready();
-    cluster.write_people("many.jsonl", &(5..130).map(|number| cluster.people.person(number)).collect::<Vec<_>>());
+    cluster.write_people(
+        "many.jsonl",
+        &(5..130).map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
+    );
     let enrol = ["dedup", "enroll", "--config", "client.toml", "many.jsonl", "--timeout", "2"];
     let error = cluster.fails(1, &enrol);
     assert!(error.contains("storage failed"), "{error}");
@@ -197,7 +246,8 @@ fn a_cut_link_or_a_frozen_node_times_out_and_heals() {
 #[test]
 fn a_node_with_other_rules_or_another_nodes_data_does_not_answer() {
     let mut cluster = with_people(2);
-    cluster.write("lax.toml", fs::read_to_string(cluster.path("cluster.toml")).unwrap().replace("0.345", "0.5"));
+    cluster
+        .write("lax.toml", fs::read_to_string(cluster.path("cluster.toml")).unwrap().replace("0.345", "0.5"));
     cluster.edit("node2.toml", |text| text.replace("cluster.toml", "lax.toml"));
     cluster.start(2);
     cluster.wait_for_problem("node 2 has other rules");
@@ -205,8 +255,14 @@ fn a_node_with_other_rules_or_another_nodes_data_does_not_answer() {
 
     cluster.kill(2);
     cluster.kill(3);
-    cluster.edit("node2.toml", |text| text.replace("lax.toml", "cluster.toml").replace("node2-data", "node3-data"));
-    assert!(cluster.fails(2, &["dedup", "serve", "--config", "node2.toml"]).contains("it holds the data of dedup node 3"));
+    cluster.edit("node2.toml", |text| {
+        text.replace("lax.toml", "cluster.toml").replace("node2-data", "node3-data")
+    });
+    assert!(
+        cluster
+            .fails(2, &["dedup", "serve", "--config", "node2.toml"])
+            .contains("it holds the data of dedup node 3")
+    );
     cluster.edit("node2.toml", |text| text.replace("node3-data", "node2-data"));
     cluster.start_all();
     assert_enrolled(&cluster, 0..2, 3);

@@ -17,7 +17,12 @@ use veilmatch_node::{Error, process};
 fn call(cluster: &Cluster, node: usize, method: Method, path: &str, body: &str) -> Result<String, Error> {
     process::client_runtime()?.block_on(async {
         let address = format!("127.0.0.1:{}", usize::from(cluster.base_port) + node - 1);
-        let mut connection = Connection::open(&Endpoint::new(&SecretKey::generate()), &address, cluster.key_of(node).parse().unwrap()).await?;
+        let mut connection = Connection::open(
+            &Endpoint::new(&SecretKey::generate()),
+            &address,
+            cluster.key_of(node).parse().unwrap(),
+        )
+        .await?;
         Ok(String::from_utf8(connection.call(method, path, body.into()).await?.into()).unwrap())
     })
 }
@@ -33,7 +38,11 @@ fn add_station(cluster: &Cluster, name: &str, may: &str, change: impl FnOnce(Str
 fn the_service_answers_as_run_does_and_sending_again_is_safe() {
     let cluster = Cluster::started(&["--reveal", "ids", "--mirror"]);
     let mut people: Vec<_> = cluster.people.enrolments(300, 60).collect();
-    people.extend([people[3].clone(), named(&people[0].id, cluster.people.person(900)), named("mirrored", people[0].mirrored())]);
+    people.extend([
+        people[3].clone(),
+        named(&people[0].id, cluster.people.person(900)),
+        named("mirrored", people[0].mirrored()),
+    ]);
     cluster.write_people("all.jsonl", &people);
     let expected = cluster.json(&["dedup", "run", "all.jsonl", "--layout", "8x128x2", "--mirror"]);
     assert!(statuses(&expected).ends_with("rejected duplicate"));
@@ -46,23 +55,48 @@ fn the_service_answers_as_run_does_and_sending_again_is_safe() {
 #[test]
 fn every_operation_works_and_survives_a_graceful_restart() {
     let mut cluster = Cluster::started(&[]);
-    let [a, b, c] = [("a", 1), ("b", 2), ("c", 3)].map(|(id, number)| named(id, cluster.people.person(number)));
+    let [a, b, c] =
+        [("a", 1), ("b", 2), ("c", 3)].map(|(id, number)| named(id, cluster.people.person(number)));
     let [a_again, b_again] = [1, 2].map(|number| cluster.people.again(number, 10 + number));
     assert_eq!(cluster.ask("import", &[a.clone(), b.clone(), a.clone()]), "enrolled enrolled enrolled");
     assert_eq!(cluster.ask("check", &[a_again.clone(), c.clone(), c.clone()]), "duplicate unique unique");
-    assert_eq!(cluster.json(&["dedup", "check", "--config", "client.toml", "people.jsonl"])[0], json!({"id": a_again.id, "status": "duplicate"}));
-    assert_eq!(cluster.ask("verify", &[named("a", a_again.clone()), named("b", a_again), c.clone()]), "verified mismatch rejected");
+    assert_eq!(
+        cluster.json(&["dedup", "check", "--config", "client.toml", "people.jsonl"])[0],
+        json!({"id": a_again.id, "status": "duplicate"})
+    );
+    assert_eq!(
+        cluster.ask("verify", &[named("a", a_again.clone()), named("b", a_again), c.clone()]),
+        "verified mismatch rejected"
+    );
     assert_eq!(cluster.ask("replace", &[named("a", b_again), named("a", c.clone())]), "duplicate replaced");
-    assert_eq!(statuses(&cluster.json(&["dedup", "delete", "--config", "client.toml", "b", "b", "nobody"])), "deleted absent absent");
+    assert_eq!(
+        statuses(&cluster.json(&["dedup", "delete", "--config", "client.toml", "b", "b", "nobody"])),
+        "deleted absent absent"
+    );
 
     assert!(cluster.nodes.iter_mut().all(|node| node.take().unwrap().terminate()));
     assert!(cluster.refusal().contains("gave up after 1 seconds: node 1: cannot reach"));
     cluster.start_all();
     assert_eq!(cluster.ask("check", &[a, b, c]), "unique unique duplicate");
-    for private in ["node1.key", "client.key", "node2-data/data.sqlite", "node2-data/data.sqlite-journal", "node3-data/sealing-0.key"] {
-        assert_eq!(fs::metadata(cluster.path(private)).unwrap().permissions().mode() & 0o777, 0o600, "{private}");
+    for private in [
+        "node1.key",
+        "client.key",
+        "node2-data/data.sqlite",
+        "node2-data/data.sqlite-journal",
+        "node3-data/sealing-0.key",
+    ] {
+        assert_eq!(
+            fs::metadata(cluster.path(private)).unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{private}"
+        );
     }
-    assert!(fs::read_to_string(cluster.path("node2.log")).unwrap().lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+    assert!(
+        fs::read_to_string(cluster.path("node2.log"))
+            .unwrap()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok())
+    );
 }
 
 #[test]
@@ -94,18 +128,43 @@ fn one_person_sent_through_two_stations_at_once_is_enrolled_once() {
     let cluster = Cluster::started(&[]);
     for (round, station) in ["north", "south"].into_iter().enumerate() {
         add_station(&cluster, station, "enrol", |entry| entry);
-        let capture = |number| named(&format!("{station}-{number}"), cluster.people.again(number, 1000 * round + number));
+        let capture = |number| {
+            named(&format!("{station}-{number}"), cluster.people.again(number, 1000 * round + number))
+        };
         // The second eye's noise is the same in both, so that the captures surely match.
-        let people: Vec<_> = (0..200).map(|number| {
-            let mut person = capture(number);
-            person.eyes[1] = cluster.people.person(number).eyes[1].take();
-            person
-        }).collect();
+        let people: Vec<_> = (0..200)
+            .map(|number| {
+                let mut person = capture(number);
+                person.eyes[1] = cluster.people.person(number).eyes[1].take();
+                person
+            })
+            .collect();
         cluster.write_people(&format!("{station}.jsonl"), &people);
     }
-    let enrol = |station| cluster.command(&["dedup", "enroll", "--config", &format!("{station}/client.toml"), &format!("{station}.jsonl"), "--json"]).stdout(Stdio::piped()).spawn();
-    let [north, south] = ["north", "south"].map(enrol).map(|child| String::from_utf8(child.unwrap().wait_with_output().unwrap().stdout).unwrap());
-    assert_eq!(north.lines().zip(south.lines()).filter(|(north, south)| north.contains("enrolled") != south.contains("enrolled")).count(), 200);
+    let enrol = |station| {
+        cluster
+            .command(&[
+                "dedup",
+                "enroll",
+                "--config",
+                &format!("{station}/client.toml"),
+                &format!("{station}.jsonl"),
+                "--json",
+            ])
+            .stdout(Stdio::piped())
+            .spawn()
+    };
+    let [north, south] = ["north", "south"]
+        .map(enrol)
+        .map(|child| String::from_utf8(child.unwrap().wait_with_output().unwrap().stdout).unwrap());
+    assert_eq!(
+        north
+            .lines()
+            .zip(south.lines())
+            .filter(|(north, south)| north.contains("enrolled") != south.contains("enrolled"))
+            .count(),
+        200
+    );
     assert_eq!(cluster.status()["enrolled"], 200);
 }
 
@@ -131,17 +190,22 @@ fn each_node_itself_refuses_unknown_revoked_and_underprivileged_stations() {
     assert!(status == Some(1) && output.contains("node 3: the station is unknown"), "{output}");
 
     cluster.edit("third.toml", |text| text + "[[station]\n");
-    assert!(cluster.refusal().contains("third.toml, line"));
+    assert!(cluster.refusal().contains("node 3: the node's cluster file is unreadable"));
 }
 
 #[test]
 fn quotas_are_exact_and_durable_and_operators_lift_them() {
     let mut cluster = Cluster::started(&[]);
-    assert!(fs::read_to_string(cluster.path("cluster.toml")).unwrap().contains("answers_per_day = 10000\nmatches = 1000\n"));
+    assert!(
+        fs::read_to_string(cluster.path("cluster.toml"))
+            .unwrap()
+            .contains("answers_per_day = 10000\nmatches = 1000\n")
+    );
     cluster.edit("cluster.toml", |text| text.replace("= 10000\n", "= 5\n").replace("= 1000\n", "= 2\n"));
     let attempt = |cluster: &Cluster, command, people: &[_]| {
         cluster.write_people("some.jsonl", people);
-        let (_, output, _) = cluster.run(&["dedup", command, "--config", "client.toml", "some.jsonl", "--json"]);
+        let (_, output, _) =
+            cluster.run(&["dedup", command, "--config", "client.toml", "some.jsonl", "--json"]);
         statuses(&output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<_>>())
     };
     let originals: Vec<_> = (1..=9).map(|number| cluster.people.person(number)).collect();
@@ -159,22 +223,38 @@ fn quotas_are_exact_and_durable_and_operators_lift_them() {
 #[test]
 fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
     let mut cluster = Cluster::configured("8x128x2", &[]);
-    cluster.write_people("two.jsonl", &[named("a", cluster.people.person(1)), named("b", cluster.people.person(2))]);
+    cluster.write_people(
+        "two.jsonl",
+        &[named("a", cluster.people.person(1)), named("b", cluster.people.person(2))],
+    );
     let seal = |file| ["dedup", "seal", "--config", "client.toml", "two.jsonl", "-o", file];
     assert!(cluster.fails(2, &seal("never")).contains("once while online"));
     cluster.start_all();
     (1..=3).for_each(|node| cluster.kill(node));
     ["first", "withheld", "late"].into_iter().for_each(|file| drop(cluster.ok(&seal(file))));
     cluster.start_all();
-    let submit = |cluster: &Cluster, file| cluster.run(&["dedup", "submit", "--config", "client.toml", file]).1;
+    let submit =
+        |cluster: &Cluster, file| cluster.run(&["dedup", "submit", "--config", "client.toml", file]).1;
 
-    cluster.write("altered", fs::read_to_string(cluster.path("first")).unwrap().replace("\"id\":\"a\"", "\"id\":\"z\""));
-    assert!(submit(&cluster, "altered").contains("z   refused    the envelope is not as its station signed it\nb   enrolled"));
-    assert!(submit(&cluster, "first").contains("a   enrolled\nb   refused    this envelope was handled before, and ended as enrolled"));
+    cluster.write(
+        "altered",
+        fs::read_to_string(cluster.path("first")).unwrap().replace("\"id\":\"a\"", "\"id\":\"z\""),
+    );
+    assert!(
+        submit(&cluster, "altered")
+            .contains("z   refused    the envelope is not as its station signed it\nb   enrolled")
+    );
+    assert!(
+        submit(&cluster, "first")
+            .contains("a   enrolled\nb   refused    this envelope was handled before, and ended as enrolled")
+    );
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "a"]);
     cluster.start_all();
     assert!(submit(&cluster, "first").ends_with("2 refused\n"));
-    assert!(submit(&cluster, "withheld").contains("a   refused    the envelope was sealed before this id was deleted"));
+    assert!(
+        submit(&cluster, "withheld")
+            .contains("a   refused    the envelope was sealed before this id was deleted")
+    );
     cluster.ok(&["dedup", "refresh", "--config", "client.toml"]);
     assert!(submit(&cluster, "late").contains("b   refused    the envelope was sealed before a refresh"));
     assert_eq!(cluster.status()["enrolled"], 1);
@@ -183,13 +263,18 @@ fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
 
 #[test]
 fn the_api_describes_itself_and_refuses_bad_bodies() {
-    let cluster = Cluster::started(&[]);
+    let mut cluster = Cluster::started(&[]);
     cluster.ask("enroll", &[cluster.people.person(1)]);
     let get = |path| call(&cluster, 2, Method::GET, path, "").unwrap();
     assert_eq!([get("/healthz"), get("/readyz")], ["ok\n", "ready\n"]);
-    assert!(get("/metrics").contains("veilmatch_dedup_requests_total{operation=\"enrol\",status=\"enrolled\"} 1"));
+    assert!(
+        get("/metrics").contains("veilmatch_dedup_requests_total{operation=\"enrol\",status=\"enrolled\"} 1")
+    );
     let document: Value = serde_json::from_str(&get("/openapi.json")).unwrap();
-    assert!(document["paths"]["/v1/requests"]["post"].is_object() && document["components"]["schemas"]["Header"].is_object());
+    assert!(
+        document["paths"]["/v1/requests"]["post"].is_object()
+            && document["components"]["schemas"]["Header"].is_object()
+    );
 
     cluster.ok(&["dedup", "seal", "--config", "client.toml", "people.jsonl", "-o", "sealed"]);
     let envelope = fs::read_to_string(cluster.path("sealed")).unwrap();
@@ -203,36 +288,70 @@ fn the_api_describes_itself_and_refuses_bad_bodies() {
         (1, "/v1/status", String::new(), "method-not-allowed"),
         (1, "/v2", String::new(), "not-found"),
     ] {
-        assert!(matches!(call(&cluster, node, Method::POST, path, &body), Err(Error::Refused(problem)) if problem.is(expected)), "{expected}");
+        assert!(
+            matches!(call(&cluster, node, Method::POST, path, &body), Err(Error::Refused(problem)) if problem.is(expected)),
+            "{expected}"
+        );
     }
-    assert!(matches!(call(&cluster, 1, Method::GET, "/v1/status", ""), Err(Error::Refused(problem)) if problem.status == 401));
+    assert!(
+        matches!(call(&cluster, 1, Method::GET, "/v1/status", ""), Err(Error::Refused(problem)) if problem.status == 401)
+    );
     // The node answers an oversized body at once, and may hang up before the caller has finished.
     assert!(call(&cluster, 1, Method::POST, "/v1/requests", &(list(1) + &" ".repeat(10 << 20))).is_err());
-    assert!(call(&cluster, 1, Method::POST, "/v1/requests", &list(2)).unwrap().contains("replayed"));
+    let twice = call(&cluster, 1, Method::POST, "/v1/requests", &list(2)).unwrap();
+    assert!(twice.matches("replies").count() == 2 && !twice.contains("enrolled"));
+    assert!(
+        cluster.run(&["dedup", "submit", "--config", "client.toml", "sealed"]).1.contains("handled before")
+    );
+
+    cluster.edit("node2.toml", |text| text.replace("127.0.0.1/32", "127.0.0.2/32"));
+    cluster.start_all();
+    assert!(
+        matches!(call(&cluster, 2, Method::GET, "/metrics", ""), Err(Error::Refused(problem)) if problem.status == 403)
+    );
 }
 
 #[test]
 fn nodes_keep_no_template_and_nothing_of_what_is_deleted_or_refreshed() {
     let cluster = Cluster::started(&[]);
-    let people = [named("to-be-erased", cluster.people.person(1)), named("to-be-kept", cluster.people.person(2))];
+    let people =
+        [named("to-be-erased", cluster.people.person(1)), named("to-be-kept", cluster.people.person(2))];
     cluster.ask("enroll", &people);
     for (_, eye) in people.iter().flat_map(|person| person.present_eyes()) {
         let text = serde_json::to_value(eye).unwrap();
-        let first_columns: Vec<u8> = (0..64).flat_map(|bit| match eye.bit(bit / 16, bit % 16) {
-            (true, _) => 4480u16.to_le_bytes(),
-            (false, valid) => u16::from(valid).to_le_bytes(),
-        }).collect();
+        let first_columns: Vec<u8> = (0..64)
+            .flat_map(|bit| match eye.bit(bit / 16, bit % 16) {
+                (true, _) => 4480u16.to_le_bytes(),
+                (false, valid) => u16::from(valid).to_le_bytes(),
+            })
+            .collect();
         let [code, mask] = eye.to_packed();
-        for form in [&code[..32], &mask[192..], &text["iris_codes"].as_str().unwrap().as_bytes()[..32], &first_columns] {
+        for form in [
+            &code[..32],
+            &mask[192..],
+            &text["iris_codes"].as_str().unwrap().as_bytes()[..32],
+            &first_columns,
+        ] {
             assert!(!cluster.holds(form));
         }
     }
     // The same templates again give wholly different records, so no form of them is in there.
     cluster.ask("import", &[named("to-be-twin", people[1].clone())]);
     let before = [1, 2, 3].map(|node| cluster.records(node));
-    assert!(before.iter().all(|records| records[1].chunks(2).zip(records[2].chunks(2)).filter(|(a, b)| a == b).count() < 300));
+    assert!(
+        before.iter().all(|records| records[1]
+            .chunks(2)
+            .zip(records[2].chunks(2))
+            .filter(|(a, b)| a == b)
+            .count()
+            < 300)
+    );
 
-    let held = |record: usize| before.each_ref().map(|records| records[record].chunks_exact(1024).any(|piece| cluster.holds(&piece[..24])));
+    let held = |record: usize| {
+        before
+            .each_ref()
+            .map(|records| records[record].chunks_exact(1024).any(|piece| cluster.holds(&piece[..24])))
+    };
     assert_eq!((held(0), cluster.holds(b"to-be-erased")), ([true; 3], true));
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "to-be-erased"]);
     assert_eq!((held(0), cluster.holds(b"to-be-erased"), held(1)), ([false; 3], false, [true; 3]));

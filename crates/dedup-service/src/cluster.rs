@@ -8,6 +8,7 @@ use veilmatch_dedup::{Parameters, PartyId, Reveal};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
+use veilmatch_node::server::Monitors;
 use veilmatch_node::{Problem, Result};
 use veilmatch_templates::iris::{Layout, Rules};
 
@@ -83,6 +84,8 @@ pub(crate) struct NodeConfig {
     pub cluster: PathBuf,
     pub key: PathBuf,
     pub data: PathBuf,
+    #[serde(default)]
+    pub monitors: Monitors,
     /// Other ways to reach peers, by node number, such as a private network's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dial: BTreeMap<u16, String>,
@@ -105,6 +108,12 @@ pub(crate) fn party_numbered(number: u16) -> Result<PartyId, String> {
 impl Cluster {
     pub fn parameters(&self, path: &Path) -> Result<Parameters> {
         Parameters::new(self.layout, self.rules, self.reveal).map_err(|cause| input_error(path, cause))
+    }
+
+    /// What a node's store is marked with: all that its shares depend on.
+    pub fn store_owner(&self, node: u16) -> String {
+        let masks = if self.rules.paired_masks { "paired" } else { "whole" };
+        format!("dedup node {node} of cluster {} ({}, {masks} masks)", self.id, self.layout)
     }
 
     /// The three nodes, in order.

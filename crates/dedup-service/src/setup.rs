@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{Parameters, PartyId};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
+use veilmatch_node::server::Monitors;
+use veilmatch_node::store::Store;
 use veilmatch_node::{Error, Result, config, files};
 
 pub use crate::cluster::Permission;
@@ -73,6 +75,7 @@ pub fn node(folder: &Path, number: u16, address: &str, listen: Option<&str>) -> 
         cluster: CLUSTER_FILE.into(),
         key: format!("node{number}.key").into(),
         data: format!("node{number}-data").into(),
+        monitors: Monitors::default(),
         dial: BTreeMap::new(),
     };
     create(
@@ -129,4 +132,11 @@ pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result
     }
     let approval = config::to_text("Removed once the repair is done.", &Approval { node: number, key });
     files::replace(&config::beside(config_path, &settings.data).join(APPROVAL_FILE), approval.as_bytes())
+}
+
+/// Puts a backup in place of a stopped node's data.
+pub fn restore(config_path: &Path, backup: &Path) -> Result<()> {
+    let settings: NodeConfig = config::read(config_path)?;
+    let cluster: Cluster = config::read(&config::beside(config_path, &settings.cluster))?;
+    Store::restore(&config::beside(config_path, &settings.data), &cluster.store_owner(settings.node), backup)
 }

@@ -1,5 +1,6 @@
 //! A capture station's or an administrator's side.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -106,9 +107,18 @@ impl Station {
 
     /// Enrols, checks, verifies, replaces or imports people, in order.
     pub fn ask(&self, operation: Operation, people: &[Person]) -> Result<Vec<Answer>> {
-        self.send_each(people, true, |person, sealing| {
-            self.seal_person(operation, person, sealing, ONLINE_LIFETIME)
-        })
+        let send = |people| {
+            self.send_each(people, true, |person, sealing| {
+                self.seal_person(operation, person, sealing, ONLINE_LIFETIME)
+            })
+        };
+        let mut ids = HashSet::new();
+        if operation != Operation::Import || !people.iter().all(|person| ids.insert(&person.id)) {
+            return send(people);
+        }
+        // Imports of different ids need no order, so one batch is sealed while another is stored.
+        let batches = Workers { threads: 2, ..Workers::default() }.map(people.chunks(MAX_BATCH), send);
+        Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Erases people.
@@ -126,10 +136,20 @@ impl Station {
     /// Gives everyone new shares, and waits for that. Once started it finishes by itself.
     pub fn refresh(&self) -> Result<ClusterStatus> {
         self.command(Operation::Refresh)?;
-        while self.runtime.block_on(self.when_ready(Instant::now(), None))?.0.refreshing {
+        let (mut reached, mut since) = (0, Instant::now());
+        loop {
+            let (status, _) = self.runtime.block_on(self.when_ready(since, None))?;
+            if !status.refreshing {
+                return self.status();
+            } else if status.step > reached {
+                (reached, since) = (status.step, Instant::now());
+            } else if since.elapsed() > self.patience.max(Self::DEFAULT_PATIENCE) {
+                return Err(Error::Unavailable(
+                    "the refresh is making no progress; the nodes' logs say why".to_owned(),
+                ));
+            }
             std::thread::sleep(RETRY_PAUSE);
         }
-        self.status()
     }
 
     /// Seals requests to be sent within `lifetime` seconds, to the keys that [`Self::status`] last saw.
@@ -178,7 +198,8 @@ impl Station {
         fresh: bool,
         seal: impl Fn(&T, &Sealing) -> Result<Result<Envelope, Answer>> + Sync,
     ) -> Result<Vec<Answer>> {
-        let mut answers = vec![None; items.len()];
+        let (mut answers, mut attempts) = (vec![None; items.len()], vec![0; items.len()]);
+        let mut first_step = None;
         let mut trouble: Option<(Instant, String)> = None;
         loop {
             let waiting: Vec<usize> =
@@ -187,14 +208,17 @@ impl Station {
                 return Ok(answers.into_iter().flatten().collect());
             }
             let (since, cause) = trouble.take().unzip();
-            let (_, sealing) =
+            let (_, mut sealing) =
                 self.runtime.block_on(self.when_ready(since.unwrap_or_else(Instant::now), cause))?;
+            // A retry is no newer than its first attempt, and must not undo a deletion since then.
+            sealing.step = *first_step.get_or_insert(sealing.step);
             let (mut sent, mut envelopes) = (Vec::new(), Vec::new());
             for (&index, sealed) in
                 waiting.iter().zip(Workers::default().map(&waiting, |&index| seal(&items[index], &sealing)))
             {
                 match sealed? {
                     Ok(envelope) => {
+                        attempts[index] += 1;
                         sent.push(index);
                         envelopes.push(envelope);
                     }
@@ -210,13 +234,15 @@ impl Station {
                 }
                 receipts => receipts?,
             };
-            let settled =
-                Workers::default().map(envelopes.iter().zip(receipts), |(envelope, receipt)| match receipt {
+            let settled = Workers::default().map(
+                envelopes.iter().zip(receipts).zip(&sent),
+                |((envelope, receipt), &index)| match receipt {
                     Receipt::Problem(problem) if problem.status == 503 || fresh && problem.is("stale") => {
                         Ok(Err(problem.detail))
                     }
-                    receipt => self.read(&envelope.header, receipt).map(Ok),
-                });
+                    receipt => self.read(&envelope.header, receipt, attempts[index] > 1).map(Ok),
+                },
+            );
             let mut since = since;
             for (index, settled) in sent.into_iter().zip(settled) {
                 match settled? {
@@ -267,8 +293,9 @@ impl Station {
         sealed.ok_or_else(|| Error::Corrupt("a node gave an unusable sealing key".to_owned()))
     }
 
-    /// An answer counts only when all three nodes have signed the same.
-    fn read(&self, header: &Header, receipt: Receipt) -> Result<Answer> {
+    /// An answer counts only when all three nodes have signed the same. A replay that was this
+    /// station's own `retry` stands for the answer that got lost.
+    fn read(&self, header: &Header, receipt: Receipt, retry: bool) -> Result<Answer> {
         let answer = |status, matches, reason| Ok(Answer { id: header.id.clone(), status, matches, reason });
         let sealed = match receipt {
             Receipt::Problem(problem) => return answer(Status::Refused, None, Some(problem.detail)),
@@ -289,6 +316,9 @@ impl Station {
         if [second, third].iter().any(|other| (other.status, &other.reason) != (first.status, &first.reason))
         {
             return Err(Error::Corrupt("the nodes' replies disagree".to_owned()));
+        }
+        if let Some(earlier) = first.earlier.filter(|_| retry) {
+            return answer(earlier, None, None);
         }
         let ids = match [first, second, third].map(Reply::match_share) {
             [Some(first), Some(second), Some(third)] => MatchShare::ids([&first, &second, &third]),

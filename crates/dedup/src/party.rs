@@ -1,5 +1,7 @@
 //! One of the three parties.
 
+use std::time::Duration;
+
 use veilmatch_kernels::{LANES, Prg};
 use veilmatch_templates::iris::{Refusal, check_id};
 
@@ -59,6 +61,14 @@ impl Party {
     /// A party with nobody enrolled.
     pub fn new(id: PartyId, parameters: Parameters, workers: Workers) -> Self {
         Self { id, parameters, scanner: Scanner::new(parameters, workers), gallery: Gallery::default() }
+    }
+
+    /// Keeps enough of a scan in flight to cover a link on which each round takes this long.
+    pub fn expect_delay(&mut self, round: Duration) {
+        // A chunk computes for about 5 ms and then waits out about 35 rounds. Memory sets the cap.
+        let waiting = (round.as_micros() as usize * 35 / 5000).min(6);
+        let workers = &mut self.scanner.workers;
+        workers.chunks_in_flight = workers.threads * (2 + waiting);
     }
 
     /// How many people are enrolled.

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapRaw};
 
 use crate::Line;
 
@@ -18,7 +18,7 @@ pub(crate) struct Arena {
 
 #[derive(Default)]
 struct State {
-    mappings: Vec<MmapMut>,
+    mappings: Vec<Arc<MmapRaw>>,
     /// All zeros, and referred to from nowhere else.
     free: Vec<NonNull<[Line]>>,
 }
@@ -58,9 +58,27 @@ impl Arena {
             }
             let blocks = bytemuck::cast_slice_mut(&mut mapping).chunks_exact_mut(self.block_lines);
             state.free.extend(blocks.rev().map(NonNull::from));
+            let mapping = Arc::new(MmapRaw::from(mapping));
+            #[cfg(target_os = "linux")]
+            if !state.mappings.is_empty() {
+                fault_in_from_the_end(mapping.clone());
+            }
             state.mappings.push(mapping);
         }
     }
+}
+
+/// Getting pages from the system is most of the cost of loading a gallery. Blocks are handed out
+/// from the start of a mapping, so another core can meet them halfway.
+#[cfg(target_os = "linux")]
+fn fault_in_from_the_end(mapping: Arc<MmapRaw>) {
+    const STEP: usize = 2 << 20;
+    let populate = move || {
+        (0..mapping.len() / STEP)
+            .rev()
+            .try_for_each(|step| mapping.advise_range(memmap2::Advice::PopulateWrite, step * STEP, STEP))
+    };
+    std::thread::Builder::new().spawn(populate).ok();
 }
 
 impl Deref for Block {

@@ -2,7 +2,7 @@
 //!
 //! A frame is its stream and its length in words, each 32 bits with the low byte first, then the words.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -22,7 +22,7 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 /// How long a peer may be silent before it is taken for dead.
 const SILENCE: Duration = Duration::from_secs(10);
 /// The most that must arrive within one such silence.
-const PIECE: usize = 64 << 10;
+const PIECE: usize = 256 << 10;
 
 type Frame = (u32, Secret<u32>);
 
@@ -71,10 +71,15 @@ async fn write_frames(
     while let Some((stream, message)) =
         tokio::time::timeout(HEARTBEAT_EVERY, outgoing.recv()).await.unwrap_or_else(heartbeat)
     {
-        // The header shares a write with the message's start, so that a short frame is one packet.
-        let (start, rest) = message.split_at(message.len().min(4094));
-        writer.write_all(Secret::concat(&[&[stream, message.len() as u32], start]).view()).await?;
-        writer.write_all(&message.view()[size_of_val(start)..][..size_of_val(rest)]).await?;
+        let header = [stream, message.len() as u32].map(u32::to_le_bytes);
+        let mut parts = &mut [IoSlice::new(header.as_flattened()), IoSlice::new(message.view())][..];
+        while !parts.is_empty() {
+            let written = writer.write_vectored(parts).await?;
+            IoSlice::advance_slices(
+                &mut parts,
+                Some(written).filter(|&count| count > 0).ok_or(io::ErrorKind::WriteZero)?,
+            );
+        }
         writer.flush().await?;
     }
     writer.shutdown().await

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
+use aws_lc_rs::agreement::{self, X25519};
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
-use hpke::aead::AesGcm128;
-use hpke::kdf::HkdfSha256;
-use hpke::kem::X25519HkdfSha256 as Kem;
-use hpke::{Deserializable, Kem as _, OpModeR, OpModeS, Serializable};
+use rustls::crypto::aws_lc_rs::hpke::DH_KEM_X25519_HKDF_SHA256_AES_128 as HPKE;
+use rustls::crypto::hpke::{EncapsulatedSecret, Hpke, HpkePrivateKey, HpkePublicKey};
 use veilmatch_kernels::{Prg, Secret};
 use zeroize::Zeroizing;
 
@@ -31,17 +30,26 @@ const FILE_PREFIX: &str = "veilmatch-secret-key-1 ";
 /// A secret, from which a signing key and an unsealing key both follow.
 pub struct SecretKey {
     seed: Secret<u8>,
-    signing: Box<SigningKey>,
-    unsealing: Box<<Kem as hpke::Kem>::PrivateKey>,
+    signing: Ed25519KeyPair,
+    unsealing: HpkePrivateKey,
     sealing: SealingKey,
 }
 
 impl SecretKey {
     fn from_seed(seed: Secret<u8>) -> Self {
         let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &seed));
-        let signing = Box::new(SigningKey::from_bytes(&derive("veilmatch signing key 1")));
-        let (unsealing, sealing) = Kem::derive_keypair(&*derive("veilmatch unsealing key 1"));
-        Self { seed, signing, unsealing: Box::new(unsealing), sealing: Bytes(sealing.to_bytes().into()) }
+        let signing = Ed25519KeyPair::from_seed_unchecked(&*derive("veilmatch signing key 1"))
+            .expect("any seed is a key");
+        let unsealing = derive("veilmatch unsealing key 1");
+        let sealing = agreement::PrivateKey::from_private_key(&X25519, &*unsealing)
+            .ok()
+            .and_then(|key| key.compute_public_key().ok());
+        Self {
+            seed,
+            signing,
+            unsealing: unsealing.to_vec().into(),
+            sealing: fixed(sealing.expect("any scalar is a key")),
+        }
     }
 
     /// A new key from the operating system's randomness.
@@ -78,7 +86,7 @@ impl SecretKey {
 
     /// The key that checks this one's signatures, and names its holder.
     pub fn public(&self) -> PublicKey {
-        Bytes(self.signing.verifying_key().to_bytes())
+        fixed(self.signing.public_key())
     }
 
     /// The key that others seal to.
@@ -88,45 +96,34 @@ impl SecretKey {
 
     /// Signs a [`crate::encoding::digest`], whose purpose keeps kinds of message apart.
     pub fn sign(&self, digest: &Fixed<32>) -> Signature {
-        Bytes(self.signing.sign(digest).to_bytes())
+        fixed(self.signing.sign(digest))
     }
 
-    pub(crate) fn signing(&self) -> &SigningKey {
+    pub(crate) fn signing(&self) -> &Ed25519KeyPair {
         &self.signing
     }
 
     /// Opens what [`seal`] made for this key and context.
     pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (encapsulated, ciphertext) = sealed.split_at_checked(32)?;
-        let encapsulated = Deserializable::from_bytes(encapsulated).ok()?;
-        let opened = hpke::single_shot_open::<AesGcm128, HkdfSha256, Kem>(
-            &OpModeR::Base,
-            &self.unsealing,
-            &encapsulated,
-            context,
-            ciphertext,
-            &[],
-        );
-        opened.ok().map(Zeroizing::new)
+        HPKE.open(&EncapsulatedSecret(encapsulated.to_vec()), context, &[], ciphertext, &self.unsealing)
+            .ok()
+            .map(Zeroizing::new)
     }
+}
+
+fn fixed<const N: usize>(bytes: impl AsRef<[u8]>) -> Fixed<N> {
+    Bytes(bytes.as_ref().try_into().expect("the algorithm fixes the length"))
 }
 
 /// Whether `signer` signed this digest.
 pub fn verify(signer: &PublicKey, digest: &Fixed<32>, signature: &Signature) -> bool {
-    let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
-    VerifyingKey::from_bytes(&signer.0).is_ok_and(|key| key.verify_strict(digest, &signature).is_ok())
+    UnparsedPublicKey::new(&ED25519, signer.0).verify(digest, signature).is_ok()
 }
 
 /// The encapsulated key and then the ciphertext, or None if `recipient` is no usable key.
 pub fn seal(recipient: &SealingKey, context: &[u8], message: &[u8]) -> Option<Bytes> {
-    let recipient = Deserializable::from_bytes(recipient).ok()?;
-    let (encapsulated, ciphertext) = hpke::single_shot_seal::<AesGcm128, HkdfSha256, Kem>(
-        &OpModeS::Base,
-        &recipient,
-        context,
-        message,
-        &[],
-    )
-    .ok()?;
-    Some(Bytes([&encapsulated.to_bytes()[..], &ciphertext].concat()))
+    let (encapsulated, ciphertext) =
+        HPKE.seal(context, &[], message, &HpkePublicKey(recipient.to_vec())).ok()?;
+    Some(Bytes([encapsulated.0, ciphertext].concat()))
 }

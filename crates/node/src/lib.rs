@@ -1,5 +1,6 @@
 //! What every veilmatch service needs: keys, TLS, HTTP, storage, metrics and configuration.
 
+pub mod body;
 pub mod channel;
 pub mod client;
 pub mod config;

@@ -43,6 +43,12 @@ impl Problem {
         Self::new(400, "malformed", detail)
     }
 
+    /// A body is not the JSON that was expected. The parser's own message could quote all of it.
+    pub fn unparsable(error: serde_json::Error) -> Self {
+        let fault = if error.is_eof() { "is cut short" } else { "does not follow /openapi.json" };
+        Self::malformed(format!("the body {fault}, at line {} column {}", error.line(), error.column()))
+    }
+
     /// Whether this problem has that name.
     pub fn is(&self, name: &str) -> bool {
         self.kind.strip_prefix(TYPE_PREFIX) == Some(name)

@@ -1,19 +1,20 @@
 //! One TLS port for a service's HTTP API and its peers.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Request;
 use axum::http::header;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use http_body_util::BodyExt;
-use hyper::body::Body;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use ipnet::IpNet;
 use prometheus_client::registry::Registry;
+use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use utoipa::OpenApi;
 
@@ -21,9 +22,13 @@ use crate::keys::PublicKey;
 use crate::tls::{self, Endpoint, Stream};
 use crate::{Error, Problem, Result};
 
-const MAX_CONNECTIONS: u32 = 512;
+/// Connections that are shaking hands or are a member's.
+const MAX_CONNECTIONS: u32 = 256;
+/// Strangers' connections, which are counted apart so that they cannot crowd members out.
+const MAX_STRANGERS: u32 = 512;
+const STRANGER_TIME: Duration = Duration::from_secs(600);
 /// How long a caller may go without sending any of its request.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 /// How long answers that are on their way get at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -32,6 +37,20 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 pub struct Caller {
     /// The key that they proved they hold, if any.
     pub key: Option<PublicKey>,
+    /// Whether the service knows that key.
+    pub is_member: bool,
+    /// Where they call from.
+    pub address: IpAddr,
+}
+
+/// The networks that may read a service's metrics, whose counts would show a watcher each verdict.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Monitors(Vec<IpNet>);
+
+impl Default for Monitors {
+    fn default() -> Self {
+        Self(vec![IpAddr::from(Ipv4Addr::LOCALHOST).into(), IpAddr::from(Ipv6Addr::LOCALHOST).into()])
+    }
 }
 
 /// Listens on an address.
@@ -47,28 +66,37 @@ pub async fn serve(
     listener: TcpListener,
     endpoint: &Endpoint,
     routes: Router,
+    is_member: impl Fn(PublicKey) -> bool + Clone + Send + 'static,
     on_peer: impl Fn(PublicKey, Stream) + Clone + Send + 'static,
     stop: impl Future<Output = ()>,
 ) {
     let (acceptor, slots) = (endpoint.acceptor(), Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)));
+    let strangers = Arc::new(Semaphore::new(MAX_STRANGERS as usize));
     let (stopping, stopped) = watch::channel(());
     let accept = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Ok((tcp, _)) = listener.accept().await else {
+            let Ok((tcp, from)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
             let (acceptor, routes, on_peer, stopped) =
                 (acceptor.clone(), routes.clone(), on_peer.clone(), stopped.clone());
+            let (is_member, strangers) = (is_member.clone(), strangers.clone());
             tokio::spawn(async move {
-                let _slot = slot;
                 let Ok(stream) = tls::accept(&acceptor, tcp).await else { return };
-                match (stream.get_ref().1.alpn_protocol() == Some(tls::PEER), tls::peer_key(&stream)) {
-                    (true, Some(key)) => on_peer(key, stream),
-                    (true, None) => {}
-                    (false, key) => {
-                        serve_http(stream, routes.layer(Extension(Caller { key })), stopped).await
-                    }
+                let key = tls::peer_key(&stream);
+                if stream.get_ref().1.alpn_protocol() == Some(tls::PEER) {
+                    return key.map_or((), |key| on_peer(key, stream));
+                }
+                let caller =
+                    Caller { key, is_member: key.is_some_and(is_member), address: from.ip().to_canonical() };
+                let (is_member, serving) =
+                    (caller.is_member, serve_http(stream, routes.layer(Extension(caller)), stopped));
+                if is_member {
+                    serving.await;
+                } else if let Ok(_place) = strangers.try_acquire() {
+                    drop(slot);
+                    timeout(STRANGER_TIME, serving).await.ok();
                 }
             });
         }
@@ -78,7 +106,9 @@ pub async fn serve(
         () = stop => {}
     }
     drop(stopping);
-    timeout(DRAIN_TIME, slots.acquire_many(MAX_CONNECTIONS)).await.ok();
+    let drained =
+        async { tokio::join!(slots.acquire_many(MAX_CONNECTIONS), strangers.acquire_many(MAX_STRANGERS)) };
+    timeout(DRAIN_TIME, drained).await.ok();
 }
 
 async fn serve_http(stream: Stream, routes: Router, mut stopped: watch::Receiver<()>) {
@@ -99,6 +129,7 @@ pub fn with_operations(
     routes: Router,
     mut document: utoipa::openapi::OpenApi,
     metrics: Registry,
+    monitors: Monitors,
     readiness: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
 ) -> Router {
     document.merge(Operations::openapi());
@@ -106,7 +137,10 @@ pub fn with_operations(
     routes
         .route("/healthz", get(health))
         .route("/readyz", get(move || ready(readiness())))
-        .route("/metrics", get(move || render_metrics(metrics.clone())))
+        .route(
+            "/metrics",
+            get(move |Extension(caller)| render_metrics(caller, monitors.clone(), metrics.clone())),
+        )
         .route("/openapi.json", get(move || std::future::ready(Json(document.clone()))))
         .fallback(async || Problem::new(404, "not-found", "there is no such path; see /openapi.json"))
         .method_not_allowed_fallback(async || Problem::new(405, "method-not-allowed", "see /openapi.json"))
@@ -131,58 +165,20 @@ async fn ready(readiness: Result<(), String>) -> Result<&'static str, Problem> {
     readiness.map(|()| "ready\n").map_err(Problem::unavailable)
 }
 
-/// Counters and gauges, for Prometheus.
-#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text")))]
-async fn render_metrics(metrics: Arc<Registry>) -> ([(header::HeaderName, &'static str); 1], String) {
+/// Counters and gauges, for Prometheus on the networks that the configuration names.
+#[utoipa::path(get, path = "/metrics", responses(
+    (status = 200, description = "OpenMetrics text"),
+    (status = 403, description = "Not a monitor", body = Problem, content_type = "application/problem+json"),
+))]
+async fn render_metrics(
+    caller: Caller,
+    monitors: Monitors,
+    metrics: Arc<Registry>,
+) -> Result<impl IntoResponse, Problem> {
+    if !monitors.0.iter().any(|network| network.contains(&caller.address)) {
+        return Err(Problem::new(403, "forbidden", "this address is not among the service's monitors"));
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &metrics).expect("a string takes any text");
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-}
-
-/// Bounds each request's body, and the memory of all that are being handled.
-pub struct BodyLimits {
-    each: usize,
-    memory: Arc<Semaphore>,
-}
-
-impl BodyLimits {
-    /// Bodies of up to `each` bytes, and `together` bytes at once.
-    pub fn new(each: usize, together: usize) -> Self {
-        Self { each, memory: Arc::new(Semaphore::new(together.max(each))) }
-    }
-
-    /// A request's body, and its claim on memory, to keep while the request is handled. Memory is
-    /// claimed as bytes arrive, so that announcing a large body costs others nothing.
-    pub async fn read(&self, request: Request) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
-        let too_large = || Problem::new(413, "too-large", format!("a body may have {} bytes", self.each));
-        let mut body = request.into_body();
-        let announced = usize::try_from(body.size_hint().lower())
-            .ok()
-            .filter(|&size| size <= self.each)
-            .ok_or_else(too_large)?;
-        let (mut bytes, mut claim) = (Vec::with_capacity(announced), None::<OwnedSemaphorePermit>);
-        while let Some(frame) = timeout(PATIENCE, body.frame())
-            .await
-            .map_err(|_| Problem::new(408, "timeout", "the body stopped arriving"))?
-        {
-            let data = frame
-                .map_err(|_| Problem::malformed("the body was cut short"))?
-                .into_data()
-                .unwrap_or_default();
-            if bytes.len() + data.len() > self.each {
-                return Err(too_large());
-            }
-            let more = self
-                .memory
-                .clone()
-                .try_acquire_many_owned(data.len() as u32)
-                .map_err(|_| Problem::new(503, "busy", "too many requests are waiting"))?;
-            match &mut claim {
-                Some(claim) => claim.merge(more),
-                None => claim = Some(more),
-            }
-            bytes.extend_from_slice(&data);
-        }
-        Ok((bytes, claim))
-    }
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ed25519_dalek::pkcs8::{DecodePublicKey, EncodePrivateKey};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -12,6 +11,7 @@ use rustls::server::ParsedCertificate;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
@@ -20,12 +20,16 @@ use crate::keys::{PublicKey, SecretKey};
 use crate::{Error, Result};
 
 /// An open connection.
-pub type Stream = tokio_rustls::TlsStream<TcpStream>;
+pub type Stream = tokio_rustls::TlsStream<BufReader<TcpStream>>;
 
 /// What a connection is for, as ALPN names it.
 pub(crate) const HTTP: &[u8] = b"http/1.1";
 pub(crate) const PEER: &[u8] = b"veilmatch-peer/1";
 
+/// What comes before an Ed25519 key in a certificate, by RFC 8410.
+const ED25519_KEY_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
+/// What one system call may read or write. Left alone, rustls reads a record at a time.
+const BUFFER: usize = 256 << 10;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 /// One key's means of making and taking connections.
@@ -43,8 +47,8 @@ impl Endpoint {
             .cipher_suites
             .sort_by_key(|&suite| suite != aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256);
         let certify = || -> Result<CertifiedKey, Box<dyn std::error::Error>> {
-            let document = key.signing().to_pkcs8_der()?;
-            let der = PrivateKeyDer::Pkcs8(document.as_bytes().into());
+            let document = key.signing().to_pkcs8v1()?;
+            let der = PrivateKeyDer::Pkcs8(document.as_ref().into());
             let certificate = rcgen::CertificateParams::new(["veilmatch".to_owned()])?
                 .self_signed(&rcgen::KeyPair::try_from(&der)?)?;
             Ok(CertifiedKey::from_der(vec![certificate.into()], der.clone_key(), &provider)?)
@@ -84,20 +88,34 @@ impl Endpoint {
         config.alpn_protocols = vec![protocol.into()];
         let connect = async {
             let tcp = TcpStream::connect(address).await?;
-            tcp.set_nodelay(true)?;
             let name = ServerName::from(tcp.peer_addr()?.ip());
-            TlsConnector::from(Arc::new(config)).connect(name, tcp).await
+            TlsConnector::from(Arc::new(config)).connect(name, tune(tcp)?).await
         };
         let stream = within(HANDSHAKE_TIME, connect).await;
-        stream
-            .map(Stream::from)
-            .map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
+        stream.map(widen).map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
     }
 }
 
-pub(crate) async fn accept(acceptor: &TlsAcceptor, tcp: TcpStream) -> io::Result<Stream> {
+/// Keep-alives end a wait for an answer from a host that has lost power, or the connection.
+fn tune(tcp: TcpStream) -> io::Result<BufReader<TcpStream>> {
+    let probes =
+        socket2::TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(2));
+    socket2::SockRef::from(&tcp).set_tcp_keepalive(&probes)?;
     tcp.set_nodelay(true)?;
-    within(HANDSHAKE_TIME, acceptor.accept(tcp)).await.map(Stream::from)
+    Ok(BufReader::with_capacity(BUFFER, tcp))
+}
+
+fn widen(stream: impl Into<Stream>) -> Stream {
+    let mut stream = stream.into();
+    match &mut stream {
+        Stream::Client(stream) => stream.get_mut().1.set_buffer_limit(Some(BUFFER)),
+        Stream::Server(stream) => stream.get_mut().1.set_buffer_limit(Some(BUFFER)),
+    }
+    stream
+}
+
+pub(crate) async fn accept(acceptor: &TlsAcceptor, tcp: TcpStream) -> io::Result<Stream> {
+    within(HANDSHAKE_TIME, acceptor.accept(tune(tcp)?)).await.map(widen)
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
@@ -113,7 +131,7 @@ pub fn peer_key(stream: &Stream) -> Option<PublicKey> {
 
 fn key_in(certificate: &CertificateDer<'_>) -> Option<PublicKey> {
     let info = ParsedCertificate::try_from(certificate).ok()?.subject_public_key_info();
-    Some(Bytes(ed25519_dalek::VerifyingKey::from_public_key_der(&info).ok()?.to_bytes()))
+    info.strip_prefix(ED25519_KEY_PREFIX)?.try_into().ok().map(Bytes)
 }
 
 #[derive(Debug)]

@@ -48,6 +48,14 @@ pub enum Command {
     },
     #[command(flatten)]
     Station(station::Command),
+    /// Put a backup in place of a stopped node's data. All three nodes must restore the same step.
+    Restore {
+        /// The node's configuration file.
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+        /// This node's backup.
+        backup: PathBuf,
+    },
     /// Approve rebuilding a lost node from the other two. Both surviving operators run this.
     Repair {
         /// Your own node's configuration file.
@@ -72,6 +80,7 @@ impl Command {
                 Ok(veilmatch_dedup_service::serve(&config)?)
             }
             Self::Station(command) => command.run(),
+            Self::Restore { config, backup } => Ok(setup::restore(&config, &backup)?),
             Self::Repair { config, node, key } => {
                 setup::approve_repair(&config, node, key)?;
                 Ok(writeln!(

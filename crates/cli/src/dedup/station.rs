@@ -98,11 +98,12 @@ impl Client {
     fn report<T>(
         &self,
         items: &[T],
+        at_a_time: usize,
         id: impl Fn(&T) -> &str,
         mut answer: impl FnMut(&[T]) -> Result<Vec<Answer>, Failure>,
     ) -> Result<(), Failure> {
         let mut report = Report::new(self.format, items.iter().map(id))?;
-        for batch in items.chunks(MAX_BATCH) {
+        for batch in items.chunks(at_a_time) {
             answer(batch)?.iter().try_for_each(|answer| report.add(answer))?;
         }
         report.finish()
@@ -130,7 +131,13 @@ impl Ask {
 
     fn run(&self, operation: Operation) -> Result<(), Failure> {
         let (station, people) = self.read()?;
-        self.client.report(&people, |person| &person.id, |batch| Ok(station.ask(operation, batch)?))
+        let at_a_time = if operation == Operation::Import { 8 * MAX_BATCH } else { MAX_BATCH };
+        self.client.report(
+            &people,
+            at_a_time,
+            |person| &person.id,
+            |batch| Ok(station.ask(operation, batch)?),
+        )
     }
 
     fn seal(&self, operation: Operation, lifetime: u64, output: &Path) -> Result<(), Failure> {
@@ -158,7 +165,7 @@ impl Ask {
             }
             writer.flush()
         })?;
-        self.client.report(&answers, |answer| &answer.id, |batch| Ok(batch.to_vec()))
+        self.client.report(&answers, MAX_BATCH, |answer| &answer.id, |batch| Ok(batch.to_vec()))
     }
 }
 
@@ -172,7 +179,7 @@ impl Command {
             Self::Import(ask) => ask.run(Operation::Import),
             Self::Delete { client, ids } => {
                 let station = client.station()?;
-                client.report(&ids, |id| id, |batch| Ok(station.delete(batch)?))
+                client.report(&ids, MAX_BATCH, |id| id, |batch| Ok(station.delete(batch)?))
             }
             Self::Status(client) => client.print(&client.station()?.status()?),
             Self::Seal { ask, output, operation, days } => ask.seal(operation, days * DAY, &output),
@@ -187,6 +194,7 @@ impl Command {
                 let (station, mut envelopes) = (client.station()?, envelopes_in(&file)?);
                 client.report(
                     &ids,
+                    MAX_BATCH,
                     |id| id,
                     |batch| {
                         Ok(station

@@ -35,7 +35,20 @@ impl Cluster {
 
     pub fn configured(layout: &str, options: &[&str]) -> Self {
         let cluster = Self::unconfigured(layout);
-        cluster.ok(&[&["dedup", "init", ".", "--local", "--layout", layout, "--base-port", &cluster.base_port.to_string()], options].concat());
+        cluster.ok(&[
+            &[
+                "dedup",
+                "init",
+                ".",
+                "--local",
+                "--layout",
+                layout,
+                "--base-port",
+                &cluster.base_port.to_string(),
+            ],
+            options,
+        ]
+        .concat());
         cluster
     }
 
@@ -56,7 +69,8 @@ impl Cluster {
 
     pub fn start_as(&mut self, node: usize, mut command: Command) {
         self.kill(node);
-        let log = File::options().create(true).append(true).open(self.path(&format!("node{node}.log"))).unwrap();
+        let log =
+            File::options().create(true).append(true).open(self.path(&format!("node{node}.log"))).unwrap();
         self.nodes[node - 1] = Some(Running(command.stderr(log).spawn().unwrap()));
     }
 
@@ -78,15 +92,24 @@ impl Cluster {
     }
 
     pub fn wait_until_ready(&self) -> Value {
-        eventually(|| Some(self.status()).filter(|status| status["ready"] == true).ok_or_else(|| self.status().to_string()))
+        eventually(|| {
+            Some(self.status())
+                .filter(|status| status["ready"] == true)
+                .ok_or_else(|| self.status().to_string())
+        })
     }
 
     pub fn wait_for_problem(&self, text: &str) {
-        eventually(|| Some(self.status().to_string()).filter(|status| !status.contains(text)).map_or(Ok(()), Err));
+        eventually(|| {
+            Some(self.status().to_string()).filter(|status| !status.contains(text)).map_or(Ok(()), Err)
+        });
     }
 
     pub fn write_people(&self, name: &str, people: &[Person]) {
-        self.write(name, people.iter().map(|person| serde_json::to_string(person).unwrap() + "\n").collect::<String>());
+        self.write(
+            name,
+            people.iter().map(|person| serde_json::to_string(person).unwrap() + "\n").collect::<String>(),
+        );
     }
 
     /// The statuses that a command of the local station gives these people.
@@ -112,19 +135,31 @@ impl Cluster {
     }
 
     pub fn approve_repair(&self, by: usize, of: usize) {
-        self.ok(&["dedup", "repair", "--config", &format!("node{by}.toml"), "--node", &of.to_string(), "--key", &self.key_of(of)]);
+        self.ok(&[
+            "dedup",
+            "repair",
+            "--config",
+            &format!("node{by}.toml"),
+            "--node",
+            &of.to_string(),
+            "--key",
+            &self.key_of(of),
+        ]);
     }
 
     /// A node's stored records.
     pub fn records(&self, node: usize) -> Vec<Vec<u8>> {
-        let database = rusqlite::Connection::open(self.path(&format!("node{node}-data/data.sqlite"))).unwrap();
+        let database =
+            rusqlite::Connection::open(self.path(&format!("node{node}-data/data.sqlite"))).unwrap();
         let mut select = database.prepare("SELECT value FROM entries WHERE space = 1 ORDER BY key").unwrap();
         select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     }
 
     /// Whether any node's files or log hold these bytes.
     pub fn holds(&self, bytes: &[u8]) -> bool {
-        let data = (1..=3).flat_map(|node| fs::read_dir(self.path(&format!("node{node}-data"))).unwrap().map(|file| file.unwrap().path()));
+        let data = (1..=3).flat_map(|node| {
+            fs::read_dir(self.path(&format!("node{node}-data"))).unwrap().map(|file| file.unwrap().path())
+        });
         let mut files = data.chain((1..=3).map(|node| self.path(&format!("node{node}.log"))));
         files.any(|file| fs::read(file).unwrap().windows(bytes.len()).any(|window| window == bytes))
     }

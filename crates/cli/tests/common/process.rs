@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 pub fn free_ports() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let next = || 20_000 + (std::process::id() % 80) as u16 * 150 + TAKEN.fetch_add(3, Ordering::Relaxed);
-    std::iter::repeat_with(next).find(|&base| (base..base + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok())).unwrap()
+    std::iter::repeat_with(next)
+        .find(|&base| (base..base + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()))
+        .unwrap()
 }
 
 /// A process that gets SIGKILL when dropped.
@@ -26,7 +28,14 @@ impl Running {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.0.id())).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .arg("-c")
+                .arg(format!("kill -{name} {}", self.0.id()))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }
 

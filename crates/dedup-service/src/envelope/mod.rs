@@ -326,6 +326,8 @@ fn altered() -> Problem {
 pub(crate) struct Reply {
     pub status: Status,
     pub reason: Option<String>,
+    /// For a replay, how the request ended the first time.
+    pub earlier: Option<Status>,
     /// The two parts of a [`MatchShare`].
     pub matches: Option<[Bytes; 2]>,
 }
@@ -336,7 +338,7 @@ fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
 
 impl Reply {
     pub fn new(status: Status) -> Self {
-        Self { status, reason: None, matches: None }
+        Self { status, reason: None, earlier: None, matches: None }
     }
 
     pub fn with_matches(self, share: Option<MatchShare>) -> Self {
@@ -353,7 +355,9 @@ impl Reply {
 
     /// The node's signature and then the reply as JSON, sealed. Empty if the reply key is unusable.
     pub fn seal(&self, header: &Header, key: &SecretKey) -> Bytes {
-        let body = serde_json::to_vec(self).expect("a reply is plain data");
+        let mut body = serde_json::to_vec(self).expect("a reply is plain data");
+        // Padded, or its length would tell whoever carries it the verdict.
+        body.resize(body.len().next_multiple_of(256), b' ');
         let signed = Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
         keys::seal(&header.reply_key, &header.digest(), &signed).unwrap_or(Bytes(Vec::new()))
     }

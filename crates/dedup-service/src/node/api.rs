@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 use utoipa::OpenApi;
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
-use veilmatch_node::server::{BodyLimits, Caller, with_operations};
+use veilmatch_node::body::BodyLimits;
+use veilmatch_node::server::{Caller, Monitors, with_operations};
 
 use super::queue::Job;
 use super::{LEADER, Shared};
@@ -45,14 +46,14 @@ impl Api {
     }
 }
 
-pub(super) fn routes(shared: Arc<Shared>, metrics: Registry) -> Router {
+pub(super) fn routes(shared: Arc<Shared>, metrics: Registry, monitors: Monitors) -> Router {
     let largest = MAX_BATCH * Envelope::largest(&shared.parameters);
     let api = Api { shared: shared.clone(), bodies: BodyLimits::new(largest, POSTS_IN_MEMORY * largest) };
     let routes = Router::new()
         .route("/v1/requests", post(requests))
         .route("/v1/status", get(status))
         .with_state(Arc::new(api));
-    with_operations(routes, Document::openapi(), metrics, move || {
+    with_operations(routes, Document::openapi(), metrics, monitors, move || {
         shared.status().trouble.clone().map_or(Ok(()), Err)
     })
 }
@@ -81,10 +82,10 @@ async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<
     if shared.me != LEADER {
         return Err(Problem::new(421, "wrong-node", "requests go to node 1"));
     }
-    let (body, _memory) = api.bodies.read(request).await?;
+    let (body, memory) = api.bodies.read(request).await?;
     let cluster = api.cluster()?;
     let checked = tokio::task::block_in_place(|| {
-        let envelopes: Vec<Envelope> = serde_json::from_slice(&body).map_err(Problem::malformed)?;
+        let envelopes: Vec<Envelope> = serde_json::from_slice(&body).map_err(Problem::unparsable)?;
         drop(body);
         if envelopes.len() > MAX_BATCH {
             return Err(Problem::new(413, "too-large", format!("a post may have {MAX_BATCH} envelopes")));
@@ -103,12 +104,12 @@ async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<
     }
     shared.status().trouble.as_ref().map_or(Ok(()), |trouble| Err(Problem::unavailable(trouble)))?;
 
-    let (mut jobs, mut pending) = (Vec::new(), Vec::new());
+    let (mut jobs, mut pending, memory) = (Vec::new(), Vec::new(), Arc::new(memory));
     for parts in checked {
         let (receipt, answer) = oneshot::channel();
         pending.push(answer);
         match parts {
-            Ok(parts) => jobs.push(Job { parts, receipt }),
+            Ok(parts) => jobs.push(Job { parts, receipt, _memory: memory.clone() }),
             Err(problem) => drop(receipt.send(Receipt::Problem(problem))),
         }
     }

@@ -1,6 +1,7 @@
 //! Carrying out one step: a batch of requests, or a piece of a refresh.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Instant;
 
 use veilmatch_dedup::{Batch, Decision, MAX_BATCH, PersonShare, Request, Verdict, Workers};
@@ -19,6 +20,7 @@ use crate::envelope::{Header, Operation, Part, Reply, Status};
 
 /// How far node 1's clock may be from another node's, in seconds.
 const MAX_CLOCK_SKEW: u64 = 300;
+const BACKUPS: &str = "backups";
 const REFRESH_PIECE: usize = 2 * MAX_BATCH;
 
 /// A request that all three nodes accept.
@@ -89,7 +91,21 @@ impl Engine {
             Some(problem) => {
                 shared.metrics.count(part.header.operation, Status::Refused);
                 tracing::warn!(station = %part.header.station, problem = problem.kind, "refused");
-                Err(problem)
+                // How it ended before is for its station alone, so that refusal is sealed.
+                let earlier = self
+                    .ledger
+                    .handled(&part.header)
+                    .ok()
+                    .flatten()
+                    .filter(|_| problem.is("replayed") && part.sender(cluster).is_ok());
+                let reason =
+                    earlier.map(|status| format!("this envelope was handled before, and ended as {status}"));
+                earlier
+                    .map(|_| {
+                        Reply { earlier, reason, ..Reply::new(Status::Refused) }
+                            .seal(&part.header, &shared.key)
+                    })
+                    .ok_or(problem)
             }
         };
         Ok(parts.iter().zip(refusals).map(result).collect())
@@ -105,9 +121,13 @@ impl Engine {
         tag: Fixed<32>,
     ) -> Result<(Vec<Option<Problem>>, Vec<Accepted<'a>>)> {
         let (shared, (_, key)) = (&self.shared, self.sealing.as_ref().expect("a node in step has its key"));
+        let backups = self.store.folder().join(BACKUPS);
         let opened = Workers::default().map(
             parts.iter().zip(vet(&self.ledger, cluster, parts, time)?),
             |(part, refusal)| {
+                let refusal = refusal.or_else(|| {
+                    (part.header.operation == Operation::Refresh).then(|| old_backups(&backups))?
+                });
                 refusal.map_or_else(|| part.open(&shared.parameters, shared.me.index(), key), Err)
             },
         );
@@ -164,15 +184,17 @@ impl Engine {
     }
 
     fn delete(&self, header: &Header, time: u64, entries: &mut Vec<Entry>) -> Reply {
-        let deletion = self.ledger.deletion(&header.id, time);
-        let status = if deletion.is_some() { Status::Deleted } else { Status::Absent };
-        entries.extend(deletion.into_iter().flatten());
-        Reply::new(status)
+        entries.extend(self.ledger.deletion(&header.id, time));
+        Reply::new(if self.ledger.party.slot_of(&header.id).is_some() {
+            Status::Deleted
+        } else {
+            Status::Absent
+        })
     }
 
     fn back_up(&self, epoch: u64) -> Result<String> {
         let (folder, name) = (
-            self.store.folder().join("backups"),
+            self.store.folder().join(BACKUPS),
             format!("epoch-{epoch}-step-{}.sqlite", self.ledger.position.step),
         );
         files::create_folder(&folder)?;
@@ -195,6 +217,13 @@ impl Engine {
         entries.extend(records.into_iter().map(|(slot, id, record)| record_entry(slot, id, &record)));
         self.take_step(mesh, nonce, &entries, started)
     }
+}
+
+/// A backup left on the host would keep the very shares that a refresh is meant to retire.
+fn old_backups(folder: &Path) -> Option<Problem> {
+    files::remove_unfinished(folder).ok();
+    let detail = "backups of the old shares are still in the node's data folder; move them offline or erase them first";
+    folder.read_dir().ok()?.next().map(|_| Problem::new(409, "old-backups", detail))
 }
 
 fn reply_to(operation: Operation, verdict: Verdict) -> Reply {

@@ -20,6 +20,8 @@ use crate::cluster::Cluster;
 use crate::envelope::{NodeStatus, Part, Receipt};
 
 const IDLE_TICK: Duration = Duration::from_millis(250);
+/// How long requests have the cluster to themselves after a piece of a refresh fails.
+const REFRESH_BACKOFF: Duration = Duration::from_secs(10);
 
 /// What node 1 asks the others to do next.
 #[derive(Serialize, Deserialize)]
@@ -50,12 +52,22 @@ pub(super) struct Engine {
     pub damage: Option<String>,
     /// The key of the ledger's epoch.
     pub sealing: Option<(u64, SecretKey)>,
+    refresh_resumes: Instant,
 }
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, cluster_id: Fixed<16>, store: Store) -> Self {
         let ledger = Ledger::new(shared.me, shared.parameters);
-        Self { shared, cluster_id, store, ledger, loaded: false, damage: None, sealing: None }
+        Self {
+            shared,
+            cluster_id,
+            store,
+            ledger,
+            loaded: false,
+            damage: None,
+            sealing: None,
+            refresh_resumes: Instant::now(),
+        }
     }
 
     pub fn run(mut self, dialler: &Dialler) {
@@ -127,6 +139,7 @@ impl Engine {
             self.report(Some(trouble));
             std::thread::sleep(IDLE_TICK);
         }
+        self.ledger.party.expect_delay(mesh.delay()?);
         self.use_epochs_key()?;
         self.report(None);
         loop {
@@ -136,8 +149,12 @@ impl Engine {
 
     /// One batch of requests if there are any, then one piece of a refresh if there is one.
     fn lead(&mut self, mesh: &Mesh) -> Result<()> {
-        let refreshing =
-            |engine: &Self| engine.ledger.calendar().map(|calendar| calendar.refresh_from.is_some());
+        let refreshing = |engine: &Self| {
+            engine
+                .ledger
+                .calendar()
+                .map(|calendar| calendar.refresh_from.is_some() && engine.refresh_resumes <= Instant::now())
+        };
         let mut jobs = self.shared.queue.take(if refreshing(self)? { Duration::ZERO } else { IDLE_TICK });
         let outcome = self.propose(mesh, &jobs);
         let answered = jobs.drain(..outcome.as_ref().map_or(0, Vec::len)).collect::<Vec<_>>();
@@ -151,7 +168,8 @@ impl Engine {
                 .peers()
                 .into_iter()
                 .try_for_each(|peer| mesh.tell(peer, &Proposal::<&Part>::Refresh { nonce }))?;
-            self.refresh_some(mesh, &nonce)?;
+            self.refresh_some(mesh, &nonce)
+                .inspect_err(|_| self.refresh_resumes = Instant::now() + REFRESH_BACKOFF)?;
         }
         Ok(())
     }

@@ -23,8 +23,6 @@ const DELETIONS: u8 = 4;
 const CALENDAR: u8 = 5;
 
 const DAY: u64 = 24 * 3600;
-/// Enough to keep two cores busy across ten milliseconds of round trip.
-const CHUNKS_IN_FLIGHT: usize = 24;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Calendar {
@@ -58,11 +56,9 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn new(me: PartyId, parameters: Parameters) -> Self {
-        let workers = Workers::default();
-        let workers = Workers { chunks_in_flight: CHUNKS_IN_FLIGHT.max(2 * workers.threads), ..workers };
         Self {
             parameters,
-            party: Party::new(me, parameters, workers),
+            party: Party::new(me, parameters, Workers::default()),
             position: Position::START,
             public: BTreeMap::new(),
         }
@@ -120,8 +116,9 @@ impl Ledger {
     }
 
     /// How this very request ended, if it was handled before.
-    pub fn handled(&self, header: &Header) -> Result<Option<String>> {
-        self.get(HANDLED, &request_key(header))
+    pub fn handled(&self, header: &Header) -> Result<Option<Status>> {
+        let name: Option<String> = self.get(HANDLED, &request_key(header))?;
+        Ok(name.map(|name| serde_json::from_value(name.into()).unwrap_or(Status::Done)))
     }
 
     /// Whether the request's person was deleted after its station last heard from the cluster.
@@ -143,13 +140,11 @@ impl Ledger {
             .collect()
     }
 
-    /// The entries that erase a person, if they are enrolled.
-    pub fn deletion(&self, id: &str, time: u64) -> Option<[Entry; 2]> {
+    /// The entries that erase a person, and that stop any envelope sealed earlier from enrolling them.
+    pub fn deletion(&self, id: &str, time: u64) -> impl Iterator<Item = Entry> + use<> {
         let deletion = Deletion { step: self.position.step + 1, kept_until: time + MAX_LIFETIME };
-        Some([
-            Entry::removal(RECORDS, &slot_key(self.party.slot_of(id)?)),
-            Entry::set(DELETIONS, &id_key(id), &deletion),
-        ])
+        let removal = self.party.slot_of(id).map(|slot| Entry::removal(RECORDS, &slot_key(slot)));
+        removal.into_iter().chain([Entry::set(DELETIONS, &id_key(id), &deletion)])
     }
 
     pub fn read_record(&self, entry: &Entry) -> Result<(usize, String, Record)> {

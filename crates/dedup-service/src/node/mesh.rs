@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
@@ -139,6 +139,15 @@ impl Mesh {
 
     pub fn hear<T: DeserializeOwned>(&self, peer: PartyId) -> Result<T> {
         decode(self.receive(peer, CONTROL).map_err(link_error)?.view())
+    }
+
+    /// How long a round takes. The first of these only brings the nodes level.
+    pub fn delay(&self) -> Result<Duration> {
+        const ROUNDS: u32 = 6;
+        self.exchange(())?;
+        let started = Instant::now();
+        (0..ROUNDS).try_for_each(|_| self.exchange(()).map(drop))?;
+        Ok(started.elapsed() / ROUNDS)
     }
 
     /// Every node says one thing and hears the others'. The result is in node order.

@@ -73,16 +73,7 @@ pub fn serve(config_path: &Path) -> Result<()> {
             format!("node {} should have the key {}", settings.node, key.public()),
         ));
     }
-    let masks = if parameters.rules().paired_masks { "paired" } else { "whole" };
-    let store = Store::open(
-        &data,
-        &format!(
-            "dedup node {} of cluster {} ({}, {masks} masks)",
-            settings.node,
-            at_start.id,
-            parameters.layout()
-        ),
-    )?;
+    let store = Store::open(&data, &at_start.store_owner(settings.node))?;
 
     let (runtime, endpoint) = (process::runtime()?, Endpoint::new(&key));
     let listener = runtime.block_on(server::bind(&settings.listen))?;
@@ -122,13 +113,10 @@ pub fn serve(config_path: &Path) -> Result<()> {
             }
         };
     };
-    runtime.block_on(server::serve(
-        listener,
-        &endpoint,
-        api::routes(shared.clone(), registry),
-        on_peer,
-        stop,
-    ));
+    let (routes, members) = (api::routes(shared.clone(), registry, settings.monitors), shared.clone());
+    let is_member =
+        move |key| members.cluster.current().is_ok_and(|cluster| cluster.station(Some(key)).is_ok());
+    runtime.block_on(server::serve(listener, &endpoint, routes, is_member, on_peer, stop));
     tracing::info!("stopped");
     finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))
 }

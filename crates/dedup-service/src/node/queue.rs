@@ -1,10 +1,10 @@
 //! Requests waiting at node 1 for a batch.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
 
@@ -13,6 +13,8 @@ use crate::envelope::{Part, Receipt};
 pub(super) struct Job {
     pub parts: [Part; 3],
     pub receipt: oneshot::Sender<Receipt>,
+    /// The post's claim on memory, which must outlive a caller who hangs up.
+    pub _memory: Arc<Option<OwnedSemaphorePermit>>,
 }
 
 #[derive(Default)]

@@ -26,6 +26,7 @@ pub(super) fn vet(
         let refusal = match part.sender(cluster) {
             Err(problem) => Some(problem),
             Ok(_) if !shares_batch(&accepted, header) => break,
+            Ok(_) if let Some(problem) = untimely(ledger, header, time)? => Some(problem),
             Ok(station) if is_metered(header.operation) => {
                 let usage = ledger.usage(&header.station, time)?;
                 let (matches_left, answers_left) = (
@@ -47,10 +48,10 @@ pub(super) fn vet(
                     break;
                 } else {
                     *pending += 1;
-                    untimely(ledger, header, time)?
+                    None
                 }
             }
-            Ok(_) => untimely(ledger, header, time)?,
+            Ok(_) => None,
         };
         if refusal.is_none() {
             accepted.push(header);
@@ -80,8 +81,8 @@ fn shares_batch(earlier: &[&Header], header: &Header) -> bool {
 }
 
 fn untimely(ledger: &Ledger, header: &Header, time: u64) -> Result<Option<Problem>> {
-    let stale = |since| {
-        Problem::new(409, "stale", format!("the envelope was sealed before {since}; seal the request again"))
+    let stale = |name, since| {
+        Problem::new(409, name, format!("the envelope was sealed before {since}; seal the request again"))
     };
     let stores = matches!(header.operation, Operation::Enrol | Operation::Replace | Operation::Import);
     Ok(if header.expires < time {
@@ -92,16 +93,14 @@ fn untimely(ledger: &Ledger, header: &Header, time: u64) -> Result<Option<Proble
         ))
     } else if header.expires - time > MAX_LIFETIME {
         Some(Problem::malformed("the envelope expires too far ahead; check the station's clock"))
-    } else if let Some(status) = ledger.handled(header)? {
-        Some(Problem::new(
-            409,
-            "replayed",
-            format!("this envelope was handled before, and ended as {status}"),
-        ))
+    } else if ledger.handled(header)?.is_some() {
+        Some(Problem::new(409, "replayed", "this envelope was handled before"))
     } else if header.operation.action().is_some() && header.epoch != ledger.calendar()?.epoch {
-        Some(stale("a refresh"))
+        Some(stale("stale", "a refresh"))
     } else if stores && ledger.deleted_since(header)? {
-        Some(stale("this id was deleted"))
+        Some(stale("deleted", "this id was deleted"))
+    } else if header.operation == Operation::Backup && ledger.calendar()?.refresh_from.is_some() {
+        Some(Problem::new(409, "refreshing", "a backup must wait until the refresh is done"))
     } else {
         None
     })

@@ -112,13 +112,8 @@ impl Store {
             connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;")?;
             let transaction = connection.transaction()?;
             migrate(&transaction, MIGRATIONS)?;
-            match fact::<String>(&transaction, "owner")? {
-                None => set_fact(&transaction, "owner", &owner)?,
-                Some(found) if found != owner => {
-                    return Err(Error::Input(format!("it holds the data of {found}, not of {owner}")));
-                }
-                Some(_) => {}
-            }
+            transaction.execute("INSERT OR IGNORE INTO facts VALUES ('owner', ?)", [encode(&owner)])?;
+            check_owner(&transaction, owner)?;
             transaction.commit()?;
             Ok(connection)
         };
@@ -205,8 +200,20 @@ impl Store {
     pub fn back_up(&self, path: &Path) -> Result<()> {
         files::write_with(path, true, |file| {
             std::io::copy(&mut File::open(self.folder.join(FILE_NAME))?, file.as_file_mut())?;
-            let check = || read(&Connection::open(file.path())?, "WHERE +step <= ?", |_| Ok(()));
-            check().map_err(std::io::Error::other)
+            check_copy(file.path(), &self.owner).map_err(std::io::Error::other)
+        })
+    }
+
+    /// Puts a backup in place of a stopped store's data, once every entry of it has been checked.
+    pub fn restore(folder: &Path, owner: &str, backup: &Path) -> Result<()> {
+        let _lock = files::lock_folder(folder)?;
+        let mut source = File::open(backup).map_err(|error| files::input_error(backup, error))?;
+        files::write_with(&folder.join(FILE_NAME), true, |file| {
+            std::io::copy(&mut source, file.as_file_mut())?;
+            check_copy(file.path(), owner).map_err(std::io::Error::other)?;
+            // A journal from a crash would be rolled back into the wrong file.
+            files::remove_where(folder, |name| name.strip_prefix(FILE_NAME) == Some("-journal"))
+                .map_err(std::io::Error::other)
         })
     }
 
@@ -214,6 +221,19 @@ impl Store {
         let transaction = self.connection.transaction()?;
         work(&transaction)?;
         Ok(transaction.commit()?)
+    }
+}
+
+fn check_copy(path: &Path, owner: &str) -> Result<()> {
+    let connection = Connection::open(path)?;
+    check_owner(&connection, owner)?;
+    read(&connection, "WHERE +step <= ?", |_| Ok(()))
+}
+
+fn check_owner(connection: &Connection, owner: &str) -> Result<()> {
+    match fact::<String>(connection, "owner")?.unwrap_or_default() {
+        found if found == owner => Ok(()),
+        found => Err(Error::Input(format!("it holds the data of {found}, not of {owner}"))),
     }
 }
 

@@ -1,0 +1,61 @@
+//! Reading request bodies within bounds.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use crate::Problem;
+use crate::server::{Caller, PATIENCE};
+
+/// Bounds each request's body, and the memory of all that are being handled.
+pub struct BodyLimits {
+    each: usize,
+    /// For strangers, then for members, so that the first cannot starve the second.
+    memory: [Arc<Semaphore>; 2],
+}
+
+impl BodyLimits {
+    /// Bodies of up to `each` bytes, and `together` bytes at once from members.
+    pub fn new(each: usize, together: usize) -> Self {
+        Self { each, memory: [together / 4, together].map(|bytes| Arc::new(Semaphore::new(bytes.max(each)))) }
+    }
+
+    /// A request's body, and its claim on memory, to keep while the request is handled. Memory is
+    /// claimed as bytes arrive, so that announcing a large body costs others nothing.
+    pub async fn read(&self, request: Request) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+        let too_large = || Problem::new(413, "too-large", format!("a body may have {} bytes", self.each));
+        let is_member = request.extensions().get::<Caller>().is_some_and(|caller| caller.is_member);
+        let (memory, mut body) = (&self.memory[usize::from(is_member)], request.into_body());
+        let announced = usize::try_from(body.size_hint().lower())
+            .ok()
+            .filter(|&size| size <= self.each)
+            .ok_or_else(too_large)?;
+        let (mut bytes, mut claim) = (Vec::with_capacity(announced), None::<OwnedSemaphorePermit>);
+        while let Some(frame) = timeout(PATIENCE, body.frame())
+            .await
+            .map_err(|_| Problem::new(408, "timeout", "the body stopped arriving"))?
+        {
+            let data = frame
+                .map_err(|_| Problem::malformed("the body was cut short"))?
+                .into_data()
+                .unwrap_or_default();
+            if bytes.len() + data.len() > self.each {
+                return Err(too_large());
+            }
+            let more = memory
+                .clone()
+                .try_acquire_many_owned(data.len() as u32)
+                .map_err(|_| Problem::new(503, "busy", "too many requests are waiting"))?;
+            match &mut claim {
+                Some(claim) => claim.merge(more),
+                None => claim = Some(more),
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes, claim))
+    }
+}
