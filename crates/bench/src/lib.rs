@@ -1,6 +1,7 @@
 //! Benchmarks, each run beside its baseline and the yardstick that scales its targets.
 
 pub mod dedup;
+pub mod gate;
 mod measure;
 pub mod yardstick;
 

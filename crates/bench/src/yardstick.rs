@@ -1,6 +1,7 @@
 //! Simple loops whose speed carries a target from the reference machine, an AMD Zen 3, to this one.
 
 use std::hint::black_box;
+use std::process::Command;
 
 use veilmatch_kernels::{Backend, Line, Prg, Secret};
 
@@ -50,4 +51,39 @@ pub fn memory_read() -> Yardstick {
             || black_box(&*words).iter().fold(0, |sum, word| sum ^ word),
         ));
     })
+}
+
+/// What `openssl speed` measures. Without OpenSSL, targets are left as they are.
+fn openssl(
+    name: &'static str,
+    unit: &'static str,
+    reference: f64,
+    arguments: &str,
+    per_unit: f64,
+) -> Yardstick {
+    let output =
+        Command::new("openssl").args(["speed", "-seconds", "1"]).args(arguments.split(' ')).output().ok();
+    let last_word = output.and_then(|output| {
+        String::from_utf8(output.stdout)
+            .ok()?
+            .split_whitespace()
+            .last()?
+            .trim_end_matches('k')
+            .parse::<f64>()
+            .ok()
+    });
+    match last_word.map(|value| value / per_unit) {
+        Some(value) => {
+            Yardstick { figure: Figure::new("yardstick", name, value, unit), scale: value / reference }
+        }
+        None => Yardstick {
+            figure: Figure::new("yardstick", "no openssl, so targets are scaled by", 1.0, ""),
+            scale: 1.0,
+        },
+    }
+}
+
+/// AES-128 on one core.
+pub fn aes() -> Yardstick {
+    openssl("OpenSSL's AES-128", "GB/s", 9.8, "-bytes 16384 -evp aes-128-ecb", 1e6)
 }

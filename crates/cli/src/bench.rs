@@ -23,11 +23,27 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Two-party matching, in CPU time. Takes 5 GB by default.
+    Gate {
+        /// How many references there are. The targets are for a million.
+        #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(2..=1 << 24))]
+        references: u32,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
-        let Self::Dedup { people, kernel, format } = self;
+        match self {
+            Self::Dedup { people, kernel, format } => Self::dedup(people, kernel, format),
+            Self::Gate { references, format } => {
+                print_figures(format, |report| veilmatch_bench::gate::run(references as usize, report))
+            }
+        }
+    }
+
+    fn dedup(people: u32, kernel: Backend, format: Format) -> Result<(), Failure> {
         let workers = Workers { backend: kernel, ..Workers::default() };
         format.remark(&format!("{people} people, {kernel} kernel, {} threads a party", workers.threads))?;
         format.remark("lean: paired masks and no minimum overlap. Targets are scaled by the yardsticks.")?;

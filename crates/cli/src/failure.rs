@@ -1,6 +1,8 @@
 //! Why a command stopped, and the exit status that says so.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use veilmatch_templates::InputError;
 
@@ -53,4 +55,18 @@ impl From<veilmatch_node::Error> for Failure {
             other => Self::Other(other.to_string()),
         }
     }
+}
+
+impl From<veilmatch_gate::Error> for Failure {
+    fn from(error: veilmatch_gate::Error) -> Self {
+        match error {
+            veilmatch_gate::Error::Input(message) => Self::Input(message),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+/// Bad input in a file.
+pub fn in_file(path: &Path, cause: impl Display) -> Failure {
+    Failure::Input(format!("{}: {cause}", path.display()))
 }

@@ -1,8 +1,10 @@
 //! The `veilmatch` command line: arguments in, results out.
 
 mod bench;
+mod choice;
 mod dedup;
 mod failure;
+mod gate;
 mod output;
 mod synth;
 
@@ -22,6 +24,9 @@ enum Command {
     /// Check that nobody enrols twice, among three organisations that each hold only shares.
     #[command(subcommand)]
     Dedup(dedup::Command),
+    /// Match a face against references, between a sensor and their holder, neither seeing the other's.
+    #[command(subcommand)]
+    Gate(gate::Command),
     /// Make a secret key in a new file, and print its public key.
     Keygen {
         /// The file to make.
@@ -39,6 +44,7 @@ enum Command {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Command::try_parse_from(arguments) {
         Ok(Command::Dedup(command)) => command.run(),
+        Ok(Command::Gate(command)) => command.run(),
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),

@@ -5,9 +5,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use veilmatch_templates::MAX_FILE_BYTES;
+use veilmatch_templates::embedding::{FaceSynthesizer, write_npy};
 use veilmatch_templates::iris::{Layout, Synthesizer};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, in_file};
 use crate::output::progress;
 
 #[derive(Subcommand)]
@@ -26,6 +28,23 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Synthetic face embeddings, as npy. Row N is always person N, and another occasion is another capture.
+    Face {
+        /// How many rows to write.
+        #[arg(long, default_value_t = 100)]
+        people: u32,
+        /// The first row's person. Start past a gallery's end to get strangers.
+        #[arg(long, default_value_t = 0)]
+        first: u32,
+        /// Two occasions of one person have a cosine near 0.8, and two people one near 0.
+        #[arg(long, default_value_t = 0)]
+        occasion: u32,
+        /// How many entries a vector has.
+        #[arg(long, default_value_t = 512, value_parser = clap::value_parser!(u16).range(1..))]
+        length: u16,
+        #[command(flatten)]
+        common: Common,
+    },
 }
 
 #[derive(Args)]
@@ -41,10 +60,7 @@ pub struct Common {
 impl Common {
     fn writer(&self) -> Result<BufWriter<Box<dyn Write>>, Failure> {
         Ok(BufWriter::new(match &self.output {
-            Some(path) => Box::new(
-                File::create_new(path)
-                    .map_err(|error| Failure::Input(format!("{}: {error}", path.display())))?,
-            ),
+            Some(path) => Box::new(File::create_new(path).map_err(|error| in_file(path, error))?),
             None => Box::new(io::stdout()),
         }))
     }
@@ -52,7 +68,34 @@ impl Common {
 
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
-        let Self::Iris { people, duplicates, layout, common } = self;
+        match self {
+            Self::Iris { people, duplicates, layout, common } => {
+                Self::irises(people, duplicates, layout, &common)
+            }
+            Self::Face { people, length, .. }
+                if 4 * u64::from(people) * u64::from(length) > MAX_FILE_BYTES - 128 =>
+            {
+                Err(Failure::Input(format!(
+                    "that would be over the {} GiB that a file may have",
+                    MAX_FILE_BYTES >> 30
+                )))
+            }
+            Self::Face { people, first, occasion, length, common } => {
+                let people = first as usize..first as usize + people as usize;
+                let faces = FaceSynthesizer::new(length.into(), common.seed)
+                    .captures(people, occasion)
+                    .map_err(Failure::Input)?;
+                Ok(write_npy(&faces, common.writer()?)?)
+            }
+        }
+    }
+
+    fn irises(
+        people: usize,
+        duplicates: Option<usize>,
+        layout: Layout,
+        common: &Common,
+    ) -> Result<(), Failure> {
         let duplicates = duplicates.unwrap_or(people / 10);
         if duplicates >= people.max(1) {
             return Err(Failure::Input("--duplicates must be fewer than --people".to_owned()));

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
-use veilmatch_dedup::{MAX_BATCH, MatchShare, Parameters, PersonShare, Reveal, Workers};
-use veilmatch_kernels::Prg;
+use veilmatch_dedup::{MAX_BATCH, MatchShare, Parameters, PersonShare, Reveal};
+use veilmatch_kernels::{Prg, threads};
 use veilmatch_node::client::Connection;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{SealingKey, SecretKey};
@@ -117,7 +117,7 @@ impl Station {
             return send(people);
         }
         // Imports of different ids need no order, so one batch is sealed while another is stored.
-        let batches = Workers { threads: 2, ..Workers::default() }.map(people.chunks(MAX_BATCH), send);
+        let batches = threads::map_on(2, people.chunks(MAX_BATCH).collect(), send);
         Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -167,8 +167,7 @@ impl Station {
                     .to_owned(),
             )
         })?;
-        Workers::default()
-            .map(people, |person| self.seal_person(operation, person, &sealing, lifetime))
+        threads::map(people, |person| self.seal_person(operation, person, &sealing, lifetime))
             .into_iter()
             .collect()
     }
@@ -214,7 +213,7 @@ impl Station {
             sealing.step = *first_step.get_or_insert(sealing.step);
             let (mut sent, mut envelopes) = (Vec::new(), Vec::new());
             for (&index, sealed) in
-                waiting.iter().zip(Workers::default().map(&waiting, |&index| seal(&items[index], &sealing)))
+                waiting.iter().zip(threads::map(&waiting, |&index| seal(&items[index], &sealing)))
             {
                 match sealed? {
                     Ok(envelope) => {
@@ -234,15 +233,17 @@ impl Station {
                 }
                 receipts => receipts?,
             };
-            let settled = Workers::default().map(
-                envelopes.iter().zip(receipts).zip(&sent),
-                |((envelope, receipt), &index)| match receipt {
-                    Receipt::Problem(problem) if problem.status == 503 || fresh && problem.is("stale") => {
-                        Ok(Err(problem.detail))
+            let settled =
+                threads::map(envelopes.iter().zip(receipts).zip(&sent), |((envelope, receipt), &index)| {
+                    match receipt {
+                        Receipt::Problem(problem)
+                            if problem.status == 503 || fresh && problem.is("stale") =>
+                        {
+                            Ok(Err(problem.detail))
+                        }
+                        receipt => self.read(&envelope.header, receipt, attempts[index] > 1).map(Ok),
                     }
-                    receipt => self.read(&envelope.header, receipt, attempts[index] > 1).map(Ok),
-                },
-            );
+                });
             let mut since = since;
             for (index, settled) in sent.into_iter().zip(settled) {
                 match settled? {

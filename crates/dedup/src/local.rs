@@ -1,10 +1,10 @@
 //! All three parties, and the station, in one process.
 
 use veilmatch_kernels::Prg;
+use veilmatch_kernels::threads::map_on;
 use veilmatch_templates::iris::{Outcome, Person};
 
 use crate::link::{Error, Link, MemoryLink};
-use crate::workers::map_on;
 use crate::{Action, Batch, MatchShare, Parameters, Party, PartyId, PersonShare, Request, Verdict, Workers};
 
 /// Runs `work` for each of three parties at once, on threads of their own.

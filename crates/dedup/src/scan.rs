@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use veilmatch_kernels::threads::map_on;
 use veilmatch_kernels::{Correlator, LANES, Line, Probes, Scratch, Secret};
 use veilmatch_templates::iris::{EyeRule, SideRule};
 
@@ -11,7 +12,7 @@ use crate::gallery::Shelf;
 use crate::link::{Error, Words, closing_on_failure};
 use crate::session::Session;
 use crate::threshold::{self, BLOCK_LINES, Threshold};
-use crate::workers::{Pool, map_on};
+use crate::workers::Pool;
 use crate::{Parameters, PartyId, Record, Workers};
 
 /// People whose probes share one sweep of the gallery.

@@ -1,11 +1,9 @@
 //! Spreading a party's work over threads.
 
-use std::num::NonZero;
-use std::panic::resume_unwind;
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::thread;
 
 use veilmatch_kernels::Backend;
+use veilmatch_kernels::threads::{cores, map_on};
 
 /// How a party uses its machine. The parties need not agree on any of it.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +20,7 @@ pub struct Workers {
 impl Default for Workers {
     /// The best instruction set on every core, for a link with no delay.
     fn default() -> Self {
-        let threads = thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = cores();
         Self { backend: Backend::best(), threads, chunks_in_flight: threads }
     }
 }
@@ -36,25 +34,6 @@ impl Workers {
     ) -> Vec<T> {
         map_on(self.threads, jobs.into_iter().collect(), work)
     }
-}
-
-/// Maps `jobs` on up to `threads` threads. Jobs start in order, so when each waits on its
-/// counterpart at another party, the earliest unfinished one is always running at all three.
-pub(crate) fn map_on<J: Send, T: Send>(threads: usize, jobs: Vec<J>, work: impl Fn(J) -> T + Sync) -> Vec<T> {
-    let helpers = threads.min(jobs.len()).saturating_sub(1);
-    let queue = Mutex::new(jobs.into_iter().enumerate());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let drain = || std::iter::from_fn(next).map(|(index, job)| (index, work(job))).collect::<Vec<_>>();
-    let mut results = thread::scope(|scope| {
-        let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(drain)).collect();
-        let mut results = drain();
-        results.extend(
-            helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic))),
-        );
-        results
-    });
-    results.sort_unstable_by_key(|&(index, _)| index);
-    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Lends a few things to many threads.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Isa {
@@ -47,7 +48,9 @@ impl Backend {
 
     /// The fastest back end that this CPU can run.
     pub fn best() -> Self {
-        Self::available().pop().unwrap_or(Self::PORTABLE)
+        static BEST: LazyLock<Backend> =
+            LazyLock::new(|| Backend::available().pop().unwrap_or(Backend::PORTABLE));
+        *BEST
     }
 
     pub(crate) fn isa(self) -> Isa {

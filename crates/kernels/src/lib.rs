@@ -11,14 +11,17 @@ mod backend;
 mod bitslice;
 mod correlate;
 mod field;
+mod permutation;
 mod prg;
 mod product;
 mod secret;
+pub mod threads;
 
 pub use backend::Backend;
 pub use bitslice::transpose;
 pub use correlate::{Correlator, Planes, Probes, Scratch, Tile};
 pub use field::Field;
+pub use permutation::permute;
 pub use prg::Prg;
 pub use product::{LANES, Line};
 pub use secret::Secret;

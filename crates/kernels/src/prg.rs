@@ -31,8 +31,7 @@ impl Prg {
 
     /// The generator that `key` determines.
     pub fn from_key(key: &[u8; 16]) -> Self {
-        static BEST: std::sync::LazyLock<Backend> = std::sync::LazyLock::new(Backend::best);
-        Self { cipher: Box::new(Aes128Enc::new(key.into())), counter: 0, backend: *BEST }
+        Self { cipher: Box::new(Aes128Enc::new(key.into())), counter: 0, backend: Backend::best() }
     }
 
     /// An independent generator, for another thread.

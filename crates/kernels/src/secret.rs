@@ -51,6 +51,18 @@ impl<T: Pod> From<&[T]> for Secret<T> {
     }
 }
 
+impl<T: Pod> From<Vec<T>> for Secret<T> {
+    fn from(values: Vec<T>) -> Self {
+        Self(values.into())
+    }
+}
+
+impl<T: Pod> AsRef<[T]> for Secret<T> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
 impl<T: Pod> Deref for Secret<T> {
     type Target = [T];
 

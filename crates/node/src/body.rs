@@ -5,10 +5,13 @@ use std::sync::Arc;
 use axum::extract::Request;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+use veilmatch_kernels::Secret;
 
 use crate::Problem;
+use crate::encoding::decode;
 use crate::server::{Caller, PATIENCE};
 
 /// Bounds each request's body, and the memory of all that are being handled.
@@ -22,6 +25,12 @@ impl BodyLimits {
     /// Bodies of up to `each` bytes, and `together` bytes at once from members.
     pub fn new(each: usize, together: usize) -> Self {
         Self { each, memory: [together / 4, together].map(|bytes| Arc::new(Semaphore::new(bytes.max(each)))) }
+    }
+
+    /// A request's body, read from the compact form.
+    pub async fn decode<T: DeserializeOwned>(&self, request: Request) -> Result<T, Problem> {
+        let body = Secret::from(self.read(request).await?.0);
+        decode(&body).map_err(|_| Problem::malformed("the body is not the expected message"))
     }
 
     /// A request's body, and its claim on memory, to keep while the request is handled. Memory is

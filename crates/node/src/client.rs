@@ -1,5 +1,8 @@
 //! Calling a service's HTTP API.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 pub use axum::http::Method;
 use axum::http::{Request, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -9,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::encoding::{decode, encode};
 use crate::keys::PublicKey;
 use crate::tls::{self, Endpoint};
 use crate::{Error, Problem, Result};
@@ -17,6 +21,8 @@ const MAX_ANSWER: usize = 1 << 30;
 
 /// An open connection to a service whose key is known.
 pub struct Connection {
+    /// What only the two ends of this connection know.
+    pub channel: [u8; 32],
     address: String,
     sender: SendRequest<Full<Bytes>>,
 }
@@ -25,9 +31,11 @@ impl Connection {
     /// Connects, and checks that the service holds `key`.
     pub async fn open(endpoint: &Endpoint, address: &str, key: PublicKey) -> Result<Self> {
         let stream = endpoint.connect(address, key, tls::HTTP).await?;
+        let channel =
+            tls::channel_binding(&stream).ok_or_else(|| lost(address, "the handshake is unfinished"))?;
         let (sender, driver) = handshake(TokioIo::new(stream)).await.map_err(|error| lost(address, error))?;
         tokio::spawn(driver);
-        Ok(Self { address: address.to_owned(), sender })
+        Ok(Self { channel, address: address.to_owned(), sender })
     }
 
     /// Gets JSON.
@@ -54,11 +62,20 @@ impl Connection {
 
     /// Sends a request, and returns the body of a successful answer.
     pub async fn call(&mut self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes> {
+        self.send(method, path, "application/json", body).await
+    }
+
+    /// Posts a value in the compact form, and reads the answer in it.
+    pub async fn exchange<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> Result<T> {
+        decode(&self.send(Method::POST, path, "application/octet-stream", encode(body)).await?)
+    }
+
+    async fn send(&mut self, method: Method, path: &str, media_type: &str, body: Vec<u8>) -> Result<Bytes> {
         let request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::HOST, &self.address)
-            .header(header::CONTENT_TYPE, "application/json");
+            .header(header::CONTENT_TYPE, media_type);
         let request = request
             .body(Full::from(body))
             .map_err(|error| Error::Input(format!("{}{path}: {error}", self.address)))?;
@@ -79,6 +96,51 @@ impl Connection {
     }
 }
 
+/// Keeps connections open between calls.
+pub struct Pool {
+    endpoint: Endpoint,
+    idle: Mutex<Vec<(PublicKey, Instant, Connection)>>,
+}
+
+impl Pool {
+    /// Well within the time for which a server keeps an idle connection.
+    const IDLE_TIME: Duration = Duration::from_secs(10);
+    const CALL_TIME: Duration = Duration::from_secs(300);
+
+    /// A pool that connects from this endpoint.
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, idle: Mutex::default() }
+    }
+
+    /// Like [`Connection::exchange`], on a connection to the holder of `key`.
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        address: &str,
+        key: PublicKey,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let kept = {
+            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            idle.retain(|(_, since, connection)| {
+                since.elapsed() < Self::IDLE_TIME && !connection.sender.is_closed()
+            });
+            idle.iter()
+                .position(|(known, _, connection)| *known == key && connection.address == address)
+                .map(|at| idle.swap_remove(at).2)
+        };
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => Connection::open(&self.endpoint, address, key).await?,
+        };
+        let answer = tokio::time::timeout(Self::CALL_TIME, connection.exchange(path, body))
+            .await
+            .map_err(|_| lost(address, "it does not answer"))??;
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push((key, Instant::now(), connection));
+        Ok(answer)
+    }
+}
+
 fn lost(address: &str, cause: impl std::fmt::Display) -> Error {
     Error::Unavailable(format!("lost the connection to {address}: {cause}"))
 }
@@ -86,5 +148,19 @@ fn lost(address: &str, cause: impl std::fmt::Display) -> Error {
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         if problem.status == 503 { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
+    }
+}
+
+impl From<Error> for Problem {
+    /// A cause that names this host's files goes to its log, and not to the caller.
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(problem) => problem,
+            Error::Unavailable(detail) => Self::unavailable(detail),
+            other => {
+                tracing::error!(cause = %other, "a request failed");
+                Self::new(500, "internal", "the service could not read or write its files; its log says why")
+            }
+        }
     }
 }

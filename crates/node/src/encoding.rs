@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use veilmatch_kernels::Prg;
+use veilmatch_kernels::{Prg, Secret};
 
 use crate::{Error, Result};
 
@@ -16,10 +16,18 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Bytes<T = Vec<u8>>(pub T);
 
+/// Secret bytes in a message. They are wiped on drop, and must not be printed.
+pub type Hidden = Bytes<Secret<u8>>;
+
 /// A fixed number of public bytes.
 pub type Fixed<const N: usize> = Bytes<[u8; N]>;
 
 impl<const N: usize> Fixed<N> {
+    /// The bytes in a form fit for a file's name.
+    pub fn hex(&self) -> String {
+        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
     /// Bytes from the operating system's randomness.
     pub fn random() -> Self {
         Self(Prg::from_os().uniform(1)[0])

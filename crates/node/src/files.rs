@@ -51,7 +51,8 @@ pub fn remove_unfinished(folder: &Path) -> Result<()> {
     remove_where(folder, |name| name.starts_with(UNFINISHED))
 }
 
-fn sync_folder(folder: &Path) -> io::Result<()> {
+/// Makes the removal or renaming of a folder's files durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 

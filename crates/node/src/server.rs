@@ -41,6 +41,8 @@ pub struct Caller {
     pub is_member: bool,
     /// Where they call from.
     pub address: IpAddr,
+    /// What only the two ends of this connection know.
+    pub channel: [u8; 32],
 }
 
 /// The networks that may read a service's metrics, whose counts would show a watcher each verdict.
@@ -88,8 +90,13 @@ pub async fn serve(
                 if stream.get_ref().1.alpn_protocol() == Some(tls::PEER) {
                     return key.map_or((), |key| on_peer(key, stream));
                 }
-                let caller =
-                    Caller { key, is_member: key.is_some_and(is_member), address: from.ip().to_canonical() };
+                let Some(channel) = tls::channel_binding(&stream) else { return };
+                let caller = Caller {
+                    channel,
+                    key,
+                    is_member: key.is_some_and(is_member),
+                    address: from.ip().to_canonical(),
+                };
                 let (is_member, serving) =
                     (caller.is_member, serve_http(stream, routes.layer(Extension(caller)), stopped));
                 if is_member {

@@ -14,6 +14,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfi
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_socks::tcp::Socks5Stream;
 
 use crate::encoding::Bytes;
 use crate::keys::{PublicKey, SecretKey};
@@ -30,6 +31,7 @@ pub(crate) const PEER: &[u8] = b"veilmatch-peer/1";
 const ED25519_KEY_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 /// What one system call may read or write. Left alone, rustls reads a record at a time.
 const BUFFER: usize = 256 << 10;
+const ONION_TIME: Duration = Duration::from_secs(90);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 /// One key's means of making and taking connections.
@@ -37,6 +39,7 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 pub struct Endpoint {
     provider: Arc<CryptoProvider>,
     certificate: Arc<SingleCertAndKey>,
+    socks: Option<String>,
 }
 
 impl Endpoint {
@@ -54,7 +57,12 @@ impl Endpoint {
             Ok(CertifiedKey::from_der(vec![certificate.into()], der.clone_key(), &provider)?)
         };
         let certificate = Arc::new(certify().expect("any Ed25519 key makes a certificate").into());
-        Self { provider: Arc::new(provider), certificate }
+        Self { provider: Arc::new(provider), certificate, socks: None }
+    }
+
+    /// Reaches onion addresses through Tor's SOCKS port at this address.
+    pub fn with_socks(self, socks: Option<String>) -> Self {
+        Self { socks, ..self }
     }
 
     fn verifier(&self, expected: Option<PublicKey>) -> Arc<Verifier> {
@@ -86,12 +94,25 @@ impl Endpoint {
             .with_custom_certificate_verifier(self.verifier(Some(key)))
             .with_client_cert_resolver(self.certificate.clone());
         config.alpn_protocols = vec![protocol.into()];
+        // An onion name must never go to the ordinary resolver, which would give it away.
+        let is_onion = address
+            .to_ascii_lowercase()
+            .rsplit_once(':')
+            .is_some_and(|(host, _)| host.trim_end_matches('.').ends_with(".onion"));
+        let no_proxy =
+            || Error::Input(format!("{address} is an onion address; set socks to Tor's SOCKS port"));
+        let proxy = is_onion.then(|| self.socks.as_deref().ok_or_else(no_proxy)).transpose()?;
         let connect = async {
-            let tcp = TcpStream::connect(address).await?;
+            let tcp = match proxy {
+                Some(proxy) => {
+                    Socks5Stream::connect(proxy, address).await.map_err(io::Error::other)?.into_inner()
+                }
+                None => TcpStream::connect(address).await?,
+            };
             let name = ServerName::from(tcp.peer_addr()?.ip());
             TlsConnector::from(Arc::new(config)).connect(name, tune(tcp)?).await
         };
-        let stream = within(HANDSHAKE_TIME, connect).await;
+        let stream = within(if is_onion { ONION_TIME } else { HANDSHAKE_TIME }, connect).await;
         stream.map(widen).map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
     }
 }
@@ -127,6 +148,15 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Re
 /// The key that the other end proved it holds.
 pub fn peer_key(stream: &Stream) -> Option<PublicKey> {
     key_in(stream.get_ref().1.peer_certificates()?.first()?)
+}
+
+/// A secret of this connection alone, by RFC 9266. A relay cannot make two connections share it.
+pub(crate) fn channel_binding(stream: &Stream) -> Option<[u8; 32]> {
+    const LABEL: &[u8] = b"EXPORTER-Channel-Binding";
+    match stream {
+        Stream::Client(stream) => stream.get_ref().1.export_keying_material([0; 32], LABEL, None).ok(),
+        Stream::Server(stream) => stream.get_ref().1.export_keying_material([0; 32], LABEL, None).ok(),
+    }
 }
 
 fn key_in(certificate: &CertificateDer<'_>) -> Option<PublicKey> {

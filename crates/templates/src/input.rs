@@ -95,7 +95,15 @@ impl<'a> Text<'a> {
             match stream.next() {
                 None => return Ok(values),
                 Some(Ok(value)) => values.push(value),
-                Some(Err(error)) => return Err(self.error_at(rest, format!("not valid JSON: {error}"))),
+                Some(Err(error)) => {
+                    // Python writes these, though JSON has no such words.
+                    let line = self.body.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+                    let word = ["NaN", "Infinity"].into_iter().find(|word| line.contains(word));
+                    let cause = word.map_or(format!("not valid JSON: {error}"), |word| {
+                        format!("{word} is not a usable number")
+                    });
+                    return Err(self.error_at(rest, cause));
+                }
             }
         }
     }

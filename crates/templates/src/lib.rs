@@ -2,6 +2,7 @@
 //!
 //! The plaintext matchers here define the right answer for every protocol in veilmatch.
 
+pub mod embedding;
 mod input;
 pub mod iris;
 mod proportion;

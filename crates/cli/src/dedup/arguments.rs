@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use veilmatch_dedup::Reveal;
 use veilmatch_templates::iris::{EyeRule, Layout, Person, ReadOptions, Rules, SideRule, read_people};
 use veilmatch_templates::{InputError, Proportion};
+
+use crate::choice::one_of;
 
 #[derive(Args)]
 pub struct PeopleFiles {
@@ -75,14 +77,4 @@ impl RuleArguments {
 
 pub fn reveal_parser() -> impl TypedValueParser<Value = Reveal> {
     one_of([("bit", Reveal::Bit), ("ids", Reveal::Ids)])
-}
-
-/// Parses a choice among named values of a type that knows nothing of clap.
-pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(&'static str, T); N],
-) -> impl TypedValueParser<Value = T> {
-    let value = move |chosen: String| {
-        choices.into_iter().find(|(name, _)| *name == chosen).expect("clap checked the name").1
-    };
-    PossibleValuesParser::new(choices.map(|(name, _)| name)).map(value)
 }

@@ -7,7 +7,8 @@ use clap::{ArgGroup, Args};
 use veilmatch_dedup::{Parameters, Reveal};
 use veilmatch_dedup_service::setup::{self, Permission};
 
-use super::arguments::{RuleArguments, one_of, reveal_parser};
+use super::arguments::{RuleArguments, reveal_parser};
+use crate::choice::one_of;
 use crate::failure::Failure;
 
 #[derive(Args)]

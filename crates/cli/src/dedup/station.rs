@@ -11,8 +11,9 @@ use veilmatch_dedup_service::{Answer, ClusterStatus, Envelope, MAX_LIFETIME, Ope
 use veilmatch_node::files;
 use veilmatch_templates::iris::{Person, check_id};
 
-use super::arguments::{PeopleFiles, one_of};
+use super::arguments::PeopleFiles;
 use super::report::Report;
+use crate::choice::one_of;
 use crate::failure::Failure;
 use crate::output::Format;
 

@@ -124,11 +124,6 @@ impl Cluster {
         self.fails(1, &["dedup", "check", "--config", "client.toml", "people.jsonl", "--timeout", "1"])
     }
 
-    pub fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
-        self.write("edited", change(fs::read_to_string(self.path(name)).unwrap()));
-        fs::rename(self.path("edited"), self.path(name)).unwrap();
-    }
-
     pub fn key_of(&self, node: usize) -> String {
         let text = fs::read_to_string(self.path("cluster.toml")).unwrap();
         text.lines().filter_map(|line| line.strip_prefix("key = ")).nth(node - 1).unwrap().replace('"', "")

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test file uses its own part")]
 
 pub mod cluster;
+pub mod door;
 pub mod process;
 
 use std::io::Write;
@@ -24,6 +25,11 @@ impl Sandbox {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
+        self.write("edited", change(std::fs::read_to_string(self.path(name)).unwrap()));
+        std::fs::rename(self.path("edited"), self.path(name)).unwrap();
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use veilmatch_dedup::{Batch, Decision, MAX_BATCH, PersonShare, Request, Verdict, Workers};
-use veilmatch_kernels::Prg;
+use veilmatch_dedup::{Batch, Decision, MAX_BATCH, PersonShare, Request, Verdict};
+use veilmatch_kernels::{Prg, threads};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::process::now;
 use veilmatch_node::store::Entry;
@@ -81,7 +81,7 @@ impl Engine {
         );
 
         let shared = &self.shared;
-        let sealed = Workers::default().map(headers.iter().zip(replies), |(header, reply)| {
+        let sealed = threads::map(headers.iter().zip(replies), |(header, reply)| {
             shared.metrics.count(header.operation, reply.status);
             reply.seal(header, &shared.key)
         });
@@ -122,15 +122,13 @@ impl Engine {
     ) -> Result<(Vec<Option<Problem>>, Vec<Accepted<'a>>)> {
         let (shared, (_, key)) = (&self.shared, self.sealing.as_ref().expect("a node in step has its key"));
         let backups = self.store.folder().join(BACKUPS);
-        let opened = Workers::default().map(
-            parts.iter().zip(vet(&self.ledger, cluster, parts, time)?),
-            |(part, refusal)| {
+        let opened =
+            threads::map(parts.iter().zip(vet(&self.ledger, cluster, parts, time)?), |(part, refusal)| {
                 let refusal = refusal.or_else(|| {
                     (part.header.operation == Operation::Refresh).then(|| old_backups(&backups))?
                 });
                 refusal.map_or_else(|| part.open(&shared.parameters, shared.me.index(), key), Err)
-            },
-        );
+            });
         let own: Vec<Option<Problem>> = opened.iter().map(|opened| opened.as_ref().err().cloned()).collect();
         let [(first_tag, first), (second_tag, second), (third_tag, third)] = mesh.exchange((tag, own))?;
         if [first_tag, second_tag, third_tag] != [tag; 3] {

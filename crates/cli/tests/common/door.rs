@@ -1,0 +1,83 @@
+//! A gate's dealer, agent and verifier as real processes.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::ops::Deref;
+
+use serde_json::Value;
+
+use super::Sandbox;
+use super::process::{Running, eventually, free_ports};
+
+/// The gallery has people 0 to 2. `probes.npy` has other captures of people 2 and 3.
+pub struct Door {
+    pub roles: HashMap<&'static str, Running>,
+    pub base_port: u16,
+    sandbox: Sandbox,
+}
+
+impl Deref for Door {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Door {
+    pub fn configured(reveal: &str) -> Self {
+        let door = Self { roles: HashMap::new(), base_port: free_ports(), sandbox: Sandbox::new() };
+        door.ok(&["synth", "face", "--people", "3", "-o", "gallery.npy"]);
+        door.ok(&["synth", "face", "--people", "2", "--first", "2", "--occasion", "1", "-o", "probes.npy"]);
+        let terms =
+            ["--gallery", "gallery.npy", "--metric", "cosine", "--threshold", "0.6", "--reveal", reveal];
+        door.ok(&[&["gate", "init", ".", "--local", "--base-port", &door.base_port.to_string()], &terms[..]]
+            .concat());
+        door
+    }
+
+    pub fn start_all(mut self) -> Self {
+        ["dealer", "verifier", "agent"].into_iter().for_each(|role| self.start(role));
+        self
+    }
+
+    pub fn start(&mut self, role: &'static str) {
+        self.roles.remove(role);
+        let (log, output) = (
+            self.path(&format!("{role}.log")),
+            File::options().create(true).append(true).open(self.path("events")).unwrap(),
+        );
+        let mut command = self.command(&["gate", "serve", "--config", &format!("{role}.toml")]);
+        self.roles.insert(
+            role,
+            Running(command.stdout(output).stderr(File::create(&log).unwrap()).spawn().unwrap()),
+        );
+        eventually(|| {
+            Some(fs::read_to_string(&log).unwrap())
+                .filter(|log| !log.contains("listening"))
+                .map_or(Ok(()), Err)
+        });
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        fs::read_to_string(self.path("events"))
+            .unwrap()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+
+    /// What the verifier learns of each probe.
+    pub fn probe(&self) -> Vec<Value> {
+        let (sent, events) =
+            (self.json(&["gate", "probe", "--config", "sensor.toml", "probes.npy"]), self.events());
+        assert!(sent.iter().all(|line| line.as_object().unwrap().keys().eq(["probe", "session"])));
+        sent.iter()
+            .map(|line| events.iter().find(|event| event["session"] == line["session"]).unwrap().clone())
+            .collect()
+    }
+
+    pub fn matches(&self) -> Vec<bool> {
+        self.probe().iter().map(|event| event["match"] == true).collect()
+    }
+}

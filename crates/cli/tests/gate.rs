@@ -1,0 +1,160 @@
+//! `veilmatch gate`, in one process and as four.
+
+mod common;
+
+use std::collections::HashSet;
+use std::fs;
+use std::process::Command;
+
+use common::door::Door;
+use serde_json::json;
+
+const PROBE: [&str; 5] = ["gate", "probe", "--config", "sensor.toml", "probes.npy"];
+
+#[test]
+fn run_reveals_what_is_asked_and_refuses_bad_input_by_name() {
+    let door = Door::configured("any");
+    let run = |probes, metric, threshold| {
+        [
+            "gate",
+            "run",
+            "--gallery",
+            "gallery.npy",
+            "--probes",
+            probes,
+            "--metric",
+            metric,
+            "--threshold",
+            threshold,
+        ]
+    };
+    let first =
+        |options: &[&str]| door.json(&[&run("probes.npy", "cosine", "0.6")[..], options].concat()).remove(0);
+    assert_eq!(first(&[]), json!({"probe": 0, "match": true}));
+    assert_eq!(
+        first(&["--reveal", "count", "--setup", "none"]),
+        json!({"probe": 0, "match": true, "count": 1})
+    );
+    assert_eq!(
+        first(&["--reveal", "matches"]),
+        json!({"probe": 0, "match": true, "count": 1, "matches": [2]})
+    );
+    assert!(door.ok(&run("probes.npy", "euclidean", "12")).ends_with("0      yes\n1      no\n"));
+
+    door.write("short.csv", "0.5,0.5\n");
+    door.write("zero.json", json!(vec![0; 512]).to_string());
+    for (arguments, expected) in [
+        (&run("short.csv", "cosine", "0.6")[..], "short.csv: row 0: mixed lengths"),
+        (&run("zero.json", "cosine", "0.6"), "zero.json: row 0: a zero vector"),
+        (&run("probes.npy", "cosine", "-1.5"), "a similarity from -1 to 1"),
+        (&run("zero.json", "hamming", "3"), "gallery.npy: row 0: Hamming distance needs entries of 0 or 1"),
+        (&run("probes.npy", "mahalanobis", "3"), "needs a matrix"),
+        (&[&run("probes.npy", "dot", "3")[..], &["--bound", "1"]].concat(), "outside the bound 1"),
+    ] {
+        let error = door.fails(2, arguments);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn the_verifier_alone_learns_results_of_many_sessions_at_once() {
+    for (reveal, count, matches) in [
+        ("any", json!(null), json!(null)),
+        ("count", json!(1), json!(null)),
+        ("matches", json!(1), json!([2])),
+    ] {
+        let door = Door::configured(reveal).start_all();
+        let event = door.probe().remove(0);
+        assert_eq!(
+            [&event["match"], &event["count"], &event["matches"], &event["agent"]],
+            [&json!(true), &count, &matches, &json!("agent")]
+        );
+        // Together these use more than one stock's worth.
+        std::thread::scope(|scope| {
+            (0..8).for_each(|_| {
+                drop(scope.spawn(|| (0..3).for_each(|_| assert_eq!(door.matches(), [true, false]))))
+            })
+        });
+        assert_eq!(
+            door.events().iter().map(|event| event["session"].to_string()).collect::<HashSet<_>>().len(),
+            50
+        );
+    }
+}
+
+#[test]
+fn material_is_never_used_twice_after_crashes_and_restored_backups() {
+    let mut door = Door::configured("any").start_all();
+    assert_eq!(
+        door.json(&["gate", "stock", "--config", "sensor.toml", "--queries", "4"]),
+        [json!({"queries": 4})]
+    );
+    door.roles.remove("dealer");
+    let shell = |door: &Door, script: &str| {
+        assert!(
+            Command::new("sh").args(["-c", script]).current_dir(door.path("")).status().unwrap().success()
+        )
+    };
+    // A hard link is the very file, so only the agent's spent half gives that away.
+    shell(
+        &door,
+        "cp -Rp sensor-stock sensor-copy && cp -Rp agent-stock agent-copy && cp -Rl sensor-stock sensor-links",
+    );
+    assert_eq!(door.matches(), [true, false]);
+    door.start("agent");
+    assert_eq!(door.matches(), [true, false]);
+
+    for restore in [
+        "rm -r sensor-stock && mv sensor-links sensor-stock",
+        "rm -r *-stock && mv sensor-copy sensor-stock && mv agent-copy agent-stock",
+    ] {
+        door.roles.remove("agent");
+        shell(&door, restore);
+        door.start("agent");
+        assert!(door.fails(1, &PROBE).contains("cannot reach"), "with nothing to use, it needs the dealer");
+    }
+    assert_eq!(door.events().len(), 4);
+    door.start("dealer");
+    assert_eq!(door.matches(), [true, false]);
+}
+
+#[test]
+fn changed_references_and_thresholds_retire_old_material() {
+    let mut door = Door::configured("any").start_all();
+    assert_eq!(door.matches(), [true, false]);
+    door.ok(&["synth", "face", "--people", "3", "--first", "3", "-o", "next.npy"]);
+    fs::rename(door.path("next.npy"), door.path("gallery.npy")).unwrap();
+    assert_eq!(door.matches(), [false, true]);
+
+    door.roles.remove("dealer");
+    door.edit("dealer.toml", |text| text.replace("0.6", "0.95"));
+    let error = door.fails(2, &["gate", "serve", "--config", "dealer.toml"]);
+    let tag = error[error.find("threshold_tag").unwrap()..].trim();
+    door.edit("door.toml", |text| {
+        text.replace(text.lines().find(|line| line.starts_with("threshold_tag")).unwrap(), tag)
+    });
+    door.start("dealer");
+    assert_eq!(door.matches(), [false, false]);
+}
+
+#[test]
+fn a_broken_session_is_aborted_and_strangers_are_refused() {
+    let mut door = Door::configured("any");
+    // The agent looks for the verifier at the dealer's port, so it cannot report.
+    let (dealer, verifier) = (door.base_port.to_string(), (door.base_port + 1).to_string());
+    door.write(
+        "broken.toml",
+        fs::read_to_string(door.path("door.toml")).unwrap().replace(&verifier, &dealer),
+    );
+    door.edit("agent.toml", |text| text.replace("door.toml", "broken.toml"));
+    door = door.start_all();
+    assert!(door.fails(1, &PROBE).contains("its key is not the one on file"));
+    assert_eq!([&door.events()[0]["aborted"], &door.events()[0]["match"]], [true, false]);
+
+    door.edit("broken.toml", |text| text.replace("\"any\"", "\"matches\""));
+    assert!(door.fails(1, &PROBE).contains("door files differ"));
+    door.edit("broken.toml", |text| text[..text.find("[[sensor]]").unwrap()].to_owned());
+    assert!(door.fails(1, &PROBE).contains("not a member of this door"));
+    door.edit("door.toml", |text| text.replace("127.0.0.1", "example.onion"));
+    assert!(door.fails(2, &PROBE).contains("set socks"));
+}

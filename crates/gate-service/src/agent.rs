@@ -1,0 +1,236 @@
+//! The identity agent, which holds references.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use axum::Router;
+use tokio::task::block_in_place;
+use veilmatch_gate::{Gallery, GalleryMask, Holder, Material, Plan, Step, Tally};
+use veilmatch_kernels::Secret;
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest};
+use veilmatch_node::keys::PublicKey;
+use veilmatch_node::{Problem, Result, files};
+use veilmatch_templates::embedding::Embeddings;
+
+use crate::door::{Door, forbidden};
+use crate::messages::{Countermove, Delivery, Edition, Move, Report, SessionId, Subject};
+use crate::role::Role;
+use crate::stock::Stock;
+
+const SESSION_TIME: Duration = Duration::from_secs(120);
+const MAX_SESSIONS: usize = 4096;
+/// Pieces kept for one sensor. Past it, the surplus must be halves that the sensor has lost.
+const MAX_STOCK: usize = 1024;
+
+/// The references, and what their file and the door looked like when they were read.
+struct Loaded {
+    source: (SystemTime, u64, Fixed<32>),
+    edition: Edition,
+    seed: Secret<u8>,
+    plan: Plan,
+    holder: Holder,
+}
+
+enum Stage {
+    Claimed(Material),
+    Tallying(Tally),
+}
+
+struct Session {
+    started: Instant,
+    references: Arc<Loaded>,
+    stage: Stage,
+}
+
+struct Agent {
+    role: Arc<Role>,
+    file: PathBuf,
+    stock: PathBuf,
+    loaded: Mutex<Option<Arc<Loaded>>>,
+    sessions: Mutex<HashMap<(PublicKey, SessionId), Session>>,
+    _lock: File,
+}
+
+pub(crate) fn routes(role: &Arc<Role>) -> Result<Router> {
+    let (file, stock) = (
+        role.needs_path("references", &role.settings.references)?,
+        role.needs_path("stock", &role.settings.stock)?,
+    );
+    let agent = Arc::new(Agent {
+        role: role.clone(),
+        file,
+        _lock: files::lock_folder(&stock)?,
+        stock,
+        loaded: Mutex::default(),
+        sessions: Mutex::default(),
+    });
+    agent.references(&*role.door()?)?;
+    let for_sensors = role
+        .route("/v1/edition", &agent, edition)
+        .merge(role.route("/v1/gallery", &agent, gallery))
+        .merge(role.route("/v1/move", &agent, play));
+    Ok(for_sensors.merge(role.route("/v1/mask", &agent, mask)).merge(role.route(
+        "/v1/delivery",
+        &agent,
+        delivery,
+    )))
+}
+
+impl Agent {
+    /// The references as their file has them now.
+    fn references(&self, door: &Door) -> Result<Arc<Loaded>> {
+        let fault = |cause: &dyn std::fmt::Display| files::input_error(&self.file, cause);
+        let stamp = self
+            .file
+            .metadata()
+            .and_then(|file| Ok((file.modified()?, file.len(), door.terms())))
+            .map_err(|error| fault(&error))?;
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(current) = loaded.as_ref().filter(|current| current.source == stamp) {
+            return Ok(current.clone());
+        }
+        let (metric, references) = (
+            door.metric()?,
+            Embeddings::read(&self.file).map_err(|error| veilmatch_node::Error::Input(error.to_string()))?,
+        );
+        let plan = door.plan(&metric, references.count()).map_err(|problem| fault(&problem))?;
+        let gallery = Gallery::encode(plan, &metric, &references).map_err(|error| fault(&error))?;
+        // The mask follows from the references, so it survives a restart and never hides two galleries.
+        let seed = digest(
+            "veilmatch gate mask 1",
+            &[&*self.role.key.derive("veilmatch gate mask key 1"), &door.terms(), &gallery.to_bytes()],
+        );
+        let edition =
+            Edition { version: digest("veilmatch gate version 1", &[&seed]), references: references.count() };
+        tracing::info!(references = edition.references, "loaded");
+        Ok(loaded
+            .insert(Arc::new(Loaded {
+                source: stamp,
+                edition,
+                seed: seed[..].into(),
+                plan,
+                holder: Holder::new(gallery),
+            }))
+            .clone())
+    }
+
+    /// The references, for a caller in the right role who has the same terms.
+    fn references_for(
+        &self,
+        caller: PublicKey,
+        is_dealer: bool,
+        terms: Option<Fixed<32>>,
+    ) -> Result<Arc<Loaded>, Problem> {
+        let door = self.role.door()?;
+        if is_dealer {
+            (caller == door.dealer.key).then_some(()).ok_or_else(|| forbidden("the dealer"))?
+        } else {
+            door.sensor(Some(caller)).map(drop)?
+        }
+        terms.map_or(Ok(()), |terms| door.check_terms(terms))?;
+        Ok(block_in_place(|| self.references(&door))?)
+    }
+
+    fn stock_for(&self, sensor: &PublicKey, references: &Loaded, edition: Edition) -> Result<Stock, Problem> {
+        if edition != references.edition {
+            return Err(Problem::new(409, "changed", "the references have changed"));
+        }
+        Ok(Stock::open(&self.stock, sensor, &edition.version)?)
+    }
+
+    fn keep(&self, name: (PublicKey, SessionId), session: Session) -> Result<(), Problem> {
+        let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
+        sessions.retain(|_, session| session.started.elapsed() < SESSION_TIME);
+        (sessions.len() < MAX_SESSIONS)
+            .then(|| drop(sessions.insert(name, session)))
+            .ok_or_else(|| Problem::unavailable("too many sessions are open"))
+    }
+}
+
+async fn edition(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<Edition, Problem> {
+    Ok(agent.references_for(caller, false, Some(terms))?.edition)
+}
+
+async fn gallery(
+    agent: Arc<Agent>,
+    caller: PublicKey,
+    terms: Fixed<32>,
+) -> Result<(Edition, Hidden), Problem> {
+    let references = agent.references_for(caller, false, Some(terms))?;
+    let mask = GalleryMask::new(references.seed[..].try_into().expect("a digest has 32 bytes"));
+    Ok((references.edition, Bytes(block_in_place(|| references.holder.gallery().masked(&mask).to_bytes()))))
+}
+
+async fn mask(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<(Edition, Hidden), Problem> {
+    let references = agent.references_for(caller, true, Some(terms))?;
+    Ok((references.edition, Bytes(references.seed.clone())))
+}
+
+async fn delivery(agent: Arc<Agent>, caller: PublicKey, delivery: Delivery) -> Result<(), Problem> {
+    let references = agent.references_for(caller, true, None)?;
+    let stock = agent.stock_for(&delivery.sensor, &references, delivery.edition)?;
+    block_in_place(|| {
+        stock.ids().iter().skip(MAX_STOCK).try_for_each(|id| stock.take(id).map(drop))?;
+        Ok(delivery.materials.iter().try_for_each(|(id, material)| stock.put(id, material))?)
+    })
+}
+
+/// A move takes its session out of the table, so one that fails or comes out of turn ends it.
+async fn play(
+    agent: Arc<Agent>,
+    sensor: PublicKey,
+    (id, next): (SessionId, Move),
+) -> Result<Countermove, Problem> {
+    let current = agent.references_for(sensor, false, None)?;
+    let session = agent.sessions.lock().unwrap_or_else(PoisonError::into_inner).remove(&(sensor, id));
+    // A session whose references have changed ends too, so that a removed face never opens the door.
+    let session = session.filter(|session| {
+        session.started.elapsed() < SESSION_TIME && session.references.edition == current.edition
+    });
+    let started = session.as_ref().map_or_else(Instant::now, |session| session.started);
+    let keep = |stage| agent.keep((sensor, id), Session { started, references: current.clone(), stage });
+    let (step, masked) = match (next, session.map(|session| session.stage)) {
+        (Move::Abort, _) => return Ok(Countermove::default()),
+        (Move::Claim(edition), None) => {
+            let piece = block_in_place(|| {
+                agent.stock_for(&sensor, &current, edition)?.take(&id).map_err(Problem::from)
+            })?;
+            let piece =
+                piece.ok_or_else(|| Problem::new(409, "spent", "that material is spent or unknown"))?;
+            keep(Stage::Claimed(Material::from_bytes(current.plan, &piece).map_err(Problem::malformed)?))?;
+            return Ok(Countermove::default());
+        }
+        (Move::Query(query), Some(Stage::Claimed(material))) => {
+            let (step, masked) =
+                block_in_place(|| current.holder.answer(material, &query)).map_err(Problem::malformed)?;
+            (step, Some(Bytes(masked)))
+        }
+        (Move::Tally(theirs), Some(Stage::Tallying(tally))) => (Step::Done(tally.finish(theirs)), None),
+        _ => {
+            return Err(Problem::new(409, "no-session", "the session has ended, or the move is out of turn"));
+        }
+    };
+    match step {
+        Step::Tally(tally, own) => {
+            keep(Stage::Tallying(tally)).map(|()| Countermove { masked, tally: Some(own) })
+        }
+        Step::Done(share) => {
+            let door = agent.role.door()?;
+            let subject = Subject {
+                session: id,
+                sensor,
+                agent: agent.role.key.public(),
+                terms: current.source.2,
+                references: current.edition.references,
+            };
+            agent
+                .role
+                .call::<()>(&door.verifier, "/v1/report", &Report { subject, share: Some(Bytes(share.0)) })
+                .await?;
+            Ok(Countermove { masked, tally: None })
+        }
+    }
+}

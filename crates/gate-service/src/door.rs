@@ -1,0 +1,187 @@
+//! The door file, which is public, and each role's own configuration.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use veilmatch_gate::{Plan, Reveal};
+use veilmatch_node::encoding::{Fixed, digest, encode};
+use veilmatch_node::keys::{PublicKey, SecretKey};
+use veilmatch_node::server::Monitors;
+use veilmatch_node::{Error, Problem, Result, config, files};
+use veilmatch_templates::embedding::{Metric, MetricSpec, StandardMetric};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Door {
+    format: Format,
+    pub reveal: Reveal,
+    /// The dealer's secret hash of its threshold. Changing it retires all material dealt before.
+    pub threshold_tag: Fixed<32>,
+    pub metric: MetricSpec,
+    pub dealer: Service,
+    pub verifier: Service,
+    #[serde(default, rename = "agent")]
+    pub agents: Vec<Service>,
+    #[serde(default, rename = "sensor")]
+    pub sensors: Vec<SensorEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Format {
+    #[serde(rename = "veilmatch-door-1")]
+    First,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Service {
+    pub name: String,
+    pub address: String,
+    pub key: PublicKey,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SensorEntry {
+    pub name: String,
+    pub key: PublicKey,
+}
+
+/// One role's settings. Which role it is follows from where the door file has its key.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RoleConfig {
+    pub door: PathBuf,
+    pub key: PathBuf,
+    pub listen: Option<String>,
+    /// Tor's SOCKS port, for onion addresses.
+    pub socks: Option<String>,
+    /// Where a sensor or an agent keeps its material.
+    pub stock: Option<PathBuf>,
+    /// The dealer's.
+    pub threshold: Option<f64>,
+    /// An agent's.
+    pub references: Option<PathBuf>,
+    pub monitors: Option<Monitors>,
+}
+
+pub(crate) fn threshold_tag(dealer: &SecretKey, threshold: f64) -> Fixed<32> {
+    digest(
+        "veilmatch gate threshold 1",
+        &[&*dealer.derive("veilmatch gate threshold key 1"), &threshold.to_le_bytes()],
+    )
+}
+
+pub(crate) fn forbidden(role: &str) -> Problem {
+    Problem::new(403, "forbidden", format!("the caller is not {role} of this door"))
+}
+
+impl Door {
+    /// What material and masks depend on. Roles whose door files differ in it refuse each other.
+    pub fn terms(&self) -> Fixed<32> {
+        digest(
+            "veilmatch gate terms 1",
+            &[&encode(&(self.reveal, self.threshold_tag, &self.metric, self.dealer.key))],
+        )
+    }
+
+    pub fn check_terms(&self, theirs: Fixed<32>) -> Result<(), Problem> {
+        let differ = || {
+            Problem::new(
+                409,
+                "other-terms",
+                "the two door files differ in metric, reveal, dealer or threshold tag",
+            )
+        };
+        (theirs == self.terms()).then_some(()).ok_or_else(differ)
+    }
+
+    pub fn metric(&self) -> Result<StandardMetric> {
+        StandardMetric::new(&self.metric)
+            .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))
+    }
+
+    pub fn plan(&self, metric: &dyn Metric, references: usize) -> Result<Plan, Problem> {
+        Plan::new(metric, references, self.reveal).map_err(Problem::malformed)
+    }
+
+    pub fn agent(&self, name: &str) -> Result<&Service, Problem> {
+        self.agents
+            .iter()
+            .find(|agent| agent.name == name)
+            .ok_or_else(|| Problem::new(404, "unknown-agent", "the door file has no agent of that name"))
+    }
+
+    pub fn sensor(&self, key: Option<PublicKey>) -> Result<&SensorEntry, Problem> {
+        self.sensors.iter().find(|sensor| Some(sensor.key) == key).ok_or_else(|| forbidden("a sensor"))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = PublicKey> {
+        [&self.dealer, &self.verifier]
+            .into_iter()
+            .chain(&self.agents)
+            .map(|service| service.key)
+            .chain(self.sensors.iter().map(|sensor| sensor.key))
+    }
+}
+
+/// Writes a whole door on three loopback ports: a dealer, a verifier, one agent and one sensor.
+pub fn init_local(
+    folder: &Path,
+    metric: MetricSpec,
+    threshold: f64,
+    reveal: Reveal,
+    references: &Path,
+    base_port: u16,
+) -> Result<()> {
+    StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
+    let references =
+        std::path::absolute(references).map_err(|error| files::input_error(references, error))?;
+    files::create_folder(folder)?;
+    let role = |name: &str, offset: u16, own: RoleConfig| {
+        let (key, address) = (
+            SecretKey::create(&folder.join(format!("{name}.key")))?,
+            format!("127.0.0.1:{}", base_port.saturating_add(offset)),
+        );
+        let settings = RoleConfig {
+            door: "door.toml".into(),
+            key: format!("{name}.key").into(),
+            listen: (name != "sensor").then(|| address.clone()),
+            ..own
+        };
+        files::create(
+            &folder.join(format!("{name}.toml")),
+            config::to_text("Paths are relative to this file.", &settings).as_bytes(),
+        )?;
+        Ok::<_, Error>((Service { name: name.to_owned(), address, key: key.public() }, key))
+    };
+    let (dealer, dealer_key) =
+        role("dealer", 0, RoleConfig { threshold: Some(threshold), ..RoleConfig::default() })?;
+    let (verifier, _) = role("verifier", 1, RoleConfig::default())?;
+    let (agent, _) = role(
+        "agent",
+        2,
+        RoleConfig {
+            references: Some(references),
+            stock: Some("agent-stock".into()),
+            ..RoleConfig::default()
+        },
+    )?;
+    let (Service { name, key, .. }, _) =
+        role("sensor", 0, RoleConfig { stock: Some("sensor-stock".into()), ..RoleConfig::default() })?;
+    let threshold_tag = threshold_tag(&dealer_key, threshold);
+    let door = Door {
+        format: Format::First,
+        reveal,
+        threshold_tag,
+        metric,
+        dealer,
+        verifier,
+        agents: vec![agent],
+        sensors: vec![SensorEntry { name, key }],
+    };
+    files::create(
+        &folder.join("door.toml"),
+        config::to_text("Every role keeps a copy. It holds no secret.", &door).as_bytes(),
+    )
+}

@@ -1,0 +1,18 @@
+//! A gate's four roles as separate processes, after Bódi and Mayrhofer.
+//!
+//! The *dealer* knows the threshold and stocks the others with one-time material. A *sensor* captures
+//! faces. An *identity agent* holds references. The *verifier* alone learns each result.
+
+mod agent;
+mod dealer;
+mod door;
+mod messages;
+mod role;
+mod sensor;
+mod stock;
+mod verifier;
+
+pub use door::init_local;
+pub use role::serve;
+pub use sensor::DoorSensor;
+pub use verifier::Event;

@@ -1,0 +1,70 @@
+//! What the roles post to each other, in the compact form.
+
+use serde::{Deserialize, Serialize};
+use veilmatch_node::encoding::{Fixed, Hidden};
+use veilmatch_node::keys::PublicKey;
+
+/// Names one query's material at both parties, and its session.
+pub(crate) type SessionId = Fixed<16>;
+pub(crate) type Materials = Vec<(SessionId, Hidden)>;
+
+/// The most material that one message carries, in bytes.
+pub(crate) const MAX_DELIVERY: usize = 900 << 20;
+
+/// An agent's references as they are now.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Edition {
+    /// Changes with the references and with the door's terms.
+    pub version: Fixed<32>,
+    pub references: usize,
+}
+
+/// A sensor asks the dealer for material.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub agent: String,
+    pub edition: Edition,
+    pub count: usize,
+}
+
+/// The dealer gives an agent its halves.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub sensor: PublicKey,
+    pub edition: Edition,
+    pub materials: Materials,
+}
+
+/// A sensor's next move in a session with an agent.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Move {
+    /// Has the agent spend its half, before anything is masked with the sensor's.
+    Claim(Edition),
+    Query(Hidden),
+    Tally(u64),
+    Abort,
+}
+
+/// An agent's answer to a move.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Countermove {
+    pub masked: Option<Hidden>,
+    pub tally: Option<u64>,
+}
+
+/// What both parties must tell the verifier alike.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    pub session: SessionId,
+    pub sensor: PublicKey,
+    pub agent: PublicKey,
+    pub terms: Fixed<32>,
+    pub references: usize,
+}
+
+/// A party's share of the result, or none if it gave up.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub subject: Subject,
+    pub share: Option<Hidden>,
+}

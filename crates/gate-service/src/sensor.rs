@@ -1,0 +1,195 @@
+//! The sensor, which captures faces and learns nothing.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::runtime::Runtime;
+use veilmatch_gate::{Gallery, Material, Plan, Ready, Sensor, Share, Step};
+use veilmatch_node::encoding::{Bytes, Hidden};
+use veilmatch_node::{Error, Problem, Result, process};
+use veilmatch_templates::embedding::{Encoded, Metric, Role as Side};
+
+use crate::door::{Door, Service};
+use crate::messages::{Countermove, Edition, Materials, Move, Order, Report, SessionId, Subject};
+use crate::role::Role;
+use crate::stock::Stock;
+
+/// A stock is topped up to this many pieces, or this many bytes, whenever it is half gone.
+const FULL_STOCK: (usize, usize) = (32, 64 << 20);
+/// How often a session starts again because material was spent or the references changed.
+const MAX_ATTEMPTS: usize = 2000;
+
+/// A sensor of a door. Its calls block, and any number may run at once.
+pub struct DoorSensor {
+    role: Role,
+    stock: PathBuf,
+    /// The masked references that were used last.
+    masked: Mutex<Option<(Edition, Arc<Sensor>)>>,
+    runtime: Runtime,
+}
+
+/// One agent's references, as they are now.
+struct Visit<'a> {
+    door: &'a Door,
+    agent: &'a Service,
+    edition: Edition,
+    plan: Plan,
+    stock: Stock,
+}
+
+fn corrupt(error: veilmatch_gate::Error) -> Error {
+    Error::Corrupt(error.to_string())
+}
+
+impl DoorSensor {
+    /// Reads a sensor's configuration. It contacts nobody.
+    pub fn open(config_path: &Path) -> Result<Self> {
+        let role = Role::open(config_path)?;
+        role.door()?.sensor(Some(role.key.public())).map_err(|_| {
+            Error::Input(format!("the door file has no sensor with the key {}", role.key.public()))
+        })?;
+        Ok(Self {
+            stock: role.needs_path("stock", &role.settings.stock)?,
+            role,
+            masked: Mutex::default(),
+            runtime: process::runtime()?,
+        })
+    }
+
+    /// Checks that a vector is one that the door's metric takes.
+    pub fn check(&self, probe: &[f64]) -> Result<()> {
+        self.role.door()?.metric()?.encode(Side::Probe, probe).map(drop).map_err(Error::Input)
+    }
+
+    /// Stocks material for this many queries to an agent, and returns how many pieces there are.
+    pub fn stock_up(&self, agent: &str, pieces: usize) -> Result<usize> {
+        let door = self.role.door()?;
+        self.runtime.block_on(async { self.refill(&self.visit(&door, agent).await?, pieces).await })
+    }
+
+    /// Matches a probe against an agent's references. The result goes to the verifier, under the
+    /// session id that this returns.
+    pub fn probe(&self, agent: &str, probe: &[f64]) -> Result<String> {
+        let door = self.role.door()?;
+        let probe = door.metric()?.encode(Side::Probe, probe).map_err(Error::Input)?;
+        self.runtime.block_on(async {
+            for _ in 0..MAX_ATTEMPTS {
+                let visit = self.visit(&door, agent).await?;
+                let (id, ready) = match self.claim(&visit).await {
+                    Err(Error::Refused(problem)) if problem.is("spent") || problem.is("changed") => continue,
+                    claimed => claimed?,
+                };
+                self.finish(&visit, id, self.play(&visit, id, ready, &probe).await).await?;
+                if visit.stock.ids().len() < visit.full_stock().div_ceil(2) {
+                    // The door works without its dealer for as long as the stock lasts.
+                    self.refill(&visit, visit.full_stock()).await.ok();
+                }
+                return Ok(id.hex());
+            }
+            Err(Error::Unavailable("the agent accepts none of this sensor's material".to_owned()))
+        })
+    }
+
+    async fn visit<'a>(&self, door: &'a Door, agent: &str) -> Result<Visit<'a>> {
+        let agent = door.agent(agent).map_err(|problem| Error::Input(problem.detail))?;
+        let edition: Edition = self.role.call(agent, "/v1/edition", &door.terms()).await?;
+        let (plan, stock) = (
+            door.plan(&door.metric()?, edition.references)?,
+            Stock::open(&self.stock, &agent.key, &edition.version)?,
+        );
+        Ok(Visit { door, agent, edition, plan, stock })
+    }
+
+    async fn refill(&self, visit: &Visit<'_>, pieces: usize) -> Result<usize> {
+        let mut held = visit.stock.ids().len();
+        while held < pieces {
+            let order =
+                Order { agent: visit.agent.name.clone(), edition: visit.edition, count: pieces - held };
+            let materials: Materials = self.role.call(&visit.door.dealer, "/v1/order", &order).await?;
+            materials.iter().try_for_each(|(id, material)| visit.stock.put(id, material))?;
+            held += materials.len().max(1);
+        }
+        Ok(held)
+    }
+
+    async fn masked(&self, visit: &Visit<'_>) -> Result<Arc<Sensor>> {
+        let known = || self.masked.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, sensor)) = known().clone().filter(|(edition, _)| *edition == visit.edition) {
+            return Ok(sensor);
+        }
+        let (edition, bytes): (Edition, Hidden) =
+            self.role.call(visit.agent, "/v1/gallery", &visit.door.terms()).await?;
+        if edition != visit.edition {
+            return Err(Problem::new(409, "changed", "the references have changed").into());
+        }
+        let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &bytes).map_err(corrupt)?));
+        *known() = Some((edition, sensor.clone()));
+        Ok(sensor)
+    }
+
+    /// Spends a piece here and at the agent. Nothing is masked with it unless both had it still.
+    async fn claim(&self, visit: &Visit<'_>) -> Result<(SessionId, Ready)> {
+        let sensor = self.masked(visit).await?;
+        if visit.stock.ids().is_empty() {
+            self.refill(visit, visit.full_stock()).await?;
+        }
+        for id in visit.stock.ids() {
+            if let Some(piece) = visit.stock.take(&id)? {
+                self.send(visit, id, Move::Claim(visit.edition)).await?;
+                return Ok((
+                    id,
+                    Material::from_bytes(visit.plan, &piece)
+                        .and_then(|material| sensor.prepare(material))
+                        .map_err(corrupt)?,
+                ));
+            }
+        }
+        Err(Problem::new(409, "spent", "the stock is spent").into())
+    }
+
+    async fn send(&self, visit: &Visit<'_>, id: SessionId, next: Move) -> Result<Countermove> {
+        self.role.call(visit.agent, "/v1/move", &(id, next)).await
+    }
+
+    async fn play(&self, visit: &Visit<'_>, id: SessionId, ready: Ready, probe: &Encoded) -> Result<Share> {
+        let (waiting, query) = ready.ask(probe).map_err(corrupt)?;
+        let Countermove { masked, tally: theirs } = self.send(visit, id, Move::Query(Bytes(query))).await?;
+        match (waiting.receive(masked.as_deref().unwrap_or_default()).map_err(corrupt)?, theirs) {
+            (Step::Done(share), _) => Ok(share),
+            (Step::Tally(tally, own), Some(theirs)) => {
+                self.send(visit, id, Move::Tally(own)).await.map(|_| tally.finish(theirs))
+            }
+            (Step::Tally(..), None) => Err(Error::Corrupt("the agent left out its tally".to_owned())),
+        }
+    }
+
+    /// Gives the verifier the share, or tells both others that the session is off.
+    async fn finish(&self, visit: &Visit<'_>, session: SessionId, share: Result<Share>) -> Result<()> {
+        let subject = Subject {
+            session,
+            sensor: self.role.key.public(),
+            agent: visit.agent.key,
+            terms: visit.door.terms(),
+            references: visit.edition.references,
+        };
+        let report = async |share| {
+            self.role
+                .call(&visit.door.verifier, "/v1/report", &Report { subject: subject.clone(), share })
+                .await
+        };
+        match share {
+            Ok(share) => report(Some(Bytes(share.0))).await,
+            Err(error) => {
+                let _: (Result<_>, Result<()>) =
+                    tokio::join!(self.send(visit, session, Move::Abort), report(None));
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Visit<'_> {
+    fn full_stock(&self) -> usize {
+        (FULL_STOCK.1 / Material::size(&self.plan)).clamp(1, FULL_STOCK.0)
+    }
+}

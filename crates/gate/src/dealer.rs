@@ -1,0 +1,206 @@
+//! One-time material, and the dealer who makes it.
+//!
+//! The probe x is hidden as `x + a`, and reference y once and for all as `y + b`. The parties' parts
+//! of the score then add up to `score - ⟨a, b⟩ + ρ₀ + ρ₁`, where each ρ is a party's own pad. The
+//! dealer knows all of those, so it can key a sign gate to that mask plus the cutoff.
+
+use std::sync::Arc;
+
+use veilmatch_kernels::{Prg, Secret, threads};
+use veilmatch_templates::embedding::Metric;
+use zeroize::Zeroizing;
+
+use crate::fss::{Corrections, Shape};
+use crate::gallery::Rows;
+use crate::{Error, Plan, ProbeMask};
+
+/// A 32-byte secret from which a generator follows for each purpose and chunk.
+fn generator(seed: &[u8], purpose: u8, chunk: usize) -> Prg {
+    let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(seed.try_into().expect("seeds have 32 bytes")));
+    let hash = Zeroizing::new(hasher.update(&[purpose]).update(&(chunk as u64).to_le_bytes()).finalize());
+    Prg::from_key(hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
+}
+
+/// The seed of the references' masks, known to their owner and the dealer alone.
+pub struct GalleryMask(Secret<u8>);
+
+impl GalleryMask {
+    /// The mask with this seed.
+    pub fn new(seed: &[u8; 32]) -> Self {
+        Self(seed[..].into())
+    }
+
+    /// A fresh mask.
+    pub fn random(rng: &mut Prg) -> Self {
+        Self(rng.uniform(32))
+    }
+
+    pub(crate) fn rows(&self, plan: &Plan, chunk: usize, count: usize) -> Rows {
+        Rows::random(plan, count, &mut generator(&self.0, 0, chunk))
+    }
+}
+
+/// One party's means of answering one query. It cannot be cloned, and using it consumes it:
+///
+/// ```compile_fail,E0382
+/// fn twice(sensor: &veilmatch_gate::Sensor, material: veilmatch_gate::Material) {
+///     let first = sensor.prepare(material);
+///     let second = sensor.prepare(material);
+/// }
+/// ```
+pub struct Material {
+    pub(crate) plan: Plan,
+    pub(crate) party: u32,
+    seed: Secret<u8>,
+    /// For each chunk of references, and then for the tally if there is one.
+    gates: Vec<Gates>,
+}
+
+struct Gates {
+    corrections: Arc<Corrections>,
+    top_shares: Secret<u32>,
+}
+
+/// The shape and number of each set of gates.
+fn gate_sets(plan: &Plan) -> impl Iterator<Item = (Shape, usize)> + use<> {
+    let shape = Shape { ring: plan.ring, additive: plan.counts() };
+    plan.chunks()
+        .map(move |count| (shape, count))
+        .chain(plan.tally_ring().map(|ring| (Shape { ring, additive: false }, 1)))
+}
+
+fn pads(seed: &[u8], set: usize, count: usize) -> Secret<u64> {
+    generator(seed, 1, set).uniform(count)
+}
+
+fn roots(seed: &[u8], set: usize, count: usize) -> Secret<u128> {
+    generator(seed, 2, set).uniform(count)
+}
+
+/// A party's share of `a`. A holder of references has none.
+fn probe_pad(seed: &[u8], plan: &Plan) -> Secret<u64> {
+    generator(seed, 3, 0).uniform(plan.width)
+}
+
+impl Material {
+    pub(crate) fn pads(&self, set: usize) -> Secret<u64> {
+        pads(&self.seed, set, self.gates[set].top_shares.len())
+    }
+
+    pub(crate) fn probe_pad(&self) -> Secret<u64> {
+        probe_pad(&self.seed, &self.plan)
+    }
+
+    /// This party's shares of one set's outputs.
+    pub(crate) fn evaluate(&self, set: usize, masked: &[u64]) -> Secret<u32> {
+        let ((shape, count), gates) =
+            (gate_sets(&self.plan).nth(set).expect("a set of this plan"), &self.gates[set]);
+        shape.evaluate(
+            self.party,
+            &gates.corrections,
+            &roots(&self.seed, set, count),
+            &gates.top_shares,
+            masked,
+        )
+    }
+
+    /// How many bytes a plan's material has.
+    pub fn size(plan: &Plan) -> usize {
+        33 + gate_sets(plan).map(|(shape, count)| count * (shape.bytes() + 4)).sum::<usize>()
+    }
+
+    /// The material as bytes. Whoever stores them must see that they are read back only once.
+    pub fn into_bytes(self) -> Secret<u8> {
+        let gates = self.gates.iter().flat_map(|Gates { corrections: keys, top_shares }| {
+            [keys.nodes.view(), keys.right_bits.view(), keys.values.view(), top_shares.view()]
+        });
+        Secret::concat(&[&[self.party as u8][..], &self.seed].into_iter().chain(gates).collect::<Vec<_>>())
+    }
+
+    /// Reads what [`Self::into_bytes`] wrote.
+    pub fn from_bytes(plan: Plan, bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.len() != Self::size(&plan) || bytes[0] > 1 {
+            return Err(Error::Malformed("the material"));
+        }
+        let mut rest = &bytes[33..];
+        let gates = gate_sets(&plan).map(|(shape, count)| {
+            let (mut keys, mut top_shares) = (shape.blank(count), Secret::zeroed(count));
+            for part in [
+                keys.nodes.view_mut(),
+                keys.right_bits.view_mut(),
+                keys.values.view_mut(),
+                top_shares.view_mut::<u8>(),
+            ] {
+                part.copy_from_slice(rest.split_off(..part.len()).expect("the size was checked"));
+            }
+            Gates { corrections: Arc::new(keys), top_shares }
+        });
+        Ok(Self { plan, party: bytes[0].into(), seed: bytes[1..33].into(), gates: gates.collect() })
+    }
+}
+
+/// Knows the threshold and every mask, and must never see the parties' messages.
+pub struct Dealer {
+    plan: Plan,
+    cutoff: Zeroizing<u64>,
+    mask: GalleryMask,
+}
+
+impl Dealer {
+    /// A dealer for the references that `mask` hides.
+    pub fn new(plan: Plan, metric: &dyn Metric, threshold: f64, mask: GalleryMask) -> Result<Self, Error> {
+        Ok(Self { plan, cutoff: plan.cutoff(metric, threshold)?.into(), mask })
+    }
+
+    /// Material for one query: the sensor's, then the holder's.
+    pub fn deal(&self, rng: &mut Prg) -> [Material; 2] {
+        let seeds = [(); 2].map(|()| rng.uniform(32));
+        self.deal_under(&probe_pad(&seeds[0], &self.plan), seeds)
+    }
+
+    /// Material for one query to two servers, and the mask for the probe's owner.
+    pub fn deal_to_servers(&self, rng: &mut Prg) -> ([Material; 2], ProbeMask) {
+        let seeds = [(); 2].map(|()| rng.uniform(32));
+        let [first, second] = seeds.each_ref().map(|seed| probe_pad(seed, &self.plan));
+        let pad = Secret::from_fn(first.len(), |i| first[i].wrapping_add(second[i]));
+        (self.deal_under(&pad, seeds), ProbeMask { plan: self.plan, pad })
+    }
+
+    fn deal_under(&self, probe_pad: &[u64], seeds: [Secret<u8>; 2]) -> [Material; 2] {
+        let (plan, chunks) = (&self.plan, self.plan.chunks().count());
+        let sets = threads::map(gate_sets(plan).enumerate(), |(set, (shape, count))| {
+            // A count is tested against 1, and a score against the cutoff.
+            let ([first, second], cutoff) = (
+                seeds.each_ref().map(|seed| pads(seed, set, count)),
+                if set < chunks { *self.cutoff } else { 1 },
+            );
+            let mut masks = Secret::from_fn(count, |i| first[i].wrapping_add(second[i]).wrapping_add(cutoff));
+            if set < chunks {
+                self.mask.rows(plan, set, count).fold_products(
+                    plan,
+                    probe_pad,
+                    &mut masks,
+                    u64::wrapping_sub,
+                );
+            }
+            let ([first_roots, second_roots], first_shares) = (
+                seeds.each_ref().map(|seed| roots(seed, set, count)),
+                generator(&seeds[0], 4, set).uniform(count),
+            );
+            let (corrections, second_shares) =
+                shape.deal(&masks, [&first_roots, &second_roots], &first_shares);
+            let corrections = Arc::new(corrections);
+            (
+                Gates { corrections: corrections.clone(), top_shares: first_shares },
+                Gates { corrections, top_shares: second_shares },
+            )
+        });
+        let ([first_seed, second_seed], (first, second)) = (seeds, sets.into_iter().unzip());
+        [(0, first_seed, first), (1, second_seed, second)].map(|(party, seed, gates)| Material {
+            plan: *plan,
+            party,
+            seed,
+            gates,
+        })
+    }
+}

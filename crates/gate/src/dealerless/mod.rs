@@ -1,0 +1,264 @@
+//! Matching with no dealer. The holder knows the threshold.
+//!
+//! The probe's bits are the choices in oblivious transfers that carry the references' entries, which
+//! gives additive shares of every score. A garbled carry chain takes their signs. The base transfers
+//! are made once, and serve any number of queries. References go in blocks, with two exchanges each.
+
+mod garble;
+mod ot;
+
+use veilmatch_kernels::{Prg, Secret};
+use veilmatch_templates::embedding::{Encoded, Metric};
+use zeroize::Zeroizing;
+
+use self::garble::{Circuit, Side, Wires};
+use self::ot::{Hasher, Opening, Receiver, Sender};
+use crate::plan::CHUNK;
+use crate::{Error, Gallery, Plan, Reveal, Share};
+
+/// References to a message, which then has a few megabytes at most for a face embedding.
+const BLOCK: usize = 256;
+const _: () = assert!(CHUNK.is_multiple_of(BLOCK));
+
+/// A probe's entries are raised by its limit, so that they are unsigned and have this many bits.
+fn probe_bits(plan: &Plan) -> usize {
+    (u64::BITS - (2 * plan.largest[0].unsigned_abs()).leading_zeros()).clamp(1, plan.ring.bits) as usize
+}
+
+/// Bit `bit` of an entry has weight 2 to that power, so its transfer needs that many bits fewer.
+fn transfer_bytes(plan: &Plan, bit: usize) -> usize {
+    (plan.ring.bits as usize - bit).div_ceil(8)
+}
+
+/// One side's progress through a query.
+#[derive(Default)]
+struct Progress {
+    /// The labels of the probe's bits. Empty between queries.
+    labels: Secret<u128>,
+    done: usize,
+    /// This side's shares of the current block's scores.
+    scores: Option<Secret<u64>>,
+    wires: Vec<Wires>,
+    count: u32,
+}
+
+impl Progress {
+    fn block_len(&self, plan: &Plan) -> usize {
+        BLOCK.min(plan.references - self.done)
+    }
+
+    /// Runs a block's circuit. After the last block, gives the share and starts afresh.
+    fn decide(
+        &mut self,
+        plan: &Plan,
+        mut circuit: Circuit<'_>,
+        theirs: &[u128],
+        scores: &[u64],
+    ) -> Result<Option<Share>, Error> {
+        let (matches, is_counted) =
+            (circuit.not_negative(theirs, scores)?, plan.counts() && plan.reveal == Reveal::Count);
+        if is_counted {
+            self.count = self.count.wrapping_add(circuit.count(&matches)?);
+        } else {
+            self.wires.push(matches);
+        }
+        self.done += scores.len();
+        if self.done < plan.references {
+            return Ok(None);
+        }
+        let Self { wires, count, .. } = std::mem::take(self);
+        let wires = Secret::concat(&wires.iter().map(|wires| &**wires).collect::<Vec<_>>());
+        let wires = if plan.tally_ring().is_some() { circuit.any(wires)? } else { wires };
+        Ok(Some(if is_counted {
+            Share::of_count(count)
+        } else {
+            Share::of_bits(&Secret::from_fn(wires.len(), |i| wires[i] as u32))
+        }))
+    }
+}
+
+/// A sensor that waits for the holder's reply to its first message.
+pub struct Greeting(Plan, Opening);
+
+/// Owns the probes. After an error it must be set up again.
+pub struct Sensor {
+    plan: Plan,
+    receiver: Receiver,
+    hasher: Hasher,
+    choices: Secret<u8>,
+    offset: Zeroizing<i64>,
+    inputs: Wires,
+    progress: Progress,
+}
+
+/// Owns the references and the threshold. After an error it must be set up again.
+pub struct Holder {
+    gallery: Gallery,
+    cutoff: Zeroizing<u64>,
+    sender: Sender,
+    hasher: Hasher,
+    progress: Progress,
+}
+
+/// A party's move: a message for the other, its share of the result, or both.
+pub type Turn = (Option<Vec<u8>>, Option<Share>);
+
+impl Greeting {
+    /// Also gives the first message, for [`Holder::new`].
+    pub fn new(plan: Plan, rng: &mut Prg) -> (Self, Vec<u8>) {
+        let (opening, hello) = Opening::new(rng);
+        (Self(plan, opening), hello.to_vec())
+    }
+
+    /// Takes the holder's reply.
+    pub fn finish(self, reply: &[u8]) -> Result<Sensor, Error> {
+        let (choices, offset, inputs, hasher, progress) = Default::default();
+        Ok(Sensor {
+            plan: self.0,
+            receiver: self.1.finish(reply)?,
+            hasher,
+            choices,
+            offset,
+            inputs,
+            progress,
+        })
+    }
+}
+
+impl Sensor {
+    /// Starts a query, and gives the message for the holder.
+    pub fn ask(&mut self, probe: &Encoded) -> Result<Vec<u8>, Error> {
+        let (plan, bits) = (&self.plan, probe_bits(&self.plan));
+        if probe.entries.len() != plan.width || !self.progress.labels.is_empty() {
+            return Err(Error::Malformed("the probe"));
+        }
+        self.choices = Secret::from_fn(plan.width * bits, |i| {
+            (probe.entries[i / bits].wrapping_add(plan.largest[0]) >> (i % bits)) as u8 & 1
+        });
+        let message;
+        (self.progress.labels, message) = self.receiver.extend(&self.choices);
+        *self.offset = probe.offset;
+        Ok(message)
+    }
+
+    /// Takes the holder's next message.
+    pub fn receive(&mut self, mut message: &[u8]) -> Result<Turn, Error> {
+        let (plan, bits) = (self.plan, probe_bits(&self.plan));
+        if let Some(scores) = self.progress.scores.take() {
+            let circuit = Circuit { side: Side::Evaluator(message), hasher: &mut self.hasher };
+            let share = self.progress.decide(&plan, circuit, &self.inputs, &scores)?;
+            return Ok((share.is_none().then(Vec::new), share));
+        }
+        let count = self.progress.block_len(&plan);
+        if self.progress.labels.is_empty()
+            || message.len()
+                != plan.width * count * (0..bits).map(|bit| transfer_bytes(&plan, bit)).sum::<usize>()
+        {
+            return Err(Error::Malformed("the transferred references"));
+        }
+        let mut scores = Secret::from_fn(count, |_| self.offset.cast_unsigned());
+        for (labels, choices) in self.progress.labels.chunks(bits).zip(self.choices.chunks(bits)) {
+            let [pads] = self.hasher.hash([labels], count.div_ceil(2));
+            for (bit, pads) in pads.view::<u64>().chunks_exact(count.next_multiple_of(2)).enumerate() {
+                let (size, chosen) = (transfer_bytes(&plan, bit), u64::from(choices[bit]).wrapping_neg());
+                let corrections = message.split_off(..size * count).unwrap_or_default();
+                for ((score, pad), correction) in
+                    scores.iter_mut().zip(pads).zip(corrections.chunks_exact(size))
+                {
+                    let correction = correction.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+                    *score = score.wrapping_add(pad.wrapping_add(correction & chosen) << bit);
+                }
+            }
+        }
+        let reply;
+        (self.inputs, reply) = self.receiver.extend(&Secret::from_fn(plan.ring.bits as usize * count, |i| {
+            (scores[i % count] >> (i / count)) as u8 & 1
+        }));
+        self.progress.scores = Some(scores);
+        Ok((Some(reply), None))
+    }
+}
+
+impl Holder {
+    /// Answers a sensor's first message.
+    pub fn new(
+        gallery: Gallery,
+        metric: &dyn Metric,
+        threshold: f64,
+        hello: &[u8],
+        rng: &mut Prg,
+    ) -> Result<(Self, Vec<u8>), Error> {
+        let (cutoff, (sender, reply)) =
+            (gallery.plan.cutoff(metric, threshold)?.into(), Sender::new(hello, rng)?);
+        Ok((
+            Self { gallery, cutoff, sender, hasher: Hasher::default(), progress: Progress::default() },
+            reply,
+        ))
+    }
+
+    /// Takes the sensor's next message.
+    pub fn receive(&mut self, message: &[u8]) -> Result<Turn, Error> {
+        let (plan, bits, mut reply) = (self.gallery.plan, probe_bits(&self.gallery.plan), Vec::new());
+        if let Some(scores) = self.progress.scores.take() {
+            let theirs = self.sender.extend(plan.ring.bits as usize * scores.len(), message)?;
+            let circuit =
+                Circuit { side: Side::Garbler(*self.sender.delta, &mut reply), hasher: &mut self.hasher };
+            let share = self.progress.decide(&plan, circuit, &theirs, &scores)?;
+            return Ok((Some(reply), share));
+        }
+        if self.progress.labels.is_empty() {
+            self.progress.labels = self.sender.extend(plan.width * bits, message)?;
+        }
+        let (count, chunk, first) = (
+            self.progress.block_len(&plan),
+            &self.gallery.chunks[self.progress.done / CHUNK],
+            self.progress.done % CHUNK,
+        );
+        let mut scores = Secret::from_fn(count, |row| chunk.offsets[first + row].wrapping_sub(*self.cutoff));
+        for (column, labels) in self.progress.labels.chunks(bits).enumerate() {
+            let entries = Secret::from_fn(count, |row| chunk.rows.entry((first + row) * plan.width + column));
+            let [zero, one] = self.hasher.hash(
+                [labels, &Secret::from_fn(bits, |bit| labels[bit] ^ *self.sender.delta)],
+                count.div_ceil(2),
+            );
+            for bit in 0..bits {
+                let (size, at) = (transfer_bytes(&plan, bit), bit * count.next_multiple_of(2));
+                let (zero, one) = (&zero.view::<u64>()[at..][..count], &one.view::<u64>()[at..][..count]);
+                for row in 0..count {
+                    scores[row] = scores[row].wrapping_sub(zero[row] << bit);
+                    reply.extend_from_slice(
+                        &zero[row].wrapping_sub(one[row]).wrapping_add(entries[row]).to_le_bytes(),
+                    );
+                    reply.truncate(reply.len() - (8 - size));
+                }
+            }
+            let raise = plan.largest[0].cast_unsigned();
+            scores
+                .iter_mut()
+                .zip(entries.iter())
+                .for_each(|(score, entry)| *score = score.wrapping_sub(raise.wrapping_mul(*entry)));
+        }
+        self.progress.scores = Some(scores);
+        Ok((Some(reply), None))
+    }
+}
+
+/// Runs one query between two parties in one process, showing `watch` each message.
+pub fn converse(
+    sensor: &mut Sensor,
+    holder: &mut Holder,
+    probe: &Encoded,
+    mut watch: impl FnMut(&[u8]),
+) -> Result<[Share; 2], Error> {
+    let mut message = sensor.ask(probe)?;
+    loop {
+        watch(&message);
+        let (reply, holders) = holder.receive(&message)?;
+        let reply = reply.unwrap_or_default();
+        watch(&reply);
+        match (sensor.receive(&reply)?, holders) {
+            ((_, Some(sensors)), Some(holders)) => return Ok([sensors, holders]),
+            ((next, _), _) => message = next.ok_or(Error::Malformed("a party's turn"))?,
+        }
+    }
+}

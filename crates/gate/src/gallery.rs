@@ -1,0 +1,171 @@
+//! References as ring elements: in the clear, masked, or as one server's shares.
+
+use veilmatch_kernels::{Backend, Prg, Secret, threads};
+use veilmatch_templates::embedding::{Embeddings, Metric, Role};
+
+use crate::plan::{CHUNK, Plan};
+use crate::{Error, GalleryMask};
+
+/// Rows of ring elements, each in the narrowest type that holds it.
+#[derive(Clone)]
+pub(crate) enum Rows {
+    Small(Secret<i16>),
+    Narrow(Secret<u32>),
+    Wide(Secret<u64>),
+}
+
+impl Rows {
+    pub fn random(plan: &Plan, count: usize, rng: &mut Prg) -> Self {
+        if plan.ring.bytes() == 4 {
+            Self::Narrow(rng.uniform(count * plan.width))
+        } else {
+            Self::Wide(rng.uniform(count * plan.width))
+        }
+    }
+
+    fn from_fn(plan: &Plan, len: usize, entry: impl Fn(usize) -> u64) -> Self {
+        match plan.ring.bytes() {
+            4 => Self::Narrow(Secret::from_fn(len, |i| plan.ring.cut(entry(i)) as u32)),
+            _ => Self::Wide(Secret::from_fn(len, |i| plan.ring.cut(entry(i)))),
+        }
+    }
+
+    #[inline]
+    pub fn entry(&self, index: usize) -> u64 {
+        match self {
+            Self::Small(entries) => i64::from(entries[index]).cast_unsigned(),
+            Self::Narrow(entries) => entries[index].into(),
+            Self::Wide(entries) => entries[index],
+        }
+    }
+
+    /// Sets each sum to `step` of itself and its row's inner product with `vector`.
+    pub fn fold_products(
+        &self,
+        plan: &Plan,
+        vector: &[u64],
+        sums: &mut [u64],
+        step: impl Fn(u64, u64) -> u64,
+    ) {
+        let narrow = Secret::from_fn(vector.len(), |i| vector[i] as u32);
+        macro_rules! fold {
+            ($rows:expr, $vector:expr, $word:ty) => {
+                Backend::best().run(
+                    #[inline(always)]
+                    || {
+                        for (sum, row) in sums.iter_mut().zip($rows.chunks_exact(plan.width)) {
+                            let mut product: $word = 0;
+                            for (&entry, factor) in row.iter().zip($vector) {
+                                product = product.wrapping_add(factor.wrapping_mul(entry as $word));
+                            }
+                            *sum = step(*sum, product.into());
+                        }
+                    },
+                )
+            };
+        }
+        match self {
+            Self::Small(rows) if plan.ring.bytes() == 4 => fold!(rows, &*narrow, u32),
+            Self::Small(rows) => fold!(rows, vector, u64),
+            Self::Narrow(rows) => fold!(rows, &*narrow, u32),
+            Self::Wide(rows) => fold!(rows, vector, u64),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Chunk {
+    pub rows: Rows,
+    pub offsets: Secret<u64>,
+}
+
+/// A gate's references, in one of their forms.
+#[derive(Clone)]
+pub struct Gallery {
+    pub(crate) plan: Plan,
+    pub(crate) chunks: Vec<Chunk>,
+}
+
+impl Gallery {
+    /// The references in the clear, for their holder.
+    pub fn encode(plan: Plan, metric: &dyn Metric, references: &Embeddings) -> Result<Self, Error> {
+        if references.count() != plan.references {
+            return Err(Error::Malformed("the number of references"));
+        }
+        let chunks = threads::map(plan.chunks().enumerate(), |(chunk, count)| {
+            let (mut entries, mut offsets) =
+                (Secret::<i64>::zeroed(count * plan.width), Secret::zeroed(count));
+            for ((row, entries), offset) in
+                (chunk * CHUNK..).zip(entries.chunks_exact_mut(plan.width)).zip(offsets.iter_mut())
+            {
+                let encoded = plan
+                    .encode(metric, Role::Reference, &references.row(row))
+                    .map_err(|error| Error::Input(format!("row {row}: {error}")))?;
+                entries.copy_from_slice(&encoded.entries);
+                *offset = encoded.offset.cast_unsigned();
+            }
+            let rows = match i16::try_from(plan.largest[Role::Reference as usize]) {
+                Ok(_) => Rows::Small(Secret::from_fn(entries.len(), |i| entries[i] as i16)),
+                Err(_) => Rows::from_fn(&plan, entries.len(), |i| entries[i].cast_unsigned()),
+            };
+            Ok(Chunk { rows, offsets })
+        });
+        Ok(Self { plan, chunks: chunks.into_iter().collect::<Result<_, _>>()? })
+    }
+
+    /// The references hidden under `mask`, for the sensor or for both servers. A mask must never
+    /// hide two different galleries.
+    pub fn masked(&self, mask: &GalleryMask) -> Self {
+        let plan = self.plan;
+        let chunks = threads::map(self.chunks.iter().enumerate(), |(index, chunk)| {
+            let pad = mask.rows(&plan, index, chunk.offsets.len());
+            let rows = Rows::from_fn(&plan, chunk.offsets.len() * plan.width, |i| {
+                chunk.rows.entry(i).wrapping_add(pad.entry(i))
+            });
+            Chunk { rows, offsets: Secret::zeroed(chunk.offsets.len()) }
+        });
+        Self { plan, chunks }
+    }
+
+    /// Additive shares of the references, one for each server.
+    pub fn split(&self, rng: &mut Prg) -> [Self; 2] {
+        let plan = self.plan;
+        let halves = self.chunks.iter().map(|chunk| {
+            let count = chunk.offsets.len();
+            let first = Chunk { rows: Rows::random(&plan, count, rng), offsets: rng.uniform(count) };
+            let rows = Rows::from_fn(&plan, count * plan.width, |i| {
+                chunk.rows.entry(i).wrapping_sub(first.rows.entry(i))
+            });
+            let offsets = Secret::from_fn(count, |i| chunk.offsets[i].wrapping_sub(first.offsets[i]));
+            (first, Chunk { rows, offsets })
+        });
+        <[_; 2]>::from(halves.unzip()).map(|chunks| Self { plan, chunks })
+    }
+
+    /// Each chunk's rows and then its offsets, as ring elements.
+    pub fn to_bytes(&self) -> Secret<u8> {
+        let pack = |chunk: &Chunk| {
+            let entries = Secret::from_fn(chunk.offsets.len() * self.plan.width, |i| chunk.rows.entry(i));
+            [self.plan.ring.pack(&entries), self.plan.ring.pack(&chunk.offsets)]
+        };
+        let parts = threads::map(&self.chunks, pack);
+        Secret::concat(&parts.as_flattened().iter().map(|part| &**part).collect::<Vec<_>>())
+    }
+
+    /// Reads what [`Self::to_bytes`] wrote.
+    pub fn from_bytes(plan: Plan, bytes: &[u8]) -> Result<Self, Error> {
+        let row_bytes = (plan.width + 1) * plan.ring.bytes();
+        if bytes.len() != plan.references * row_bytes {
+            return Err(Error::Malformed("the gallery"));
+        }
+        let chunks = threads::map(bytes.chunks(CHUNK * row_bytes), |bytes| {
+            let count = bytes.len() / row_bytes;
+            let values = plan.ring.unpack(bytes, count * (plan.width + 1), "the gallery")?;
+            Ok(Chunk {
+                rows: Rows::from_fn(&plan, count * plan.width, |i| values[i]),
+                offsets: values[count * plan.width..].into(),
+            })
+        });
+        Ok(Self { plan, chunks: chunks.into_iter().collect::<Result<_, _>>()? })
+    }
+}

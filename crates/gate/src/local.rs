@@ -1,0 +1,76 @@
+//! Every role in one process.
+
+use veilmatch_kernels::Prg;
+use veilmatch_templates::embedding::{Embeddings, Metric, Role};
+
+use crate::{Dealer, Decision, Error, Gallery, GalleryMask, Holder, Plan, Reveal, Sensor, Share, dealerless};
+
+/// Where the one-time material comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setup {
+    /// A third party.
+    Dealer,
+    /// Oblivious transfer between the two.
+    None,
+}
+
+enum Parties {
+    Dealt(Box<(Dealer, Sensor, Holder)>),
+    Alone(Box<(dealerless::Sensor, dealerless::Holder)>),
+}
+
+/// The real protocol with every role in this process. It is for trying and testing, and protects nothing.
+pub struct LocalGate<M> {
+    metric: M,
+    plan: Plan,
+    parties: Parties,
+    rng: Prg,
+}
+
+impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
+    /// A gate over these references.
+    pub fn new(
+        metric: M,
+        threshold: f64,
+        references: &Embeddings,
+        reveal: Reveal,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        let (plan, mut rng) = (Plan::new(&*metric, references.count(), reveal)?, Prg::from_os());
+        let gallery = Gallery::encode(plan, &*metric, references)?;
+        let parties = match setup {
+            Setup::Dealer => {
+                let mask = GalleryMask::random(&mut rng);
+                let sensor = Sensor::new(gallery.masked(&mask));
+                Parties::Dealt(Box::new((
+                    Dealer::new(plan, &*metric, threshold, mask)?,
+                    sensor,
+                    Holder::new(gallery),
+                )))
+            }
+            Setup::None => {
+                let (greeting, hello) = dealerless::Greeting::new(plan, &mut rng);
+                let (holder, reply) =
+                    dealerless::Holder::new(gallery, &*metric, threshold, &hello, &mut rng)?;
+                Parties::Alone(Box::new((greeting.finish(&reply)?, holder)))
+            }
+        };
+        Ok(Self { metric, plan, parties, rng })
+    }
+
+    /// Matches one probe.
+    pub fn query(&mut self, probe: &[f64]) -> Result<Decision, Error> {
+        let probe = self.plan.encode(&*self.metric, Role::Probe, probe)?;
+        let [first, second] = match &mut self.parties {
+            Parties::Dealt(parties) => {
+                let (dealer, sensor, holder) = &**parties;
+                let [for_sensor, for_holder] = dealer.deal(&mut self.rng);
+                let (waiting, query) = sensor.prepare(for_sensor)?.ask(&probe)?;
+                let (step, answer) = holder.answer(for_holder, &query)?;
+                Share::from_steps([waiting.receive(&answer)?, step])?
+            }
+            Parties::Alone(parties) => dealerless::converse(&mut parties.0, &mut parties.1, &probe, |_| ())?,
+        };
+        Share::combine(&self.plan, [&first, &second])
+    }
+}

@@ -1,0 +1,150 @@
+//! Face embeddings and other vectors: reading them, and turning their metrics into integers.
+
+mod json;
+mod metric;
+mod npy;
+mod synth;
+mod table;
+
+use std::path::Path;
+
+use veilmatch_kernels::Secret;
+
+pub use self::metric::{Encoded, Metric, MetricKind, MetricSpec, Role, StandardMetric, unit_vector};
+pub use self::synth::{FaceSynthesizer, write_npy};
+use crate::input::{InputError, Text, read_bytes};
+
+/// The most entries that a vector may have.
+pub const MAX_LENGTH: usize = 1 << 16;
+
+/// At least one finite vector, all of one length. Wiped on drop.
+#[derive(Clone, Debug)]
+pub struct Embeddings {
+    length: usize,
+    values: Values,
+}
+
+/// Entries row by row, in the precision that they came in.
+#[derive(Clone, Debug)]
+pub enum Values {
+    /// 32-bit floats.
+    Single(Secret<f32>),
+    /// Anything else.
+    Double(Secret<f64>),
+}
+
+impl Embeddings {
+    /// Rows of `length` entries each.
+    pub fn new(length: usize, values: Values) -> Result<Self, String> {
+        let (count, fault) = match &values {
+            Values::Single(values) => (values.len(), first_not_finite(values)),
+            Values::Double(values) => (values.len(), first_not_finite(values)),
+        };
+        if count == 0 || length == 0 {
+            Err("there are no vectors".to_owned())
+        } else if length > MAX_LENGTH || !count.is_multiple_of(length) {
+            Err(format!("{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}"))
+        } else if let Some((index, value)) = fault {
+            Err(format!("row {} holds {}", index / length, if value.is_nan() { "NaN" } else { "infinity" }))
+        } else {
+            Ok(Self { length, values })
+        }
+    }
+
+    /// Rows that must all have one length.
+    pub fn from_rows(rows: &[impl AsRef<[f64]>]) -> Result<Self, String> {
+        let rows: Vec<&[f64]> = rows.iter().map(AsRef::as_ref).collect();
+        let length = rows.first().map_or(0, |row| row.len());
+        match rows.iter().position(|row| row.len() != length) {
+            Some(odd) => Err(format!(
+                "mixed lengths: row {odd} has {} entries, and row 0 has {length}",
+                rows[odd].len()
+            )),
+            None => Self::new(length, Values::Double(Secret::concat(&rows))),
+        }
+    }
+
+    /// Reads npy, npz, CSV, TSV, JSON or JSON Lines, going by what the file starts with.
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        let bytes = read_bytes(path)?;
+        let in_file = |cause| InputError::in_file(path, cause);
+        match &bytes[..] {
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => npy::read(&bytes).map_err(in_file),
+            [b'P', b'K', 3 | 5, 4 | 6, ..] => npy::read_archive(&bytes).map_err(in_file),
+            [0x80, 2..=5, ..] => Err(in_file(npy::PICKLED.to_owned())),
+            _ => match Text::new(path, &bytes)? {
+                text if text.body.trim_start().starts_with(['[', '{']) => json::read(text),
+                text => table::read(text),
+            },
+        }
+    }
+
+    /// How many entries each vector has.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// How many vectors there are.
+    pub fn count(&self) -> usize {
+        let entries = match &self.values {
+            Values::Single(values) => values.len(),
+            Values::Double(values) => values.len(),
+        };
+        entries / self.length
+    }
+
+    /// One vector.
+    pub fn row(&self, index: usize) -> Secret<f64> {
+        let range = index * self.length..(index + 1) * self.length;
+        match &self.values {
+            Values::Single(values) => {
+                let row = &values[range];
+                Secret::from_fn(row.len(), |i| row[i].into())
+            }
+            Values::Double(values) => values[range].into(),
+        }
+    }
+
+    /// Every vector, in order.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Secret<f64>> {
+        (0..self.count()).map(|index| self.row(index))
+    }
+}
+
+fn first_not_finite<T: Copy + Into<f64>>(values: &[T]) -> Option<(usize, f64)> {
+    // Run by run, since a search that can stop at any entry does not vectorise.
+    let all_finite = |run: &[T]| run.iter().fold(true, |all, &value| all & value.into().is_finite());
+    let start = 1024 * values.chunks(1024).position(|run| !all_finite(run))?;
+    (start..)
+        .zip(&values[start..])
+        .map(|(index, &value)| (index, value.into()))
+        .find(|(_, value)| !value.is_finite())
+}
+
+/// Gathers the rows of a text file, and names the line of the first that does not fit.
+struct Rows<'a> {
+    text: Text<'a>,
+    rows: Vec<Secret<f64>>,
+}
+
+impl Rows<'_> {
+    fn push(&mut self, row: &[f64]) -> Result<(), String> {
+        match self.rows.first() {
+            Some(first) if first.len() != row.len() => Err(format!(
+                "mixed lengths: this vector has {} entries, and the first has {}",
+                row.len(),
+                first.len()
+            )),
+            _ => {
+                Embeddings::from_rows(&[row]).map_err(|cause| cause.replace("row 0", "the vector"))?;
+                self.rows.push(row.into());
+                Ok(())
+            }
+        }
+    }
+
+    fn finish(self) -> Result<Embeddings, InputError> {
+        let rows: Vec<&[f64]> = self.rows.iter().map(|row| &**row).collect();
+        Embeddings::from_rows(&rows).map_err(|cause| InputError::in_file(self.text.path, cause))
+    }
+}

@@ -1,0 +1,120 @@
+//! NumPy's npy and npz files.
+
+use std::io::{Cursor, Read};
+
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use veilmatch_kernels::Secret;
+use zeroize::Zeroizing;
+
+use super::{Embeddings, Values};
+use crate::MAX_FILE_BYTES;
+
+pub(super) const PICKLED: &str = "it holds pickled Python objects, which are unsafe to load and often vectors of mixed lengths; save a numeric array";
+
+/// Sizes that multiply past this are refused before the header's parser can overflow on them.
+const MAX_HEADER_DIGITS: usize = 18;
+
+/// The header, and the data after it.
+fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), String> {
+    let text = bytes.get(10..).unwrap_or_default().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let digits = text.iter().filter(|byte| byte.is_ascii_digit()).count();
+    if text.len() > 1024
+        || digits > MAX_HEADER_DIGITS
+        || text.iter().filter(|byte| b"([{".contains(byte)).count() > 3
+    {
+        return Err("the npy header is not that of a plain array of numbers".to_owned());
+    }
+    let header =
+        NpyHeader::from_reader(&mut bytes).map_err(|error| format!("the npy header is damaged: {error}"))?;
+    Ok((header, bytes))
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
+    let (header, data) = header(bytes)?;
+    if header.uses_pickled_array() {
+        return Err(PICKLED.to_owned());
+    }
+    let DType::Plain(dtype) = header.dtype() else {
+        return Err("the array holds records, not numbers".to_owned());
+    };
+    // Models often give a batch of one around each vector.
+    let (count, length) = match header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>()[..] {
+        [length] => (1, length),
+        [count, length] | [count, 1, length] | [1, count, length] => (count, length),
+        _ => {
+            return Err(format!(
+                "the array has shape {:?}, where one vector or a table of them is needed",
+                header.shape()
+            ));
+        }
+    };
+    let size = dtype.num_bytes().unwrap_or(0);
+    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(data.len()) {
+        return Err(format!(
+            "{} bytes of data do not make {count} by {length} entries of type {dtype}",
+            data.len()
+        ));
+    }
+
+    let is_row_major = header.order() == Order::C;
+    let bits = |index: usize| {
+        let place = if is_row_major { index } else { index % length * count + index / length };
+        let (entry, push) =
+            (data[place * size..][..size].iter(), |bits: u64, &byte: &u8| bits << 8 | u64::from(byte));
+        if dtype.endianness() == Endianness::Big { entry.fold(0, push) } else { entry.rfold(0, push) }
+    };
+    let doubles = |value: &dyn Fn(u64) -> f64| {
+        Values::Double(Secret::from_fn(count * length, |index| value(bits(index))))
+    };
+    let singles = |value: &dyn Fn(u64) -> f32| {
+        Values::Single(Secret::from_fn(count * length, |index| value(bits(index))))
+    };
+    let is_native = is_row_major && dtype.endianness() != Endianness::Big;
+    let values = match (dtype.type_char(), size) {
+        (TypeChar::Float, 4) if is_native => Values::Single(Secret::from_bytes(data)),
+        (TypeChar::Float, 8) if is_native => Values::Double(Secret::from_bytes(data)),
+        (TypeChar::Float, 2) => singles(&|bits| half::f16::from_bits(bits as u16).into()),
+        (TypeChar::Float, 4) => singles(&|bits| f32::from_bits(bits as u32)),
+        (TypeChar::Float, 8) => doubles(&f64::from_bits),
+        (TypeChar::Uint | TypeChar::Bool, 1..=8) => doubles(&|bits| bits as f64),
+        (TypeChar::Int, 1..=8) => {
+            doubles(&|bits| ((bits << (64 - 8 * size)).cast_signed() >> (64 - 8 * size)) as f64)
+        }
+        _ => return Err(format!("entries of type {dtype} are not floats of up to 64 bits or integers")),
+    };
+    Embeddings::new(length, values)
+}
+
+/// Reads an archive's one array, or its one table where labels are stored beside it.
+pub(super) fn read_archive(bytes: &[u8]) -> Result<Embeddings, String> {
+    let damaged = |error: &dyn std::fmt::Display| format!("not a readable npz file: {error}");
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
+    let (mut arrays, mut room) = (Vec::new(), MAX_FILE_BYTES);
+    for index in 0..archive.len() {
+        let file = archive.by_index(index).map_err(|error| damaged(&error))?;
+        let (name, size) = (String::from_utf8_lossy(file.name_raw()).into_owned(), file.size());
+        let Some(name) = name.strip_suffix(".npy") else { continue };
+        room = room
+            .checked_sub(size)
+            .ok_or(format!("it unpacks to over {} GiB; split it", MAX_FILE_BYTES >> 30))?;
+        let mut array = Zeroizing::new(Vec::new());
+        file.take(size).read_to_end(&mut array).map_err(|error| damaged(&error))?;
+        arrays.push((name.to_owned(), array));
+    }
+    let tables: Vec<_> = arrays
+        .iter()
+        .filter(|(_, array)| header(array).is_ok_and(|(header, _)| header.shape().len() > 1))
+        .collect();
+    let named = arrays.iter().find(|(name, _)| matches!(name.as_str(), "embedding" | "embeddings"));
+    match (named, &arrays[..], &tables[..]) {
+        (Some((_, array)), ..) | (_, [(_, array)], _) | (.., &[(_, array)]) => read(array),
+        (_, [], _) => {
+            Err("the archive holds no array; save a spreadsheet as CSV, and a PyTorch tensor as npy"
+                .to_owned())
+        }
+        _ => {
+            let names: Vec<&str> = arrays.iter().map(|(name, _)| name.as_str()).collect();
+            Err(format!("the archive holds several arrays, {names:?}; name the vectors \"embeddings\""))
+        }
+    }
+}
