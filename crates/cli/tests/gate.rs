@@ -95,7 +95,6 @@ fn material_is_never_used_twice_after_crashes_and_restored_backups() {
             Command::new("sh").args(["-c", script]).current_dir(door.path("")).status().unwrap().success()
         )
     };
-    // A hard link is the very file, so only the agent's spent half gives that away.
     shell(
         &door,
         "cp -Rp sensor-stock sensor-copy && cp -Rp agent-stock agent-copy && cp -Rl sensor-stock sensor-links",
@@ -116,6 +115,10 @@ fn material_is_never_used_twice_after_crashes_and_restored_backups() {
     assert_eq!(door.events().len(), 4);
     door.start("dealer");
     assert_eq!(door.matches(), [true, false]);
+
+    // As after a snapshot of the sensor's whole disk: it has pieces that the agent has spent.
+    shell(&door, "rm agent-stock/*/*/*");
+    assert_eq!(door.matches(), [true, false]);
 }
 
 #[test]
@@ -123,6 +126,8 @@ fn changed_references_and_thresholds_retire_old_material() {
     let mut door = Door::configured("any").start_all();
     assert_eq!(door.matches(), [true, false]);
     door.ok(&["synth", "face", "--people", "3", "--first", "3", "-o", "next.npy"]);
+    let date = fs::metadata(door.path("gallery.npy")).unwrap().modified().unwrap();
+    fs::File::open(door.path("next.npy")).unwrap().set_modified(date).unwrap();
     fs::rename(door.path("next.npy"), door.path("gallery.npy")).unwrap();
     assert_eq!(door.matches(), [false, true]);
 

@@ -1,16 +1,16 @@
 //! The identity agent, which holds references.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use tokio::task::block_in_place;
 use veilmatch_gate::{Gallery, GalleryMask, Holder, Material, Plan, Step, Tally};
 use veilmatch_kernels::Secret;
-use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest};
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Problem, Result, files};
 use veilmatch_templates::embedding::Embeddings;
@@ -18,7 +18,7 @@ use veilmatch_templates::embedding::Embeddings;
 use crate::door::{Door, forbidden};
 use crate::messages::{Countermove, Delivery, Edition, Move, Report, SessionId, Subject};
 use crate::role::Role;
-use crate::stock::Stock;
+use crate::stock::{Stock, identity};
 
 const SESSION_TIME: Duration = Duration::from_secs(120);
 const MAX_SESSIONS: usize = 4096;
@@ -27,7 +27,7 @@ const MAX_STOCK: usize = 1024;
 
 /// The references, and what their file and the door looked like when they were read.
 struct Loaded {
-    source: (SystemTime, u64, Fixed<32>),
+    source: (Fixed<32>, Fixed<32>),
     edition: Edition,
     seed: Secret<u8>,
     plan: Plan,
@@ -79,6 +79,19 @@ pub(crate) fn routes(role: &Arc<Role>) -> Result<Router> {
     )))
 }
 
+/// Changes whenever a file is written or replaced, even by one of the same size and date.
+fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
+    #[cfg(unix)]
+    let changed =
+        [std::os::unix::fs::MetadataExt::ctime(file), std::os::unix::fs::MetadataExt::ctime_nsec(file)];
+    #[cfg(not(unix))]
+    let changed = ();
+    Ok(digest(
+        "veilmatch file stamp 1",
+        &[&identity(file), &encode(&(file.modified()?, file.len(), changed))],
+    ))
+}
+
 impl Agent {
     /// The references as their file has them now.
     fn references(&self, door: &Door) -> Result<Arc<Loaded>> {
@@ -86,7 +99,7 @@ impl Agent {
         let stamp = self
             .file
             .metadata()
-            .and_then(|file| Ok((file.modified()?, file.len(), door.terms())))
+            .and_then(|file| Ok((stamp(&file)?, door.terms())))
             .map_err(|error| fault(&error))?;
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(current) = loaded.as_ref().filter(|current| current.source == stamp) {
@@ -223,7 +236,7 @@ async fn play(
                 session: id,
                 sensor,
                 agent: agent.role.key.public(),
-                terms: current.source.2,
+                terms: current.source.1,
                 references: current.edition.references,
             };
             agent

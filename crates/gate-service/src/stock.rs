@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use veilmatch_kernels::Secret;
-use veilmatch_node::encoding::{Bytes, Fixed, digest};
+use veilmatch_node::encoding::{Bytes, Fixed, digest, encode};
 use veilmatch_node::{Error, Result, files};
 
 use crate::messages::SessionId;
@@ -21,16 +21,16 @@ pub(crate) struct Stock {
 }
 
 fn checksum(file: &Metadata, id: &SessionId, material: &[u8]) -> Fixed<32> {
-    let born = file
-        .created()
-        .ok()
-        .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
-        .unwrap_or_default();
+    digest("veilmatch gate stock 1", &[&identity(file), id, material])
+}
+
+/// What tells a file from any copy of it, or any other that takes its name.
+pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
     #[cfg(unix)]
     let number = std::os::unix::fs::MetadataExt::ino(file);
     #[cfg(not(unix))]
     let number = 0u64;
-    digest("veilmatch gate stock 1", &[&born.as_nanos().to_le_bytes(), &number.to_le_bytes(), id, material])
+    digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &number.to_le_bytes()])
 }
 
 impl Stock {
@@ -67,12 +67,15 @@ impl Stock {
     pub fn take(&self, id: &SessionId) -> Result<Option<Secret<u8>>> {
         let path = self.folder.join(id.hex());
         let take = || {
-            let mut file = File::open(&path)?;
-            let metadata = file.metadata()?;
+            let mut file = File::options().read(true).write(true).open(&path)?;
             fs::remove_file(&path)?;
+            let metadata = file.metadata()?;
             files::sync_folder(&self.folder)?;
             let mut bytes = Secret::<u8>::zeroed(metadata.len() as usize);
             file.read_exact(&mut bytes)?;
+            // A hard link would keep the very file, so it is emptied too.
+            file.set_len(0)?;
+            file.sync_all()?;
             let parts = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_at_checked(32));
             Ok(parts
                 .filter(|(sum, material)| **sum == *checksum(&metadata, id, material))
@@ -102,6 +105,12 @@ mod tests {
         assert_eq!(takes.iter().flatten().map(|material| &**material).collect::<Vec<_>>(), [b"material"]);
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none() && stock.ids().is_empty());
+
+        stock.put(&id, b"material").unwrap();
+        fs::hard_link(&path, &backup).unwrap();
+        assert!(stock.take(&id).unwrap().is_some());
+        fs::rename(&backup, &path).unwrap();
+        assert!(stock.take(&id).unwrap().is_none());
 
         stock.put(&id, b"material").unwrap();
         Stock::open(root.path(), &Bytes([1; 32]), &Bytes([3; 32])).unwrap();

@@ -126,6 +126,13 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
             assert!(metric.encode(Role::Probe, &[8.0; 300]).unwrap_err().contains("outside the bound 7"));
         }
     }
+    let loose =
+        |bound| StandardMetric::new(&MetricSpec { bound: Some(bound), ..MetricSpec::new(Dot, 2) }).unwrap();
+    assert_eq!(
+        agreed(&loose(100.0), 0.6, &Embeddings::from_rows(&[[0.599, 0.0], [0.6, 0.0]]).unwrap(), &[1.0, 0.0]),
+        [1]
+    );
+    assert!(loose(1e5).cutoff(0.6).unwrap_err().contains("too small to resolve"));
     let huge =
         MetricSpec { bound: Some(1e9), finest_threshold: Some(0.001), ..MetricSpec::new(Euclidean, 300) };
     assert!(StandardMetric::new(&huge).unwrap_err().contains("64 bits"));

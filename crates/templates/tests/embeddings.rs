@@ -52,6 +52,21 @@ fn every_text_form_gives_the_same_vectors() {
     }
     let wide = |id: &str| format!("{id},{}\n", ["0.25"; 20].join(","));
     assert_eq!(read(["12", "12", "7"].map(wide).concat()), Ok(vec![vec![0.25; 20]; 3]));
+    let header = format!("id,{}\n", (1..=20).map(|n| n.to_string()).collect::<Vec<_>>().join(","));
+    for text in [
+        ["1.0e+00", "2.0e+00"].map(wide).concat(),
+        header.clone() + &wide("5") + &wide("5"),
+        header.replace("id,", "x1,e").replace(',', ",e").replace("ee", "e") + &wide("0.5") + &wide("7"),
+    ] {
+        assert_eq!(read(&text), Ok(vec![vec![0.25; 20]; 2]), "{text}");
+    }
+    assert_eq!(read(wide("0")).unwrap()[0].len(), 21);
+    assert!(
+        read(["1001", "1007"].map(wide).concat().replace("0.25", "3"))
+            .unwrap_err()
+            .contains("could be an index")
+    );
+    assert_eq!(read("box,embedding\n\"[1, 2]\",\"[0.5, 1, 2]\"\n"), Ok(vec![vec![0.5, 1.0, 2.0]]));
     assert_eq!(read("0,1\n1,1\n"), Ok(vec![vec![0.0, 1.0], vec![1.0, 1.0]]));
 }
 
@@ -85,7 +100,9 @@ fn every_array_form_gives_the_same_vectors() {
 
 #[test]
 fn bad_files_are_refused_by_name() {
-    let cases: [(&[u8], &str); 14] = [
+    let cases: [(&[u8], &str); 16] = [
+        (b"id,a,b,c\nann,,,\nbo,1.5,2,3\n", "line 2: the row has no numbers"),
+        (b"NA,NA,NA\n1.5,2,3\n", "line 1: the row has no numbers"),
         (b"1.5,2\n\n3,NaN\n", "line 3: the vector holds NaN"),
         (b"1.5,2\n3,-inf\n", "line 2: the vector holds infinity"),
         (b"1.5,2,3\n4,5\n", "line 2: mixed lengths"),

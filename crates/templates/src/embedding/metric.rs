@@ -132,6 +132,9 @@ pub struct StandardMetric {
     largest: f64,
 }
 
+/// The longest that a scaled vector may be, so that scores fit 64 bits.
+const MAX_REACH: f64 = 1e9;
+
 /// The vector scaled to length 1.
 pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, String> {
     // Dividing by the largest entry first keeps the squares from overflowing or vanishing.
@@ -174,7 +177,9 @@ impl StandardMetric {
         let (scale, limits) = match kind {
             _ if exact => (1.0, vec![bound; length]),
             MetricKind::Cosine => ((700.0 * root.max(8.0)).floor(), vec![1.0]),
-            MetricKind::Dot => ((32767.0 / bound).log2().floor().exp2(), vec![bound; length]),
+            MetricKind::Dot => {
+                ((0.99 * MAX_REACH / (bound * root)).log2().floor().exp2(), vec![bound; length])
+            }
             _ => {
                 let finest = positive("finest threshold", spec.finest_threshold.or(spec.bound))?;
                 let through = |row: &Vec<f64>| bound * row.iter().map(|weight| weight.abs()).sum::<f64>();
@@ -187,7 +192,7 @@ impl StandardMetric {
             }
         };
         let reach = scale * limits.iter().map(|limit| limit * limit).sum::<f64>().sqrt();
-        if reach + root > 1e9 {
+        if reach + root > MAX_REACH {
             return Err(
                 "the bound is too large beside the threshold: scores would not fit 64 bits".to_owned()
             );
@@ -205,7 +210,9 @@ fn allowance(length: usize) -> f64 {
 /// Rows whose squared inner products with x add up to xᵀ·M·x, by Cholesky's method with pivots.
 fn square_root(matrix: &[Vec<f64>], length: usize) -> Result<Vec<Vec<f64>>, String> {
     if matrix.len() != length
-        || matrix.iter().any(|row| row.len() != length || row.iter().any(|entry| !entry.is_finite()))
+        || matrix
+            .iter()
+            .any(|row| row.len() != length || row.iter().any(|entry| !(-1e100..1e100).contains(entry)))
     {
         return Err(format!(
             "the matrix must be {length} by {length} and finite, for vectors of {length} entries"
@@ -296,17 +303,35 @@ impl Metric for StandardMetric {
         let slack = if self.exact { 0.0 } else { allowance(self.length) };
         let within =
             |distance: f64| -((distance * self.scale + slack).powi(2) * (1.0 + 4.0 * f64::EPSILON)).floor();
+        let too_fine = || {
+            Err(format!(
+                "the threshold {threshold} is too small to resolve beside entries of up to {}",
+                self.bound
+            ))
+        };
         let cutoff = match self.kind {
             _ if !threshold.is_finite() => return Err("the threshold must be a finite number".to_owned()),
             MetricKind::Cosine if threshold.abs() > 1.0 => {
                 return Err(format!("a cosine threshold is a similarity from -1 to 1, not {threshold}"));
             }
             MetricKind::Cosine => within((2.0 - 2.0 * threshold).sqrt()),
+            MetricKind::Dot
+                if threshold != 0.0
+                    && 100.0 * slack * self.reach > threshold.abs() * self.scale * self.scale =>
+            {
+                return too_fine();
+            }
             MetricKind::Dot => (threshold * self.scale * self.scale - slack * self.reach).ceil(),
             _ if threshold < 0.0 => {
                 return Err(format!("a distance threshold cannot be negative, as {threshold} is"));
             }
             MetricKind::Hamming => -threshold.floor(),
+            _ if !self.exact
+                && threshold > 0.0
+                && threshold * self.scale < 199.0 * ((self.length as f64).sqrt() + slack) =>
+            {
+                return too_fine();
+            }
             _ => within(threshold),
         };
         Ok(cutoff as i128)

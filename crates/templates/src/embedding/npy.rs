@@ -89,6 +89,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
 pub(super) fn read_archive(bytes: &[u8]) -> Result<Embeddings, String> {
     let damaged = |error: &dyn std::fmt::Display| format!("not a readable npz file: {error}");
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
+    if archive.len() > 256 {
+        return Err("the archive holds over 256 files".to_owned());
+    }
     let (mut arrays, mut room) = (Vec::new(), MAX_FILE_BYTES);
     for index in 0..archive.len() {
         let file = archive.by_index(index).map_err(|error| damaged(&error))?;
@@ -101,11 +104,17 @@ pub(super) fn read_archive(bytes: &[u8]) -> Result<Embeddings, String> {
         file.take(size).read_to_end(&mut array).map_err(|error| damaged(&error))?;
         arrays.push((name.to_owned(), array));
     }
+    let shape = |array: &[u8]| header(array).map(|(header, _)| header.shape().to_vec()).unwrap_or_default();
+    let labels_rows = |table: &[u8], (_, other): &(String, Zeroizing<Vec<u8>>)| {
+        std::ptr::eq(table, &other[..]) || shape(other) == shape(table)[..1]
+    };
     let tables: Vec<_> = arrays
         .iter()
-        .filter(|(_, array)| header(array).is_ok_and(|(header, _)| header.shape().len() > 1))
+        .filter(|(_, table)| shape(table).len() > 1 && arrays.iter().all(|other| labels_rows(table, other)))
         .collect();
-    let named = arrays.iter().find(|(name, _)| matches!(name.as_str(), "embedding" | "embeddings"));
+    let named = arrays
+        .iter()
+        .find(|(name, _)| matches!(name.as_str(), "embedding" | "embeddings" | "normed_embedding"));
     match (named, &arrays[..], &tables[..]) {
         (Some((_, array)), ..) | (_, [(_, array)], _) | (.., &[(_, array)]) => read(array),
         (_, [], _) => {

@@ -51,10 +51,6 @@ fn list_in(cell: &str) -> Option<Vec<f64>> {
     entries.filter(|entry| !entry.is_empty()).map(|entry| entry.parse().ok()).collect()
 }
 
-fn is_whole(cell: &str) -> bool {
-    cell.parse::<i64>().is_ok()
-}
-
 impl<'a> Table<'a> {
     fn parse(text: Text<'a>) -> Result<Self, InputError> {
         // The last line is data, where the first may be a title. Quoted text does not count.
@@ -108,11 +104,19 @@ impl<'a> Table<'a> {
         self.number(cell).is_some() || list_in(cell).is_some()
     }
 
+    fn whole(&self, cell: &str) -> Option<f64> {
+        self.number(cell).filter(|number| number.fract() == 0.0)
+    }
+
     fn has_fractions(&self) -> bool {
         self.rows
             .iter()
             .flat_map(|(_, record)| record)
-            .any(|cell| self.number(cell).is_some() && !is_whole(cell))
+            .any(|cell| self.number(cell).is_some() && self.whole(cell).is_none())
+    }
+
+    fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+        self.rows.iter().filter_map(move |(_, record)| record.get(column))
     }
 
     /// Drops titles, and keeps the header if there is one.
@@ -124,23 +128,31 @@ impl<'a> Table<'a> {
         };
         let start = self.rows.iter().position(|(_, record)| is_data(record));
         let start = start.ok_or_else(|| InputError::in_file(self.text.path, "no row holds numbers"))?;
-        let mut header = self
-            .rows
-            .drain(..start)
-            .next_back()
-            .map(|(_, record)| record)
-            .filter(|record| record.len() == width);
+        // A row of missing values must not pass for a title or a header: later rows would shift.
+        let is_header = |(_, record): &(usize, StringRecord)| {
+            record.len() == width
+                && (width <= 2 || record.iter().skip(1).any(|cell| cell != &record[width - 1]))
+        };
+        let above: Vec<_> = self.rows.drain(..start).collect();
+        let at =
+            above.iter().position(|row| is_header(row) && width > 3).or(above.iter().rposition(is_header));
+        if let Some((line, _)) = at
+            .map_or_else(|| above.last().filter(|(_, record)| record.len() == width), |at| above.get(at + 1))
+        {
+            return Err(self.text.error_on_line(*line, "the row has no numbers, as for NaN"));
+        }
+        let mut header = at.map(|at| above[at].1.clone());
 
-        // pandas names unnamed columns 0, 1, 2 and so on.
+        // pandas numbers unnamed columns from 0, and people from 1.
         let (line, first) = &self.rows[0];
         let counted: Vec<&str> = first.iter().filter(|cell| self.is_numeric(cell)).collect();
-        if header.is_none()
-            && self.rows.len() > 1
-            && counted.iter().enumerate().all(|(index, cell)| *cell == index.to_string())
-        {
-            let is_named = counted.len() < first.len()
-                && first.iter().all(|cell| self.is_numeric(cell) || is_id_name(cell));
-            if is_named || counted.len() >= EMBEDDING_WIDTH || counted.len() > 1 && self.has_fractions() {
+        let counts_from =
+            |start: usize| counted.iter().zip(start..).all(|(cell, number)| *cell == number.to_string());
+        let is_named =
+            counted.len() < first.len() && first.iter().all(|cell| self.is_numeric(cell) || is_id_name(cell));
+        let is_sure = is_named || counted.len() >= EMBEDDING_WIDTH;
+        if header.is_none() && self.rows.len() > 1 && (counts_from(0) || is_sure && counts_from(1)) {
+            if is_sure || counted.len() > 1 && self.has_fractions() {
                 header = Some(self.rows.remove(0).1);
             } else if counted.len() > 2 {
                 return Err(self.text.error_on_line(
@@ -155,53 +167,77 @@ impl<'a> Table<'a> {
 
     /// For each column, whether it is part of the vector.
     fn coordinates(&self) -> Result<Vec<bool>, InputError> {
-        let (line, first) = &self.rows[0];
-        let cells = |column: usize| self.rows.iter().filter_map(move |(_, record)| record.get(column));
-        if first.iter().any(|cell| list_in(cell).is_some()) {
-            return Ok(first.iter().map(|cell| list_in(cell).is_some()).collect());
+        let (first, has_fractions) = (&self.rows[0].1, self.has_fractions());
+        let columns = 0..first.len();
+        // The embedding is the longest list, where a bounding box or landmarks come with it.
+        if let Some((_, longest)) =
+            columns.clone().filter_map(|column| Some((list_in(&first[column])?.len(), column))).max()
+        {
+            return Ok(columns.map(|column| column == longest).collect());
         }
-        let is_text = |column: usize| {
-            cells(column).any(|cell| !cell.is_empty())
-                && !cells(column).all(|cell| self.is_numeric(cell) || cell.is_empty())
-        };
         // A stray word among numbers is a mistake to report, not a column of names.
         let is_names = |column: usize| {
-            is_text(column) && cells(column).all(|cell| self.number(cell).is_none() || is_whole(cell))
+            let mut cells = self.cells(column);
+            cells.clone().any(|cell| !cell.is_empty() && !self.is_numeric(cell))
+                && cells.all(|cell| !self.is_numeric(cell) || has_fractions && self.whole(cell).is_some())
         };
-        let mut kept: Vec<bool> = (0..first.len())
-            .map(|column| !is_names(column) || !self.has_fractions() && cells(column).any(is_whole))
-            .collect();
-        if let Some(header) = &self.header {
-            let is_numbered = |name: &String| name.ends_with(|c: char| c.is_ascii_digit());
-            let mostly_numbered = 2 * header.iter().filter(|name| is_numbered(name)).count() > header.len();
-            for (kept, name) in kept.iter_mut().zip(header) {
-                *kept &= !is_id_name(name) && (is_numbered(name) || !mostly_numbered);
-            }
-            return Ok(kept);
-        }
-
-        let has_fractions = self.has_fractions();
-        let is_counter = |column: usize| {
-            let from =
-                |first: usize| cells(column).zip(first..).all(|(cell, number)| cell == number.to_string());
-            self.rows.len() > 2 && (from(0) || from(1))
-        };
-        if has_fractions && kept.len() >= EMBEDDING_WIDTH {
-            // Sparse vectors have whole zeros anywhere, so those alone do not mark an id.
-            let is_id = |column: usize| cells(column).all(is_whole) || is_names(column);
-            let inner_wholes = (2..kept.len() - 2).any(is_id);
-            for column in (0..kept.len())
-                .filter(|&column| is_id(column) && (!inner_wholes || column == 0 && is_counter(0)))
-            {
-                kept[column] = false;
-            }
-        } else if kept.len() > 1 && is_counter(0) {
-            return Err(self.text.error_on_line(
-                *line,
-                "the first column could be an index or a coordinate; add a header that names it id, or x0",
-            ));
+        let mut kept: Vec<bool> = columns.map(|column| !is_names(column)).collect();
+        match &self.header {
+            Some(header) => drop_by_name(header, &mut kept),
+            None => self.drop_unnamed_ids(has_fractions, &mut kept)?,
         }
         Ok(kept)
+    }
+
+    fn drop_unnamed_ids(&self, has_fractions: bool, kept: &mut [bool]) -> Result<(), InputError> {
+        let wholes =
+            |column: usize| self.cells(column).map(|cell| self.whole(cell)).collect::<Option<Vec<f64>>>();
+        let counts_up = |ids: &[f64]| ids.len() > 2 && ids.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
+        let (width, is_wide) = (kept.len(), kept.len() >= EMBEDDING_WIDTH);
+        if has_fractions && is_wide && !(2..width - 2).any(|column| wholes(column).is_some()) {
+            // A column of zeros may be a dead dimension or the first index, and only the width can say.
+            let is_id = |ids: Vec<f64>| ids.iter().any(|&id| id != 0.0) || width % EMBEDDING_WIDTH == 1;
+            kept.iter_mut()
+                .enumerate()
+                .for_each(|(column, kept)| *kept &= !wholes(column).is_some_and(is_id));
+            return Ok(());
+        }
+        let inner = || {
+            (1..width - 1)
+                .flat_map(|column| self.cells(column))
+                .filter_map(|cell| self.number(cell))
+                .fold(0.0, |largest, entry| entry.abs().max(largest))
+        };
+        let towers =
+            |ids: &[f64]| is_wide && ids.iter().sum::<f64>() > 2.0 * inner().max(1.0) * ids.len() as f64;
+        let is_doubtful = |column: usize| {
+            wholes(column).is_some_and(|ids| {
+                towers(&ids) || counts_up(&ids) && (is_wide || column == 0 && (0.0..=1.0).contains(&ids[0]))
+            })
+        };
+        match [0, width - 1].into_iter().find(|&column| width > 1 && is_doubtful(column)) {
+            Some(column) => Err(self.text.error_on_line(
+                self.rows[0].0,
+                format!(
+                    "column {} could be an index or a coordinate; add a header that names it id, or x0",
+                    column + 1
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Where most names are one stem and a number, those are the coordinates. Otherwise, all but ids.
+fn drop_by_name(header: &[String], kept: &mut [bool]) {
+    let stems: Vec<Option<&str>> = header
+        .iter()
+        .map(|name| Some(name.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|stem| stem != name))
+        .collect();
+    let usual = stems[stems.len() / 2]
+        .filter(|&usual| 2 * stems.iter().filter(|&&stem| stem == Some(usual)).count() > stems.len());
+    for ((kept, name), stem) in kept.iter_mut().zip(header).zip(&stems) {
+        *kept &= !is_id_name(name) && (usual.is_none() || *stem == usual);
     }
 }
 
