@@ -2,6 +2,7 @@
 
 pub mod dedup;
 pub mod gate;
+pub mod login;
 mod measure;
 pub mod yardstick;
 

@@ -87,3 +87,8 @@ fn openssl(
 pub fn aes() -> Yardstick {
     openssl("OpenSSL's AES-128", "GB/s", 9.8, "-bytes 16384 -evp aes-128-ecb", 1e6)
 }
+
+/// X25519 on one core.
+pub fn curve() -> Yardstick {
+    openssl("OpenSSL's X25519", "a second", 27_500.0, "ecdhx25519", 1.0)
+}

@@ -23,6 +23,11 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// All three login schemes, and the lattice encryption under the third, in CPU time.
+    Login {
+        #[command(flatten)]
+        format: Format,
+    },
     /// Two-party matching, in CPU time. Takes 5 GB by default.
     Gate {
         /// How many references there are. The targets are for a million.
@@ -37,6 +42,7 @@ impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
             Self::Dedup { people, kernel, format } => Self::dedup(people, kernel, format),
+            Self::Login { format } => print_figures(format, veilmatch_bench::login::run),
             Self::Gate { references, format } => {
                 print_figures(format, |report| veilmatch_bench::gate::run(references as usize, report))
             }

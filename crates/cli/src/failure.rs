@@ -66,6 +66,15 @@ impl From<veilmatch_gate::Error> for Failure {
     }
 }
 
+impl From<veilmatch_login::Error> for Failure {
+    fn from(error: veilmatch_login::Error) -> Self {
+        match error {
+            veilmatch_login::Error::Input(message) => Self::Input(message),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
 /// Bad input in a file.
 pub fn in_file(path: &Path, cause: impl Display) -> Failure {
     Failure::Input(format!("{}: {cause}", path.display()))

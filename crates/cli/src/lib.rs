@@ -3,8 +3,10 @@
 mod bench;
 mod choice;
 mod dedup;
+mod eye_rules;
 mod failure;
 mod gate;
+mod login;
 mod output;
 mod synth;
 
@@ -27,6 +29,9 @@ enum Command {
     /// Match a face against references, between a sensor and their holder, neither seeing the other's.
     #[command(subcommand)]
     Gate(gate::Command),
+    /// Prove a device's owner to a server that never sees their face or iris.
+    #[command(subcommand)]
+    Login(login::Command),
     /// Make a secret key in a new file, and print its public key.
     Keygen {
         /// The file to make.
@@ -45,6 +50,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Command::try_parse_from(arguments) {
         Ok(Command::Dedup(command)) => command.run(),
         Ok(Command::Gate(command)) => command.run(),
+        Ok(Command::Login(command)) => command.run(),
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),

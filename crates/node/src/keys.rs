@@ -25,6 +25,7 @@ pub type Signature = Fixed<64>;
 /// How much longer a sealed message is than the plain one.
 pub const SEAL_OVERHEAD: usize = 32 + 16;
 
+const SIGNING: &str = "veilmatch signing key 1";
 const FILE_PREFIX: &str = "veilmatch-secret-key-1 ";
 
 /// A secret, from which a signing key and an unsealing key both follow.
@@ -38,8 +39,7 @@ pub struct SecretKey {
 impl SecretKey {
     fn from_seed(seed: Secret<u8>) -> Self {
         let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &seed));
-        let signing = Ed25519KeyPair::from_seed_unchecked(&*derive("veilmatch signing key 1"))
-            .expect("any seed is a key");
+        let signing = Ed25519KeyPair::from_seed_unchecked(&*derive(SIGNING)).expect("any seed is a key");
         let unsealing = derive("veilmatch unsealing key 1");
         let sealing = agreement::PrivateKey::from_private_key(&X25519, &*unsealing)
             .ok()
@@ -84,6 +84,16 @@ impl SecretKey {
         Zeroizing::new(blake3::derive_key(purpose, &self.seed))
     }
 
+    /// The Ed25519 seed behind [`Self::public`].
+    pub fn signing_seed(&self) -> Zeroizing<[u8; 32]> {
+        self.derive(SIGNING)
+    }
+
+    /// A key of its own for one purpose.
+    pub fn child(&self, purpose: &str) -> Self {
+        Self::from_seed(self.derive(purpose)[..].into())
+    }
+
     /// The key that checks this one's signatures, and names its holder.
     pub fn public(&self) -> PublicKey {
         fixed(self.signing.public_key())
@@ -94,9 +104,10 @@ impl SecretKey {
         self.sealing
     }
 
-    /// Signs a [`crate::encoding::digest`], whose purpose keeps kinds of message apart.
-    pub fn sign(&self, digest: &Fixed<32>) -> Signature {
-        fixed(self.signing.sign(digest))
+    /// Signs a [`crate::encoding::digest`], whose purpose keeps kinds of message apart, or any
+    /// message with a [`Self::child`] that signs only that kind.
+    pub fn sign(&self, message: &[u8]) -> Signature {
+        fixed(self.signing.sign(message))
     }
 
     pub(crate) fn signing(&self) -> &Ed25519KeyPair {
@@ -116,9 +127,9 @@ fn fixed<const N: usize>(bytes: impl AsRef<[u8]>) -> Fixed<N> {
     Bytes(bytes.as_ref().try_into().expect("the algorithm fixes the length"))
 }
 
-/// Whether `signer` signed this digest.
-pub fn verify(signer: &PublicKey, digest: &Fixed<32>, signature: &Signature) -> bool {
-    UnparsedPublicKey::new(&ED25519, signer.0).verify(digest, signature).is_ok()
+/// Whether `signer` signed this message.
+pub fn verify(signer: &PublicKey, message: &[u8], signature: &Signature) -> bool {
+    UnparsedPublicKey::new(&ED25519, signer.0).verify(message, signature).is_ok()
 }
 
 /// The encapsulated key and then the ciphertext, or None if `recipient` is no usable key.

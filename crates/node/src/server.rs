@@ -1,10 +1,10 @@
 //! One TLS port for a service's HTTP API and its peers.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::http::header;
+use axum::http::{Extensions, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -43,6 +43,8 @@ pub struct Caller {
     pub address: IpAddr,
     /// What only the two ends of this connection know.
     pub channel: [u8; 32],
+    /// What handlers remember for as long as the connection lasts.
+    pub memory: Arc<Mutex<Extensions>>,
 }
 
 /// The networks that may read a service's metrics, whose counts would show a watcher each verdict.
@@ -92,6 +94,7 @@ pub async fn serve(
                 }
                 let Some(channel) = tls::channel_binding(&stream) else { return };
                 let caller = Caller {
+                    memory: Arc::default(),
                     channel,
                     key,
                     is_member: key.is_some_and(is_member),

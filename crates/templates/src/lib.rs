@@ -5,7 +5,9 @@
 pub mod embedding;
 mod input;
 pub mod iris;
+mod model;
 mod proportion;
 
 pub use input::{InputError, MAX_FILE_BYTES};
+pub use model::check_model;
 pub use proportion::Proportion;

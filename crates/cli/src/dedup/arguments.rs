@@ -9,6 +9,7 @@ use veilmatch_templates::iris::{EyeRule, Layout, Person, ReadOptions, Rules, Sid
 use veilmatch_templates::{InputError, Proportion};
 
 use crate::choice::one_of;
+use crate::eye_rules::EyeRules;
 
 #[derive(Args)]
 pub struct PeopleFiles {
@@ -27,51 +28,24 @@ impl PeopleFiles {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Rules")]
+#[command(next_help_heading = "Iris rules")]
 pub struct RuleArguments {
     /// Match where differing / common bits is below T; at most 0.5, with up to three decimals.
     #[arg(long, value_name = "T", default_value_t = Rules::default().threshold, allow_negative_numbers = true)]
     threshold: Proportion,
-    /// Try column shifts from -R to R.
-    #[arg(long, value_name = "R", default_value_t = Rules::default().rotations)]
-    rotations: u32,
     /// With both, two eyes must match two different eyes of one record, unless either person has one.
     #[arg(long, default_value = "either", value_parser = one_of([("either", EyeRule::Either), ("both", EyeRule::Both)]))]
     eyes: EyeRule,
     /// With any, left is compared with right too.
     #[arg(long, default_value = "any", value_parser = one_of([("any", SideRule::Any), ("same", SideRule::Same)]))]
     sides: SideRule,
-    /// Refuse an eye with a smaller share of valid bits.
-    #[arg(long, value_name = "F", default_value_t = Rules::default().min_valid)]
-    min_valid: Proportion,
-    /// A shift with a smaller share of common bits never matches.
-    #[arg(long, value_name = "F", default_value_t = Rules::default().min_overlap)]
-    min_overlap: Proportion,
-    /// Also try the mirror image.
-    #[arg(long)]
-    mirror: bool,
-    /// Store one mask bit per real/imaginary pair, and refuse an eye whose pairs differ.
-    #[arg(long)]
-    paired_masks: bool,
-    /// Rows, columns and bits per cell. 16x256x4 and 16x200x4 are recognised by their length.
-    #[arg(long, value_name = "RxCxK")]
-    pub layout: Option<Layout>,
+    #[command(flatten)]
+    pub each_eye: EyeRules,
 }
 
 impl RuleArguments {
     pub fn rules(&self) -> Rules {
-        let &Self {
-            threshold,
-            rotations,
-            eyes,
-            sides,
-            min_valid,
-            min_overlap,
-            mirror,
-            paired_masks,
-            layout: _,
-        } = self;
-        Rules { threshold, rotations, eyes, sides, min_valid, min_overlap, mirror, paired_masks }
+        Rules { eyes: self.eyes, sides: self.sides, ..self.each_eye.rules(self.threshold) }
     }
 }
 

@@ -27,13 +27,13 @@ pub struct Init {
     #[arg(long, requires = "layout")]
     cluster: bool,
     /// Make node N's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "N", requires = "address", conflicts_with = "RuleArguments")]
+    #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
     node: Option<u16>,
     /// Where the others reach this node.
     #[arg(long, value_name = "HOST:PORT", requires = "node")]
     address: Option<String>,
     /// Make a station's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "NAME", conflicts_with = "RuleArguments")]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
     station: Option<String>,
     /// What the station may do.
     #[arg(long, value_delimiter = ',', default_value = "enrol,check", requires = "station")]
@@ -49,7 +49,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
         let (folder, shown) = (&self.folder, self.folder.display());
-        let text = match (self.rules.layout, self.node.zip(self.address), self.station) {
+        let text = match (self.rules.each_eye.layout, self.node.zip(self.address), self.station) {
             (Some(layout), ..) => {
                 let parameters =
                     Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;

@@ -95,8 +95,8 @@ impl Command {
 fn run(files: &PeopleFiles, reveal: Reveal, format: Format, rules: &RuleArguments) -> Result<(), Failure> {
     let parameters = |layout| Parameters::new(layout, rules.rules(), reveal).map_err(Failure::Input);
     // A layout that cannot work is the first thing to say, whatever the files hold.
-    rules.layout.map(parameters).transpose()?;
-    let (layout, people) = files.read(rules.layout)?;
+    rules.each_eye.layout.map(parameters).transpose()?;
+    let (layout, people) = files.read(rules.each_eye.layout)?;
     let mut cluster = LocalCluster::new(parameters(layout)?);
     let mut report = Report::new(format, people.iter().map(|person| person.id.as_str()))?;
     for batch in people.chunks(MAX_BATCH) {

@@ -3,6 +3,7 @@
 
 pub mod cluster;
 pub mod door;
+pub mod login;
 pub mod process;
 
 use std::io::Write;

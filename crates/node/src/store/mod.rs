@@ -8,7 +8,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, OptionalExtension, Transaction, params};
+use rusqlite::{Connection, OptionalExtension, ToSql, Transaction, params};
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::Secret;
 
@@ -141,12 +141,12 @@ impl Store {
 
     /// Visits what is in force, in order of space and key.
     pub fn read_committed(&self, visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-        read(&self.connection, "WHERE +step <= ? ORDER BY space, key", visit)
+        read(&self.connection, "WHERE +step <= ? ORDER BY space, key", &[], visit)
     }
 
     /// Visits what is prepared.
     pub fn read_prepared(&self, visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-        read(&self.connection, "WHERE step > ?", visit)
+        read(&self.connection, "WHERE step > ?", &[], visit)
     }
 
     /// Writes part of a step that is too large for memory. Only [`Self::prepare`] makes it count.
@@ -166,6 +166,24 @@ impl Store {
     pub fn commit(&mut self) -> Result<()> {
         let position = self.prepared()?.ok_or_else(|| Error::Corrupt("no step is prepared".to_owned()))?;
         self.transact(|transaction| put_in_force(transaction, position))
+    }
+
+    /// Prepares and commits in one transaction, for a store that has no peers.
+    pub fn write(&mut self, entries: &[Entry]) -> Result<()> {
+        let position = self.committed()?.next(&[]);
+        self.transact(|transaction| {
+            insert(transaction, position, entries).and_then(|()| put_in_force(transaction, position))
+        })
+    }
+
+    /// One key's value that is in force.
+    pub fn get(&self, space: u8, key: &[u8]) -> Result<Option<Secret<u8>>> {
+        let mut found = None;
+        read(&self.connection, "WHERE +step <= ? AND space = ? AND key = ?", &[&space, &key], |entry| {
+            found = entry.value;
+            Ok(())
+        })?;
+        Ok(found)
     }
 
     /// Erases whatever is staged or prepared.
@@ -227,7 +245,7 @@ impl Store {
 fn check_copy(path: &Path, owner: &str) -> Result<()> {
     let connection = Connection::open(path)?;
     check_owner(&connection, owner)?;
-    read(&connection, "WHERE +step <= ?", |_| Ok(()))
+    read(&connection, "WHERE +step <= ?", &[], |_| Ok(()))
 }
 
 fn check_owner(connection: &Connection, owner: &str) -> Result<()> {
@@ -290,11 +308,17 @@ fn put_in_force(connection: &Connection, position: Position) -> Result<()> {
     set_fact(connection, "committed", &position)
 }
 
-/// Visits the rows that `filter` selects, given the committed step.
-fn read(connection: &Connection, filter: &str, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+/// Visits the rows that `filter` selects, given the committed step and `more`.
+fn read(
+    connection: &Connection,
+    filter: &str,
+    more: &[&dyn ToSql],
+    mut visit: impl FnMut(Entry) -> Result<()>,
+) -> Result<()> {
     let mut select =
         connection.prepare(&format!("SELECT space, key, step, checksum, value FROM entries {filter}"))?;
-    let mut rows = select.query([committed(connection)?.step.cast_signed()])?;
+    let step = committed(connection)?.step.cast_signed();
+    let mut rows = select.query(&[&[&step as &dyn ToSql], more].concat()[..])?;
     while let Some(row) = rows.next()? {
         let value = row.get_ref(4)?.as_blob_or_null().ok().flatten().map(Secret::from);
         let entry = Entry { space: row.get(0)?, key: row.get(1)?, value };

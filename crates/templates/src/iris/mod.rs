@@ -8,7 +8,7 @@ mod synth;
 mod template;
 
 pub use layout::Layout;
-pub use read::{ReadOptions, read_people};
+pub use read::{ReadOptions, read_eyes, read_people};
 pub use registry::{Outcome, PlainRegistry, Refusal};
 pub use rules::{EyeRule, Rules, SideRule};
 pub use synth::Synthesizer;

@@ -38,6 +38,32 @@ pub fn read_people(
     Ok((layout, reader.people))
 }
 
+/// Reads a file of bare templates, one after another.
+pub fn read_eyes(path: &Path, layout: Option<Layout>) -> Result<Vec<Template>, InputError> {
+    let bytes = read_bytes(path)?;
+    let (text, mut reader) = (
+        Text::new(path, &bytes)?,
+        Reader { options: ReadOptions { layout, alternating_eyes: false }, people: Vec::new() },
+    );
+    let eye = |record: &RawValue| {
+        Object::parse(record)
+            .and_then(|object| reader.eye(&object))
+            .map_err(|cause| text.error_at(record.get(), cause))
+    };
+    records(text)?.into_iter().map(eye).collect()
+}
+
+/// A file's values, or the items of its one list. There is at least one.
+fn records(text: Text<'_>) -> Result<Vec<&RawValue>, InputError> {
+    let values = text.json_values()?;
+    match values[..] {
+        [only] if let Ok(list) = serde_json::from_str::<Vec<_>>(only.get()) => Some(list)
+            .filter(|list| !list.is_empty())
+            .ok_or_else(|| InputError::in_file(text.path, "the list is empty")),
+        _ => Ok(values),
+    }
+}
+
 struct Reader {
     options: ReadOptions,
     people: Vec<Person>,
@@ -45,21 +71,12 @@ struct Reader {
 
 impl Reader {
     fn read_file(&mut self, text: Text<'_>) -> Result<(), InputError> {
-        let mut records = text.json_values()?;
-        if let [only] = records[..]
-            && let Ok(list) = serde_json::from_str(only.get())
+        let (records, name) = (records(text)?, text.path.file_stem().unwrap_or_default().to_string_lossy());
+        if let Some(last) = records.last().filter(|_| self.options.alternating_eyes && records.len() % 2 == 1)
         {
-            records = list;
-        }
-        let name = text.path.file_stem().unwrap_or_default().to_string_lossy();
-        match records[..] {
-            [] => return Err(InputError::in_file(text.path, "the list is empty")),
-            [.., last] if self.options.alternating_eyes && records.len() % 2 == 1 => {
-                return Err(
-                    text.error_at(last.get(), "eyes should alternate, but this left eye has no right one")
-                );
-            }
-            _ => {}
+            return Err(
+                text.error_at(last.get(), "eyes should alternate, but this left eye has no right one")
+            );
         }
         for (index, record) in records.iter().enumerate() {
             let mut read = || {

@@ -92,21 +92,25 @@ impl Rules {
     /// Checks that a person's eyes are fit to be matched.
     pub fn admit(&self, layout: Layout, person: &Person) -> Result<(), Refusal> {
         super::check_id(&person.id).map_err(Refusal::Unfit)?;
-        let needed = self.min_valid.of(layout.bits());
         for (side, eye) in person.present_eyes() {
-            let (valid, bits) = (eye.valid_bits(), layout.bits());
-            let fault = if eye.layout() != layout {
-                format!("has layout {}, not {layout}", eye.layout())
-            } else if self.paired_masks && !eye.has_paired_mask() {
-                "has real and imaginary mask bits that differ, which paired masks forbid".to_owned()
-            } else if valid < needed {
-                format!("has too few valid bits: {valid} of {bits}, where {needed} are needed")
-            } else {
-                continue;
-            };
-            return Err(Refusal::Unfit(format!("the {} eye {fault}", side.name())));
+            self.admit_eye(layout, eye)
+                .map_err(|fault| Refusal::Unfit(format!("the {} eye {fault}", side.name())))?;
         }
         person.present_eyes().next().map(drop).ok_or_else(|| Refusal::Unfit("there is no eye".to_owned()))
+    }
+
+    /// Checks one eye. The error is what it has, as in "has too few valid bits".
+    pub fn admit_eye(&self, layout: Layout, eye: &Template) -> Result<(), String> {
+        let (valid, bits, needed) = (eye.valid_bits(), layout.bits(), self.min_valid.of(layout.bits()));
+        if eye.layout() != layout {
+            Err(format!("has layout {}, not {layout}", eye.layout()))
+        } else if self.paired_masks && !eye.has_paired_mask() {
+            Err("has real and imaginary mask bits that differ, which paired masks forbid".to_owned())
+        } else if valid < needed {
+            Err(format!("has too few valid bits: {valid} of {bits}, where {needed} are needed"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether one rotation's counts are a match.

@@ -1,0 +1,305 @@
+//! `veilmatch login`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::builder::TypedValueParser;
+use clap::{Args, Subcommand};
+use serde_json::json;
+use veilmatch_kernels::{Secret, threads};
+use veilmatch_login::{LocalLogin, Policy, Sample, Scheme};
+use veilmatch_login_service::{Change, Client};
+use veilmatch_node::process;
+use veilmatch_templates::embedding::Embeddings;
+use veilmatch_templates::iris::{Layout, Rules, Template, read_eyes};
+
+use crate::choice::one_of;
+use crate::eye_rules::EyeRules;
+use crate::failure::{Failure, in_file};
+use crate::output::{Format, progress};
+
+fn scheme_parser() -> impl TypedValueParser<Value = Scheme> {
+    one_of([("ristretto", Scheme::Ristretto), ("pairing", Scheme::Pairing), ("lattice", Scheme::Lattice)])
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Enrol one template and log in once with each probe, running both sides in this process.
+    ///
+    /// This is the real protocol, but one process holds both sides' keys, so it protects nothing:
+    /// use it for trying and testing.
+    Run {
+        /// The embedding or iris template to enrol.
+        #[arg(long, value_name = "FILE")]
+        template: PathBuf,
+        /// The embeddings, or iris templates one a line, to log in with.
+        #[arg(long, value_name = "FILE")]
+        probes: PathBuf,
+        /// Ristretto and pairing take embeddings, and lattice takes irises.
+        #[arg(long, default_value = "ristretto", value_parser = scheme_parser())]
+        scheme: Scheme,
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Make a server's keys and configuration: for faces with --length, or for irises with --layout.
+    Init {
+        /// The folder to write to. Nothing in it is overwritten.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The server's name, which proofs are bound to and tokens carry.
+        #[arg(long, default_value = "localhost")]
+        name: String,
+        /// Where devices reach the server.
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7600")]
+        address: String,
+        /// How many entries an embedding has.
+        #[arg(long, required_unless_present = "layout", conflicts_with = "EyeRules")]
+        length: Option<usize>,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Run the server.
+    Serve {
+        /// The server's configuration file.
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Enrol this device, with an operator's token.
+    #[command(alias = "enrol")]
+    Enroll {
+        #[command(flatten)]
+        device: DeviceArguments,
+        /// The account that the token is for.
+        #[arg(long)]
+        account: String,
+        /// What `login invite` printed.
+        #[arg(long)]
+        token: String,
+        /// By default ristretto for faces, and lattice for irises.
+        #[arg(long, value_parser = scheme_parser())]
+        scheme: Option<Scheme>,
+    },
+    /// Log in, and print the token if that is accepted.
+    Verify(DeviceArguments),
+    /// As an operator, print a token that enrols an account once, within a week.
+    Invite(OperatorArguments),
+    /// As an operator, clear an account's failed attempts.
+    Unlock(OperatorArguments),
+    /// As an operator, refuse an account's logins until it enrols again.
+    Revoke(OperatorArguments),
+    /// As an operator, erase an account.
+    Delete(OperatorArguments),
+    /// Print the keys that check the server's tokens, as a JWK set.
+    Keys {
+        /// A client's configuration file.
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Terms {
+    /// Faces: the least cosine similarity; for DeepFace's distance D, pass 1 - D. Irises: the share
+    /// of differing bits to stay below, 0.345 by default.
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    threshold: Option<f64>,
+    #[command(flatten)]
+    iris: EyeRules,
+}
+
+#[derive(Args)]
+pub struct DeviceArguments {
+    /// The client's configuration file.
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The device's key file, which `enroll` makes.
+    #[arg(long, value_name = "FILE")]
+    device: PathBuf,
+    /// The model that made the sample. An account records it, and refuses any other.
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// One embedding or iris template.
+    #[arg(value_name = "FILE")]
+    sample: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct OperatorArguments {
+    /// The operator's configuration file.
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The account's name.
+    account: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+enum Capture {
+    Face(Secret<f64>),
+    Iris(Template),
+}
+
+impl Capture {
+    /// Embeddings, or irises of a layout that is given or recognised.
+    fn read_all(path: &Path, irises: bool, layout: Option<Layout>) -> Result<Vec<Self>, Failure> {
+        Ok(if irises {
+            read_eyes(path, layout)?.into_iter().map(Self::Iris).collect()
+        } else {
+            Embeddings::read(path)?.rows().map(Self::Face).collect()
+        })
+    }
+
+    /// A file's captures, each fit for a policy.
+    fn read_for(path: &Path, policy: Policy) -> Result<Vec<Self>, Failure> {
+        let layout = if let Policy::Iris { layout, .. } = policy { Some(layout) } else { None };
+        let captures = Self::read_all(path, layout.is_some(), layout)?;
+        let admit = |(row, capture): (usize, &Self)| {
+            policy.admit(capture.sample()).map_err(|error| in_file(path, format!("row {row}: {error}")))
+        };
+        captures.iter().enumerate().try_for_each(admit).map(|()| captures)
+    }
+
+    fn only(path: &Path, captures: Vec<Self>) -> Result<Self, Failure> {
+        <[_; 1]>::try_from(captures)
+            .map(|[only]| only)
+            .map_err(|all| in_file(path, format!("it holds {} templates, where one is needed", all.len())))
+    }
+
+    fn sample(&self) -> Sample<'_> {
+        match self {
+            Self::Face(vector) => Sample::Face(vector),
+            Self::Iris(eye) => Sample::Iris(eye),
+        }
+    }
+}
+
+impl Terms {
+    fn for_faces(&self, length: usize) -> Result<Policy, Failure> {
+        let threshold = self
+            .threshold
+            .ok_or_else(|| Failure::Input("faces need --threshold, which depends on the model".to_owned()))?;
+        Ok(Policy::face(length, threshold)?)
+    }
+
+    fn for_irises(&self, layout: Layout) -> Result<Policy, Failure> {
+        let threshold = self.threshold.map_or(Ok(Rules::default().threshold), TryInto::try_into);
+        Ok(Policy::Iris {
+            layout,
+            rules: self
+                .iris
+                .rules(threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?),
+        })
+    }
+}
+
+impl OperatorArguments {
+    fn change(self, change: Change, done: &str) -> Result<(), Failure> {
+        let token = Client::open(&self.config)?.change(&self.account, change)?;
+        let text = token.clone().unwrap_or(format!("{} is {done}.", self.account));
+        Ok(self.format.result(&json!({"account": self.account, "status": done, "token": token}), &text)?)
+    }
+}
+
+impl Command {
+    pub fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Run { template, probes, scheme, format, terms } => {
+                run(&template, &probes, scheme, format, &terms)
+            }
+            Self::Init { folder, name, address, length, terms } => {
+                let policy = terms.iris.layout.map_or_else(
+                    || terms.for_faces(length.unwrap_or(0)),
+                    |layout| terms.for_irises(layout),
+                )?;
+                veilmatch_login_service::init(&folder, &name, &address, policy)?;
+                let first = if length.is_some() {
+                    "Start"
+                } else {
+                    "Put a capture device's key under capture_devices, then start"
+                };
+                Ok(writeln!(
+                    io::stdout(),
+                    "{first} the server:\n  veilmatch login serve --config {}/server.toml",
+                    folder.display()
+                )?)
+            }
+            Self::Serve { config } => {
+                process::log_to_stderr();
+                Ok(veilmatch_login_service::serve(&config)?)
+            }
+            Self::Enroll {
+                device: DeviceArguments { config, device, model, sample, format },
+                account,
+                token,
+                scheme,
+            } => {
+                let client = Client::open(&config)?;
+                let capture = Capture::only(&sample, Capture::read_for(&sample, client.policy()?)?)?;
+                client.enrol(&account, &token, &device, capture.sample(), model.as_deref(), scheme)?;
+                Ok(format.result(
+                    &json!({"account": account, "status": "enrolled"}),
+                    &format!("{account} is enrolled. Keep {} on this device.", device.display()),
+                )?)
+            }
+            Self::Verify(DeviceArguments { config, device, model, sample, format }) => {
+                let capture =
+                    Capture::only(&sample, Capture::read_for(&sample, Client::policy_of(&device)?)?)?;
+                let verdict = Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
+                Ok(format.result(
+                    &verdict,
+                    &verdict
+                        .token
+                        .as_ref()
+                        .map_or("rejected".to_owned(), |token| format!("accepted\n{token}")),
+                )?)
+            }
+            Self::Invite(arguments) => arguments.change(Change::Invite, "invited"),
+            Self::Unlock(arguments) => arguments.change(Change::Unlock, "unlocked"),
+            Self::Revoke(arguments) => arguments.change(Change::Revoke, "revoked"),
+            Self::Delete(arguments) => arguments.change(Change::Delete, "deleted"),
+            Self::Keys { config } => Ok(writeln!(io::stdout(), "{}", Client::open(&config)?.token_keys()?)?),
+        }
+    }
+}
+
+fn run(template: &Path, probes: &Path, scheme: Scheme, format: Format, terms: &Terms) -> Result<(), Failure> {
+    let enrolled =
+        Capture::only(template, Capture::read_all(template, scheme == Scheme::Lattice, terms.iris.layout)?)?;
+    let policy = match &enrolled {
+        Capture::Face(vector) => terms.for_faces(vector.len())?,
+        Capture::Iris(eye) => terms.for_irises(eye.layout())?,
+    };
+    policy.check(scheme)?;
+    let probes = Capture::read_for(probes, policy)?;
+    let login =
+        LocalLogin::enrol(scheme, policy, enrolled.sample()).map_err(|error| in_file(template, error))?;
+    if let Policy::Face { threshold, .. } = policy {
+        format.remark(&format!(
+            "A probe is accepted where the cosine similarity (not distance) is at least {threshold}.\n"
+        ))?;
+    }
+    format.remark("PROBE  ACCEPTED")?;
+    let (bar, mut rows) = (progress(probes.len(), "logins"), 0..);
+    for probes in probes.chunks(4 * threads::cores()) {
+        for (accepted, probe) in
+            threads::map(probes, |probe| login.attempt(probe.sample())).into_iter().zip(&mut rows)
+        {
+            let line = Line { probe, accepted: accepted? };
+            bar.suspend(|| {
+                format.result(&line, &format!("{probe:<5}  {}", if line.accepted { "yes" } else { "no" }))
+            })?;
+        }
+        bar.inc(probes.len() as u64);
+    }
+    Ok(())
+}
+
+#[derive(serde::Serialize)]
+struct Line {
+    probe: usize,
+    accepted: bool,
+}

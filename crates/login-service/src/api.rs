@@ -1,0 +1,277 @@
+//! The server.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::extract::{Request, State};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+use utoipa::OpenApi;
+use veilmatch_kernels::{Prg, threads};
+use veilmatch_login::{Account, Context, Policy, Scheme, Server};
+use veilmatch_node::body::BodyLimits;
+use veilmatch_node::config::{self, Watched};
+use veilmatch_node::encoding::{Bytes, Fixed};
+use veilmatch_node::keys::SecretKey;
+use veilmatch_node::server::{self, Caller};
+use veilmatch_node::store::Store;
+use veilmatch_node::tls::Endpoint;
+use veilmatch_node::{Problem, Result, files, process};
+use veilmatch_templates::iris::check_id;
+
+use crate::accounts::Accounts;
+use crate::config::ServerConfig;
+use crate::messages::{Challenge, Hello, Order, Response, Verdict};
+use crate::token::Issuer;
+
+const NONCE_TIME: Duration = Duration::from_secs(120);
+/// Room for the largest lattice login.
+const MAX_BODY: usize = 96 << 20;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "veilmatch login", description = "Biometric login that never shows the server a template."),
+    paths(policy, challenge, response, accounts, keys)
+)]
+struct Document;
+
+struct Service {
+    name: String,
+    key: SecretKey,
+    issuer: Issuer,
+    settings: Watched<ServerConfig>,
+    accounts: Mutex<Accounts>,
+    bodies: BodyLimits,
+    /// One for each core, so that a crowd queues rather than thrashes.
+    workers: Semaphore,
+    outcomes: Family<[(&'static str, String); 1], Counter>,
+}
+
+/// A challenge that a connection has yet to answer. It dies with the connection.
+#[derive(Clone)]
+struct Pending {
+    hello: Arc<Hello>,
+    nonce: Fixed<32>,
+    enrolment: Option<(Scheme, Policy)>,
+    issued: Instant,
+}
+
+fn invalid(error: veilmatch_login::Error) -> Problem {
+    Problem::new(401, "invalid", error)
+}
+
+impl Service {
+    fn accounts(&self) -> MutexGuard<'_, Accounts> {
+        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn read<T: DeserializeOwned>(&self, request: Request) -> Result<(T, impl Send + use<T>), Problem> {
+        let (body, memory) = self.bodies.read(request).await?;
+        Ok((serde_json::from_slice(&body).map_err(Problem::unparsable)?, memory))
+    }
+
+    fn with_server<T>(&self, settings: &ServerConfig, work: impl FnOnce(Server<'_>) -> T) -> T {
+        let capture_devices: Vec<_> = settings.capture_devices.iter().map(|key| key.0).collect();
+        work(Server {
+            master: &self.key.derive("veilmatch login master 1"),
+            capture_devices: &capture_devices,
+        })
+    }
+
+    fn conclude(
+        &self,
+        Pending { hello, nonce, enrolment, .. }: Pending,
+        caller: &Caller,
+        message: &[u8],
+    ) -> Result<Verdict, Problem> {
+        let (settings, name) = (self.settings.current()?, hello.account.as_str());
+        let context = Context { server: &self.name, account: name, nonce: nonce.0, channel: caller.channel };
+        if let Some(((scheme, policy), token)) = enrolment.zip(hello.token.as_ref()) {
+            let record = self
+                .with_server(&settings, |server| server.enrol(scheme, policy, &context, message))
+                .map_err(invalid)?;
+            let enrolment = Account::new(&record).map_err(invalid)?.enrolment();
+            self.accounts().enrol(name, token, hello.model.clone(), enrolment, record)?;
+            return Ok(Verdict { accepted: true, token: None });
+        }
+        // A stranger cannot tell an unknown account from a wrong proof, and can lock neither.
+        let record = self.accounts().record(name)?.ok_or(invalid(veilmatch_login::Error::Invalid))?;
+        let account = Account::new(&record).map_err(invalid)?;
+        let accepted = self
+            .with_server(&settings, |server| server.login(&account, &settings.policy, &context, message))
+            .map_err(invalid)?
+            .accepted;
+        self.accounts().count(
+            name,
+            account.enrolment(),
+            hello.model.as_deref(),
+            accepted,
+            settings.max_failures,
+        )?;
+        Ok(Verdict {
+            accepted,
+            token: accepted.then(|| self.issuer.issue(&self.name, name, settings.token_seconds)),
+        })
+    }
+}
+
+/// Runs the server that a configuration file describes, until Ctrl-C or SIGTERM.
+pub fn serve(config_path: &Path) -> Result<()> {
+    let settings = Watched::<ServerConfig>::new(config_path.to_owned());
+    let at_start = settings.current()?;
+    at_start.offer(None).map_err(|problem| files::input_error(config_path, problem))?;
+    let key = SecretKey::load(&config::beside(config_path, &at_start.key))?;
+    let store = Store::open(
+        &config::beside(config_path, &at_start.data),
+        &format!("login server {} with key {}", at_start.name, key.public()),
+    )?;
+    let (endpoint, runtime) = (Endpoint::new(&key), process::runtime()?);
+    let service = Arc::new(Service {
+        name: at_start.name.clone(),
+        issuer: Issuer::new(&key),
+        key,
+        settings,
+        accounts: Mutex::new(Accounts::new(store)),
+        bodies: BodyLimits::new(MAX_BODY, 16 * MAX_BODY),
+        workers: Semaphore::new(threads::cores()),
+        outcomes: Family::default(),
+    });
+
+    let mut metrics = Registry::with_prefix("veilmatch_login");
+    metrics.register("responses", "Enrolments and logins, by how they ended", service.outcomes.clone());
+    let routes = Router::new()
+        .route("/v1/policy", get(policy))
+        .route("/v1/challenge", post(challenge))
+        .route("/v1/response", post(response))
+        .route("/v1/accounts", post(accounts));
+    let (routes, watcher) =
+        (routes.route("/.well-known/jwks.json", get(keys)).with_state(service.clone()), service.clone());
+    let readiness = move || {
+        watcher.settings.current().map(drop).map_err(|_| "the configuration is unreadable".to_owned())
+    };
+    let routes =
+        server::with_operations(routes, Document::openapi(), metrics, at_start.monitors.clone(), readiness);
+    let listener = runtime.block_on(server::bind(&at_start.listen))?;
+    tracing::info!(listen = at_start.listen, "listening");
+    let is_operator =
+        move |key| service.settings.current().is_ok_and(|settings| settings.operators.contains(&key));
+    runtime.block_on(server::serve(
+        listener,
+        &endpoint,
+        routes,
+        is_operator,
+        |_, _| (),
+        process::stop_signal(),
+    ));
+    Ok(())
+}
+
+/// Starts a login or an enrolment. It replaces any challenge that this connection has.
+#[utoipa::path(post, path = "/v1/challenge", request_body = Hello, responses(
+    (status = 200, description = "A nonce", body = Challenge),
+    (status = "4XX", description = "A bad token, or a scheme that is not offered", body = Problem, content_type = "application/problem+json"),
+))]
+async fn challenge(
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Challenge>, Problem> {
+    let ((hello, _), nonce, settings): ((Hello, _), _, _) =
+        (service.read(request).await?, Fixed::random(), service.settings.current()?);
+    [Some(&hello.account), hello.token.as_ref(), hello.model.as_ref()]
+        .into_iter()
+        .flatten()
+        .try_for_each(|name| check_id(name))
+        .map_err(Problem::malformed)?;
+    let invite = |token: &String| {
+        block_in_place(|| service.accounts().check_token(&hello.account, token))?;
+        let (scheme, context) = (
+            settings.offer(hello.scheme)?,
+            Context {
+                server: &service.name,
+                account: &hello.account,
+                nonce: nonce.0,
+                channel: caller.channel,
+            },
+        );
+        let invitation = service.with_server(&settings, |server| {
+            server.invite(scheme, &settings.policy, &context, &mut Prg::from_os())
+        });
+        Ok::<_, Problem>((scheme, settings.policy, Bytes(invitation.map_err(invalid)?)))
+    };
+    let enrolment = hello.token.as_ref().map(invite).transpose()?;
+    let pending = Pending {
+        hello: Arc::new(hello),
+        nonce,
+        enrolment: enrolment.as_ref().map(|&(scheme, policy, _)| (scheme, policy)),
+        issued: Instant::now(),
+    };
+    caller.memory.lock().unwrap_or_else(PoisonError::into_inner).insert(pending);
+    Ok(Json(Challenge { nonce, enrolment }))
+}
+
+/// Answers this connection's challenge, and spends it.
+#[utoipa::path(post, path = "/v1/response", request_body = Response, responses(
+    (status = 200, description = "The verdict", body = Verdict),
+    (status = "4XX", description = "An invalid message, no challenge, or a locked or revoked account", body = Problem, content_type = "application/problem+json"),
+))]
+async fn response(
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Verdict>, Problem> {
+    let pending = caller.memory.lock().unwrap_or_else(PoisonError::into_inner).remove::<Pending>();
+    let (Response { message }, _memory) = service.read(request).await?;
+    let pending = pending.filter(|pending| pending.issued.elapsed() < NONCE_TIME);
+    let pending = pending.ok_or_else(|| {
+        Problem::new(409, "no-challenge", "this connection has no challenge, or it is spent or expired")
+    })?;
+    let _worker = service.workers.acquire().await;
+    let verdict = block_in_place(|| service.conclude(pending, &caller, &message));
+    let outcome = verdict.as_ref().map_or_else(
+        |problem| problem.title.as_str(),
+        |verdict| if verdict.accepted { "accepted" } else { "rejected" },
+    );
+    service.outcomes.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    tracing::info!(outcome, "response");
+    verdict.map(Json)
+}
+
+/// Invites, unlocks, revokes or deletes. The caller's TLS certificate must carry an operator's key.
+#[utoipa::path(post, path = "/v1/accounts", request_body = Order, responses(
+    (status = 200, description = "The token for an invitation, or null", body = Option<String>),
+    (status = "4XX", description = "Not an operator, or no such account", body = Problem, content_type = "application/problem+json"),
+))]
+async fn accounts(
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Option<String>>, Problem> {
+    let ((Order { account, change }, _), settings) =
+        (service.read(request).await?, service.settings.current()?);
+    if !caller.key.is_some_and(|key| settings.operators.contains(&key)) {
+        return Err(Problem::new(403, "forbidden", "the caller is not an operator"));
+    }
+    check_id(&account).map_err(Problem::malformed)?;
+    tracing::info!(?change, "order");
+    block_in_place(|| service.accounts().change(&account, change)).map(Json)
+}
+
+/// The keys that check this server's tokens.
+#[utoipa::path(get, path = "/.well-known/jwks.json", responses((status = 200, description = "A JWK set")))]
+async fn keys(State(service): State<Arc<Service>>) -> Json<serde_json::Value> {
+    Json(service.issuer.keys())
+}
+
+/// What kind of sample this server takes, and how closely it must match.
+#[utoipa::path(get, path = "/v1/policy", responses((status = 200, description = "The policy")))]
+async fn policy(State(service): State<Arc<Service>>) -> Result<Json<Policy>, Problem> {
+    Ok(Json(service.settings.current()?.policy))
+}

@@ -1,0 +1,183 @@
+//! A device's or an operator's side.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Runtime;
+use veilmatch_kernels::{MappedFile, Prg};
+use veilmatch_login::{CaptureKey, Context, Device, Policy, Sample, Scheme};
+use veilmatch_node::client::Connection;
+use veilmatch_node::encoding::Bytes;
+use veilmatch_node::keys::SecretKey;
+use veilmatch_node::tls::Endpoint;
+use veilmatch_node::{Error, Result, config, files, process};
+
+use crate::config::ClientConfig;
+use crate::messages::{Challenge, Change, Hello, Order, Response, Verdict};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+/// A key file starts with a line of JSON, padded to this.
+const HEAD_BYTES: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    server: String,
+    account: String,
+}
+
+/// A client of one login server. Its calls block.
+pub struct Client {
+    settings: ClientConfig,
+    capture: Option<CaptureKey>,
+    endpoint: Endpoint,
+    runtime: Runtime,
+}
+
+fn unusable(error: veilmatch_login::Error) -> Error {
+    match error {
+        veilmatch_login::Error::Input(cause) => Error::Input(cause),
+        veilmatch_login::Error::Invalid => Error::Corrupt("the server's message is not valid".to_owned()),
+    }
+}
+
+fn read_key<'a>(path: &Path, file: &'a MappedFile) -> Result<(Head, Device<'a>)> {
+    let (head, key) = file.split_at_checked(HEAD_BYTES).unwrap_or_default();
+    let device = Device::new(key).map_err(|error| files::input_error(path, error))?;
+    Ok((
+        serde_json::from_slice(head).map_err(|_| files::input_error(path, "the device key is damaged"))?,
+        device,
+    ))
+}
+
+fn map(path: &Path) -> Result<MappedFile> {
+    MappedFile::open(path).map_err(|error| files::input_error(path, error))
+}
+
+impl Client {
+    /// Reads a `client.toml` or an `operator.toml`. It contacts nobody.
+    pub fn open(config_path: &Path) -> Result<Self> {
+        let settings: ClientConfig = config::read(config_path)?;
+        let key = settings
+            .key
+            .as_ref()
+            .map(|key| SecretKey::load(&config::beside(config_path, key)))
+            .transpose()?;
+        let capture = key.as_ref().map(|key| CaptureKey::new(&key.signing_seed()));
+        Ok(Self {
+            endpoint: Endpoint::new(&key.unwrap_or_else(SecretKey::generate)),
+            settings,
+            capture,
+            runtime: process::client_runtime()?,
+        })
+    }
+
+    /// The policy that a device key was made under.
+    pub fn policy_of(device_key: &Path) -> Result<Policy> {
+        Ok(read_key(device_key, &map(device_key)?)?.1.policy())
+    }
+
+    fn converse<T>(&self, talk: impl AsyncFnOnce(Connection) -> Result<T>) -> Result<T> {
+        let talking = async {
+            talk(Connection::open(&self.endpoint, &self.settings.address, self.settings.server_key).await?)
+                .await
+        };
+        let silent = |_| Error::Unavailable(format!("{} does not answer", self.settings.address));
+        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, talking).await.map_err(silent)? })
+    }
+
+    /// What the server takes.
+    pub fn policy(&self) -> Result<Policy> {
+        self.converse(async |mut connection| connection.get("/v1/policy").await)
+    }
+
+    /// Enrols with an operator's token, and writes the device's key to a new file.
+    pub fn enrol(
+        &self,
+        account: &str,
+        token: &str,
+        device_key: &Path,
+        sample: Sample<'_>,
+        model: Option<&str>,
+        scheme: Option<Scheme>,
+    ) -> Result<()> {
+        self.converse(async |mut connection| {
+            let hello = Hello {
+                account: account.to_owned(),
+                token: Some(token.to_owned()),
+                scheme,
+                model: model.map(str::to_owned),
+            };
+            let Challenge { nonce, enrolment } = connection.post("/v1/challenge", &hello).await?;
+            let (scheme, policy, invitation) = enrolment
+                .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
+                .ok_or(unusable(veilmatch_login::Error::Invalid))?;
+            let context =
+                Context { server: &self.settings.name, account, nonce: nonce.0, channel: connection.channel };
+            let (key, upload) = Device::enrol(
+                scheme,
+                policy,
+                &context,
+                &invitation,
+                (sample, self.capture.as_ref()),
+                &mut Prg::from_os(),
+            )
+            .map_err(unusable)?;
+            // The key is on disk before the token is spent, so that a crash cannot strand the account.
+            let mut head =
+                serde_json::to_vec(&Head { server: self.settings.name.clone(), account: account.to_owned() })
+                    .expect("plain data");
+            head.resize(HEAD_BYTES, b' ');
+            files::write_with(device_key, false, |file| {
+                file.write_all(&head).and_then(|()| file.write_all(&key))
+            })?;
+            match connection
+                .post::<Verdict>("/v1/response", &Response { message: Bytes(upload.into()) })
+                .await
+            {
+                Err(Error::Unavailable(cause)) => Err(Error::Unavailable(format!(
+                    "{cause}. Try to log in; if that fails, remove {} and enrol again",
+                    device_key.display()
+                ))),
+                outcome => outcome.map(drop).inspect_err(|_| drop(std::fs::remove_file(device_key))),
+            }
+        })
+    }
+
+    /// Logs in once.
+    pub fn verify(&self, device_key: &Path, sample: Sample<'_>, model: Option<&str>) -> Result<Verdict> {
+        let file = map(device_key)?;
+        let (Head { server, account }, device) = read_key(device_key, &file)?;
+        if server != self.settings.name {
+            return Err(files::input_error(device_key, format!("this key is for the server {server}")));
+        }
+        self.converse(async |mut connection| {
+            let hello = Hello {
+                account: account.clone(),
+                token: None,
+                scheme: None,
+                model: model.map(str::to_owned),
+            };
+            let Challenge { nonce, .. } = connection.post("/v1/challenge", &hello).await?;
+            let context =
+                Context { server: &server, account: &account, nonce: nonce.0, channel: connection.channel };
+            let message = device
+                .login(&context, (sample, self.capture.as_ref()), &mut Prg::from_os())
+                .map_err(unusable)?;
+            connection.post("/v1/response", &Response { message: Bytes(message.into()) }).await
+        })
+    }
+
+    /// Changes an account, as an operator. An invitation gives its token.
+    pub fn change(&self, account: &str, change: Change) -> Result<Option<String>> {
+        self.converse(async |mut connection| {
+            connection.post("/v1/accounts", &Order { account: account.to_owned(), change }).await
+        })
+    }
+
+    /// The keys that check the server's tokens, as a JWK set.
+    pub fn token_keys(&self) -> Result<serde_json::Value> {
+        self.converse(async |mut connection| connection.get("/.well-known/jwks.json").await)
+    }
+}

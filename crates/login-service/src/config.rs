@@ -1,0 +1,104 @@
+//! The server's configuration, and its clients'.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use veilmatch_login::{Policy, Scheme};
+use veilmatch_node::keys::{PublicKey, SecretKey};
+use veilmatch_node::server::Monitors;
+use veilmatch_node::{Error, Problem, Result, config, files};
+
+/// All but `name`, `listen`, `key`, `data` and `monitors` take effect without a restart.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ServerConfig {
+    pub name: String,
+    pub listen: String,
+    pub key: PathBuf,
+    pub data: PathBuf,
+    pub operators: Vec<PublicKey>,
+    /// Without one, the lattice scheme is not offered.
+    #[serde(default)]
+    pub capture_devices: Vec<PublicKey>,
+    /// Failed attempts in a row that lock an account.
+    pub max_failures: u32,
+    pub token_seconds: u32,
+    #[serde(default)]
+    pub monitors: Monitors,
+    pub policy: Policy,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClientConfig {
+    pub name: String,
+    pub address: String,
+    pub server_key: PublicKey,
+    /// An operator's key, or a capture device's.
+    pub key: Option<PathBuf>,
+}
+
+impl ServerConfig {
+    /// The scheme that was asked for, or the policy's own, if this server offers it.
+    pub fn offer(&self, scheme: Option<Scheme>) -> Result<Scheme, Problem> {
+        let scheme = scheme.unwrap_or(if matches!(self.policy, Policy::Iris { .. }) {
+            Scheme::Lattice
+        } else {
+            Scheme::Ristretto
+        });
+        let refusal = |cause: &dyn std::fmt::Display| Problem::new(400, "not-offered", cause);
+        self.policy.check(scheme).map_err(|error| refusal(&error))?;
+        if scheme == Scheme::Lattice && self.capture_devices.is_empty() {
+            return Err(refusal(
+                &"the lattice scheme needs a trusted capture device, and the operator has registered none",
+            ));
+        }
+        Ok(scheme)
+    }
+}
+
+/// Writes a server's keys and configuration, with files for its devices and for one operator.
+pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<()> {
+    policy
+        .check(if matches!(policy, Policy::Iris { .. }) { Scheme::Lattice } else { Scheme::Ristretto })
+        .map_err(|error| Error::Input(error.to_string()))?;
+    let (host, port) = address
+        .rsplit_once(':')
+        .ok_or_else(|| Error::Input(format!("the address {address} must be a host and a port")))?;
+    files::create_folder(folder)?;
+    let (server_key, operator) = (
+        SecretKey::create(&folder.join("server.key"))?.public(),
+        SecretKey::create(&folder.join("operator.key"))?.public(),
+    );
+    let server = ServerConfig {
+        name: name.to_owned(),
+        listen: if host == "localhost" || host.starts_with("127.") {
+            address.to_owned()
+        } else {
+            format!("0.0.0.0:{port}")
+        },
+        key: "server.key".into(),
+        data: "server-data".into(),
+        operators: vec![operator],
+        capture_devices: Vec::new(),
+        max_failures: 5,
+        token_seconds: 300,
+        monitors: Monitors::default(),
+        policy,
+    };
+    let client = |key: Option<&str>| ClientConfig {
+        name: name.to_owned(),
+        address: address.to_owned(),
+        server_key,
+        key: key.map(PathBuf::from),
+    };
+    let texts = [
+        ("server.toml", config::to_text("Paths are relative to this file.", &server)),
+        (
+            "operator.toml",
+            config::to_text("For inviting, unlocking, revoking and deleting.", &client(Some("operator.key"))),
+        ),
+        ("client.toml", config::to_text("For every device. It holds no secret.", &client(None))),
+    ];
+    texts.into_iter().try_for_each(|(name, text)| files::create(&folder.join(name), text.as_bytes()))
+}

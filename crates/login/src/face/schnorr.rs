@@ -1,0 +1,27 @@
+//! A public key with a proof that its sender knows the secret.
+
+use group::ff::PrimeField;
+use veilmatch_kernels::Prg;
+
+use super::curve::{Curve, Reader, encode, from_wide, random_scalars};
+use crate::Error;
+use crate::context::Transcript;
+
+fn challenge<P: Curve>(transcript: Transcript, key: P, commitment: P) -> P::Scalar {
+    from_wide(&transcript.with(&encode(&[key, commitment])).digest())
+}
+
+/// The key, the challenge and the response.
+pub(crate) fn announce<P: Curve>(transcript: Transcript, secret: P::Scalar, rng: &mut Prg) -> Vec<u8> {
+    let (key, nonce) = (P::generator() * secret, random_scalars::<P::Scalar>(rng, 1));
+    let challenge = challenge(transcript, key, P::generator() * nonce[0]);
+    [&encode(&[key])[..], &challenge.to_repr(), &(nonce[0] + challenge * secret).to_repr()].concat()
+}
+
+pub(crate) fn accept<P: Curve>(transcript: Transcript, reader: &mut Reader<'_>) -> Result<P, Error> {
+    let (key, claimed, response): (P, P::Scalar, P::Scalar) =
+        (reader.point()?, reader.scalar()?, reader.scalar()?);
+    (challenge(transcript, key, P::generator() * response - key * claimed) == claimed)
+        .then_some(key)
+        .ok_or(Error::Invalid)
+}

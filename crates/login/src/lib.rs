@@ -1,0 +1,42 @@
+//! A device proves its owner's face or iris to a server that never sees it.
+//!
+//! Three [`Scheme`]s stand behind one interface. Enrolment gives the device a key and the server an
+//! [`Account`]. At each login the server picks a nonce, the device answers with one message, and
+//! the server decides. [`LocalLogin`] plays both in one process:
+//!
+//! ```
+//! use veilmatch_login::{LocalLogin, Policy, Sample, Scheme};
+//! use veilmatch_templates::embedding::FaceSynthesizer;
+//!
+//! let faces = FaceSynthesizer::new(128, 1);
+//! let (enrolled, later) = (faces.captures(0..1, 0)?, faces.captures(0..2, 1)?);
+//! let login = LocalLogin::enrol(Scheme::Ristretto, Policy::face(128, 0.5)?, Sample::Face(&enrolled.row(0)))?;
+//! assert!(login.attempt(Sample::Face(&later.row(0)))?);
+//! assert!(!login.attempt(Sample::Face(&later.row(1)))?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod context;
+mod face;
+mod lattice;
+mod local;
+mod policy;
+mod roles;
+
+pub use context::Context;
+pub use face::quantise::{face_cutoff, quantise};
+pub use lattice::CaptureKey;
+pub use local::LocalLogin;
+pub use policy::{Policy, Sample, Scheme};
+pub use roles::{Account, Attempt, Device, Server};
+
+/// Why a step was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A sample, a setting or a key is not usable.
+    #[error("{0}")]
+    Input(String),
+    /// The other side's message is malformed, or its proof does not hold. It says no more, on purpose.
+    #[error("the message is not valid for this account and connection")]
+    Invalid,
+}

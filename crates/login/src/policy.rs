@@ -1,0 +1,117 @@
+//! What is matched, and how closely.
+
+use serde::{Deserialize, Serialize};
+use veilmatch_templates::iris::{Layout, Rules, Template};
+
+use crate::{Error, quantise};
+
+/// A way of logging in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheme {
+    /// Faces, by ElGamal on Ristretto255 under a key that device and server share between them.
+    Ristretto,
+    /// Faces, by two-level encryption on BLS12-381.
+    Pairing,
+    /// Irises, by lattice functional encryption. It needs a trusted capture device.
+    Lattice,
+}
+
+/// What an account's samples are, and when two match.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum Policy {
+    /// Embeddings.
+    Face {
+        /// How many entries they have.
+        length: usize,
+        /// The least cosine similarity that is accepted.
+        threshold: f64,
+    },
+    /// Iris codes.
+    Iris {
+        /// Their shape.
+        layout: Layout,
+        /// What counts as a match. The eye and side rules play no part.
+        #[serde(default)]
+        rules: Rules,
+    },
+}
+
+/// One capture.
+#[derive(Clone, Copy)]
+pub enum Sample<'a> {
+    /// An embedding, of any length as a vector.
+    Face(&'a [f64]),
+    /// An iris code.
+    Iris(&'a Template),
+}
+
+impl Policy {
+    /// A checked policy for faces.
+    pub fn face(length: usize, threshold: f64) -> Result<Self, Error> {
+        let policy = Self::Face { length, threshold };
+        policy.check(Scheme::Ristretto).map(|()| policy)
+    }
+
+    /// Checks that a scheme can serve this policy.
+    pub fn check(&self, scheme: Scheme) -> Result<(), Error> {
+        let fault = match (*self, scheme) {
+            (Self::Iris { layout, .. }, Scheme::Lattice) if layout.bits() > 1 << 15 => {
+                format!("layout {layout} has over 32,768 bits")
+            }
+            (Self::Iris { layout, rules }, Scheme::Lattice) if rules.shifts(layout).len() > 255 => {
+                "a login tries at most 127 rotations each way".to_owned()
+            }
+            (Self::Iris { layout, rules }, Scheme::Lattice) => {
+                return rules.check(layout).map_err(Error::Input);
+            }
+            (Self::Iris { .. }, _) | (_, Scheme::Lattice) => {
+                "the lattice scheme is for irises, and the others for embeddings".to_owned()
+            }
+            (Self::Face { length, .. }, _) if !(64..=4096).contains(&length) => {
+                format!("an embedding must have 64 to 4,096 entries, not {length}")
+            }
+            (Self::Face { threshold, .. }, _) if !(-1.0..=1.0).contains(&threshold) => {
+                format!("a cosine threshold is a similarity from -1 to 1, not {threshold}")
+            }
+            (Self::Face { .. }, _) => return Ok(()),
+        };
+        Err(Error::Input(fault))
+    }
+
+    /// Checks that a sample is fit to enrol or log in with.
+    pub fn admit(&self, sample: Sample<'_>) -> Result<(), Error> {
+        let fault = match (*self, sample) {
+            (Self::Face { length, .. }, Sample::Face(vector)) if vector.len() == length => {
+                return quantise(vector).map(drop);
+            }
+            (Self::Face { length, .. }, Sample::Face(vector)) => {
+                format!("mixed lengths: it has {} entries, where {length} are in use", vector.len())
+            }
+            (Self::Face { .. }, _) => "the account takes embeddings".to_owned(),
+            (Self::Iris { layout, rules }, Sample::Iris(eye)) => {
+                return rules
+                    .admit_eye(layout, eye)
+                    .map_err(|fault| Error::Input(format!("the eye {fault}")));
+            }
+            (Self::Iris { .. }, _) => "the account takes iris codes".to_owned(),
+        };
+        Err(Error::Input(fault))
+    }
+
+    /// What is fixed at enrolment. The server may change the rest.
+    pub(crate) fn shape(&self) -> [u64; 5] {
+        match *self {
+            Self::Face { length, .. } => [length, 0, 0, 0, 0],
+            Self::Iris { layout, rules } => [
+                layout.rows(),
+                layout.columns(),
+                layout.cell_bits(),
+                rules.shifts(layout).len(),
+                rules.mirror.into(),
+            ],
+        }
+        .map(|size| size as u64)
+    }
+}

@@ -1,0 +1,255 @@
+//! All three schemes, through their one interface.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use veilmatch_kernels::Prg;
+use veilmatch_login::*;
+use veilmatch_templates::embedding::{Embeddings, FaceSynthesizer};
+use veilmatch_templates::iris::{Layout, ReadOptions, Rules, Synthesizer, Template, read_people};
+
+const CONTEXT: Context<'static> =
+    Context { server: "login.example", account: "account-1", nonce: [1; 32], channel: [2; 32] };
+
+fn shared_data(folder: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
+    if !path.exists() {
+        writeln!(std::io::stderr(), "SKIPPED: no real data at {}", path.display()).ok();
+    }
+    path.exists().then_some(path)
+}
+
+fn score(a: &[f64], b: &[f64]) -> i64 {
+    quantise(a).unwrap().iter().zip(quantise(b).unwrap().iter()).map(|(a, b)| a * b).sum()
+}
+
+/// A seeded enrolment and login: the invitation, the upload, the record and the message.
+fn seeded(scheme: Scheme, check: impl Fn(&Server<'_>, Policy, [&[u8]; 4], Sample<'_>)) {
+    let (face, layout): (Vec<f64>, Layout) =
+        ((0..64).map(|index| f64::from(index * 37 % 11) - 5.0).collect(), "2x32x2".parse().unwrap());
+    let eye = Template::from_fn(layout, |column, channel| ((column * column + channel) % 3 == 0, true));
+    let (policy, sample) = match scheme {
+        Scheme::Lattice => (Policy::Iris { layout, rules: Rules::default() }, Sample::Iris(&eye)),
+        _ => (Policy::face(64, 0.5).unwrap(), Sample::Face(&face)),
+    };
+    let (capture, mut rng) = (CaptureKey::new(&[4; 32]), Prg::from_key(&[0; 16]));
+    let server = Server { master: &[3; 32], capture_devices: &[capture.public()] };
+    let invitation = server.invite(scheme, &policy, &CONTEXT, &mut rng).unwrap();
+    let (key, upload) =
+        Device::enrol(scheme, policy, &CONTEXT, &invitation, (sample, Some(&capture)), &mut rng).unwrap();
+    let message = Device::new(&key).unwrap().login(&CONTEXT, (sample, Some(&capture)), &mut rng).unwrap();
+    check(
+        &server,
+        policy,
+        [&invitation, &upload, &server.enrol(scheme, policy, &CONTEXT, &upload).unwrap(), &message],
+        sample,
+    );
+}
+
+#[test]
+fn replays_relays_other_accounts_and_any_change_are_refused() {
+    for scheme in [Scheme::Ristretto, Scheme::Pairing, Scheme::Lattice] {
+        seeded(scheme, |server, policy, [invitation, upload, record, message], sample| {
+            let login = |context: &Context<'_>, message: &[u8]| {
+                server.login(&Account::new(record).unwrap(), &policy, context, message)
+            };
+            assert_eq!(login(&CONTEXT, message), Ok(Attempt { accepted: true }));
+            for other in [
+                Context { nonce: [9; 32], ..CONTEXT },
+                Context { channel: [9; 32], ..CONTEXT },
+                Context { account: "account-2", ..CONTEXT },
+                Context { server: "other.example", ..CONTEXT },
+            ] {
+                assert_eq!(login(&other, message), Err(Error::Invalid));
+                assert!(server.enrol(scheme, policy, &other, upload).is_err());
+            }
+            // Every field is at least 14 bytes long. The lattice scheme's are all under one signature.
+            let changes = |bytes: &[u8], step: usize| {
+                let flips = (0..bytes.len())
+                    .step_by(step)
+                    .map(|at| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat());
+                flips
+                    .chain([
+                        Vec::new(),
+                        bytes[1..].to_vec(),
+                        bytes[..bytes.len() - 1].to_vec(),
+                        [bytes, &[0]].concat(),
+                    ])
+                    .collect::<Vec<_>>()
+            };
+            let step = if scheme == Scheme::Lattice { 997 } else { 14 };
+            assert!(
+                changes(message, step).iter().all(|changed| login(&CONTEXT, changed) == Err(Error::Invalid)),
+                "{scheme:?}"
+            );
+            assert!(
+                changes(upload, 3 * step)
+                    .iter()
+                    .all(|changed| server.enrol(scheme, policy, &CONTEXT, changed).is_err()),
+                "{scheme:?}"
+            );
+            if scheme == Scheme::Ristretto {
+                assert!(changes(invitation, 1).iter().all(|changed| {
+                    Device::enrol(scheme, policy, &CONTEXT, changed, (sample, None), &mut Prg::from_os())
+                        .is_err()
+                }));
+            }
+        });
+    }
+}
+
+/// `VEILMATCH_WRITE_VECTORS=1` writes them anew, which is for a new protocol version only.
+#[test]
+fn messages_equal_the_test_vectors() {
+    for (scheme, name) in [(Scheme::Ristretto, "ristretto"), (Scheme::Pairing, "pairing")] {
+        seeded(scheme, |_, _, [invitation, upload, _, message], sample| {
+            let Sample::Face(face) = sample else { panic!("a face scheme") };
+            let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+            let vector = json!({
+                "version": 1, "scheme": name, "server": CONTEXT.server, "account": CONTEXT.account, "nonce": hex(&CONTEXT.nonce),
+                "channel": hex(&CONTEXT.channel), "master": hex(&[3; 32]), "embedding": face, "threshold": 0.5, "accepted": true,
+                "invitation": hex(invitation), "enrolment": hex(upload), "login": hex(message),
+            });
+            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/vectors/{name}-1.json"));
+            if std::env::var_os("VEILMATCH_WRITE_VECTORS").is_some() {
+                std::fs::write(&path, format!("{vector:#}\n")).unwrap();
+            }
+            assert!(
+                serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap() == vector,
+                "{name}"
+            );
+        });
+    }
+}
+
+#[test]
+fn faces_are_decided_exactly_at_the_threshold_at_every_length() {
+    for (scheme, length) in
+        [(Scheme::Ristretto, 64), (Scheme::Ristretto, 4096), (Scheme::Pairing, 65), (Scheme::Pairing, 512)]
+    {
+        let [template, probe] =
+            [0, 1].map(|occasion| FaceSynthesizer::new(length, 1).captures(0..1, occasion).unwrap().row(0));
+        for (above, accepted) in [(0, true), (1, false)] {
+            let policy = Policy::face(length, (score(&template, &probe) + above) as f64 / 360_000.0).unwrap();
+            assert_eq!(
+                LocalLogin::enrol(scheme, policy, Sample::Face(&template))
+                    .unwrap()
+                    .attempt(Sample::Face(&probe)),
+                Ok(accepted)
+            );
+        }
+    }
+    assert!(
+        [(63, 0.5), (4097, 0.5), (64, 1.1), (64, f64::NAN)]
+            .iter()
+            .all(|&(length, threshold)| Policy::face(length, threshold).is_err())
+    );
+}
+
+#[test]
+fn real_faces_are_decided_as_in_plaintext_and_near_floating_point() {
+    let Some(folder) = shared_data("face") else { return };
+    for (file, threshold) in [("orl_128.npy", 0.94), ("orl_512.npy", 0.47)] {
+        let faces = Embeddings::read(&folder.join(file)).unwrap();
+        let (rows, quantised): (Vec<_>, Vec<_>) = faces
+            .rows()
+            .map(|row| (veilmatch_templates::embedding::unit_vector(&row).unwrap(), quantise(&row).unwrap()))
+            .unzip();
+        let accepts = |a: usize, b: usize| {
+            quantised[a].iter().zip(quantised[b].iter()).map(|(a, b)| a * b).sum::<i64>()
+                >= face_cutoff(threshold)
+        };
+        let mut pairs: Vec<(f64, usize, usize)> = (0..250)
+            .flat_map(|a| (0..a).map(move |b| (a, b)))
+            .map(|(a, b)| {
+                (rows[a].iter().zip(rows[b].iter()).map(|(a, b)| a * b).sum::<f64>() - threshold, a, b)
+            })
+            .collect();
+        let differing: Vec<f64> = pairs
+            .iter()
+            .filter(|&&(margin, a, b)| (margin >= 0.0) != accepts(a, b))
+            .map(|pair| pair.0.abs())
+            .collect();
+        println!(
+            "{file}: {} of {} pairs differ from floating point, by {differing:.5?}",
+            differing.len(),
+            pairs.len()
+        );
+        assert!(differing.iter().all(|&margin| margin < 0.004));
+
+        // The pairs nearest the threshold, and a spread of the rest.
+        pairs.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
+        for (index, &(_, a, b)) in pairs[..12].iter().chain(pairs.iter().step_by(4000)).enumerate() {
+            let scheme = if index % 4 == 0 { Scheme::Pairing } else { Scheme::Ristretto };
+            let login = LocalLogin::enrol(
+                scheme,
+                Policy::face(faces.length(), threshold).unwrap(),
+                Sample::Face(&faces.row(a)),
+            )
+            .unwrap();
+            assert_eq!(login.attempt(Sample::Face(&faces.row(b))), Ok(accepts(a, b)));
+        }
+    }
+}
+
+#[test]
+fn irises_are_decided_exactly_at_the_threshold_the_last_rotation_and_the_least_overlap() {
+    let (layout, rules): (Layout, _) = (
+        "8x128x2".parse().unwrap(),
+        Rules { mirror: true, min_valid: "0.1".parse().unwrap(), ..Rules::default() },
+    );
+    let [Some(eye), Some(other)] = Synthesizer::new(layout, 1).person(1).eyes else { panic!("two eyes") };
+    // The first `valid` of the eye's valid bits, with the first `flips` flipped.
+    let probe = |valid: usize, flips: usize| {
+        let mut seen = 0;
+        Template::from_fn(layout, |column, channel| {
+            let (set, is_valid) = eye.bit(column, channel);
+            seen += usize::from(is_valid);
+            (set ^ (seen <= flips), is_valid && seen <= valid)
+        })
+    };
+    let login =
+        LocalLogin::enrol(Scheme::Lattice, Policy::Iris { layout, rules }, Sample::Iris(&eye)).unwrap();
+    let cases = [
+        (probe(1000, 344).rotated(15), true),
+        (probe(1000, 345), false),
+        (eye.rotated(-15), true),
+        (eye.rotated(16), false),
+        (probe(256, 0), true),
+        (probe(255, 0), false),
+        (eye.mirrored(), true),
+        (other, false),
+    ];
+    for (index, (probe, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(rules.eyes_match(&probe, &eye) || rules.eyes_match(&probe.mirrored(), &eye), expected);
+        assert_eq!(login.attempt(Sample::Iris(&probe)), Ok(expected), "case {index}");
+    }
+    assert!(
+        matches!(login.attempt(Sample::Iris(&probe(204, 0))), Err(Error::Input(cause)) if cause.contains("too few valid bits"))
+    );
+}
+
+#[test]
+fn real_irises_are_decided_as_in_plaintext() {
+    let Some(folder) = shared_data("iris") else { return };
+    for (prefix, threshold, accepted) in [("openiris", "0.045", 4), ("irismpc", "0.345", 1)] {
+        let mut files: Vec<_> = std::fs::read_dir(&folder)
+            .unwrap()
+            .map(|file| file.unwrap())
+            .filter(|file| file.file_name().to_string_lossy().starts_with(prefix))
+            .map(|file| file.path())
+            .collect();
+        files.sort();
+        let (layout, people) = read_people(&files, ReadOptions::default()).unwrap();
+        let (eyes, rules): (Vec<_>, _) = (
+            people.iter().flat_map(|person| &person.eyes[0]).collect(),
+            Rules { threshold: threshold.parse().unwrap(), ..Rules::default() },
+        );
+        let login = LocalLogin::enrol(Scheme::Lattice, Policy::Iris { layout, rules }, Sample::Iris(eyes[0]))
+            .unwrap();
+        let verdicts: Vec<bool> = eyes.iter().map(|eye| login.attempt(Sample::Iris(eye)).unwrap()).collect();
+        assert_eq!(verdicts, eyes.iter().map(|eye| rules.eyes_match(eye, eyes[0])).collect::<Vec<_>>());
+        assert_eq!(verdicts.iter().filter(|&&verdict| verdict).count(), accepted);
+    }
+}
