@@ -15,7 +15,7 @@ use crate::choice::one_of;
 use crate::failure::{Failure, in_file};
 use crate::output::{Format, progress};
 
-const METRICS: [(&str, MetricKind); 5] = [
+pub const METRICS: [(&str, MetricKind); 5] = [
     ("cosine", MetricKind::Cosine),
     ("dot", MetricKind::Dot),
     ("euclidean", MetricKind::Euclidean),
@@ -52,6 +52,9 @@ pub enum Command {
         /// The first of three ports.
         #[arg(long, value_name = "P", default_value_t = 7500, value_parser = clap::value_parser!(u16).range(1..=65533))]
         base_port: u16,
+        /// The model that made the gallery. Sensors must then name it.
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
         #[command(flatten)]
         terms: Terms,
     },
@@ -68,6 +71,9 @@ pub enum Command {
         /// The vectors to look for.
         #[arg(value_name = "FILE")]
         probes: PathBuf,
+        /// The model that made them, which must be the door's.
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
     },
     /// As a sensor, fetch material ahead of time, so that the door can work without its dealer.
     Stock {
@@ -149,7 +155,7 @@ impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
             Self::Run { terms, probes, setup, format } => run(&terms, &probes, setup, format),
-            Self::Init { folder, base_port, terms, .. } => {
+            Self::Init { folder, base_port, model, terms, .. } => {
                 let (_, spec) = terms.read()?;
                 // The scale is public, so it takes only the threshold's order of size.
                 let is_distance = matches!(terms.metric, MetricKind::Euclidean | MetricKind::Mahalanobis)
@@ -164,6 +170,7 @@ impl Command {
                     terms.threshold,
                     terms.reveal,
                     &terms.gallery,
+                    model.as_deref(),
                     base_port,
                 )?;
                 let serve = ["dealer", "agent", "verifier"]
@@ -183,8 +190,9 @@ impl Command {
                     drop(Format { json: true }.result(&event, ""))
                 })?)
             }
-            Self::Probe { sensor: SensorArguments { config, agent, format }, probes: path } => {
-                let (sensor, probes) = (DoorSensor::open(&config)?, Embeddings::read(&path)?);
+            Self::Probe { sensor: SensorArguments { config, agent, format }, probes: path, model } => {
+                let (sensor, probes) =
+                    (DoorSensor::open(&config, model.as_deref())?, Embeddings::read(&path)?);
                 probes.rows().enumerate().try_for_each(|(row, probe)| {
                     sensor.check(&probe).map_err(|error| in_file(&path, format!("row {row}: {error}")))
                 })?;
@@ -198,7 +206,7 @@ impl Command {
                 Ok(())
             }
             Self::Stock { sensor: SensorArguments { config, agent, format }, queries } => {
-                let pieces = DoorSensor::open(&config)?.stock_up(&agent, queries.into())?;
+                let pieces = DoorSensor::open(&config, None)?.stock_up(&agent, queries.into())?;
                 Ok(format.result(&json!({"queries": pieces}), &format!("Ready for {pieces} queries."))?)
             }
         }

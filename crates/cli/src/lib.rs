@@ -1,6 +1,7 @@
 //! The `veilmatch` command line: arguments in, results out.
 
 mod bench;
+mod calibrate;
 mod choice;
 mod dedup;
 mod eye_rules;
@@ -32,6 +33,9 @@ enum Command {
     /// Prove a device's owner to a server that never sees their face or iris.
     #[command(subcommand)]
     Login(login::Command),
+    /// Find error rates and a threshold from a labelled sample.
+    #[command(subcommand)]
+    Calibrate(calibrate::Command),
     /// Make a secret key in a new file, and print its public key.
     Keygen {
         /// The file to make.
@@ -51,6 +55,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Dedup(command)) => command.run(),
         Ok(Command::Gate(command)) => command.run(),
         Ok(Command::Login(command)) => command.run(),
+        Ok(Command::Calibrate(command)) => command.run(),
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),

@@ -18,6 +18,8 @@ use veilmatch_templates::iris::{Layout, Rules};
 pub(crate) struct Cluster {
     pub format: Format,
     pub id: Fixed<16>,
+    /// The model that makes every template, if one is named.
+    pub model: Option<String>,
     pub layout: Layout,
     pub reveal: Reveal,
     pub rules: Rules,

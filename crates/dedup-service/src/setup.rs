@@ -42,11 +42,12 @@ fn member(table: &str, entry: impl Serialize) -> String {
 }
 
 /// Starts a cluster file, followed by these members' entries.
-pub fn cluster(folder: &Path, parameters: &Parameters, members: &str) -> Result<()> {
+pub fn cluster(folder: &Path, parameters: &Parameters, model: Option<&str>, members: &str) -> Result<()> {
     let (layout, reveal, rules) = (parameters.layout(), parameters.reveal(), *parameters.rules());
     let cluster = Cluster {
         format: Format::First,
         id: Fixed::random(),
+        model: model.map(str::to_owned),
         layout,
         reveal,
         rules,
@@ -99,7 +100,7 @@ pub fn station(folder: &Path, name: &str, may: &[Permission]) -> Result<String> 
 }
 
 /// A whole cluster on three loopback ports, with one station that may do everything.
-pub fn local(folder: &Path, parameters: &Parameters, base_port: u16) -> Result<()> {
+pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_port: u16) -> Result<()> {
     if folder.join(CLUSTER_FILE).exists() {
         return Err(files::input_error(folder, "it holds a cluster already, and is left as it is"));
     }
@@ -109,7 +110,7 @@ pub fn local(folder: &Path, parameters: &Parameters, base_port: u16) -> Result<(
         members += &node(folder, party.point(), &address, Some(&address))?;
     }
     members += &station(folder, "local", &[Permission::Enrol, Permission::Check, Permission::Administer])?;
-    cluster(folder, parameters, &members)
+    cluster(folder, parameters, model, &members)
 }
 
 /// Records this operator's consent to rebuilding node `number` for the holder of `key`.

@@ -55,6 +55,7 @@ struct Sealing {
 pub struct Station {
     cluster: Fixed<16>,
     parameters: Parameters,
+    model: Option<String>,
     nodes: [NodeEntry; 3],
     key: SecretKey,
     endpoint: Endpoint,
@@ -78,6 +79,7 @@ impl Station {
             cluster: cluster.id,
             parameters: cluster.parameters(&cluster_path)?,
             nodes: cluster.three_nodes().map_err(|cause| files::input_error(&cluster_path, cause))?,
+            model: cluster.model,
             endpoint: Endpoint::new(&key),
             key,
             memory: config_path.with_extension("sealing.toml"),
@@ -89,6 +91,11 @@ impl Station {
     /// The cluster's layout and rules.
     pub fn parameters(&self) -> &Parameters {
         &self.parameters
+    }
+
+    /// The model that the cluster's templates are from, for [`veilmatch_templates::check_model`].
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// Asks all three nodes how they stand, and remembers their keys for [`Self::seal`].

@@ -105,6 +105,7 @@ impl Agent {
         if let Some(current) = loaded.as_ref().filter(|current| current.source == stamp) {
             return Ok(current.clone());
         }
+        door.check_model(self.role.settings.model.as_deref())?;
         let (metric, references) = (
             door.metric()?,
             Embeddings::read(&self.file).map_err(|error| veilmatch_node::Error::Input(error.to_string()))?,

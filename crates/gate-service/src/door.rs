@@ -15,6 +15,8 @@ use veilmatch_templates::embedding::{Metric, MetricSpec, StandardMetric};
 pub(crate) struct Door {
     format: Format,
     pub reveal: Reveal,
+    /// The model that makes every embedding, if one is named.
+    pub model: Option<String>,
     /// The dealer's secret hash of its threshold. Changing it retires all material dealt before.
     pub threshold_tag: Fixed<32>,
     pub metric: MetricSpec,
@@ -62,6 +64,8 @@ pub(crate) struct RoleConfig {
     pub threshold: Option<f64>,
     /// An agent's.
     pub references: Option<PathBuf>,
+    /// The model that made an agent's references.
+    pub model: Option<String>,
     pub monitors: Option<Monitors>,
 }
 
@@ -81,7 +85,7 @@ impl Door {
     pub fn terms(&self) -> Fixed<32> {
         digest(
             "veilmatch gate terms 1",
-            &[&encode(&(self.reveal, self.threshold_tag, &self.metric, self.dealer.key))],
+            &[&encode(&(self.reveal, self.threshold_tag, &self.metric, &self.model, self.dealer.key))],
         )
     }
 
@@ -90,10 +94,14 @@ impl Door {
             Problem::new(
                 409,
                 "other-terms",
-                "the two door files differ in metric, reveal, dealer or threshold tag",
+                "the two door files differ in metric, model, reveal, dealer or threshold tag",
             )
         };
         (theirs == self.terms()).then_some(()).ok_or_else(differ)
+    }
+
+    pub fn check_model(&self, model: Option<&str>) -> Result<()> {
+        veilmatch_templates::check_model(self.model.as_deref(), model).map_err(Error::Input)
     }
 
     pub fn metric(&self) -> Result<StandardMetric> {
@@ -132,6 +140,7 @@ pub fn init_local(
     threshold: f64,
     reveal: Reveal,
     references: &Path,
+    model: Option<&str>,
     base_port: u16,
 ) -> Result<()> {
     StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
@@ -163,6 +172,7 @@ pub fn init_local(
         2,
         RoleConfig {
             references: Some(references),
+            model: model.map(str::to_owned),
             stock: Some("agent-stock".into()),
             ..RoleConfig::default()
         },
@@ -172,6 +182,7 @@ pub fn init_local(
     let threshold_tag = threshold_tag(&dealer_key, threshold);
     let door = Door {
         format: Format::First,
+        model: model.map(str::to_owned),
         reveal,
         threshold_tag,
         metric,

@@ -22,6 +22,7 @@ const MAX_ATTEMPTS: usize = 2000;
 /// A sensor of a door. Its calls block, and any number may run at once.
 pub struct DoorSensor {
     role: Role,
+    model: Option<String>,
     stock: PathBuf,
     /// The masked references that were used last.
     masked: Mutex<Option<(Edition, Arc<Sensor>)>>,
@@ -42,8 +43,8 @@ fn corrupt(error: veilmatch_gate::Error) -> Error {
 }
 
 impl DoorSensor {
-    /// Reads a sensor's configuration. It contacts nobody.
-    pub fn open(config_path: &Path) -> Result<Self> {
+    /// Reads a sensor's configuration, for probes from this model. It contacts nobody.
+    pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
         let role = Role::open(config_path)?;
         role.door()?.sensor(Some(role.key.public())).map_err(|_| {
             Error::Input(format!("the door file has no sensor with the key {}", role.key.public()))
@@ -51,6 +52,7 @@ impl DoorSensor {
         Ok(Self {
             stock: role.needs_path("stock", &role.settings.stock)?,
             role,
+            model: model.map(str::to_owned),
             masked: Mutex::default(),
             runtime: process::runtime()?,
         })
@@ -71,6 +73,7 @@ impl DoorSensor {
     /// session id that this returns.
     pub fn probe(&self, agent: &str, probe: &[f64]) -> Result<String> {
         let door = self.role.door()?;
+        door.check_model(self.model.as_deref())?;
         let probe = door.metric()?.encode(Side::Probe, probe).map_err(Error::Input)?;
         self.runtime.block_on(async {
             for _ in 0..MAX_ATTEMPTS {

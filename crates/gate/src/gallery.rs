@@ -1,7 +1,7 @@
 //! References as ring elements: in the clear, masked, or as one server's shares.
 
 use veilmatch_kernels::{Backend, Prg, Secret, threads};
-use veilmatch_templates::embedding::{Embeddings, Metric, Role};
+use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
 use crate::plan::{CHUNK, Plan};
 use crate::{Error, GalleryMask};
@@ -88,7 +88,7 @@ pub struct Gallery {
 
 impl Gallery {
     /// The references in the clear, for their holder.
-    pub fn encode(plan: Plan, metric: &dyn Metric, references: &Embeddings) -> Result<Self, Error> {
+    pub fn encode(plan: Plan, metric: &dyn Metric, references: &dyn Vectors) -> Result<Self, Error> {
         if references.count() != plan.references {
             return Err(Error::Malformed("the number of references"));
         }

@@ -1,12 +1,13 @@
 //! Every role in one process.
 
 use veilmatch_kernels::Prg;
-use veilmatch_templates::embedding::{Embeddings, Metric, Role};
+use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
 use crate::{Dealer, Decision, Error, Gallery, GalleryMask, Holder, Plan, Reveal, Sensor, Share, dealerless};
 
 /// Where the one-time material comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Setup {
     /// A third party.
     Dealer,
@@ -32,7 +33,7 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
     pub fn new(
         metric: M,
         threshold: f64,
-        references: &Embeddings,
+        references: &dyn Vectors,
         reveal: Reveal,
         setup: Setup,
     ) -> Result<Self, Error> {

@@ -11,7 +11,7 @@ use crate::Error;
 pub enum Level {
     /// At least 128 bits against a quantum attacker, by the core-SVP estimate.
     Standard,
-    /// At least 192 bits, with noise wide enough for a statistical parameter of 256.
+    /// At least 192 bits, with noise widths from κ = 256 in place of 128.
     High,
 }
 
@@ -54,7 +54,7 @@ impl Parameters {
         let (statistical, quantum_bits, least_degree) =
             if level == Level::Standard { (128.0, 128.0, 12) } else { (256.0, 192.0, 13) };
         let (secret, budget) =
-            ((2.0 * x * entries.sqrt()).floor() + 1.0, 1.0 / (2.0 * (2.0 * entries * x * y + 1.0)));
+            ((2.0 * x * entries.sqrt()).floor() + 1.0, 0.999 / (2.0 * (2.0 * entries * x * y + 1.0)));
         let candidates = (least_degree..=15).filter_map(|power| {
             let degree = 1usize << power;
             let randomness = (2.0 * statistical * (entries + 2.0)).sqrt() * degree as f64 * secret;
@@ -112,8 +112,23 @@ impl Parameters {
         [0.292 * block, 0.265 * block]
     }
 
-    /// How many values an inner product can take.
+    /// At least as many as the values of an inner product, and no multiple of a prime, under which
+    /// messages would vanish.
     pub(crate) fn plaintexts(&self) -> u64 {
-        2 * self.length as u64 * (self.bounds[0] * self.bounds[1]).unsigned_abs() + 1
+        let least = 2 * self.length as u64 * (self.bounds[0] * self.bounds[1]).unsigned_abs() + 1;
+        (least..)
+            .find(|count| self.moduli.iter().all(|modulus| count % u64::from(modulus.prime()) != 0))
+            .unwrap_or(least)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plaintext_space_avoids_the_primes() {
+        let parameters = Parameters::derive(4096, 172, 95, Level::Standard).unwrap();
+        assert_eq!((parameters.moduli[0].prime(), parameters.plaintexts()), (133_857_281, 133_857_282));
     }
 }

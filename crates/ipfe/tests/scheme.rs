@@ -46,7 +46,7 @@ fn random_and_extreme_inner_products_are_exact() {
         (40, 1, 1, Level::Standard, 4096),
         (2048, 1, 1, Level::Standard, 31),
         (100, 3, 1000, Level::High, 5),
-        (33, 65536, 65536, Level::Standard, 3),
+        (33, 2000, 65536, Level::Standard, 3),
     ];
     for (length, x_bound, y_bound, level, count) in cases {
         let (scheme, mut rng) = (

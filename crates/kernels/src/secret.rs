@@ -34,6 +34,11 @@ impl<T: Pod> Secret<T> {
         copy
     }
 
+    /// The elements, for an owner who will not wipe them.
+    pub fn into_vec(mut self) -> Vec<T> {
+        std::mem::take(&mut self.0).into()
+    }
+
     /// The same memory as elements of a type that is no larger.
     pub fn view<U: Pod>(&self) -> &[U] {
         bytemuck::cast_slice(&self.0)

@@ -20,7 +20,7 @@ const INVITATIONS: u8 = 3;
 const INVITATION_SECONDS: u64 = 7 * 24 * 3600;
 
 #[derive(Serialize, Deserialize)]
-struct Standing {
+pub(crate) struct Standing {
     enrolment: [u8; 32],
     model: Option<String>,
     failures: u32,
@@ -91,15 +91,14 @@ impl Accounts {
         Ok(())
     }
 
-    /// Counts an attempt by the account's own device. Its verdict may be told only if this succeeds.
-    pub fn count(
-        &mut self,
+    /// The standing of an account that may make an attempt.
+    pub fn standing(
+        &self,
         account: &str,
         enrolment: [u8; 32],
         model: Option<&str>,
-        accepted: bool,
         max_failures: u32,
-    ) -> Result<(), Problem> {
+    ) -> Result<Standing, Problem> {
         let standing = self
             .get(STANDINGS, account)?
             .filter(|standing: &Standing| standing.enrolment == enrolment && !standing.revoked);
@@ -114,6 +113,11 @@ impl Accounts {
         }
         veilmatch_templates::check_model(standing.model.as_deref(), model)
             .map_err(|cause| Problem::new(400, "other-model", cause))?;
+        Ok(standing)
+    }
+
+    /// Counts an attempt by the account's own device. Its verdict may be told only if this succeeds.
+    pub fn count(&mut self, account: &str, standing: Standing, accepted: bool) -> Result<(), Problem> {
         let failures = if accepted { 0 } else { standing.failures + 1 };
         if failures != standing.failures {
             let written = self.store.write(&[Entry::set(

@@ -32,8 +32,8 @@ use crate::messages::{Challenge, Hello, Order, Response, Verdict};
 use crate::token::Issuer;
 
 const NONCE_TIME: Duration = Duration::from_secs(120);
-/// Room for the largest lattice login.
-const MAX_BODY: usize = 96 << 20;
+const SMALL_BODY: usize = 8 << 10;
+const BODIES_TOGETHER: usize = 2 << 30;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -48,7 +48,8 @@ struct Service {
     issuer: Issuer,
     settings: Watched<ServerConfig>,
     accounts: Mutex<Accounts>,
-    bodies: BodyLimits,
+    small_bodies: BodyLimits,
+    responses: BodyLimits,
     /// One for each core, so that a crowd queues rather than thrashes.
     workers: Semaphore,
     outcomes: Family<[(&'static str, String); 1], Counter>,
@@ -67,14 +68,17 @@ fn invalid(error: veilmatch_login::Error) -> Problem {
     Problem::new(401, "invalid", error)
 }
 
+async fn read<T: DeserializeOwned>(
+    limits: &BodyLimits,
+    request: Request,
+) -> Result<(T, impl Send + use<T>), Problem> {
+    let (body, memory) = limits.read(request).await?;
+    Ok((serde_json::from_slice(&body).map_err(Problem::unparsable)?, memory))
+}
+
 impl Service {
     fn accounts(&self) -> MutexGuard<'_, Accounts> {
         self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn read<T: DeserializeOwned>(&self, request: Request) -> Result<(T, impl Send + use<T>), Problem> {
-        let (body, memory) = self.bodies.read(request).await?;
-        Ok((serde_json::from_slice(&body).map_err(Problem::unparsable)?, memory))
     }
 
     fn with_server<T>(&self, settings: &ServerConfig, work: impl FnOnce(Server<'_>) -> T) -> T {
@@ -101,20 +105,19 @@ impl Service {
             self.accounts().enrol(name, token, hello.model.clone(), enrolment, record)?;
             return Ok(Verdict { accepted: true, token: None });
         }
-        // A stranger cannot tell an unknown account from a wrong proof, and can lock neither.
+        // An unknown account gets the answer that a wrong proof does, though sooner.
         let record = self.accounts().record(name)?.ok_or(invalid(veilmatch_login::Error::Invalid))?;
         let account = Account::new(&record).map_err(invalid)?;
-        let accepted = self
+        let attempt = self
             .with_server(&settings, |server| server.login(&account, &settings.policy, &context, message))
-            .map_err(invalid)?
-            .accepted;
-        self.accounts().count(
-            name,
-            account.enrolment(),
-            hello.model.as_deref(),
-            accepted,
-            settings.max_failures,
-        )?;
+            .map_err(invalid)?;
+        let standing = |accounts: &Accounts| {
+            accounts.standing(name, account.enrolment(), hello.model.as_deref(), settings.max_failures)
+        };
+        standing(&self.accounts())?;
+        let (accepted, mut accounts) = (attempt.is_accepted(), self.accounts());
+        // Asked again under the lock that counts, so that attempts side by side get no extra guess.
+        standing(&accounts).and_then(|standing| accounts.count(name, standing, accepted))?;
         Ok(Verdict {
             accepted,
             token: accepted.then(|| self.issuer.issue(&self.name, name, settings.token_seconds)),
@@ -139,7 +142,8 @@ pub fn serve(config_path: &Path) -> Result<()> {
         key,
         settings,
         accounts: Mutex::new(Accounts::new(store)),
-        bodies: BodyLimits::new(MAX_BODY, 16 * MAX_BODY),
+        small_bodies: BodyLimits::new(SMALL_BODY, BODIES_TOGETHER),
+        responses: BodyLimits::new(at_start.policy.largest_message() * 4 / 3 + SMALL_BODY, BODIES_TOGETHER),
         workers: Semaphore::new(threads::cores()),
         outcomes: Family::default(),
     });
@@ -184,7 +188,7 @@ async fn challenge(
     request: Request,
 ) -> Result<Json<Challenge>, Problem> {
     let ((hello, _), nonce, settings): ((Hello, _), _, _) =
-        (service.read(request).await?, Fixed::random(), service.settings.current()?);
+        (read(&service.small_bodies, request).await?, Fixed::random(), service.settings.current()?);
     [Some(&hello.account), hello.token.as_ref(), hello.model.as_ref()]
         .into_iter()
         .flatten()
@@ -228,7 +232,7 @@ async fn response(
     request: Request,
 ) -> Result<Json<Verdict>, Problem> {
     let pending = caller.memory.lock().unwrap_or_else(PoisonError::into_inner).remove::<Pending>();
-    let (Response { message }, _memory) = service.read(request).await?;
+    let (Response { message }, _memory) = read(&service.responses, request).await?;
     let pending = pending.filter(|pending| pending.issued.elapsed() < NONCE_TIME);
     let pending = pending.ok_or_else(|| {
         Problem::new(409, "no-challenge", "this connection has no challenge, or it is spent or expired")
@@ -255,7 +259,7 @@ async fn accounts(
     request: Request,
 ) -> Result<Json<Option<String>>, Problem> {
     let ((Order { account, change }, _), settings) =
-        (service.read(request).await?, service.settings.current()?);
+        (read(&service.small_bodies, request).await?, service.settings.current()?);
     if !caller.key.is_some_and(|key| settings.operators.contains(&key)) {
         return Err(Problem::new(403, "forbidden", "the caller is not an operator"));
     }

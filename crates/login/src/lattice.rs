@@ -8,13 +8,10 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use veilmatch_ipfe::{Level, Parameters, Scheme};
 use veilmatch_kernels::{Prg, Secret};
 use veilmatch_templates::iris::{Distance, Layout, Rules, Template};
+use zeroize::Zeroizing;
 
 use crate::context::Transcript;
-use crate::{Error, Policy, Sample};
-
-/// A ciphertext is filled up to this with zero vectors. Every slot must open to a possible value,
-/// so a damaged key on the device is noticed rather than taken for a match.
-const LEAST_SLOTS: usize = 31;
+use crate::{Attempt, Error, Policy, Sample};
 
 /// A trusted capture device's Ed25519 key.
 pub struct CaptureKey(Box<SigningKey>);
@@ -28,6 +25,15 @@ impl CaptureKey {
     /// What the operator registers.
     pub fn public(&self) -> [u8; 32] {
         self.0.verifying_key().to_bytes()
+    }
+
+    /// A thief who could alter the key file could have this device sign a perfect match, or learn
+    /// the template from which alterations still decrypt.
+    fn seal_of(&self, key_file: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(
+            &Zeroizing::new(blake3::derive_key("veilmatch capture seal 1", self.0.as_bytes())),
+            key_file,
+        )
     }
 
     fn signed(&self, transcript: &Transcript, mut message: Vec<u8>) -> Vec<u8> {
@@ -71,7 +77,7 @@ impl Iris {
     }
 
     fn slots(&self) -> usize {
-        (self.rules.shifts(self.layout).len() << u8::from(self.rules.mirror)).max(LEAST_SLOTS)
+        self.rules.shifts(self.layout).len() << u8::from(self.rules.mirror)
     }
 
     fn admitted<'a>(
@@ -96,7 +102,7 @@ impl Iris {
         })
     }
 
-    /// The device's key, after `room` blank bytes: the pad times the mask, then the public key.
+    /// The device's key, after `room` blank bytes: the pad, the public key, and a seal on both.
     /// The master key does not outlive this call.
     pub fn enrol(
         &self,
@@ -110,13 +116,15 @@ impl Iris {
         let (code, random) = (self.ternary(eye), rng.uniform::<u8>(bits));
         // A uniform key vector is the code times a uniform pad, and hides the mask as well.
         let padded = Secret::from_fn(bits, |index| 1 - 2 * i32::from(random[index] & 1));
-        let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes());
-        let (pad, public) = key[room..].split_at_mut(bits);
+        let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes() + 32);
+        let (sealed, seal) = key[room..].split_last_chunk_mut().expect("there is room for the seal");
+        let (pad, public) = sealed.split_at_mut(bits);
         pad.iter_mut()
             .zip(code.iter().zip(padded.iter()))
             .for_each(|(pad, (code, padded))| *pad = (code * padded) as u8);
         let functional =
             self.scheme.key_for(&self.scheme.setup_into(public, rng), &padded).map_err(invalid)?;
+        *seal = capture.seal_of(sealed).into();
         Ok((key, capture.signed(transcript, [&capture.public()[..], &functional].concat())))
     }
 
@@ -140,7 +148,11 @@ impl Iris {
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
         let ((eye, capture), bits) = (self.admitted(sample, capture)?, self.layout.bits());
-        let (pad, public) = key.split_at_checked(bits).ok_or(Error::Invalid)?;
+        let sealed = key.split_last_chunk::<32>().filter(|(sealed, seal)| capture.seal_of(sealed) == **seal);
+        let (sealed, _) = sealed.ok_or_else(|| {
+            Error::Input("the device key is altered, or is another capture device's".to_owned())
+        })?;
+        let (pad, public) = sealed.split_at_checked(bits).ok_or(Error::Invalid)?;
         let mut vectors = Vec::new();
         for view in std::iter::once(eye).chain(self.rules.mirror.then(|| eye.mirrored()).as_ref()) {
             let code = self.ternary(view);
@@ -153,7 +165,7 @@ impl Iris {
                 vectors.push(vector);
             }
         }
-        vectors.resize(self.slots(), Secret::zeroed(bits));
+
         let overlaps = vectors
             .iter()
             .flat_map(|vector| vector.iter().map(|entry| entry.unsigned_abs()).sum::<u32>().to_le_bytes());
@@ -162,21 +174,26 @@ impl Iris {
         Ok(capture.signed(transcript, message))
     }
 
-    pub fn decide(
-        &self,
+    pub fn check<'a>(
+        self,
         transcript: &Transcript,
         trusted: &[[u8; 32]],
-        record: &[u8],
-        signed: &[u8],
-    ) -> Result<bool, Error> {
+        record: &'a [u8],
+        signed: &'a [u8],
+    ) -> Result<Attempt<'a>, Error> {
         let (signer, functional) = record.split_first_chunk().ok_or(Error::Invalid)?;
         let message = Some(verified(transcript, trusted, signer, signed)?)
             .filter(|message| message.len() == 4 * self.slots() + self.scheme.ciphertext_bytes(self.slots()));
         let (overlaps, ciphertext) = message.ok_or(Error::Invalid)?.split_at(4 * self.slots());
+        Ok(Attempt(Box::new(move || {
+            self.scheme.decrypt(functional, ciphertext).is_ok_and(|dots| self.accepts(&dots, overlaps))
+        })))
+    }
+
+    /// An impossible score is a failed attempt like any other, so that it tells a thief nothing more.
+    fn accepts(&self, dots: &[i64], overlaps: &[u8]) -> bool {
         let (mut is_possible, mut accepted) = (true, false);
-        for (&dot, &overlap) in
-            self.scheme.decrypt(functional, ciphertext).map_err(invalid)?.iter().zip(overlaps.as_chunks().0)
-        {
+        for (&dot, &overlap) in dots.iter().zip(overlaps.as_chunks().0) {
             let common = u32::from_le_bytes(overlap);
             let twice_differing = i64::from(common) - dot;
             is_possible &= (dot.abs() <= common.into())
@@ -185,7 +202,7 @@ impl Iris {
             accepted |=
                 self.rules.accepts(self.layout, Distance { differing: (twice_differing / 2) as u32, common });
         }
-        is_possible.then_some(accepted).ok_or(Error::Invalid)
+        is_possible & accepted
     }
 }
 
@@ -199,7 +216,8 @@ mod tests {
     fn a_stranger_who_echoes_the_servers_vector_is_refused_and_so_is_a_damaged_key() {
         let (layout, transcript, mut rng) =
             ("2x64x2".parse().unwrap(), Transcript::new("test"), Prg::from_key(&[1; 16]));
-        let iris = Iris::new(&Policy::Iris { layout, rules: Rules::default() }).unwrap();
+        let fresh = || Iris::new(&Policy::Iris { layout, rules: Rules::default() }).unwrap();
+        let iris = fresh();
         let ([Some(eye), _], [trusted, stranger]) =
             (Synthesizer::new(layout, 1).person(1).eyes, [1, 2].map(|seed| CaptureKey::new(&[seed; 32])))
         else {
@@ -209,15 +227,16 @@ mod tests {
             iris.enrol(&transcript, Sample::Iris(&eye), Some(&trusted), 0, &mut rng).unwrap();
         assert!(iris.admit(&transcript, &[stranger.public()], &upload).is_err());
         let record = iris.admit(&transcript, &[trusted.public()], &upload).unwrap();
-        let decide =
-            |registered: &[[u8; 32]], message: &[u8]| iris.decide(&transcript, registered, &record, message);
+        let decide = |registered: &[[u8; 32]], message: &[u8]| {
+            fresh().check(&transcript, registered, &record, message).map(Attempt::is_accepted)
+        };
 
         // The echo scores perfectly, so only the signature stands in its way.
         let padded = Secret::<i32>::from_bytes(&record[48..][..4 * 256]);
         assert!(padded.iter().all(|entry| entry.abs() == 1), "the server's vector shows the mask");
         let echo = [
             256u32.to_le_bytes().repeat(31),
-            iris.scheme.encrypt(&key[256..], &vec![padded; 31], &mut rng).unwrap(),
+            iris.scheme.encrypt(&key[256..key.len() - 32], &vec![padded; 31], &mut rng).unwrap(),
         ]
         .concat();
         let both = [trusted.public(), stranger.public()];
@@ -227,12 +246,9 @@ mod tests {
         let honest = iris.login(&transcript, &key, Sample::Iris(&eye), Some(&trusted), &mut rng).unwrap();
         assert_eq!((decide(&both, &honest), decide(&both[1..], &honest)), (Ok(true), Err(Error::Invalid)));
         key[9000] ^= 1;
-        assert_eq!(
-            decide(
-                &both,
-                &iris.login(&transcript, &key, Sample::Iris(&eye), Some(&trusted), &mut rng).unwrap()
-            ),
-            Err(Error::Invalid)
-        );
+        assert!(matches!(
+            iris.login(&transcript, &key, Sample::Iris(&eye), Some(&trusted), &mut rng),
+            Err(Error::Input(_))
+        ));
     }
 }

@@ -43,7 +43,7 @@ impl LocalLogin {
     /// The server's half.
     pub fn decide(&self, context: &Context<'_>, message: &[u8]) -> Result<bool, Error> {
         let server = Server { master: &self.master, capture_devices: &[self.capture.public()] };
-        Ok(server.login(&Account::new(&self.record)?, &self.policy, context, message)?.accepted)
+        Ok(server.login(&Account::new(&self.record)?, &self.policy, context, message)?.is_accepted())
     }
 
     /// Logs in once, and says whether that was accepted.

@@ -100,6 +100,15 @@ impl Policy {
         Err(Error::Input(fault))
     }
 
+    /// More bytes than any enrolment or login under this policy has.
+    pub fn largest_message(&self) -> usize {
+        let for_entries = match *self {
+            Self::Face { length, .. } => 144 * length,
+            Self::Iris { layout, rules } => 8 * layout.bits() * rules.shifts(layout).len(),
+        };
+        for_entries.saturating_add(256 << 10)
+    }
+
     /// What is fixed at enrolment. The server may change the rest.
     pub(crate) fn shape(&self) -> [u64; 5] {
         match *self {

@@ -153,11 +153,14 @@ pub struct Server<'a> {
 }
 
 /// A login that came from the account's own device. Only these count toward a lockout.
-#[derive(Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Attempt {
-    /// Whether the sample matches.
-    pub accepted: bool,
+pub struct Attempt<'a>(pub(crate) Box<dyn FnOnce() -> bool + 'a>);
+
+impl Attempt<'_> {
+    /// Decrypts the score. Ask only if the account is not locked, so that not even timing gives a free guess.
+    pub fn is_accepted(self) -> bool {
+        self.0()
+    }
 }
 
 impl Server<'_> {
@@ -199,38 +202,34 @@ impl Server<'_> {
         ]))
     }
 
-    /// Decides a login under the server's present policy.
-    pub fn login(
+    /// Checks a login's proof or signature, to be decided under the server's present policy.
+    pub fn login<'m>(
         &self,
-        account: &Account<'_>,
+        account: &Account<'m>,
         policy: &Policy,
         context: &Context<'_>,
-        message: &[u8],
-    ) -> Result<Attempt, Error> {
+        message: &'m [u8],
+    ) -> Result<Attempt<'m>, Error> {
         let (transcript, scheme) = (account.label.transcript(context), account.label.scheme);
         policy.check(scheme)?;
         if policy.shape() != account.label.policy.shape() {
             return Err(Error::Invalid);
         }
-        let accepted = match (*policy, scheme) {
+        match (*policy, scheme) {
             (Policy::Face { length, threshold }, Scheme::Pairing) => {
-                pairing::decide(&transcript, account.body, length, face_cutoff(threshold), message)?
+                pairing::check(&transcript, account.body, length, face_cutoff(threshold), message)
             }
-            (Policy::Face { length, threshold }, _) => ristretto::decide(
+            (Policy::Face { length, threshold }, _) => ristretto::check(
                 &transcript,
                 self.master,
                 account.body,
                 length,
                 face_cutoff(threshold),
                 message,
-            )?,
-            (Policy::Iris { .. }, _) => lattice::Iris::new(policy)?.decide(
-                &transcript,
-                self.capture_devices,
-                account.body,
-                message,
-            )?,
-        };
-        Ok(Attempt { accepted })
+            ),
+            (Policy::Iris { .. }, _) => {
+                lattice::Iris::new(policy)?.check(&transcript, self.capture_devices, account.body, message)
+            }
+        }
     }
 }

@@ -52,9 +52,11 @@ fn replays_relays_other_accounts_and_any_change_are_refused() {
     for scheme in [Scheme::Ristretto, Scheme::Pairing, Scheme::Lattice] {
         seeded(scheme, |server, policy, [invitation, upload, record, message], sample| {
             let login = |context: &Context<'_>, message: &[u8]| {
-                server.login(&Account::new(record).unwrap(), &policy, context, message)
+                server
+                    .login(&Account::new(record).unwrap(), &policy, context, message)
+                    .map(Attempt::is_accepted)
             };
-            assert_eq!(login(&CONTEXT, message), Ok(Attempt { accepted: true }));
+            assert_eq!(login(&CONTEXT, message), Ok(true));
             for other in [
                 Context { nonce: [9; 32], ..CONTEXT },
                 Context { channel: [9; 32], ..CONTEXT },

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use csv::{ReaderBuilder, StringRecord, Trim};
 use serde_json::value::RawValue;
 use zeroize::Zeroizing;
 
@@ -84,6 +85,36 @@ impl<'a> Text<'a> {
     pub fn error_at(&self, part: &str, cause: impl ToString) -> InputError {
         let offset = part.as_ptr().addr() - self.body.as_ptr().addr();
         self.error_on_line(self.body[..offset].matches('\n').count() + 1, cause)
+    }
+
+    /// The rows that are not blank, each with its line, and without empty cells at its end.
+    pub fn table(&self, separator: char) -> Result<Vec<(usize, StringRecord)>, InputError> {
+        let mut reader = ReaderBuilder::new();
+        reader.delimiter(separator as u8).has_headers(false).flexible(true).trim(Trim::All);
+        let mut rows = Vec::new();
+        for record in reader.from_reader(self.body.as_bytes()).into_records() {
+            let record = record.map_err(|error| InputError::in_file(self.path, error))?;
+            // The reader's position is from before any blank lines.
+            let (line, byte) = record
+                .position()
+                .map_or((1, 0), |position| (position.line() as usize, position.byte() as usize));
+            let blanks = self.body.as_bytes()[byte..]
+                .iter()
+                .take_while(|byte| b"\r\n".contains(byte))
+                .filter(|&&byte| byte == b'\n')
+                .count();
+            if let Some(last) = (0..record.len()).rfind(|&column| !record[column].is_empty()) {
+                rows.push((
+                    line + blanks,
+                    record
+                        .iter()
+                        .take(last + 1)
+                        .filter(|cell| separator != ' ' || !cell.is_empty())
+                        .collect(),
+                ));
+            }
+        }
+        Ok(rows)
     }
 
     /// The JSON values that follow one another in the text, unparsed.

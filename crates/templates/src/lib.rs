@@ -5,9 +5,11 @@
 pub mod embedding;
 mod input;
 pub mod iris;
+mod labels;
 mod model;
 mod proportion;
 
 pub use input::{InputError, MAX_FILE_BYTES};
+pub use labels::read_labels;
 pub use model::check_model;
 pub use proportion::Proportion;

@@ -42,6 +42,9 @@ pub struct Init {
     /// What stations learn of a duplicate: one bit, or also the ids it matches.
     #[arg(long, default_value = "bit", value_parser = reveal_parser(), conflicts_with_all = ["node", "station"])]
     reveal: Reveal,
+    /// The model that makes the templates. Stations must then name it.
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["node", "station"])]
+    model: Option<String>,
     #[command(flatten)]
     rules: RuleArguments,
 }
@@ -54,7 +57,7 @@ impl Init {
                 let parameters =
                     Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;
                 if self.local {
-                    setup::local(folder, &parameters, self.base_port)?;
+                    setup::local(folder, &parameters, self.model.as_deref(), self.base_port)?;
                     let serve = [1, 2, 3]
                         .map(|node| format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n"))
                         .concat();
@@ -62,7 +65,7 @@ impl Init {
                         "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {shown}/client.toml FILE\n"
                     )
                 } else {
-                    setup::cluster(folder, &parameters, "")?;
+                    setup::cluster(folder, &parameters, self.model.as_deref(), "")?;
                     format!(
                         "Add each node's and station's entry to {shown}/cluster.toml, and give every member a copy.\n"
                     )

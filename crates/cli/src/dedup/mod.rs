@@ -1,6 +1,6 @@
 //! `veilmatch dedup`.
 
-mod arguments;
+pub mod arguments;
 mod init;
 mod report;
 mod station;

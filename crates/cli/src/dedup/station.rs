@@ -88,6 +88,9 @@ pub struct Ask {
     client: Client,
     #[command(flatten)]
     files: PeopleFiles,
+    /// The model that made the templates, which must be the cluster's.
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
 }
 
 impl Client {
@@ -126,6 +129,7 @@ impl Client {
 impl Ask {
     fn read(&self) -> Result<(Station, Vec<Person>), Failure> {
         let station = self.client.station()?;
+        veilmatch_templates::check_model(station.model(), self.model.as_deref()).map_err(Failure::Input)?;
         let (_, people) = self.files.read(Some(station.parameters().layout()))?;
         Ok((station, people))
     }

@@ -29,6 +29,7 @@ fn fixture() -> Fixture {
     let cluster = Cluster {
         format: Format::First,
         id: Fixed::random(),
+        model: None,
         layout,
         reveal,
         rules,

@@ -16,8 +16,8 @@ use super::curve::{
 use super::proof::{Link, Links, Witness, verify};
 use super::schnorr;
 use super::search::{Scores, reaches};
-use crate::Error;
 use crate::context::Transcript;
+use crate::{Attempt, Error};
 
 static GENERATOR: LazyLock<FixedBase<Point>> = LazyLock::new(|| FixedBase::new(Point::generator()));
 
@@ -120,13 +120,13 @@ pub(crate) fn login(
     Ok([ciphertext, proof].concat())
 }
 
-pub(crate) fn decide(
+pub(crate) fn check(
     transcript: &Transcript,
     record: &[u8],
     length: usize,
     cutoff: i64,
     message: &[u8],
-) -> Result<bool, Error> {
+) -> Result<Attempt<'static>, Error> {
     let (mut record, mut reader) = (Reader(record), Reader(message));
     let ciphertext = reader.bytes(48 * (length + 2))?;
     let points = Reader(ciphertext).points::<Point>(length + 2)?;
@@ -150,7 +150,7 @@ pub(crate) fn decide(
         [points[0], Point::vartime_sum(weights, &points[2..])]
     })?;
     let probe: Vec<blst_p1_affine> = points.iter().map(|point| *point.to_affine().as_ref()).collect();
-    Ok(reaches(blst_fp12::miller_loop_n(&template, &probe).final_exp(), cutoff))
+    Ok(Attempt(Box::new(move || reaches(blst_fp12::miller_loop_n(&template, &probe).final_exp(), cutoff))))
 }
 
 impl Scores for blst_fp12 {

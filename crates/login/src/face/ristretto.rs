@@ -13,8 +13,8 @@ use super::curve::{Reader, encode, from_i64, from_wide, random_scalars, short_su
 use super::proof::{Link, Links, Witness, verify};
 use super::schnorr;
 use super::search::{Scores, reaches};
-use crate::Error;
 use crate::context::Transcript;
+use crate::{Attempt, Error};
 
 /// With one key for all accounts, a thief could enrol stolen ciphertexts as their own and read them.
 fn server_secret(master: &[u8; 32], enrolment: &[u8; 32]) -> Zeroizing<Scalar> {
@@ -115,14 +115,14 @@ pub(crate) fn login(
     Ok([ciphertext, proof].concat())
 }
 
-pub(crate) fn decide(
+pub(crate) fn check(
     transcript: &Transcript,
     master: &[u8; 32],
     record: &[u8],
     length: usize,
     cutoff: i64,
     message: &[u8],
-) -> Result<bool, Error> {
+) -> Result<Attempt<'static>, Error> {
     let (mut record, mut reader) = (Reader(record), Reader(message));
     let (first, second): (Point, Point) = (reader.point()?, reader.point()?);
     let (secret, device_key): (_, Point) = (server_secret(master, record.array()?), record.point()?);
@@ -135,7 +135,7 @@ pub(crate) fn decide(
     verify(transcript.clone().with(&message[..64]), reader, length, device_key, &statement, |_| {
         [first, second]
     })?;
-    Ok(reaches(second - first * *secret, cutoff))
+    Ok(Attempt(Box::new(move || reaches(second - first * *secret, cutoff))))
 }
 
 impl Scores for Point {

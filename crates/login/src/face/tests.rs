@@ -12,8 +12,8 @@ use super::proof::Witness;
 use super::quantise::{MAX_SQUARE, PADDING, padded, quantise};
 use super::search::{Scores, reaches};
 use super::{pairing, ristretto, schnorr};
-use crate::Error;
 use crate::context::Transcript;
+use crate::{Attempt, Error};
 
 const LENGTH: usize = 64;
 const CUTOFF: i64 = 180_000;
@@ -120,7 +120,8 @@ fn ristretto_refuses_every_cheat() {
             &statement,
             &mut rng,
         );
-        ristretto::decide(&transcript, &MASTER, &record, LENGTH, CUTOFF, &[ciphertext, proof].concat())
+        ristretto::check(&transcript, &MASTER, &record, LENGTH, CUTOFF, &[ciphertext, proof].concat())
+            .map(Attempt::is_accepted)
     });
 
     // A thief with the database and the device enrols the ciphertexts anew, to try faces without a lockout.
@@ -135,7 +136,11 @@ fn ristretto_refuses_every_cheat() {
         &mut rng,
     )
     .unwrap();
-    assert_eq!(ristretto::decide(&transcript, &MASTER, &stolen, LENGTH, -MAX_SQUARE, &message), Ok(false));
+    assert_eq!(
+        ristretto::check(&transcript, &MASTER, &stolen, LENGTH, -MAX_SQUARE, &message)
+            .map(Attempt::is_accepted),
+        Ok(false)
+    );
 }
 
 #[test]
@@ -155,7 +160,7 @@ fn pairing_refuses_every_cheat() {
         );
         let witness =
             forge(&cheat.committed, random[0], if cheat.has_key { secret } else { random[1] }, &mut rng);
-        pairing::decide(
+        pairing::check(
             &transcript,
             &record,
             LENGTH,
@@ -163,6 +168,7 @@ fn pairing_refuses_every_cheat() {
             &[&ciphertext[..], &witness.prove(transcript.clone().with(&ciphertext), &statement, &mut rng)]
                 .concat(),
         )
+        .map(Attempt::is_accepted)
     });
 
     // A thief with the database enrols the template's points under keys of their own.
@@ -177,7 +183,10 @@ fn pairing_refuses_every_cheat() {
     let announcement = schnorr::announce::<G1Projective>(transcript.clone().with(&points), own_key, &mut rng);
     let stolen = pairing::admit(&transcript, LENGTH, &[points, announcement].concat()).unwrap();
     let message = pairing::login(&transcript, &own_seed, &face(0), &mut rng).unwrap();
-    assert_eq!(pairing::decide(&transcript, &stolen, LENGTH, -MAX_SQUARE, &message), Ok(false));
+    assert_eq!(
+        pairing::check(&transcript, &stolen, LENGTH, -MAX_SQUARE, &message).map(Attempt::is_accepted),
+        Ok(false)
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::Secret;
 
-use super::{Embeddings, MAX_LENGTH};
+use super::{MAX_LENGTH, Vectors};
 
 /// Which side of a comparison a vector is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,10 +96,10 @@ impl MetricSpec {
 
     /// Fills in what is not given from the data and the threshold themselves. That is for a process
     /// that sees them all: between parties, these figures are public.
-    pub fn fitted(mut self, sets: &[&Embeddings], threshold: f64) -> Self {
+    pub fn fitted(mut self, sets: &[&dyn Vectors], threshold: f64) -> Self {
         if !matches!(self.kind, MetricKind::Cosine | MetricKind::Hamming) {
             let (mut largest, mut whole) = (0f64, true);
-            for row in sets.iter().flat_map(|set| set.rows()) {
+            for row in sets.iter().flat_map(|set| (0..set.count()).map(|index| set.row(index))) {
                 largest = row.iter().fold(largest, |largest, entry| largest.max(entry.abs()));
                 whole = whole && row.iter().all(|entry| entry.fract() == 0.0);
             }

@@ -33,6 +33,25 @@ pub enum Values {
     Double(Secret<f64>),
 }
 
+/// Vectors of one length, wherever they are kept.
+pub trait Vectors: Sync {
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// One of them.
+    fn row(&self, index: usize) -> Secret<f64>;
+}
+
+impl Vectors for Embeddings {
+    fn count(&self) -> usize {
+        self.count()
+    }
+
+    fn row(&self, index: usize) -> Secret<f64> {
+        self.row(index)
+    }
+}
+
 impl Embeddings {
     /// Rows of `length` entries each.
     pub fn new(length: usize, values: Values) -> Result<Self, String> {
@@ -77,6 +96,11 @@ impl Embeddings {
                 text => table::read(text),
             },
         }
+    }
+
+    /// The entries, row by row.
+    pub fn into_values(self) -> Values {
+        self.values
     }
 
     /// How many entries each vector has.

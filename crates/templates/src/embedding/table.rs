@@ -1,6 +1,6 @@
 //! Vectors in CSV and TSV, one to a row, as spreadsheets, pandas and NumPy save them.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::StringRecord;
 
 use super::{Embeddings, Rows};
 use crate::input::{InputError, Text};
@@ -65,31 +65,7 @@ impl<'a> Table<'a> {
             .or_else(|| text.body.split("\"[").next()?.chars().next_back().filter(|c| "\t;".contains(*c)))
             .unwrap_or(',');
 
-        let mut reader = ReaderBuilder::new();
-        reader.delimiter(separator as u8).has_headers(false).flexible(true).trim(Trim::All);
-        let mut rows = Vec::new();
-        for record in reader.from_reader(text.body.as_bytes()).into_records() {
-            let record = record.map_err(|error| InputError::in_file(text.path, error))?;
-            let start = record
-                .position()
-                .map_or((1, 0), |position| (position.line() as usize, position.byte() as usize));
-            let line = start.0
-                + text
-                    .body
-                    .bytes()
-                    .skip(start.1)
-                    .take_while(|byte| b"\r\n".contains(byte))
-                    .filter(|&byte| byte == b'\n')
-                    .count();
-            let width =
-                (0..record.len()).rposition(|column| !record[column].is_empty()).map_or(0, |last| last + 1);
-            if width > 0 {
-                rows.push((
-                    line,
-                    record.iter().take(width).filter(|cell| separator != ' ' || !cell.is_empty()).collect(),
-                ));
-            }
-        }
+        let rows = text.table(separator)?;
         let mut table =
             Self { text, decimal_commas: separator != ',' || last.contains('"'), header: None, rows };
         table.take_header()?;

@@ -127,20 +127,50 @@ impl Rules {
 
     /// Whether `probe` is the person in `record`.
     pub fn people_match(&self, probe: &Person, record: &Person) -> bool {
-        self.match_as_given(probe, record) || self.mirror && self.match_as_given(&probe.mirrored(), record)
+        self.combine_eyes(
+            probe,
+            record,
+            |probe, record| if self.eyes_match(probe, record) { 0.0 } else { 1.0 },
+        ) == 0.0
     }
 
-    fn match_as_given(&self, probe: &Person, record: &Person) -> bool {
-        let matches = |ours: usize, theirs: usize| match (&probe.eyes[ours], &record.eyes[theirs]) {
-            (Some(ours), Some(theirs)) => self.eyes_match(ours, theirs),
-            _ => false,
-        };
+    /// The share of differing bits that a threshold must exceed for two people to match.
+    pub fn people_distance(&self, probe: &Person, record: &Person) -> f64 {
+        self.combine_eyes(probe, record, |probe, record| {
+            let least = self.min_overlap.of(probe.layout().bits()).max(1);
+            let distances = self
+                .shifts(probe.layout())
+                .map(|shift| probe.distance(record, shift))
+                .filter(|distance| distance.common as usize >= least);
+            distances
+                .map(|distance| f64::from(distance.differing) / f64::from(distance.common))
+                .fold(f64::INFINITY, f64::min)
+        })
+    }
+
+    /// The eye, side and mirror rules over a distance between eyes: either is the least, and both the most.
+    fn combine_eyes(
+        &self,
+        probe: &Person,
+        record: &Person,
+        distance: impl Fn(&Template, &Template) -> f64,
+    ) -> f64 {
         let needs_two =
             self.eyes == EyeRule::Both && probe.present_eyes().chain(record.present_eyes()).count() == 4;
-        let pairing = |left_with: usize| match needs_two {
-            true => matches(0, left_with) && matches(1, 1 - left_with),
-            false => matches(0, left_with) || matches(1, 1 - left_with),
+        let pairing = |view: &Person, crossed: usize| {
+            let [left, right] = [0, 1].map(|side| match (&view.eyes[side], &record.eyes[side ^ crossed]) {
+                (Some(ours), Some(theirs)) => distance(ours, theirs),
+                _ => f64::INFINITY,
+            });
+            if needs_two { left.max(right) } else { left.min(right) }
         };
-        pairing(0) || self.sides == SideRule::Any && pairing(1)
+        let of_view = |view: &Person| {
+            if self.sides == SideRule::Any {
+                pairing(view, 0).min(pairing(view, 1))
+            } else {
+                pairing(view, 0)
+            }
+        };
+        if self.mirror { of_view(probe).min(of_view(&probe.mirrored())) } else { of_view(probe) }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use veilmatch_kernels::Backend;
 use zeroize::Zeroizing;
 
 use super::Layout;
@@ -141,13 +142,24 @@ impl Template {
     /// Compares this template, rotated by `shift`, with another of the same layout.
     pub fn distance(&self, other: &Self, shift: isize) -> Distance {
         assert_eq!(self.layout, other.layout);
-        let ours = self.code.iter().zip(self.mask.iter());
-        let theirs = other.code.iter().zip(other.mask.iter());
-        let theirs = theirs.clone().skip(self.words_shifted(shift)).chain(theirs);
-        ours.zip(theirs).fold(Distance { differing: 0, common: 0 }, |sum, (ours, theirs)| Distance {
-            differing: sum.differing + ((ours.0 ^ theirs.0) & ours.1 & theirs.1).count_ones(),
-            common: sum.common + (ours.1 & theirs.1).count_ones(),
-        })
+        let (len, turn) = (self.code.len(), self.words_shifted(shift));
+        let (mut differing, mut common) = (0u64, 0u64);
+        Backend::best().run(
+            #[inline(always)]
+            || {
+                for (ours, theirs) in [(0..len - turn, turn..len), (len - turn..len, 0..turn)] {
+                    let ours = self.code[ours.clone()].iter().zip(&self.mask[ours]);
+                    for ((code, mask), (other_code, other_mask)) in
+                        ours.zip(other.code[theirs.clone()].iter().zip(&other.mask[theirs]))
+                    {
+                        differing = differing
+                            .wrapping_add(((code ^ other_code) & mask & other_mask).count_ones().into());
+                        common = common.wrapping_add((mask & other_mask).count_ones().into());
+                    }
+                }
+            },
+        );
+        Distance { differing: differing as u32, common: common as u32 }
     }
 
     fn words_shifted(&self, shift: isize) -> usize {

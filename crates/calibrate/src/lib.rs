@@ -1,0 +1,9 @@
+//! From a labelled sample to error rates and a threshold. It works in the clear.
+
+mod pairs;
+mod plot;
+mod rates;
+
+pub use pairs::{Changes, MAX_SAMPLES, Pairs};
+pub use plot::plot;
+pub use rates::{Goal, Rates, Report};

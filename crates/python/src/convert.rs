@@ -1,0 +1,134 @@
+//! Errors, settings and templates between Python and Rust.
+
+use std::path::PathBuf;
+
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use veilmatch_kernels::Secret;
+use veilmatch_templates::embedding::{Embeddings, Values, Vectors};
+use veilmatch_templates::iris::{self, Layout, Person, ReadOptions, Template};
+
+pyo3::import_exception!(veilmatch._errors, VeilmatchError);
+pyo3::import_exception!(veilmatch._errors, InputError);
+pyo3::import_exception!(veilmatch._errors, UnavailableError);
+pyo3::import_exception!(veilmatch._errors, RefusedError);
+
+pub fn input(cause: impl ToString) -> PyErr {
+    InputError::new_err(cause.to_string())
+}
+
+pub fn failure(cause: impl ToString) -> PyErr {
+    VeilmatchError::new_err(cause.to_string())
+}
+
+pub fn service(error: veilmatch_node::Error) -> PyErr {
+    match error {
+        veilmatch_node::Error::Input(cause) => input(cause),
+        veilmatch_node::Error::Unavailable(cause) => UnavailableError::new_err(cause),
+        veilmatch_node::Error::Refused(problem) => RefusedError::new_err(problem.detail),
+        other => failure(other),
+    }
+}
+
+/// Going through a value keeps a line and column, which mean nothing to the caller, out of the message.
+pub fn setting<T: DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_value(serde_json::from_str(json).map_err(|_| input("a setting is not a finite number"))?)
+        .map_err(input)
+}
+
+pub fn choice<T: DeserializeOwned>(name: &str) -> PyResult<T> {
+    serde_json::from_value(name.into()).map_err(input)
+}
+
+pub fn to_json(value: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(failure)
+}
+
+/// An eye's layout, packed code and packed mask.
+pub type Eye = (String, PyBackedBytes, PyBackedBytes);
+pub type People = Vec<(String, [Option<Eye>; 2])>;
+
+pub fn template((layout, code, mask): &Eye) -> PyResult<Template> {
+    let layout: Layout = layout.parse().map_err(input)?;
+    let wrong = || {
+        input(format!(
+            "wrong length: {} and {} bytes, where layout {layout} has {}",
+            code.len(),
+            mask.len(),
+            layout.bytes()
+        ))
+    };
+    Template::from_packed(layout, code, mask).ok_or_else(wrong)
+}
+
+pub fn people(people: &People) -> PyResult<Vec<Person>> {
+    let eye = |eye: &Option<Eye>| eye.as_ref().map(template).transpose();
+    people
+        .iter()
+        .map(|(id, [left, right])| Ok(Person { id: id.clone(), eyes: [eye(left)?, eye(right)?] }))
+        .collect()
+}
+
+/// A C-ordered table of floats, as NumPy holds it.
+#[derive(FromPyObject)]
+pub enum Table<'py> {
+    Single(PyReadonlyArray2<'py, f32>),
+    Double(PyReadonlyArray2<'py, f64>),
+}
+
+struct Borrowed<'a, T>(&'a [T], usize);
+
+impl<T: Copy + Into<f64> + Sync> Vectors for Borrowed<'_, T> {
+    fn count(&self) -> usize {
+        self.0.len() / self.1
+    }
+
+    fn row(&self, index: usize) -> Secret<f64> {
+        Secret::from_fn(self.1, |column| self.0[index * self.1 + column].into())
+    }
+}
+
+impl Table<'_> {
+    /// The rows, with no copy made.
+    pub fn vectors(&self) -> PyResult<Box<dyn Vectors + '_>> {
+        fn borrow<'a, T: Element + Copy + Into<f64> + Sync>(
+            array: &'a PyReadonlyArray2<'_, T>,
+        ) -> PyResult<Box<dyn Vectors + 'a>> {
+            Ok(Box::new(Borrowed(array.as_slice()?, array.shape()[1].max(1))))
+        }
+        match self {
+            Self::Single(array) => borrow(array),
+            Self::Double(array) => borrow(array),
+        }
+    }
+}
+
+#[pyfunction]
+pub fn read_embeddings(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyAny>> {
+    let embeddings = py.detach(|| Embeddings::read(&path)).map_err(input)?;
+    let shape = [embeddings.count(), embeddings.length()];
+    Ok(match embeddings.into_values() {
+        Values::Single(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
+        Values::Double(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
+    })
+}
+
+#[pyfunction]
+pub fn read_people(
+    py: Python<'_>,
+    paths: Vec<PathBuf>,
+    layout: Option<&str>,
+    alternating_eyes: bool,
+) -> PyResult<String> {
+    let options =
+        ReadOptions { layout: layout.map(str::parse).transpose().map_err(input)?, alternating_eyes };
+    py.detach(|| to_json(&iris::read_people(&paths, options).map_err(input)?.1))
+}
+
+#[pyfunction]
+pub fn check_model(recorded: Option<&str>, given: Option<&str>) -> PyResult<()> {
+    veilmatch_templates::check_model(recorded, given).map_err(input)
+}

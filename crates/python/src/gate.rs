@@ -1,0 +1,76 @@
+//! The gate, in one process and as a door's sensor.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+use veilmatch_gate::{Decision, LocalGate};
+use veilmatch_gate_service::DoorSensor;
+use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
+
+use crate::convert::{Table, choice, failure, input, service, setting};
+
+#[pyclass(frozen)]
+pub struct Gate(Mutex<LocalGate<Box<StandardMetric>>>);
+
+#[pymethods]
+impl Gate {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        gallery: Table<'_>,
+        spec: &str,
+        threshold: f64,
+        reveal: &str,
+        setup: &str,
+    ) -> PyResult<Self> {
+        let (gallery, spec, reveal, setup) =
+            (gallery.vectors()?, setting::<MetricSpec>(spec)?, choice(reveal)?, choice(setup)?);
+        let gallery = &*gallery;
+        py.detach(|| {
+            // Probes are yet to come, so they get room beyond the gallery and need not be whole numbers.
+            let fitted = spec.clone().fitted(&[gallery], threshold);
+            let spec = MetricSpec {
+                bound: spec.bound.or(fitted.bound.map(|bound| 4.0 * bound)),
+                whole_numbers: false,
+                ..fitted
+            };
+            let metric = Box::new(StandardMetric::new(&spec).map_err(input)?);
+            LocalGate::new(metric, threshold, gallery, reveal, setup)
+                .map(|gate| Self(Mutex::new(gate)))
+                .map_err(input)
+        })
+    }
+
+    fn query(
+        &self,
+        py: Python<'_>,
+        probe: PyReadonlyArray1<'_, f64>,
+    ) -> PyResult<(bool, Option<usize>, Option<Vec<usize>>)> {
+        let probe = probe.as_slice()?;
+        let Decision { matched, count, matches } =
+            py.detach(|| self.0.lock().map_err(failure)?.query(probe).map_err(input))?;
+        Ok((matched, count, matches))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Sensor(DoorSensor);
+
+#[pymethods]
+impl Sensor {
+    #[new]
+    fn new(config: PathBuf, model: Option<&str>) -> PyResult<Self> {
+        DoorSensor::open(&config, model).map(Self).map_err(service)
+    }
+
+    fn probe(&self, py: Python<'_>, agent: &str, probe: PyReadonlyArray1<'_, f64>) -> PyResult<String> {
+        let probe = probe.as_slice()?;
+        py.detach(|| self.0.probe(agent, probe).map_err(service))
+    }
+
+    fn stock_up(&self, py: Python<'_>, agent: &str, queries: usize) -> PyResult<usize> {
+        py.detach(|| self.0.stock_up(agent, queries).map_err(service))
+    }
+}

@@ -1,0 +1,32 @@
+//! The native half of the Python package. Settings come in, and small results go out, as JSON.
+
+mod convert;
+mod dedup;
+mod gate;
+mod ipfe;
+mod login;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| veilmatch::run(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        convert::{check_model, read_embeddings, read_people},
+        dedup::{Registry, Station},
+        gate::{Gate, Sensor},
+        ipfe::{Encryption, MasterKey},
+        login::{Login, LoginClient},
+        main,
+    };
+}

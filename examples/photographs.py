@@ -1,0 +1,26 @@
+"""From photographs to a private decision, with dlib's face model. Needs `face_recognition`.
+
+Usage: python photographs.py ENROLLED.jpg PROBE.jpg...
+"""
+
+import sys
+
+import face_recognition
+import veilmatch
+
+# It suits this model only. `veilmatch calibrate` finds one for your own model and cameras.
+THRESHOLD = 0.94
+
+
+def faces_in(photograph: str) -> object:
+    return face_recognition.face_encodings(face_recognition.load_image_file(photograph))
+
+
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
+login = veilmatch.Login(faces_in(sys.argv[1]), threshold=THRESHOLD)
+for probe in sys.argv[2:]:
+    try:
+        print(f"{probe}: {'accepted' if login.verify(faces_in(probe)) else 'rejected'}")
+    except veilmatch.InputError as error:
+        print(f"{probe}: {error}")

@@ -1,0 +1,33 @@
+"""Match irises and faces without any one machine seeing them.
+
+`Registry`, `Gate` and `Login` run every role in this process, for trying and testing, and protect
+nothing. `DedupClient`, `DoorSensor` and `LoginClient` talk to the real services.
+"""
+
+from ._dedup import Answer, ClusterStatus, DedupClient, Registry
+from ._errors import InputError, RefusedError, UnavailableError, VeilmatchError
+from ._gate import Decision, DoorSensor, Gate
+from ._inputs import read_embeddings, read_people
+from ._ipfe import InnerProductEncryption
+from ._login import Login, LoginClient
+from ._native import MasterKey
+
+__all__ = [
+    "Answer",
+    "ClusterStatus",
+    "Decision",
+    "DedupClient",
+    "DoorSensor",
+    "Gate",
+    "InnerProductEncryption",
+    "InputError",
+    "Login",
+    "LoginClient",
+    "MasterKey",
+    "RefusedError",
+    "Registry",
+    "UnavailableError",
+    "VeilmatchError",
+    "read_embeddings",
+    "read_people",
+]

@@ -1,0 +1,116 @@
+"""Iris deduplication."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from . import _inputs, _native
+from ._waiting import interruptible
+
+People = Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+# Whole batches, and few enough that an interrupted call soon ends.
+_AT_A_TIME = 256
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What became of one request."""
+
+    id: str
+    status: str
+    """Such as `enrolled`, `duplicate`, `unique`, `verified`, `mismatch`, `rejected` or `refused`."""
+    matches: list[str] | None = None
+    """The ids that matched, where those are revealed."""
+    reason: str | None = None
+    """Why it was rejected or refused."""
+
+
+@dataclass(frozen=True)
+class ClusterStatus:
+    """How the three nodes stand."""
+
+    ready: bool
+    enrolled: int
+    epoch: int
+    step: int
+    refreshing: bool
+    problems: list[str]
+
+
+def _answers(call: Callable[[list[Any]], str], items: list[Any]) -> list[Answer]:
+    batches = (items[first : first + _AT_A_TIME] for first in range(0, len(items), _AT_A_TIME))
+    return [
+        Answer(**answer) for batch in batches for answer in json.loads(interruptible(partial(call, batch)))
+    ]
+
+
+class Registry:
+    """The three parties in this process. It is for trying and testing, and protects nothing.
+
+    `rules` are those of `veilmatch dedup run`: `threshold`, `rotations`, `eyes`, `sides`, `min_valid`,
+    `min_overlap`, `mirror` and `paired_masks`. Without a `layout`, the first template's is taken.
+    """
+
+    def __init__(self, layout: str | None = None, *, model: str | None = None, **rules: Any) -> None:
+        self._layout, self._model, self._rules = layout, model, _inputs.settings(rules)
+        self._native = _native.Registry(layout or "16x256x4", self._rules)
+
+    def enroll(self, people: People, *, model: str | None = None) -> list[Answer]:
+        """Checks each person against all who were enrolled before, and enrols those who are unique.
+
+        A person is a dict with an `id`, and open-iris templates under `left`, `right` or both.
+        """
+        _native.check_model(self._model, model)
+        found = _inputs.people(people, self._layout)
+        if self._layout is None and (first := next((eye for _, eyes in found for eye in eyes if eye), None)):
+            self._layout, self._native = first[0], _native.Registry(first[0], self._rules)
+        return _answers(self._native.enrol, found)
+
+    def delete(self, id: str) -> bool:
+        """Erases a person, and says whether there was one."""
+        return self._native.delete(id)
+
+    def __len__(self) -> int:
+        return self._native.enrolled()
+
+
+class DedupClient:
+    """A station of a real cluster. Calls raise `UnavailableError` after `timeout` seconds without one."""
+
+    def __init__(self, config: _inputs.Path, *, timeout: float = 30, model: str | None = None) -> None:
+        self._native, self._model = _native.Station(config, timeout), model
+
+    def _ask(self, operation: str, people: People) -> list[Answer]:
+        _native.check_model(self._native.model(), self._model)
+        return _answers(partial(self._native.ask, operation), _inputs.people(people, self._native.layout()))
+
+    def enroll(self, people: People) -> list[Answer]:
+        """Enrols those who are unique. Sending the same people again is safe."""
+        return self._ask("enrol", people)
+
+    def check(self, people: People) -> list[Answer]:
+        """Says `unique` or `duplicate`, and stores nothing."""
+        return self._ask("check", people)
+
+    def verify(self, people: People) -> list[Answer]:
+        """Compares each person with the record of their id alone: `verified` or `mismatch`."""
+        return self._ask("verify", people)
+
+    def replace(self, people: People) -> list[Answer]:
+        """Puts new templates in place of each id's, unless they match someone else."""
+        return self._ask("replace", people)
+
+    def import_(self, people: People) -> list[Answer]:
+        """Loads people who are known to be distinct, without searching."""
+        return self._ask("import", people)
+
+    def delete(self, *ids: str) -> list[Answer]:
+        """Erases people: `deleted` or `absent`."""
+        return _answers(self._native.delete, list(ids))
+
+    def status(self) -> ClusterStatus:
+        """Asks all three nodes how they stand."""
+        return ClusterStatus(**json.loads(interruptible(self._native.status)))

@@ -1,0 +1,90 @@
+"""Login by face or iris."""
+
+import json
+from typing import Any, Literal
+
+from . import _inputs, _native
+from ._errors import InputError
+from ._waiting import interruptible
+
+Scheme = Literal["ristretto", "pairing", "lattice"]
+
+
+def _capture(sample: Any, policy: dict[str, Any]) -> Any:
+    return _inputs.eye(sample, policy["iris"]["layout"]) if "iris" in policy else _inputs.vector(sample)
+
+
+class Login:
+    """Device and server in this process. It is for trying and testing, and protects nothing.
+
+    `ristretto` and `pairing` take an embedding, and the least cosine *similarity* as `threshold`.
+    `lattice` takes an open-iris template, with the `layout` and rules of `Registry`.
+    """
+
+    def __init__(
+        self,
+        template: Any,
+        *,
+        scheme: Scheme = "ristretto",
+        layout: str | None = None,
+        model: str | None = None,
+        **rules: Any,
+    ) -> None:
+        self._model = model
+        self._policy: dict[str, Any]
+        if scheme == "lattice":
+            self._policy = {"iris": {"layout": _inputs.eye(template, layout)[0], "rules": rules}}
+        elif "threshold" in rules:
+            self._policy = {"face": {"length": len(_inputs.vector(template)), **rules}}
+        else:
+            raise InputError("faces need a threshold, which depends on the model")
+        policy, capture = _inputs.settings(self._policy), _capture(template, self._policy)
+        self._native = interruptible(lambda: _native.Login(scheme, policy, capture))
+
+    def verify(self, probe: Any, *, model: str | None = None) -> bool:
+        """Logs in once, and says whether that was accepted."""
+        _native.check_model(self._model, model)
+        return self._native.attempt(_capture(probe, self._policy))
+
+
+class LoginClient:
+    """A device of a real login server or, with an operator's configuration, its operator."""
+
+    def __init__(self, config: _inputs.Path, *, model: str | None = None) -> None:
+        self._native, self._model = _native.LoginClient(config), model
+
+    def enroll(
+        self, account: str, token: str, device: _inputs.Path, template: Any, *, scheme: Scheme | None = None
+    ) -> None:
+        """Enrols with a token from `invite`, and writes the device's key to the new file `device`."""
+        capture = _capture(template, json.loads(interruptible(lambda: self._native.policy(None))))
+        interruptible(lambda: self._native.enrol((account, token), device, capture, self._model, scheme))
+
+    def verify(self, device: _inputs.Path, probe: Any) -> str | None:
+        """Logs in. Returns the server's signed token, or None if the sample does not match."""
+        capture = _capture(probe, json.loads(self._native.policy(device)))
+        return interruptible(lambda: self._native.verify(device, capture, self._model))
+
+    def token_keys(self) -> dict[str, Any]:
+        """The keys that check the server's tokens, as a JWK set."""
+        keys: dict[str, Any] = json.loads(interruptible(self._native.token_keys))
+        return keys
+
+    def _change(self, account: str, change: str) -> str:
+        return interruptible(lambda: self._native.change(account, change)) or ""
+
+    def invite(self, account: str) -> str:
+        """As an operator, gets a token that enrols the account once, within a week."""
+        return self._change(account, "invite")
+
+    def unlock(self, account: str) -> None:
+        """As an operator, clears an account's failed attempts."""
+        self._change(account, "unlock")
+
+    def revoke(self, account: str) -> None:
+        """As an operator, refuses an account's logins until it enrols again."""
+        self._change(account, "revoke")
+
+    def delete(self, account: str) -> None:
+        """As an operator, erases an account."""
+        self._change(account, "delete")
