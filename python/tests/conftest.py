@@ -28,7 +28,7 @@ def serve(command):
                 subprocess.Popen([*COMMAND, job, "serve", "--config", config], **pipes)
             )
             running.callback(process.kill)
-            assert "listening" in process.stderr.readline()
+            assert any("listening" in line for line in process.stderr)
             return process
 
         yield start

@@ -38,9 +38,8 @@ def test_a_station(command, serve, port):
 
 def test_a_sensor(command, serve, port):
     np.save("staff.npy", FACES[:2])
-    command(
-        f"gate init . --local --gallery staff.npy --metric cosine --threshold 0.8 --base-port {port} --model first"
-    )
+    terms = "--gallery staff.npy --metric cosine --threshold 0.8 --model first"
+    command(f"gate init . --local --base-port {port} {terms}")
     *_, verifier = [serve("gate", f"{role}.toml") for role in ("dealer", "agent", "verifier")]
     with pytest.raises(InputError, match="from the model"):
         DoorSensor("sensor.toml", model="second").probe(FACES[0])

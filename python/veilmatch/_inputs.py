@@ -64,7 +64,7 @@ def table(source: Any) -> NDArray[np.floating[Any]]:
         raise InputError("there is no embedding; perhaps no face was found")
     if array.ndim != 2:
         raise InputError(f"expected one vector or a table of them, not shape {array.shape}")
-    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CA")
+    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A"])
 
 
 def vector(source: Any) -> NDArray[np.float64]:

@@ -78,7 +78,13 @@ pub fn plot(pairs: &Pairs, threshold: Option<f64>) -> String {
             &format!("fill='none' stroke='{colour}' stroke-width='2'"),
         );
         svg.extend(tops.into_iter().zip(legends[kind]).map(|(top, legend)| {
-            text(LEFT + WIDTH - 130.0 * (1 - kind) as f64, top - 10.0, "end", colour, legend)
+            text(
+                LEFT + WIDTH - if (kind == 0) == (pairs.sign > 0.0) { 130.0 } else { 0.0 },
+                top - 10.0,
+                "end",
+                colour,
+                legend,
+            )
         }));
     }
     svg.extend(

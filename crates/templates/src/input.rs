@@ -45,6 +45,17 @@ pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
     Ok(files)
 }
 
+/// An ordinary file within the size limit, and its size, if it starts with `magic`.
+pub(crate) fn open_if_starts_with<const N: usize>(
+    path: &Path,
+    magic: &[u8; N],
+) -> Option<(impl Read + use<N>, usize)> {
+    let size = path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?.len();
+    let (mut file, mut start) = (File::open(path).ok()?, [0; N]);
+    (file.read_exact(&mut start).is_ok() && start == *magic)
+        .then(|| (io::Cursor::new(start).chain(file), size as usize))
+}
+
 /// A file's contents.
 pub(crate) fn read_bytes(path: &Path) -> Result<Zeroizing<Vec<u8>>, InputError> {
     let read = || {

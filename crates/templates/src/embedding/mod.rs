@@ -12,7 +12,7 @@ use veilmatch_kernels::Secret;
 
 pub use self::metric::{Encoded, Metric, MetricKind, MetricSpec, Role, StandardMetric, unit_vector};
 pub use self::synth::{FaceSynthesizer, write_npy};
-use crate::input::{InputError, Text, read_bytes};
+use crate::input::{InputError, Text, open_if_starts_with, read_bytes};
 
 /// The most entries that a vector may have.
 pub const MAX_LENGTH: usize = 1 << 16;
@@ -85,10 +85,13 @@ impl Embeddings {
 
     /// Reads npy, npz, CSV, TSV, JSON or JSON Lines, going by what the file starts with.
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        let bytes = read_bytes(path)?;
         let in_file = |cause| InputError::in_file(path, cause);
+        if let Some((file, size)) = open_if_starts_with(path, npy::MAGIC) {
+            return npy::read(file, size).map_err(in_file);
+        }
+        let bytes = read_bytes(path)?;
         match &bytes[..] {
-            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => npy::read(&bytes).map_err(in_file),
+            piped if piped.starts_with(npy::MAGIC) => npy::read(piped, piped.len()).map_err(in_file),
             [b'P', b'K', 3 | 5, 4 | 6, ..] => npy::read_archive(&bytes).map_err(in_file),
             [0x80, 2..=5, ..] => Err(in_file(npy::PICKLED.to_owned())),
             _ => match Text::new(path, &bytes)? {

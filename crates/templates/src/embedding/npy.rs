@@ -9,16 +9,18 @@ use zeroize::Zeroizing;
 use super::{Embeddings, Values};
 use crate::MAX_FILE_BYTES;
 
+pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
 pub(super) const PICKLED: &str = "it holds pickled Python objects, which are unsafe to load and often vectors of mixed lengths; save a numeric array";
 
 /// Sizes that multiply past this are refused before the header's parser can overflow on them.
 const MAX_HEADER_DIGITS: usize = 18;
+const MAX_HEADER_BYTES: usize = 1024;
 
 /// The header, and the data after it.
 fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), String> {
     let text = bytes.get(10..).unwrap_or_default().split(|&byte| byte == b'\n').next().unwrap_or_default();
     let digits = text.iter().filter(|byte| byte.is_ascii_digit()).count();
-    if text.len() > 1024
+    if text.len() > MAX_HEADER_BYTES
         || digits > MAX_HEADER_DIGITS
         || text.iter().filter(|byte| b"([{".contains(byte)).count() > 3
     {
@@ -29,8 +31,17 @@ fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), String> {
     Ok((header, bytes))
 }
 
-pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
-    let (header, data) = header(bytes)?;
+/// Reads an array whose file has this many bytes.
+pub(super) fn read(mut source: impl Read, file_bytes: usize) -> Result<Embeddings, String> {
+    let mut start = Zeroizing::new(Vec::new());
+    source
+        .by_ref()
+        .take(2 * MAX_HEADER_BYTES as u64)
+        .read_to_end(&mut start)
+        .map_err(|error| error.to_string())?;
+    let (header, first_data) = header(&start)?;
+    let (data_bytes, mut source) =
+        (file_bytes.saturating_sub(start.len() - first_data.len()), first_data.chain(source));
     if header.uses_pickled_array() {
         return Err(PICKLED.to_owned());
     }
@@ -49,14 +60,27 @@ pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
         }
     };
     let size = dtype.num_bytes().unwrap_or(0);
-    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(data.len()) {
+    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(data_bytes) {
         return Err(format!(
-            "{} bytes of data do not make {count} by {length} entries of type {dtype}",
-            data.len()
+            "{data_bytes} bytes of data do not make {count} by {length} entries of type {dtype}"
         ));
     }
 
+    // The usual floats go straight to where they are kept.
     let is_row_major = header.order() == Order::C;
+    if is_row_major
+        && dtype.endianness() != Endianness::Big
+        && dtype.type_char() == TypeChar::Float
+        && matches!(size, 4 | 8)
+    {
+        let values = if size == 4 {
+            Values::Single(take(&mut source, count * length)?)
+        } else {
+            Values::Double(take(&mut source, count * length)?)
+        };
+        return Embeddings::new(length, values);
+    }
+    let data = take::<u8>(&mut source, data_bytes)?;
     let bits = |index: usize| {
         let place = if is_row_major { index } else { index % length * count + index / length };
         let (entry, push) =
@@ -69,10 +93,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
     let singles = |value: &dyn Fn(u64) -> f32| {
         Values::Single(Secret::from_fn(count * length, |index| value(bits(index))))
     };
-    let is_native = is_row_major && dtype.endianness() != Endianness::Big;
+
     let values = match (dtype.type_char(), size) {
-        (TypeChar::Float, 4) if is_native => Values::Single(Secret::from_bytes(data)),
-        (TypeChar::Float, 8) if is_native => Values::Double(Secret::from_bytes(data)),
         (TypeChar::Float, 2) => singles(&|bits| half::f16::from_bits(bits as u16).into()),
         (TypeChar::Float, 4) => singles(&|bits| f32::from_bits(bits as u32)),
         (TypeChar::Float, 8) => doubles(&f64::from_bits),
@@ -83,6 +105,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Embeddings, String> {
         _ => return Err(format!("entries of type {dtype} are not floats of up to 64 bits or integers")),
     };
     Embeddings::new(length, values)
+}
+
+fn take<T: bytemuck::Pod>(source: &mut impl Read, count: usize) -> Result<Secret<T>, String> {
+    let mut values = Secret::zeroed(count);
+    source.read_exact(values.view_mut()).map(|()| values).map_err(|error| error.to_string())
 }
 
 /// Reads an archive's one array, or its one table where labels are stored beside it.
@@ -116,7 +143,7 @@ pub(super) fn read_archive(bytes: &[u8]) -> Result<Embeddings, String> {
         .iter()
         .find(|(name, _)| matches!(name.as_str(), "embedding" | "embeddings" | "normed_embedding"));
     match (named, &arrays[..], &tables[..]) {
-        (Some((_, array)), ..) | (_, [(_, array)], _) | (.., &[(_, array)]) => read(array),
+        (Some((_, array)), ..) | (_, [(_, array)], _) | (.., &[(_, array)]) => read(&array[..], array.len()),
         (_, [], _) => {
             Err("the archive holds no array; save a spreadsheet as CSV, and a PyTorch tensor as npy"
                 .to_owned())

@@ -21,13 +21,17 @@ struct Table<'a> {
 
 pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {
     let table = Table::parse(text)?;
-    let coordinates = table.coordinates()?;
+    let kept = table.coordinates()?;
+    let order = table.order(&kept);
     let mut rows = Rows { text, rows: Vec::new() };
     for (line, record) in &table.rows {
         let mut vector = Vec::new();
         let mut read = || {
-            for (column, cell) in
-                record.iter().enumerate().filter(|&(column, _)| coordinates.get(column) != Some(&false))
+            for (column, cell) in order
+                .iter()
+                .copied()
+                .chain(kept.len()..record.len())
+                .filter_map(|column| Some((column, record.get(column)?)))
             {
                 match (table.number(cell), list_in(cell)) {
                     (Some(number), _) => vector.push(number),
@@ -163,6 +167,23 @@ impl<'a> Table<'a> {
             None => self.drop_unnamed_ids(has_fractions, &mut kept)?,
         }
         Ok(kept)
+    }
+
+    /// The kept columns. Those with names like e0 to e127 go by their numbers, however they were sorted.
+    fn order(&self, kept: &[bool]) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..kept.len()).filter(|&column| kept[column]).collect();
+        let number = |column: usize| {
+            let name = self.header.as_ref()?.get(column)?;
+            let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+            Some((stem, name[stem.len()..].parse::<u64>().ok()?))
+        };
+        if order
+            .iter()
+            .all(|&column| number(column).zip(number(order[0])).is_some_and(|(own, first)| own.0 == first.0))
+        {
+            order.sort_by_key(|&column| number(column));
+        }
+        order
     }
 
     fn drop_unnamed_ids(&self, has_fractions: bool, kept: &mut [bool]) -> Result<(), InputError> {
