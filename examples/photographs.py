@@ -18,7 +18,10 @@ def faces_in(photograph: str) -> object:
 
 if len(sys.argv) < 3:
     sys.exit(__doc__)
-login = veilmatch.Login(faces_in(sys.argv[1]), threshold=THRESHOLD)
+try:
+    login = veilmatch.Login(faces_in(sys.argv[1]), threshold=THRESHOLD)
+except veilmatch.InputError as error:
+    sys.exit(f"{sys.argv[1]}: {error}")
 for probe in sys.argv[2:]:
     try:
         print(f"{probe}: {'accepted' if login.verify(faces_in(probe)) else 'rejected'}")

@@ -45,6 +45,7 @@ fn every_text_form_gives_the_same_vectors() {
         "# saved by NumPy\n5.0e-01  -1.25 3\n 2 0 -0.75\n1.5 4 8\n",
         "\"0,5\",\"-1,25\",3\n2,0,\"-0,75\"\n\"1,5\",4,8\n",
         ",embedding,confidence\n0,\"[0.5, -1.25, 3]\",0.9\n1,\"[2, 0, -0.75]\",1\n2,\"[1.5, 4, 8]\",1\n",
+        "embedding\n[0.5, -1.25, 3]\n[2, 0, -0.75]\n[1.5, 4, 8]\n",
         "[[0.5,-1.25,3],\n[2,0,-0.75],[1.5,4,8]]",
         "[0.5,-1.25,3]\r\n\r\n[2,0,-0.75]\n{\"id\":3,\"Embedding\":[1.5,4,8]}",
         r#"[{"embedding":[0.5,-1.25,3],"facial_area":{"x":1}}] [[{"embedding":[2,0,-0.75]}],[{"embedding":[1.5,4,8]}]]"#,
@@ -61,6 +62,11 @@ fn every_text_form_gives_the_same_vectors() {
     ] {
         assert_eq!(read(&text), Ok(vec![vec![0.25; 20]; 2]), "{text}");
     }
+    assert!(
+        read(format!("[{}]", wide("1007")))
+            .unwrap_err()
+            .contains("column 0, counting from 0, holds whole numbers")
+    );
     assert_eq!(read(wide("0")).unwrap()[0].len(), 21);
     assert!(
         read(["1001", "1007"].map(wide).concat().replace("0.25", "3"))
@@ -101,7 +107,8 @@ fn every_array_form_gives_the_same_vectors() {
 
 #[test]
 fn bad_files_are_refused_by_name() {
-    let cases: [(&[u8], &str); 16] = [
+    let cases: [(&[u8], &str); 17] = [
+        (b"embedding\n\"[np.float32(0.5), np.float32(1.5)]\"\n", "line 2: a list in a cell"),
         (b"id,a,b,c\nann,,,\nbo,1.5,2,3\n", "line 2: the row has no numbers"),
         (b"NA,NA,NA\n1.5,2,3\n", "line 1: the row has no numbers"),
         (b"1.5,2\n\n3,NaN\n", "line 3: the vector holds NaN"),

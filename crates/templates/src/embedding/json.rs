@@ -29,14 +29,20 @@ fn gather(value: &Value, rows: &mut Rows<'_>) -> Result<(), String> {
         }
         Value::Array(items) => {
             let row: Option<Vec<f64>> = items.iter().map(Value::as_f64).collect();
-            rows.push(&row.ok_or("a vector holds something other than a number, such as null for NaN")?)
+            rows.push(
+                &row.ok_or("a vector holds something other than a number, such as an id, or null for NaN")?,
+            )
         }
         Value::Object(fields) => {
             let named = |name: &str| {
                 name.eq_ignore_ascii_case("embedding") || name.eq_ignore_ascii_case("embeddings")
             };
             gather(
-                fields.iter().find(|(name, _)| named(name)).ok_or("an object has no \"embedding\"")?.1,
+                fields
+                    .iter()
+                    .find(|(name, _)| named(name))
+                    .ok_or("an object has no \"embedding\"; from pandas, save with orient=\"records\"")?
+                    .1,
                 rows,
             )
         }

@@ -2,11 +2,9 @@
 
 use csv::StringRecord;
 
-use super::{Embeddings, Rows};
+use super::{EMBEDDING_WIDTH, Embeddings, Rows};
 use crate::input::{InputError, Text};
 
-/// From this many columns on, a column of whole numbers beside fractions is no coordinate.
-const EMBEDDING_WIDTH: usize = 16;
 const ID_NAMES: [&str; 12] = [
     "", "index", "idx", "row", "name", "label", "class", "person", "subject", "identity", "file", "filename",
 ];
@@ -69,7 +67,17 @@ impl<'a> Table<'a> {
             .or_else(|| text.body.split("\"[").next()?.chars().next_back().filter(|c| "\t;".contains(*c)))
             .unwrap_or(',');
 
-        let rows = text.table(separator)?;
+        // A lone column of lists is left unquoted, and its commas separate no cells.
+        let rows = text.table(if list_in(last.trim()).is_some() { '\t' } else { separator })?;
+        let is_broken_list = |cell: &str| {
+            cell.starts_with('[') && cell.contains(|c: char| c.is_ascii_digit()) && list_in(cell).is_none()
+        };
+        if let Some((line, _)) = rows.last().filter(|(_, record)| record.iter().any(is_broken_list)) {
+            return Err(text.error_on_line(
+                *line,
+                "a list in a cell must be whole and hold plain numbers, as from tolist()",
+            ));
+        }
         let mut table =
             Self { text, decimal_commas: separator != ',' || last.contains('"'), header: None, rows };
         table.take_header()?;
