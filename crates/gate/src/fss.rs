@@ -10,14 +10,17 @@
 //! - For shares that add up, each level also carries a value (a DCF, after Boyle et al., 2021). It
 //!   stops two levels early, and a leaf holds four 32-bit values.
 
-use veilmatch_kernels::{Secret, permute};
+use veilmatch_kernels::{Backend, Secret, permute};
 
 use crate::plan::Ring;
 
 /// Keys walked side by side: enough to fill the AES units, and few enough for the first-level cache.
 const BATCH: usize = 128;
 /// A node's children are its hashes with tweaks 0 and 1.
-const VALUES_TWEAK: u128 = 2;
+const VALUES_TWEAK: u64 = 2;
+
+/// A block's low half, then its high one.
+type Halves = [u64; 2];
 
 /// The kind of a set of gates.
 #[derive(Clone, Copy, Debug)]
@@ -219,7 +222,8 @@ impl Shape {
         outputs
     }
 
-    /// Takes a batch of nodes from their roots to their leaves.
+    /// Takes a batch of nodes from their roots to their leaves. It works on halves of blocks,
+    /// which vectorise across keys where 128-bit integers do not.
     fn descend<const ADDITIVE: bool>(
         self,
         keys: &Corrections,
@@ -229,34 +233,69 @@ impl Shape {
         hashes: &mut [u128],
         sums: &mut [u32],
     ) {
-        let (count, levels) = (masked.len(), self.levels());
-        let (nodes, sums, right_bits) =
-            (&mut nodes[..count], &mut sums[..count], &keys.right_bits[first..][..count]);
-        let load = |hashes: &mut [u128], key: usize, node: u128, turn: u64| {
-            hashes[key] = input(node, turn.into());
-            if ADDITIVE {
-                hashes[count + key] = input(node, VALUES_TWEAK);
-            }
-        };
+        let (count, levels, backend) = (masked.len(), self.levels(), Backend::best());
+        let (nodes, right_bits): (&mut [Halves], _) =
+            (bytemuck::cast_slice_mut(nodes), &keys.right_bits[first..][..count]);
         for level in 0..levels {
-            (0..count).for_each(|key| load(hashes, key, nodes[key], self.turn(masked[key], level)));
+            let (children, values) = bytemuck::cast_slice_mut::<_, Halves>(hashes).split_at_mut(count);
+            let nodes = &mut *nodes;
+            backend.run(
+                #[inline(always)]
+                || {
+                    for ((child, &[low, high]), &masked) in children.iter_mut().zip(&*nodes).zip(masked) {
+                        *child = [low & !3 | self.turn(masked, level), high];
+                    }
+                    values
+                        .iter_mut()
+                        .zip(&*nodes)
+                        .for_each(|(value, &[low, high])| *value = [low & !3 | VALUES_TWEAK, high]);
+                },
+            );
             permute(hashes);
-            let corrections = &keys.nodes[first * (levels + 1) + level * count..][..count];
-            let values = if ADDITIVE { &keys.values[first * levels + level * count..][..count] } else { &[] };
-            for key in 0..count {
-                let (node, turn) = (nodes[key], self.turn(masked[key], level));
-                let swap_bit = (corrections[key] as u64 ^ right_bits[key] >> level) & turn;
-                nodes[key] = hashes[key]
-                    ^ input(node, turn.into())
-                    ^ (corrections[key] ^ u128::from(swap_bit)) & spread(node);
-                sums[key] = if ADDITIVE {
-                    let value =
-                        ((hashes[count + key] ^ input(node, VALUES_TWEAK)) as u64 >> (32 * turn)) as u32;
-                    sums[key].wrapping_add(value).wrapping_add(values[key] & spread(node) as u32)
-                } else {
-                    sums[key] ^ (node ^ nodes[key]) as u32 & (turn as u32 ^ 1)
-                };
-            }
+
+            let (children, values) = bytemuck::cast_slice::<_, Halves>(hashes).split_at(count);
+            let corrections: &[Halves] =
+                bytemuck::cast_slice(&keys.nodes[first * (levels + 1) + level * count..][..count]);
+            let sums = &mut *sums;
+            backend.run(
+                #[inline(always)]
+                move || {
+                    let (nodes, sums, children, corrections, right_bits) = (
+                        &mut nodes[..count],
+                        &mut sums[..count],
+                        &children[..count],
+                        &corrections[..count],
+                        &right_bits[..count],
+                    );
+                    if ADDITIVE {
+                        let (values, corrections, masked) = (
+                            &values[..count],
+                            &keys.values[first * levels + level * count..][..count],
+                            &masked[..count],
+                        );
+                        for key in 0..count {
+                            let (low, turn) = (nodes[key][0], self.turn(masked[key], level));
+                            let value = ((values[key][0] ^ (low & !3 | VALUES_TWEAK)) >> (32 * turn)) as u32;
+                            sums[key] = sums[key]
+                                .wrapping_add(value)
+                                .wrapping_add(corrections[key] & (low as u32 & 1).wrapping_neg());
+                        }
+                    }
+                    for (key, &masked) in masked[..count].iter().enumerate() {
+                        let ([low, high], turn) = (nodes[key], self.turn(masked, level));
+                        let (control, swap_bit) = (
+                            (low & 1).wrapping_neg(),
+                            (corrections[key][0] ^ right_bits[key] >> level) & turn,
+                        );
+                        let next_low =
+                            children[key][0] ^ (low & !3 | turn) ^ (corrections[key][0] ^ swap_bit) & control;
+                        nodes[key] = [next_low, children[key][1] ^ high ^ corrections[key][1] & control];
+                        if !ADDITIVE {
+                            sums[key] ^= ((low ^ next_low) & (turn ^ 1)) as u32;
+                        }
+                    }
+                },
+            );
         }
     }
 }
