@@ -72,14 +72,10 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
     for (length, online_ceiling) in [(128, 0.2), (512, 0.35)] {
         for (reveal, name) in [(Reveal::Matches, "matches"), (Reveal::Any, "any")] {
             let case = format!("{length} dimensions, revealing {name}, per reference");
-            let [dealing, preparing, online] = one_to_many(&Bench::new(length, references, reveal, 32)?)?
-                .map(|seconds| 1e6 * seconds / references as f64);
-            let plan = Plan::new(
-                &StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, length))?,
-                references,
-                reveal,
-            )?
-            .widened(32);
+            let bench = Bench::new(length, references, reveal, 32)?;
+            let [dealing, preparing, online] =
+                one_to_many(&bench)?.map(|seconds| 1e6 * seconds / references as f64);
+
             report(
                 Figure::new(&case, "online, the slower party", online, "µs")
                     .at_most(online_ceiling / aes.scale),
@@ -93,7 +89,7 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
                 Figure::new(
                     &case,
                     "offline bytes per party",
-                    Material::size(&plan) as f64 / references as f64,
+                    Material::size(&bench.plan) as f64 / references as f64,
                     "bytes",
                 )
                 .at_most(700.0),

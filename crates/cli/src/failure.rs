@@ -77,5 +77,5 @@ impl From<veilmatch_login::Error> for Failure {
 
 /// Bad input in a file.
 pub fn in_file(path: &Path, cause: impl Display) -> Failure {
-    Failure::Input(format!("{}: {cause}", path.display()))
+    veilmatch_node::files::input_error(path, cause).into()
 }

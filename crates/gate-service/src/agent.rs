@@ -149,9 +149,7 @@ impl Agent {
     }
 
     fn stock_for(&self, sensor: &PublicKey, references: &Loaded, edition: Edition) -> Result<Stock, Problem> {
-        if edition != references.edition {
-            return Err(Problem::new(409, "changed", "the references have changed"));
-        }
+        references.edition.check(edition)?;
         Ok(Stock::open(&self.stock, sensor, &edition.version)?)
     }
 

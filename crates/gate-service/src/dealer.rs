@@ -37,9 +37,7 @@ async fn order(role: Arc<Role>, caller: PublicKey, order: Order) -> Result<Mater
     let door = role.door()?;
     let (sensor, agent, metric) = (door.sensor(Some(caller))?.key, door.agent(&order.agent)?, door.metric()?);
     let (edition, seed): (Edition, Hidden) = role.call(agent, "/v1/mask", &door.terms()).await?;
-    if edition != order.edition {
-        return Err(Problem::new(409, "changed", "the references have changed"));
-    }
+    edition.check(order.edition)?;
     let (plan, mask) = (
         door.plan(&metric, edition.references)?,
         GalleryMask::new(seed[..].try_into().map_err(Problem::malformed)?),

@@ -1,6 +1,7 @@
 //! What the roles post to each other, in the compact form.
 
 use serde::{Deserialize, Serialize};
+use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Fixed, Hidden};
 use veilmatch_node::keys::PublicKey;
 
@@ -17,6 +18,15 @@ pub(crate) struct Edition {
     /// Changes with the references and with the door's terms.
     pub version: Fixed<32>,
     pub references: usize,
+}
+
+impl Edition {
+    /// Refuses work that was begun for other references.
+    pub fn check(self, expected: Self) -> Result<(), Problem> {
+        (self == expected)
+            .then_some(())
+            .ok_or_else(|| Problem::new(409, "changed", "the references have changed"))
+    }
 }
 
 /// A sensor asks the dealer for material.

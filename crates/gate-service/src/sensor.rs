@@ -122,9 +122,7 @@ impl DoorSensor {
         }
         let (edition, bytes): (Edition, Hidden) =
             self.role.call(visit.agent, "/v1/gallery", &visit.door.terms()).await?;
-        if edition != visit.edition {
-            return Err(Problem::new(409, "changed", "the references have changed").into());
-        }
+        edition.check(visit.edition)?;
         let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &bytes).map_err(corrupt)?));
         *known() = Some((edition, sensor.clone()));
         Ok(sensor)

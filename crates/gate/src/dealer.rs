@@ -57,6 +57,7 @@ pub struct Material {
 }
 
 struct Gates {
+    shape: Shape,
     corrections: Arc<Corrections>,
     top_shares: Secret<u32>,
 }
@@ -93,15 +94,8 @@ impl Material {
 
     /// This party's shares of one set's outputs.
     pub(crate) fn evaluate(&self, set: usize, masked: &[u64]) -> Secret<u32> {
-        let ((shape, count), gates) =
-            (gate_sets(&self.plan).nth(set).expect("a set of this plan"), &self.gates[set]);
-        shape.evaluate(
-            self.party,
-            &gates.corrections,
-            &roots(&self.seed, set, count),
-            &gates.top_shares,
-            masked,
-        )
+        let Gates { shape, corrections, top_shares } = &self.gates[set];
+        shape.evaluate(self.party, corrections, &roots(&self.seed, set, top_shares.len()), top_shares, masked)
     }
 
     /// How many bytes a plan's material has.
@@ -111,7 +105,7 @@ impl Material {
 
     /// The material as bytes. Whoever stores them must see that they are read back only once.
     pub fn into_bytes(self) -> Secret<u8> {
-        let gates = self.gates.iter().flat_map(|Gates { corrections: keys, top_shares }| {
+        let gates = self.gates.iter().flat_map(|Gates { corrections: keys, top_shares, .. }| {
             [keys.nodes.view(), keys.right_bits.view(), keys.values.view(), top_shares.view()]
         });
         Secret::concat(&[&[self.party as u8][..], &self.seed].into_iter().chain(gates).collect::<Vec<_>>())
@@ -133,7 +127,7 @@ impl Material {
             ] {
                 part.copy_from_slice(rest.split_off(..part.len()).expect("the size was checked"));
             }
-            Gates { corrections: Arc::new(keys), top_shares }
+            Gates { shape, corrections: Arc::new(keys), top_shares }
         });
         Ok(Self { plan, party: bytes[0].into(), seed: bytes[1..33].into(), gates: gates.collect() })
     }
@@ -191,8 +185,8 @@ impl Dealer {
                 shape.deal(&masks, [&first_roots, &second_roots], &first_shares);
             let corrections = Arc::new(corrections);
             (
-                Gates { corrections: corrections.clone(), top_shares: first_shares },
-                Gates { corrections, top_shares: second_shares },
+                Gates { shape, corrections: corrections.clone(), top_shares: first_shares },
+                Gates { shape, corrections, top_shares: second_shares },
             )
         });
         let ([first_seed, second_seed], (first, second)) = (seeds, sets.into_iter().unzip());

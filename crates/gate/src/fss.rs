@@ -41,7 +41,7 @@ pub(crate) struct Corrections {
 
 /// All ones if the lowest bit is set.
 #[inline(always)]
-fn spread(bit: u128) -> u128 {
+pub(crate) fn spread(bit: u128) -> u128 {
     (bit & 1).wrapping_neg()
 }
 

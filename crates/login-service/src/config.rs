@@ -38,14 +38,17 @@ pub(crate) struct ClientConfig {
     pub key: Option<PathBuf>,
 }
 
+fn default_scheme(policy: &Policy) -> Scheme {
+    match policy {
+        Policy::Face { .. } => Scheme::Ristretto,
+        Policy::Iris { .. } => Scheme::Lattice,
+    }
+}
+
 impl ServerConfig {
     /// The scheme that was asked for, or the policy's own, if this server offers it.
     pub fn offer(&self, scheme: Option<Scheme>) -> Result<Scheme, Problem> {
-        let scheme = scheme.unwrap_or(if matches!(self.policy, Policy::Iris { .. }) {
-            Scheme::Lattice
-        } else {
-            Scheme::Ristretto
-        });
+        let scheme = scheme.unwrap_or(default_scheme(&self.policy));
         let refusal = |cause: &dyn std::fmt::Display| Problem::new(400, "not-offered", cause);
         self.policy.check(scheme).map_err(|error| refusal(&error))?;
         if scheme == Scheme::Lattice && self.capture_devices.is_empty() {
@@ -59,9 +62,7 @@ impl ServerConfig {
 
 /// Writes a server's keys and configuration, with files for its devices and for one operator.
 pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<()> {
-    policy
-        .check(if matches!(policy, Policy::Iris { .. }) { Scheme::Lattice } else { Scheme::Ristretto })
-        .map_err(|error| Error::Input(error.to_string()))?;
+    policy.check(default_scheme(&policy)).map_err(|error| Error::Input(error.to_string()))?;
     let (host, port) = address
         .rsplit_once(':')
         .ok_or_else(|| Error::Input(format!("the address {address} must be a host and a port")))?;

@@ -6,12 +6,9 @@ use veilmatch_kernels::Secret;
 
 use super::ot::Hasher;
 use crate::Error;
+use crate::fss::spread;
 
 pub(super) type Wires = Secret<u128>;
-
-fn spread(label: u128) -> u128 {
-    (label & 1).wrapping_neg()
-}
 
 fn xor(a: &[u128], b: &[u128]) -> Wires {
     Secret::from_fn(a.len(), |i| a[i] ^ b[i])

@@ -193,7 +193,6 @@ impl Rows<'_> {
     }
 
     fn finish(self) -> Result<Embeddings, InputError> {
-        let rows: Vec<&[f64]> = self.rows.iter().map(|row| &**row).collect();
-        Embeddings::from_rows(&rows).map_err(|cause| InputError::in_file(self.text.path, cause))
+        Embeddings::from_rows(&self.rows).map_err(|cause| InputError::in_file(self.text.path, cause))
     }
 }
