@@ -5,104 +5,21 @@
 mod common;
 
 use std::fs;
-use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use common::cluster::Cluster;
-use veilmatch_dedup_service::{Operation, Station, Status};
+use common::measure::{self, enrolled, import, latency, seconds};
 
-/// Comparisons for one two-eyed person against one record.
-const PER_PAIR: f64 = 4.0 * 31.0;
-
-fn seconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
-fn of_each_node(cluster: &Cluster, file: &str) -> impl Iterator<Item = String> {
-    cluster
-        .nodes
-        .iter()
-        .flatten()
-        .map(move |node| fs::read_to_string(format!("/proc/{}/{file}", node.0.id())).unwrap())
-}
-
-/// Each node's user and system time so far.
-fn cpu_seconds(cluster: &Cluster) -> Vec<f64> {
-    let ticks = |stat: String| {
-        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
-    };
-    of_each_node(cluster, "stat").map(|stat| ticks(stat) / 100.0).collect()
-}
-
-/// Runs a command on these people, who must all end up enrolled, and returns how long it took.
-fn send(cluster: &Cluster, command: &str, numbers: Range<usize>) -> f64 {
-    cluster.write_people(
-        "people.jsonl",
-        &numbers.clone().map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
-    );
-    let summary = format!("\n{} enrolled\n", numbers.len());
-    seconds(|| {
-        assert!(
-            cluster.ok(&["dedup", command, "--config", "client.toml", "people.jsonl"]).ends_with(&summary)
-        )
-    })
-}
-
-fn import(cluster: &Cluster, numbers: Range<usize>) {
-    println!(
-        "import {} people: {:.0} a second",
-        numbers.len(),
-        numbers.len() as f64 / send(cluster, "import", numbers)
-    );
-}
-
-fn latency(cluster: &Cluster) {
-    let station = Station::open(&cluster.path("client.toml"), Station::DEFAULT_PATIENCE).unwrap();
-    let probe = [cluster.people.again(1, 0)];
-    let mut times = [(); 7].map(|()| {
-        seconds(|| assert_eq!(station.ask(Operation::Check, &probe).unwrap()[0].status, Status::Duplicate))
-    });
-    times.sort_by(f64::total_cmp);
-    println!("one person against {}: {:.0} ms", cluster.status()["enrolled"], 1e3 * times[3]);
-}
-
-/// Enrols 512 people, and returns comparisons per second of real time.
 fn throughput(cluster: &Cluster, label: &str) -> f64 {
-    let enrolled = cluster.status()["enrolled"].as_u64().unwrap() as usize;
-    let comparisons = PER_PAIR * (enrolled..enrolled + 512).sum::<usize>() as f64;
-    let before = cpu_seconds(cluster);
-    let wall = send(cluster, "enroll", enrolled..enrolled + 512);
-    let rates: Vec<_> = cpu_seconds(cluster)
-        .iter()
-        .zip(before)
-        .map(|(after, before)| (comparisons / (after - before) / 1e6).round())
-        .collect();
-    println!(
-        "{label}: {rates:?} M comparisons per second of each node's CPU, {:.1} people a second",
-        512.0 / wall
-    );
-    comparisons / wall
+    measure::throughput(cluster, cluster.nodes.iter().flatten(), 512, label)
 }
 
 fn memory(cluster: &Cluster) {
-    let peak = |status: String| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<usize>().ok())
-    };
-    println!(
-        "peak memory of each node: {:?} MB",
-        of_each_node(cluster, "status")
-            .filter_map(peak)
-            .map(|peak| peak * 1024 / 1_000_000)
-            .collect::<Vec<_>>()
-    );
+    measure::memory(cluster.nodes.iter().flatten());
 }
 
 fn restart(cluster: &mut Cluster) {
-    let megabytes = cluster.status()["enrolled"].as_f64().unwrap() * 0.0768;
+    let megabytes = enrolled(cluster) as f64 * 0.0768;
     cluster.kill(2);
     let time = seconds(|| {
         cluster.start(2);

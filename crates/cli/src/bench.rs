@@ -4,19 +4,23 @@ use std::error::Error;
 
 use clap::Subcommand;
 use veilmatch_bench::Figure;
-use veilmatch_dedup::Workers;
+use veilmatch_dedup::{Parameters, Reveal, Workers};
 use veilmatch_kernels::Backend;
+use veilmatch_templates::iris::Layout;
 
+use crate::dedup::hardware::BackendChoice;
 use crate::failure::Failure;
 use crate::output::Format;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Three-party deduplication, beside the protocol of Bloemen et al. Takes 4 GB by default.
+    /// Three-party deduplication, beside the protocol of Bloemen et al. Takes 5 GB by default, or 24 GB on a GPU.
     Dedup {
-        /// How many people are already enrolled. The targets are for 10,000.
-        #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
-        people: u32,
+        /// How many people are already enrolled. The default and the targets are 10,000, or 100,000 on a GPU.
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+        people: Option<u32>,
+        #[command(flatten)]
+        backend: BackendChoice,
         /// The instruction set: portable, avx2, avx512-vnni or neon.
         #[arg(long, default_value_t = Backend::best())]
         kernel: Backend,
@@ -41,7 +45,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Dedup { people, kernel, format } => Self::dedup(people, kernel, format),
+            Self::Dedup { people, backend, kernel, format } => Self::dedup(people, &backend, kernel, format),
             Self::Login { format } => print_figures(format, veilmatch_bench::login::run),
             Self::Gate { references, format } => {
                 print_figures(format, |report| veilmatch_bench::gate::run(references as usize, report))
@@ -49,10 +53,23 @@ impl Command {
         }
     }
 
-    fn dedup(people: u32, kernel: Backend, format: Format) -> Result<(), Failure> {
-        let workers = Workers { backend: kernel, ..Workers::default() };
-        format.remark(&format!("{people} people, {kernel} kernel, {} threads a party", workers.threads))?;
-        format.remark("lean: paired masks and no minimum overlap. Targets are scaled by the yardsticks.")?;
+    fn dedup(
+        people: Option<u32>,
+        backend: &BackendChoice,
+        kernel: Backend,
+        format: Format,
+    ) -> Result<(), Failure> {
+        let lean = Parameters::new(Layout::IRIS_MPC, veilmatch_bench::dedup::lean(), Reveal::Bit)
+            .map_err(Failure::Other)?;
+        let workers = Workers { backend: kernel, ..backend.workers(lean)? };
+        let (usual, hardware) = match workers.cards {
+            [] => (10_000, format!("{kernel} kernel, {} threads a party", workers.threads)),
+            cards => (100_000, format!("all three parties on {cards:?}")),
+        };
+        let people = people.unwrap_or(usual);
+        format.remark(&format!("{people} people, {hardware}"))?;
+        format
+            .remark("lean: paired masks and no minimum overlap. CPU targets are scaled by the yardsticks.")?;
         print_figures(format, |report| veilmatch_bench::dedup::run(people as usize, workers, report))
     }
 }

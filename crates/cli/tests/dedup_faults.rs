@@ -182,7 +182,7 @@ fn an_old_backup_is_refused_alone_and_works_on_all_three() {
 fn a_flipped_byte_or_a_lost_row_is_noticed_and_repaired() {
     let mut cluster = with_people(5);
     let path = cluster.path("node2-data/data.sqlite");
-    for expected in ["fails its checksum", "is not that of the others"] {
+    for expected in ["fails its checksum", "not those that are listed"] {
         cluster.kill(2);
         if expected.contains("checksum") {
             let (share, mut bytes) = (cluster.records(2).remove(3), fs::read(&path).unwrap());

@@ -83,7 +83,7 @@ fn every_operation_works_and_survives_a_graceful_restart() {
         "client.key",
         "node2-data/data.sqlite",
         "node2-data/data.sqlite-journal",
-        "node3-data/sealing-0.key",
+        "node3-data/secret",
     ] {
         assert_eq!(
             fs::metadata(cluster.path(private)).unwrap().permissions().mode() & 0o777,
@@ -355,7 +355,7 @@ fn nodes_keep_no_template_and_nothing_of_what_is_deleted_or_refreshed() {
     assert_eq!((held(0), cluster.holds(b"to-be-erased")), ([true; 3], true));
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "to-be-erased"]);
     assert_eq!((held(0), cluster.holds(b"to-be-erased"), held(1)), ([false; 3], false, [true; 3]));
-    let sealing_key = fs::read(cluster.path("node1-data/sealing-0.key")).unwrap();
+    let sealing_key = fs::read(cluster.path("node1-data/secret")).unwrap();
     assert_eq!(cluster.json(&["dedup", "refresh", "--config", "client.toml"])[0]["epoch"], 1);
     assert_eq!((held(1), cluster.holds(&sealing_key)), ([false; 3], false));
     assert_eq!(cluster.ask("enroll", &[people[1].clone(), cluster.people.again(2, 3)]), "enrolled duplicate");

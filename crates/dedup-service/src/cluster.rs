@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Parameters, PartyId, Reveal};
+use veilmatch_dedup::{Hardware, MAX_SHARDS, Parameters, PartyId, Reveal};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::server::Monitors;
-use veilmatch_node::{Problem, Result};
+use veilmatch_node::store::{PostgresSettings, Store};
+use veilmatch_node::{Problem, Result, config};
 use veilmatch_templates::iris::{Layout, Rules};
 
 /// What the cluster is. Its members follow in the same file.
@@ -39,8 +40,18 @@ pub(crate) enum Format {
 #[serde(deny_unknown_fields)]
 pub(crate) struct NodeEntry {
     pub number: u16,
+    /// Of shard 0.
     pub address: String,
+    /// The addresses of the shards from 1 on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<String>,
     pub key: PublicKey,
+}
+
+impl NodeEntry {
+    pub fn address_of(&self, shard: usize) -> Option<&str> {
+        std::iter::once(&self.address).chain(&self.shards).nth(shard).map(String::as_str)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,9 +99,45 @@ pub(crate) struct NodeConfig {
     pub data: PathBuf,
     #[serde(default)]
     pub monitors: Monitors,
-    /// Other ways to reach peers, by node number, such as a private network's.
+    #[serde(default)]
+    pub backend: Hardware,
+    #[serde(default)]
+    pub transport: Transport,
+    /// The most shares that a shard keeps in memory. The rest are streamed from `data`.
+    pub memory_mb: Option<usize>,
+    pub postgres: Option<PostgresSettings>,
+    /// Other ways to reach a node's shard 0, by its number, such as a private network's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dial: BTreeMap<u16, String>,
+}
+
+/// How cards' messages get to the other nodes.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Transport {
+    #[default]
+    Tls,
+    Nccl,
+}
+
+impl NodeConfig {
+    /// The file's settings, with its paths resolved.
+    pub fn read(path: &Path) -> Result<Self> {
+        let settings: Self = config::read(path)?;
+        let [cluster, key, data] =
+            [&settings.cluster, &settings.key, &settings.data].map(|relative| config::beside(path, relative));
+        Ok(Self {
+            cluster,
+            key,
+            data,
+            postgres: settings.postgres.map(|postgres| postgres.beside(path)),
+            ..settings
+        })
+    }
+
+    pub fn open_store(&self, cluster: &Cluster) -> Result<Store> {
+        Store::open(&self.data, self.postgres.as_ref(), &cluster.store_owner(self.node))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -131,6 +178,12 @@ impl Cluster {
             return Err(
                 "two nodes in the cluster file have one key, whose holder would see every iris".to_owned()
             );
+        }
+        if nodes
+            .iter()
+            .any(|node| node.shards.len() != nodes[0].shards.len() || node.shards.len() >= MAX_SHARDS)
+        {
+            return Err(format!("every node must have the same number of shards, and at most {MAX_SHARDS}"));
         }
         Ok(std::array::from_fn(|index| nodes[index].clone()))
     }

@@ -19,5 +19,5 @@ pub mod setup;
 mod station;
 
 pub use envelope::{Answer, Envelope, MAX_LIFETIME, Operation, Status};
-pub use node::serve;
+pub use node::{ServeOptions, serve};
 pub use station::{ClusterStatus, Station};

@@ -8,7 +8,7 @@ use veilmatch_dedup::{Parameters, PartyId};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::server::Monitors;
-use veilmatch_node::store::Store;
+use veilmatch_node::store::{Position, Store};
 use veilmatch_node::{Error, Result, config, files};
 
 pub use crate::cluster::Permission;
@@ -62,13 +62,19 @@ pub fn cluster(folder: &Path, parameters: &Parameters, model: Option<&str>, memb
 }
 
 /// Makes a node's key and configuration, and returns its entry for the cluster file.
-/// Without `listen`, it listens on every interface, at the port of its public `address`.
-pub fn node(folder: &Path, number: u16, address: &str, listen: Option<&str>) -> Result<String> {
+/// There is an address for each shard. Without `listen`, it listens on every interface, at the port
+/// of the first.
+pub fn node(folder: &Path, number: u16, addresses: &[String], listen: Option<&str>) -> Result<String> {
     party_numbered(number).map_err(Error::Input)?;
-    let port = address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
-    let port = port.ok_or_else(|| {
-        Error::Input(format!("the address {address} must be a host and a port, as in node.example:7400"))
-    })?;
+    let port_of = |address: &String| {
+        let port = address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+        port.ok_or_else(|| {
+            Error::Input(format!("the address {address} must be a host and a port, as in node.example:7400"))
+        })
+    };
+    let (address, shards) =
+        addresses.split_first().ok_or_else(|| Error::Input("a node needs an address".to_owned()))?;
+    let port = shards.iter().try_for_each(|shard| port_of(shard).map(drop)).and(port_of(address))?;
     let key = create_key(folder, &format!("node{number}.key"))?;
     let settings = NodeConfig {
         node: number,
@@ -77,6 +83,10 @@ pub fn node(folder: &Path, number: u16, address: &str, listen: Option<&str>) -> 
         key: format!("node{number}.key").into(),
         data: format!("node{number}-data").into(),
         monitors: Monitors::default(),
+        backend: Default::default(),
+        transport: Default::default(),
+        memory_mb: None,
+        postgres: None,
         dial: BTreeMap::new(),
     };
     create(
@@ -84,7 +94,7 @@ pub fn node(folder: &Path, number: u16, address: &str, listen: Option<&str>) -> 
         &format!("node{number}.toml"),
         &config::to_text("Paths are relative to this file.", &settings),
     )?;
-    Ok(member("node", NodeEntry { number, address: address.to_owned(), key }))
+    Ok(member("node", NodeEntry { number, address: address.clone(), shards: shards.to_vec(), key }))
 }
 
 /// Makes a station's key and configuration, and returns its entry for the cluster file.
@@ -107,7 +117,7 @@ pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_p
     let mut members = String::new();
     for party in PartyId::ALL {
         let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
-        members += &node(folder, party.point(), &address, Some(&address))?;
+        members += &node(folder, party.point(), std::slice::from_ref(&address), Some(&address))?;
     }
     members += &station(folder, "local", &[Permission::Enrol, Permission::Check, Permission::Administer])?;
     cluster(folder, parameters, model, &members)
@@ -115,8 +125,8 @@ pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_p
 
 /// Records this operator's consent to rebuilding node `number` for the holder of `key`.
 pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result<()> {
-    let settings: NodeConfig = config::read(config_path)?;
-    let cluster_path = config::beside(config_path, &settings.cluster);
+    let settings = NodeConfig::read(config_path)?;
+    let cluster_path = settings.cluster;
     let nodes = config::read::<Cluster>(&cluster_path)?
         .three_nodes()
         .map_err(|cause| files::input_error(&cluster_path, cause))?;
@@ -132,12 +142,30 @@ pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result
         ));
     }
     let approval = config::to_text("Removed once the repair is done.", &Approval { node: number, key });
-    files::replace(&config::beside(config_path, &settings.data).join(APPROVAL_FILE), approval.as_bytes())
+    files::replace(&settings.data.join(APPROVAL_FILE), approval.as_bytes())
 }
 
 /// Puts a backup in place of a stopped node's data.
 pub fn restore(config_path: &Path, backup: &Path) -> Result<()> {
-    let settings: NodeConfig = config::read(config_path)?;
-    let cluster: Cluster = config::read(&config::beside(config_path, &settings.cluster))?;
-    Store::restore(&config::beside(config_path, &settings.data), &cluster.store_owner(settings.node), backup)
+    let settings = NodeConfig::read(config_path)?;
+    let owner = config::read::<Cluster>(&settings.cluster)?.store_owner(settings.node);
+    Store::restore(&settings.data, settings.postgres.as_ref(), &owner, backup)
+}
+
+/// Copies a stopped node's data from the store that one configuration file names to the empty one
+/// that another names. The old store is left as it is.
+pub fn move_store(from: &Path, to: &Path) -> Result<()> {
+    let (old, new) = (NodeConfig::read(from)?, NodeConfig::read(to)?);
+    let cluster: Cluster = config::read(&new.cluster)?;
+    if old.node != new.node {
+        return Err(files::input_error(
+            to,
+            format!("it is for node {}, and the data is node {}'s", new.node, old.node),
+        ));
+    }
+    let source = old.open_store(&cluster)?;
+    if source.committed()? == Position::START {
+        return Err(files::input_error(from, "its store holds no data"));
+    }
+    source.move_to(&mut new.open_store(&cluster)?)
 }

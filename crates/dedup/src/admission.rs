@@ -1,12 +1,13 @@
 //! Checks on shares, before they go near the gallery. Only verdicts are opened.
 
-use veilmatch_kernels::{Field, LANES, Line, Secret};
+use veilmatch_kernels::device::{BLOCK_LINES, Device};
+use veilmatch_kernels::{Field, LANES, Secret};
 use veilmatch_templates::iris::Refusal;
 
 use crate::circuit::Circuit;
 use crate::link::Error;
 use crate::session::{Session, Wire};
-use crate::threshold::{self, BLOCK_LINES, Form};
+use crate::threshold::Form;
 use crate::{MAX_BATCH, Parameters, PersonShare, Record, Workers};
 
 pub(crate) struct Admission<'a> {
@@ -69,14 +70,14 @@ impl Admission<'_> {
     pub fn same_records(
         &self,
         session: &mut Session<'_>,
-        pairs: &[(&Record, Record)],
+        pairs: &[(&Record, &Record)],
     ) -> Result<Vec<bool>, Error> {
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
         let (mut wire, field) = (session.wire(), self.parameters.field());
         let (combinations, lagrange) = (self.combinations(&mut wire), field.element(wire.me().lagrange()));
-        let same_eyes = |(new, stored): &(&Record, Record)| {
+        let same_eyes = |(new, stored): &(&Record, &Record)| {
             (0..2).all(|side| new.eyes[side].is_some() == stored.eyes[side].is_some())
         };
         let sums = self.workers.map(pairs, |pair @ (new, stored)| {
@@ -152,18 +153,18 @@ impl Admission<'_> {
             return Ok(vec![true; shares.len()]);
         }
         let lagrange = field.element(circuit.wire.me().lagrange());
-        let mut counts = Secret::<Line>::zeroed((2 * SIDE_LINES).next_multiple_of(BLOCK_LINES));
+        let mut counts = Secret::zeroed((2 * SIDE_LINES).next_multiple_of(BLOCK_LINES) * LANES);
         for (index, side) in (0..shares.len()).flat_map(|index| [(index, 0), (index, 1)]) {
             // A constant is its own share, and a missing eye must not count against anyone.
             let eye = shares[index].and_then(|share| share.eyes[side].as_ref());
             let count =
                 eye.map_or(minimum as u32, |eye| eye[bits..].iter().map(|&mask| u32::from(mask)).sum());
-            counts[side * SIDE_LINES + index / LANES].0[index % LANES] =
+            counts[side * SIDE_LINES * LANES + index] =
                 u32::from(field.mul(field.reduce(count), lagrange)) << 16;
         }
-        let mut short = threshold::negative(&mut circuit, field, &Form::short_of(field, minimum), counts)?;
-        threshold::order_by_line(&mut short);
-        let either_short = circuit.any(short[..2 * SIDE_LINES].into(), SIDE_LINES)?;
+        let short = Form::short_of(field, minimum).negative(&mut circuit, field, counts)?;
+        let by_line = circuit.device.lines(&short, &(0..2 * SIDE_LINES).map(Some).collect::<Vec<_>>());
+        let either_short = circuit.any(by_line, SIDE_LINES)?;
         let opened = circuit.wire.open_bits(either_short)?;
         Ok((0..shares.len()).map(|index| opened[index / LANES] >> (index % LANES) & 1 == 0).collect())
     }

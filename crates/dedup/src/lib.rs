@@ -20,14 +20,17 @@
 //! ```
 
 mod admission;
+mod catalogue;
 mod circuit;
-mod gallery;
+mod engine;
+mod hardware;
 mod link;
 mod local;
 mod parameters;
 mod party;
 #[cfg(test)]
 mod privacy_tests;
+mod processor;
 mod request;
 mod reshare;
 mod resolve;
@@ -35,10 +38,14 @@ mod reveal;
 mod scan;
 mod session;
 mod share;
+mod shelf;
+mod siblings;
+mod slice;
 mod threshold;
 mod workers;
 
-pub use gallery::Record;
+pub use catalogue::{Catalogue, Listing};
+pub use hardware::{Hardware, Transcript};
 pub use link::{Error, Inbox, Link, MemoryLink, PartyId, Stream, Words};
 pub use local::{LocalCluster, on_each_party};
 pub use parameters::{Parameters, Reveal};
@@ -48,4 +55,7 @@ pub use reshare::RepairMasks;
 pub use reveal::MatchShare;
 pub use session::{Session, Wire};
 pub use share::PersonShare;
-pub use workers::Workers;
+pub use shelf::Record;
+pub use siblings::{Search, Siblings, Views};
+pub use slice::{Change, MAX_SHARDS, Shard, Slice};
+pub use workers::{ChunkSize, Workers};

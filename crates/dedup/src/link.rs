@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 
+use veilmatch_cuda::Parcel;
 use veilmatch_kernels::Secret;
 
 /// A message, or a vector of bits packed 32 to a word.
@@ -70,38 +71,62 @@ pub enum Error {
     /// A peer broke the protocol.
     #[error("{0} sent a message of the wrong size")]
     Malformed(PartyId),
+    /// One of this party's shards is not in step.
+    #[error("shard {0} does not hold the records that it should")]
+    Stale(usize),
+    /// This party's card or database failed.
+    #[error("{0}")]
+    Hardware(String),
+    /// The file that this party's shares are streamed from failed. Its slice must be loaded afresh.
+    #[error("the disk that shares are streamed from failed: {0}")]
+    Disk(String),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Disk(error.to_string())
+    }
 }
 
 /// One party's private, reliable channel to the other two. Each stream keeps its order.
-pub trait Link: Sync {
+pub trait Link<M = Words>: Sync {
     /// Sends without waiting for the peer to receive.
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error>;
+    fn send(&self, to: PartyId, stream: Stream, message: M) -> Result<(), Error>;
 
     /// Waits for the next message. One thread at a time waits on a stream.
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error>;
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<M, Error>;
 
     /// Ends the link, so that nobody at either end waits for ever.
     fn close(&self, reason: Error);
+
+    /// A way for cards' messages to bypass the hosts, if there is one. It closes with this link.
+    fn between_cards(&self) -> Option<&dyn Link<Parcel>> {
+        None
+    }
 }
 
 /// Sorts arriving messages by sender and stream, for any kind of [`Link`].
-#[derive(Default)]
-pub struct Inbox(Mutex<Queues>);
+pub struct Inbox<M = Words>(Mutex<Queues<M>>);
 
-#[derive(Default)]
-struct Queues {
-    messages: HashMap<(PartyId, Stream), VecDeque<Words>>,
+impl<M> Default for Inbox<M> {
+    fn default() -> Self {
+        Self(Mutex::new(Queues { messages: HashMap::new(), waiting: HashMap::new(), closed: None }))
+    }
+}
+
+struct Queues<M> {
+    messages: HashMap<(PartyId, Stream), VecDeque<M>>,
     waiting: HashMap<(PartyId, Stream), Thread>,
     closed: Option<Error>,
 }
 
-impl Inbox {
-    fn lock(&self) -> MutexGuard<'_, Queues> {
+impl<M> Inbox<M> {
+    fn lock(&self) -> MutexGuard<'_, Queues<M>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Queues a message that has arrived, unless the inbox is closed.
-    pub fn deliver(&self, from: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    pub fn deliver(&self, from: PartyId, stream: Stream, message: M) -> Result<(), Error> {
         let mut queues = self.lock();
         queues.closed.clone().map_or(Ok(()), Err)?;
         queues.messages.entry((from, stream)).or_default().push_back(message);
@@ -112,7 +137,7 @@ impl Inbox {
     }
 
     /// Waits for a message. Those delivered before a close are still handed out.
-    pub fn take(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    pub fn take(&self, from: PartyId, stream: Stream) -> Result<M, Error> {
         loop {
             let mut queues = self.lock();
             if let Some(mut queue) = queues.messages.remove(&(from, stream))
@@ -145,29 +170,56 @@ impl Inbox {
 
 /// A link between parties in one process.
 pub struct MemoryLink {
+    words: End<Words>,
+    parcels: End<Parcel>,
+}
+
+struct End<M> {
     me: PartyId,
-    inboxes: Arc<[Inbox; 3]>,
+    inboxes: Arc<[Inbox<M>; 3]>,
 }
 
 impl MemoryLink {
     /// The three ends, in party order.
     pub fn triple() -> [Self; 3] {
-        let inboxes = Arc::<[Inbox; 3]>::default();
-        PartyId::ALL.map(|me| Self { me, inboxes: inboxes.clone() })
+        let (words, parcels) = (Arc::<[Inbox; 3]>::default(), Arc::<[Inbox<Parcel>; 3]>::default());
+        PartyId::ALL.map(|me| Self {
+            words: End { me, inboxes: words.clone() },
+            parcels: End { me, inboxes: parcels.clone() },
+        })
     }
 }
 
-impl Link for MemoryLink {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+impl<M: Send> Link<M> for End<M> {
+    fn send(&self, to: PartyId, stream: Stream, message: M) -> Result<(), Error> {
         self.inboxes[to.index()].deliver(self.me, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<M, Error> {
         self.inboxes[self.me.index()].take(from, stream)
     }
 
     fn close(&self, reason: Error) {
         self.inboxes.iter().for_each(|inbox| inbox.close(reason.clone()));
+    }
+}
+
+impl Link for MemoryLink {
+    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+        self.words.send(to, stream, message)
+    }
+
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+        self.words.receive(from, stream)
+    }
+
+    fn close(&self, reason: Error) {
+        self.parcels.close(reason.clone());
+        self.words.close(reason);
+    }
+
+    fn between_cards(&self) -> Option<&dyn Link<Parcel>> {
+        Some(&self.parcels)
     }
 }
 

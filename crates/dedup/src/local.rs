@@ -1,11 +1,16 @@
 //! All three parties, and the station, in one process.
 
+use std::cell::RefCell;
+
 use veilmatch_kernels::Prg;
 use veilmatch_kernels::threads::map_on;
 use veilmatch_templates::iris::{Outcome, Person};
 
-use crate::link::{Error, Link, MemoryLink};
-use crate::{Action, Batch, MatchShare, Parameters, Party, PartyId, PersonShare, Request, Verdict, Workers};
+use crate::link::{Error, Link, MemoryLink, Words};
+use crate::{
+    Action, Batch, Change, MatchShare, Parameters, Party, PartyId, PersonShare, Record, Request, Search,
+    Shard, Siblings, Slice, Verdict, Workers,
+};
 
 /// Runs `work` for each of three parties at once, on threads of their own.
 pub fn on_each_party<I: Send, T: Send>(
@@ -23,33 +28,81 @@ pub fn on_each_party<I: Send, T: Send>(
 pub struct LocalCluster<L = MemoryLink> {
     parameters: Parameters,
     workers: Workers,
-    parties: [Party; 3],
-    links: [L; 3],
+    /// Each party's shard 0, and its other shards.
+    parties: [(Party, Vec<Slice>); 3],
+    /// For each shard.
+    links: Vec<[L; 3]>,
     rng: Prg,
+}
+
+/// A party's other shards, which scan one after another.
+struct InTurn<'a, L> {
+    me: PartyId,
+    slices: &'a [Slice],
+    links: &'a [[L; 3]],
+    rng: RefCell<Prg>,
+}
+
+impl<L: Link> Siblings for InTurn<'_, L> {
+    fn finish(&self, shard: usize, search: &Search<'_>) -> Result<Vec<Words>, Error> {
+        self.slices[shard - 1].scan(&self.links[shard][self.me.index()], search, &mut self.rng.borrow_mut())
+    }
+
+    fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
+        self.slices.iter().find_map(|slice| slice.record(slot).transpose()).transpose()
+    }
+}
+
+fn store((party, slices): &mut (Party, Vec<Slice>), changes: &[Change]) -> Result<(), Error> {
+    slices.iter_mut().try_for_each(|slice| slice.store(changes))?;
+    party.store(changes)
 }
 
 impl LocalCluster {
     /// An empty cluster that uses every core.
     pub fn new(parameters: Parameters) -> Self {
-        Self::with(parameters, Workers::default(), MemoryLink::triple(), Prg::from_os())
+        Self::sharded(parameters, Workers::default(), 1)
+    }
+
+    /// An empty cluster whose parties have this many shards each, and at least one.
+    pub fn sharded(parameters: Parameters, workers: Workers, shards: usize) -> Self {
+        Self::with(
+            parameters,
+            [workers; 3],
+            (0..shards).map(|_| MemoryLink::triple()).collect(),
+            Prg::from_os(),
+        )
     }
 }
 
 impl<L: Link> LocalCluster<L> {
-    /// An empty cluster over these links.
-    pub fn with(parameters: Parameters, workers: Workers, links: [L; 3], rng: Prg) -> Self {
-        Self {
-            parameters,
-            workers,
-            parties: PartyId::ALL.map(|id| Party::new(id, parameters, workers)),
-            links,
-            rng,
-        }
+    /// An empty cluster with a shard for each set of links.
+    pub fn with(parameters: Parameters, workers: [Workers; 3], links: Vec<[L; 3]>, rng: Prg) -> Self {
+        Self::of_slices(parameters, links, rng, |id, shard| {
+            Slice::new(id, shard, parameters, workers[id.index()])
+        })
+    }
+
+    /// The same, with each party's empty slices from `slice`.
+    ///
+    /// # Panics
+    /// If there are no links.
+    pub fn of_slices(
+        parameters: Parameters,
+        links: Vec<[L; 3]>,
+        rng: Prg,
+        mut slice: impl FnMut(PartyId, Shard) -> Slice,
+    ) -> Self {
+        let parties = PartyId::ALL.map(|id| {
+            let mut slices = (0..links.len()).map(|number| slice(id, Shard { number, of: links.len() }));
+            (Party::leading(slices.next().expect("a shard")), slices.collect())
+        });
+        Self { parameters, workers: parties[0].0.slice.scanner.workers, parties, links, rng }
     }
 
     /// How many people are enrolled.
     pub fn enrolled(&self) -> usize {
-        self.parties[0].enrolled()
+        self.parties[0].0.catalogue.enrolled()
     }
 
     /// Checks each person against all who were enrolled before, and enrols those who are unique.
@@ -64,8 +117,11 @@ impl<L: Link> LocalCluster<L> {
     }
 
     /// Erases a record, and says whether there was one.
-    pub fn delete(&mut self, id: &str) -> bool {
-        self.parties.each_mut().map(|party| party.remove(id))[0]
+    pub fn delete(&mut self, id: &str) -> Result<bool, Error> {
+        let removal =
+            Vec::from_iter(self.parties[0].0.catalogue.slot_of(id).map(|slot| Change { slot, person: None }));
+        self.parties.iter_mut().try_for_each(|party| store(party, &removal))?;
+        Ok(!removal.is_empty())
     }
 
     /// Handles requests in order. Each gets its verdict and, where those are revealed, matching ids.
@@ -111,22 +167,26 @@ impl<L: Link> LocalCluster<L> {
     pub fn decide(&mut self, batches: [Batch; 3]) -> Result<Vec<(Verdict, Vec<String>)>, Error> {
         let inputs = self.parties.each_mut().map(|party| (party, self.rng.fork()));
         let [first, second, third] = on_each_party(inputs, |id, (party, mut rng)| {
-            let batch = &batches[id.index()];
-            let mut decisions = party.decide(&self.links[id.index()], batch, &mut rng)?;
-            for (request, decision) in batch.requests().iter().zip(&mut decisions) {
-                decision.record.take().inspect(|(slot, record)| party.store(*slot, &request.id, record));
-            }
+            let siblings = InTurn { me: id, slices: &party.1, links: &self.links, rng: rng.fork().into() };
+            let decided =
+                party.0.decide(&self.links[0][id.index()], &siblings, &batches[id.index()], &mut rng);
+            // The others may be waiting for this party on any shard's link.
+            let mut decisions = decided.inspect_err(|error| {
+                self.links.iter().for_each(|links| links[id.index()].close(error.clone()))
+            })?;
+            store(
+                party,
+                &decisions.iter_mut().filter_map(|decision| decision.change.take()).collect::<Vec<_>>(),
+            )?;
             Ok(decisions)
         })?;
+        let id_at = |slot| Some(self.parties[0].0.catalogue.at(slot)?.id().to_owned());
         let answers = first.into_iter().zip(second).zip(third).map(|((first, second), third)| {
             let slots = match (&first.matches, &second.matches, &third.matches) {
                 (Some(first), Some(second), Some(third)) => MatchShare::slots([first, second, third]),
                 _ => Vec::new(),
             };
-            (
-                first.verdict,
-                slots.into_iter().filter_map(|slot| self.parties[0].id_at(slot)).map(str::to_owned).collect(),
-            )
+            (first.verdict, slots.into_iter().filter_map(id_at).collect())
         });
         Ok(answers.collect())
     }

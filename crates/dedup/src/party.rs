@@ -1,28 +1,27 @@
 //! One of the three parties.
 
-use std::time::Duration;
-
 use veilmatch_kernels::{LANES, Prg};
 use veilmatch_templates::iris::{Refusal, check_id};
 
 use crate::admission::Admission;
 use crate::circuit::Circuit;
-use crate::gallery::{Gallery, Shelf};
 use crate::link::{Error, Link, Words, closing_on_failure};
 use crate::resolve::{Candidate, Members, resolve};
-use crate::scan::{Scanner, Sweep, Views};
+use crate::scan::{Scanner, Sweep};
 use crate::session::Session;
+use crate::shelf::Shelf;
 use crate::{
-    Action, Batch, Decision, MatchShare, Parameters, PartyId, PersonShare, Record, Request, Reveal, Verdict,
-    Workers, reshare, share,
+    Action, Batch, Catalogue, Change, Decision, Listing, MatchShare, Parameters, PartyId, PersonShare,
+    Record, Request, Reveal, Search, Shard, Siblings, Slice, Verdict, Views, Workers, reshare, share,
 };
 
-/// Holds one share of everyone enrolled, and decides requests together with the other two parties.
+/// Decides requests together with the other two parties. It is its party's shard 0: it knows who
+/// is enrolled, and has any other shards scan their slices.
 pub struct Party {
-    id: PartyId,
-    parameters: Parameters,
-    scanner: Scanner,
-    gallery: Gallery,
+    /// Who is enrolled, over all shards.
+    pub catalogue: Catalogue,
+    /// The shares that this shard holds.
+    pub slice: Slice,
 }
 
 /// A request that passed admission and is not settled by its id alone.
@@ -34,6 +33,8 @@ struct Entrant {
     slot: Option<usize>,
     record: Record,
     mirrored: Option<Record>,
+    /// The record in that slot, where the request is about it.
+    stored: Option<Record>,
 }
 
 impl Entrant {
@@ -58,47 +59,36 @@ struct Matches<'a> {
 }
 
 impl Party {
-    /// A party with nobody enrolled.
+    /// A party of one shard, with nobody enrolled.
     pub fn new(id: PartyId, parameters: Parameters, workers: Workers) -> Self {
-        Self { id, parameters, scanner: Scanner::new(parameters, workers), gallery: Gallery::default() }
+        Self::leading(Slice::new(id, Shard { number: 0, of: 1 }, parameters, workers))
     }
 
-    /// Keeps enough of a scan in flight to cover a link on which each round takes this long.
-    pub fn expect_delay(&mut self, round: Duration) {
-        // A chunk computes for about 5 ms and then waits out about 35 rounds. Memory sets the cap.
-        let waiting = (round.as_micros() as usize * 35 / 5000).min(6);
-        let workers = &mut self.scanner.workers;
-        workers.chunks_in_flight = workers.threads * (2 + waiting);
+    /// The party whose shard 0 has this slice. Its catalogue starts empty.
+    pub fn leading(slice: Slice) -> Self {
+        Self { catalogue: Catalogue::new(slice.shard().of), slice }
     }
 
-    /// How many people are enrolled.
-    pub fn enrolled(&self) -> usize {
-        self.gallery.len()
+    fn scanner(&self) -> &Scanner {
+        &self.slice.scanner
     }
 
-    /// Who is in a slot.
-    pub fn id_at(&self, slot: usize) -> Option<&str> {
-        self.gallery.id(slot)
+    /// Makes changes that [`Self::decide`] or [`Self::refreshed`] gave, or erases records. The
+    /// other shards' slices must be given them too.
+    pub fn store(&mut self, changes: &[Change]) -> Result<(), Error> {
+        for Change { slot, person } in changes {
+            self.catalogue.set(*slot, person.as_ref().map(|(id, record)| Listing::of(id, record)));
+        }
+        self.slice.store(changes)
     }
 
-    /// The slot of an enrolled id.
-    pub fn slot_of(&self, id: &str) -> Option<usize> {
-        self.gallery.slot(id)
-    }
-
-    /// The occupied slots from `first` on, lowest first.
-    pub fn slots_from(&self, first: usize) -> impl Iterator<Item = usize> {
-        (first..self.gallery.shelves().len() * LANES).filter(|&slot| self.id_at(slot).is_some())
-    }
-
-    /// The id and record in a slot.
-    pub fn record_at(&self, slot: usize) -> Option<(&str, Record)> {
-        Some((self.id_at(slot)?, self.gallery.record(&self.scanner.correlator, slot)))
-    }
-
-    /// A hash that parties share exactly when they hold the same sharings in the same slots.
-    pub fn digest(&self) -> &[u8; 32] {
-        self.gallery.digest()
+    /// The record that the catalogue lists in a slot, from whichever shard holds it.
+    pub fn record_at(&self, siblings: &dyn Siblings, slot: usize) -> Result<Record, Error> {
+        let shard = Shard::holding(slot, self.slice.shard().of).number;
+        let record = if shard == 0 { self.slice.record(slot) } else { siblings.record(slot) }?;
+        let is_listed =
+            |record: &Record| self.catalogue.at(slot).is_some_and(|listing| listing.describes(record));
+        record.filter(is_listed).ok_or(Error::Stale(shard))
     }
 
     /// Fresh shares for these slots, which do not combine with the old ones. Nothing changes until
@@ -106,49 +96,55 @@ impl Party {
     pub fn refreshed(
         &self,
         link: &dyn Link,
-        slots: &[usize],
+        siblings: &dyn Siblings,
+        slots: &[(usize, &Listing)],
         rng: &mut Prg,
-    ) -> Result<Vec<(usize, &str, Record)>, Error> {
+    ) -> Result<Vec<Change>, Error> {
         closing_on_failure(link, || {
-            let mut wire = Session::agree(link, self.id, &self.context(&[]), rng)?.wire();
-            let jobs = slots.iter().map(|&slot| (slot, wire.coins().fork()));
-            let records = self.scanner.workers.map(jobs, |(slot, mut coins)| {
-                let (id, record) = self.record_at(slot)?;
-                Some((slot, id, reshare::refreshed(&self.parameters, self.id, record, &mut coins)))
+            let Scanner { me, parameters, workers, .. } = self.scanner();
+            let mut wire = self.slice.session(link, &self.context(&[]), rng)?.wire();
+            let jobs = slots.iter().map(|&(slot, listing)| {
+                Ok((slot, listing, self.record_at(siblings, slot)?, wire.coins().fork()))
             });
-            Ok(records.into_iter().flatten().collect())
+            Ok(workers.map(jobs.collect::<Result<Vec<_>, Error>>()?, |(slot, listing, record, mut coins)| {
+                Change {
+                    slot,
+                    person: Some((
+                        listing.id().to_owned(),
+                        reshare::refreshed(parameters, *me, record, &mut coins),
+                    )),
+                }
+            }))
         })
     }
 
-    /// Stores a record that [`Self::decide`] gave, now or before a restart.
-    ///
-    /// # Panics
-    /// If an eye does not have [`Parameters::share_len`] residues.
-    pub fn store(&mut self, slot: usize, id: &str, record: &Record) {
-        self.gallery.store(&self.scanner.correlator, slot, id, record);
-    }
-
-    /// Erases a record, and says whether there was one.
-    pub fn remove(&mut self, id: &str) -> bool {
-        self.gallery.remove(&self.scanner.correlator, id)
-    }
-
     /// Decides a batch, as if its requests came one at a time. Nothing changes until the caller
-    /// stores the records in the decisions, which it must do before the next batch.
-    pub fn decide(&self, link: &dyn Link, batch: &Batch, rng: &mut Prg) -> Result<Vec<Decision>, Error> {
+    /// stores the changes in the decisions, which it must do before the next batch.
+    pub fn decide(
+        &self,
+        link: &dyn Link,
+        siblings: &dyn Siblings,
+        batch: &Batch,
+        rng: &mut Prg,
+    ) -> Result<Vec<Decision>, Error> {
         closing_on_failure(link, || {
             let requests = batch.requests();
-            let mut session = Session::agree(link, self.id, &self.context(requests), rng)?;
-            let (mut decisions, entrants) = self.admit(&mut session, requests)?;
-            let matches = self.search(&mut session, &entrants)?;
+            self.slice.check(Some(self.catalogue.slice_digest(0)))?;
+            let mut session = self.slice.session(link, &self.context(requests), rng)?;
+            let (mut decisions, entrants) = self.admit(&mut session, siblings, requests)?;
+            let matches = self.search(&mut session, siblings, &entrants)?;
 
-            let mut circuit = Circuit::new(session.wire(), self.scanner.workers.backend, 0);
+            let mut circuit = Circuit::new(session.wire(), self.scanner().workers.backend, 0);
             let candidates: Vec<_> = matches.iter().map(Matches::candidate).collect();
             let imports = entrants.iter().filter(|entrant| entrant.action == Action::Import);
-            let (matched, stored) =
-                resolve(&mut circuit, &candidates, imports.map(|entrant| 1 << entrant.index).sum())?;
+            let (matched, stored) = resolve(
+                &mut circuit,
+                &candidates,
+                imports.map(|entrant| 1 << entrant.index).sum(),
+                &self.scanner().workers,
+            )?;
 
-            let mut free_slots = self.gallery.free_slots();
+            let mut free_slots = self.catalogue.free_slots();
             let newcomers = entrants.iter().filter(|entrant| stored >> entrant.index & 1 == 1);
             let slots: Vec<_> = newcomers
                 .filter_map(|entrant| Some((entrant.index, entrant.slot.or_else(|| free_slots.next())?)))
@@ -156,22 +152,22 @@ impl Party {
             for found in matches.iter().filter(|found| matched >> found.entrant.index & 1 == 1) {
                 let decision = &mut decisions[found.entrant.index];
                 decision.verdict = Verdict::Match;
-                if self.parameters.reveal() == Reveal::Ids && found.entrant.searches() {
+                if self.scanner().parameters.reveal() == Reveal::Ids && found.entrant.searches() {
                     let arriving = |slot| {
                         slots
                             .iter()
                             .find(|&&(_, taken)| taken == slot)
                             .map(|&(index, _)| requests[index].id.as_str())
                     };
-                    let id_at = |slot| self.id_at(slot).or_else(|| arriving(slot));
+                    let id_at = |slot| self.catalogue.at(slot).map(Listing::id).or_else(|| arriving(slot));
                     decision.matches = Some(MatchShare::new(&mut circuit.wire, found.by_slot(&slots), id_at));
                 }
             }
             let newcomers = entrants.into_iter().filter(|entrant| stored >> entrant.index & 1 == 1);
             for (entrant, (index, slot)) in newcomers.zip(slots) {
                 let record = Record { sharing: circuit.wire.coins().uniform(1)[0], ..entrant.record };
-                decisions[index] =
-                    Decision { verdict: Verdict::Stored, record: Some((slot, record)), matches: None };
+                let change = Change { slot, person: Some((requests[index].id.clone(), record)) };
+                decisions[index] = Decision { verdict: Verdict::Stored, change: Some(change), matches: None };
             }
             Ok(decisions)
         })
@@ -180,7 +176,10 @@ impl Party {
     /// Everything public that the result depends on.
     fn context(&self, requests: &[Request]) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new_derive_key("veilmatch dedup protocol 1 batch context");
-        hasher.update(bytemuck::bytes_of(&self.parameters.fingerprint())).update(self.gallery.digest());
+        hasher
+            .update(bytemuck::bytes_of(&self.scanner().parameters.fingerprint()))
+            .update(self.catalogue.digest());
+        hasher.update(&(self.slice.shard().of as u64).to_le_bytes());
         for request in requests {
             hasher.update(&[request.action as u8]).update(blake3::hash(request.id.as_bytes()).as_bytes());
         }
@@ -191,9 +190,10 @@ impl Party {
     fn admit(
         &self,
         session: &mut Session<'_>,
+        siblings: &dyn Siblings,
         requests: &[Request],
     ) -> Result<(Vec<Decision>, Vec<Entrant>), Error> {
-        let admission = Admission { parameters: &self.parameters, workers: self.scanner.workers };
+        let admission = Admission { parameters: &self.scanner().parameters, workers: self.scanner().workers };
         let shares: Vec<&PersonShare> = requests.iter().map(|request| &request.share).collect();
         let mut verdicts: Vec<_> = admission
             .refusals(session, &shares)?
@@ -204,55 +204,61 @@ impl Party {
             if let Err(fault) = check_id(&request.id) {
                 verdict.get_or_insert(Verdict::Rejected(Refusal::Unfit(fault)));
             } else if matches!(request.action, Action::Verify | Action::Replace)
-                && self.slot_of(&request.id).is_none()
+                && self.catalogue.slot_of(&request.id).is_none()
             {
                 verdict.get_or_insert(Verdict::Rejected(Refusal::UnknownId));
             }
         }
         let admitted = requests.iter().enumerate().filter(|&(index, _)| verdicts[index].is_none());
         let mut entrants =
-            self.scanner.workers.map(admitted, |(index, request)| self.entrant(index, request));
+            self.scanner().workers.map(admitted, |(index, request)| self.entrant(index, request));
+
+        for entrant in
+            entrants.iter_mut().filter(|entrant| !matches!(entrant.action, Action::Check | Action::Replace))
+        {
+            entrant.stored = entrant.slot.map(|slot| self.record_at(siblings, slot)).transpose()?;
+        }
 
         let is_repeat = |entrant: &mut Entrant| {
             matches!(entrant.action, Action::Enrol | Action::Import) && entrant.slot.is_some()
         };
         let repeats: Vec<Entrant> = entrants.extract_if(.., is_repeat).collect();
         let pairs: Vec<_> =
-            repeats.iter().filter_map(|repeat| Some((&repeat.record, self.stored_record(repeat)?))).collect();
+            repeats.iter().filter_map(|repeat| Some((&repeat.record, repeat.stored.as_ref()?))).collect();
         for (repeat, same) in repeats.iter().zip(admission.same_records(session, &pairs)?) {
             verdicts[repeat.index] =
                 Some(if same { Verdict::AlreadyStored } else { Verdict::Rejected(Refusal::IdInUse) });
         }
         let decision = |verdict: Option<_>| Decision {
             verdict: verdict.unwrap_or(Verdict::NoMatch),
-            record: None,
+            change: None,
             matches: None,
         };
         Ok((verdicts.into_iter().map(decision).collect(), entrants))
     }
 
     fn entrant(&self, index: usize, Request { action, id, share }: &Request) -> Entrant {
-        let correlator = &self.scanner.correlator;
+        let correlator = &self.scanner().correlator;
         let record = Record {
             eyes: share.eyes.each_ref().map(|eye| Some(correlator.transform(eye.as_ref()?))),
             sharing: 0,
         };
         let mirror_of = |side: usize| {
-            Some(correlator.transform(&share::mirrored(&self.parameters, share.eyes[side].as_ref()?)))
+            Some(
+                correlator
+                    .transform(&share::mirrored(&self.scanner().parameters, share.eyes[side].as_ref()?)),
+            )
         };
-        let mirrored = (self.parameters.rules().mirror && *action != Action::Import)
+        let mirrored = (self.scanner().parameters.rules().mirror && *action != Action::Import)
             .then(|| Record { eyes: [1, 0].map(mirror_of), sharing: 0 });
-        Entrant { index, action: *action, slot: self.slot_of(id), record, mirrored }
-    }
-
-    fn stored_record(&self, entrant: &Entrant) -> Option<Record> {
-        Some(self.gallery.record(&self.scanner.correlator, entrant.slot?))
+        Entrant { index, action: *action, slot: self.catalogue.slot_of(id), record, mirrored, stored: None }
     }
 
     /// Compares searchers with the gallery and the batch, and verifiers with their claimed records.
     fn search<'a>(
         &self,
         session: &mut Session<'_>,
+        siblings: &dyn Siblings,
         entrants: &'a [Entrant],
     ) -> Result<Vec<Matches<'a>>, Error> {
         let searchers: Vec<&Entrant> = entrants.iter().filter(|entrant| entrant.searches()).collect();
@@ -260,35 +266,48 @@ impl Party {
             entrants.iter().filter(|entrant| entrant.action == Action::Verify).collect();
         let last_searcher = searchers.last().map_or(0, |searcher| searcher.index);
         let newcomers = self.shelve(entrants, |entrant| {
-            (entrant.joins() && entrant.index < last_searcher).then(|| entrant.record.clone())
-        });
-        let claimed = self.shelve(entrants, |entrant| {
-            (entrant.action == Action::Verify).then(|| self.stored_record(entrant))?
-        });
+            (entrant.joins() && entrant.index < last_searcher).then_some(&entrant.record)
+        })?;
+        let claimed = self.shelve(entrants, |entrant| entrant.stored.as_ref())?;
 
         let [searcher_views, verifier_views] = [&searchers, &verifiers]
             .map(|people| people.iter().map(|person| person.views()).collect::<Vec<_>>());
-        let enrolled = self.gallery.shelves();
+        let shards = 0..self.slice.shard().of;
+        let search = Search {
+            tag: session.tag(),
+            digests: shards.clone().map(|shard| *self.catalogue.slice_digest(shard)).collect(),
+            people: &searcher_views,
+        };
+        let others = if searchers.is_empty() { 0..0 } else { 1..shards.end };
+        if !others.is_empty() {
+            siblings.begin(&search)?;
+        }
+        let own = &self.slice.shelves;
         let sweeps = [
-            Sweep { people: &searcher_views, shelves: enrolled.iter().chain(&newcomers).collect() },
+            Sweep { people: &searcher_views, shelves: own.iter().chain(&newcomers).collect() },
             Sweep { people: &verifier_views, shelves: claimed.iter().collect() },
         ];
-        let rows = self.scanner.scan(session, self.id, &sweeps)?;
+        let rows = self.scanner().scan(session, &sweeps)?;
+        let mut slices = vec![rows[..searchers.len()].iter().map(|row| row[..own.len()].into()).collect()];
+        for shard in others {
+            slices.push(siblings.finish(shard, &search)?);
+        }
+        let mut gallery = self.merge(&slices, searchers.len())?.into_iter();
 
         let as_members = |words: &[u32]| {
             words.iter().rfold(0, |members: Members, &word| members << LANES | Members::from(word))
         };
-        let to_matches = |(entrant, mut row): (&'a Entrant, Words)| match entrant.slot {
+        let to_matches = |(entrant, row): (&'a Entrant, Words)| match entrant.slot {
             _ if entrant.action == Action::Verify => {
                 let own = (as_members(&row) >> entrant.index & 1) as u32;
                 Matches { entrant, enrolled: [own][..].into(), in_batch: 0 }
             }
             slot => {
-                if let Some(own) = slot.filter(|_| entrant.action == Action::Replace) {
-                    row[own / LANES] &= !(1 << (own % LANES));
+                let mut enrolled = gallery.next().expect("a row for each searcher");
+                if let Some(replaced) = slot.filter(|_| entrant.action == Action::Replace) {
+                    enrolled[replaced / LANES] &= !(1 << (replaced % LANES));
                 }
-                let (enrolled, in_batch) = row.split_at(enrolled.len());
-                Matches { entrant, enrolled: enrolled.into(), in_batch: as_members(in_batch) }
+                Matches { entrant, enrolled, in_batch: as_members(&row[own.len()..]) }
             }
         };
         let mut matches: Vec<_> = searchers.into_iter().chain(verifiers).zip(rows).map(to_matches).collect();
@@ -296,17 +315,41 @@ impl Party {
         Ok(matches)
     }
 
-    /// Shelves on which an entrant's slot is its place in the batch.
-    fn shelve(&self, entrants: &[Entrant], record: impl Fn(&Entrant) -> Option<Record> + Sync) -> Vec<Shelf> {
-        let count = entrants.last().map_or(0, |last| last.index / LANES + 1);
-        self.scanner.workers.map(0..count, |number| {
-            let mut shelf = Shelf::default();
-            for entrant in entrants.iter().filter(|entrant| entrant.index / LANES == number) {
-                record(entrant)
-                    .inspect(|record| shelf.put(&self.scanner.correlator, entrant.index % LANES, record));
+    /// Each person's row over the whole gallery, from each shard's rows over its slice.
+    fn merge(&self, slices: &[Vec<Words>], people: usize) -> Result<Vec<Words>, Error> {
+        let mut merged = vec![Words::zeroed(self.catalogue.shelves()); people];
+        for (shard, rows) in slices.iter().enumerate() {
+            let shelves = self.catalogue.shelves_at(shard);
+            if rows.len() != people || rows.iter().any(|row| row.len() != shelves) {
+                return Err(Error::Stale(shard));
             }
-            shelf
-        })
+            for (whole, row) in merged.iter_mut().zip(rows) {
+                whole
+                    .iter_mut()
+                    .skip(shard)
+                    .step_by(slices.len())
+                    .zip(row.iter())
+                    .for_each(|(to, word)| *to = *word);
+            }
+        }
+        Ok(merged)
+    }
+
+    /// Shelves on which an entrant's slot is its place in the batch.
+    fn shelve<'a>(
+        &self,
+        entrants: &'a [Entrant],
+        record: impl Fn(&'a Entrant) -> Option<&'a Record> + Sync,
+    ) -> Result<Vec<Shelf>, Error> {
+        let count = entrants.last().map_or(0, |last| last.index / LANES + 1);
+        let shelves = self.scanner().workers.map(0..count, |number| {
+            let here = entrants.iter().filter(|entrant| entrant.index / LANES == number);
+            let lanes: Vec<_> = here.map(|entrant| (entrant.index % LANES, record(entrant))).collect();
+            let mut shelf = Shelf::default();
+            shelf.put(&self.scanner().correlator, &lanes, None)?;
+            Ok(shelf)
+        });
+        shelves.into_iter().collect()
     }
 }
 

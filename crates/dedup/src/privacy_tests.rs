@@ -5,16 +5,17 @@
 //! to hide the templates is the one key that it lacks, and over that key every bit of its traffic,
 //! and every XOR of nearby messages, must come up as often for one input as for another.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use bytemuck::Pod;
-use veilmatch_kernels::{Backend, LANES, Line, Prg, Secret};
+use veilmatch_kernels::device::BLOCK;
+use veilmatch_kernels::{Backend, Prg, Secret};
 use veilmatch_templates::iris::{Layout, Person, Rules, Template};
 
 use crate::circuit::Circuit;
-use crate::threshold::{BLOCK_LINES, Threshold};
+use crate::threshold::Threshold;
 use crate::*;
 
 const TRIALS: u32 = 96;
@@ -29,10 +30,17 @@ struct Saboteur {
 
 thread_local!(static SABOTEUR: Cell<Option<Saboteur>> = const { Cell::new(None) });
 
-pub(crate) fn sabotage<T: Pod>(peer: PartyId, pad: Secret<T>) -> Secret<T> {
+pub(crate) fn sabotage<T: 'static>(peer: PartyId, mut pad: T) -> T {
     let Some(saboteur) = SABOTEUR.get().filter(|saboteur| peer != saboteur.observer) else { return pad };
     SABOTEUR.set(Some(Saboteur { seen: saboteur.seen + 1, ..saboteur }));
-    if saboteur.target == Some(saboteur.seen) { Secret::zeroed(pad.len()) } else { pad }
+    if saboteur.target == Some(saboteur.seen) {
+        let pad: &mut dyn Any = &mut pad;
+        match pad.downcast_mut::<Words>() {
+            Some(words) => words.fill(0),
+            None => pad.downcast_mut::<Secret<u16>>().unwrap().fill(0),
+        }
+    }
+    pad
 }
 
 /// Records what the observer sends and receives, and varies the key that the other two agree on.
@@ -134,11 +142,11 @@ fn parameters() -> Parameters {
 }
 
 /// Shares of a block of comparisons that all have these counts, of which the observer's are fixed.
-fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Secret<Line> {
+fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Words {
     let field = parameters().field();
-    let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * BLOCK_LINES * LANES);
+    let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * BLOCK);
     let (observed, split) = (random(7), random(8 + counts[1] as u8));
-    let mut share = Secret::<Line>::zeroed(BLOCK_LINES);
+    let mut share = Words::zeroed(BLOCK);
     for (index, value) in share.view_mut().iter_mut().enumerate() {
         let rest = field.sub(counts[index % 2], field.add(observed[index], split[index]));
         *value = if me == observer {
@@ -164,7 +172,7 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
                 let any = circuit.any(matches, 16)?;
                 // The helper receives nothing until roles change, when it may get a holder's share.
                 let (holder, helper) = (circuit.first, circuit.helper);
-                let (share, wire) = (circuit.release(any), session.wire());
+                let (share, wire) = (circuit.release(any)?, session.wire());
                 if observer == helper && me == holder {
                     wire.send(helper, share)?;
                 } else if observer == helper && me == helper {
@@ -245,11 +253,11 @@ fn whole_batches_with_the_same_verdicts_look_the_same() {
                             })
                             .unwrap();
                     }
-                    for ((request, decision), expected) in
-                        batch.requests().iter().zip(party.decide(link, &batch, rng)?).zip(expected)
+                    for (decision, expected) in
+                        party.decide(link, &(), &batch, rng)?.into_iter().zip(expected)
                     {
                         assert_eq!(decision.verdict, *expected);
-                        decision.record.inspect(|(slot, record)| party.store(*slot, &request.id, record));
+                        party.store(decision.change.as_slice())?;
                     }
                 }
                 Ok(())

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use veilmatch_templates::iris::Refusal;
 
-use crate::{MatchShare, PersonShare, Record};
+use crate::{Change, MatchShare, PersonShare};
 
 /// The most requests that are decided together.
 pub const MAX_BATCH: usize = 128;
@@ -83,8 +83,8 @@ pub enum Verdict {
 pub struct Decision {
     /// The answer.
     pub verdict: Verdict,
-    /// With [`Verdict::Stored`], the slot and record to pass to [`crate::Party::store`].
-    pub record: Option<(usize, Record)>,
+    /// With [`Verdict::Stored`], what to pass to [`crate::Party::store`].
+    pub change: Option<Change>,
     /// For a search that matched, where ids are revealed: for the requester's eyes only.
     pub matches: Option<MatchShare>,
 }

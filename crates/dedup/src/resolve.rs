@@ -9,11 +9,12 @@
 //! 64, a secret one hides those, and the result is zero or uniform. It is wrongly zero with
 //! probability under 2⁻⁶², and never wrongly anything else.
 
+use veilmatch_kernels::threads::map_on;
 use veilmatch_kernels::{Prg, Secret};
 
-use crate::MAX_BATCH;
 use crate::circuit::Circuit;
 use crate::link::{Error, Words};
+use crate::{MAX_BATCH, Workers};
 
 /// A set of a batch's requests.
 pub(crate) type Members = u128;
@@ -39,11 +40,16 @@ pub(crate) fn resolve(
     circuit: &mut Circuit<'_>,
     candidates: &[Candidate<'_>],
     imported: Members,
+    workers: &Workers,
 ) -> Result<(Members, Members), Error> {
     // Two words of digest and four of in-batch matches for each.
     let mut summaries = Words::zeroed(6 * candidates.len());
-    for (summary, candidate) in summaries.chunks_exact_mut(6).zip(candidates) {
-        let digest = digest(circuit.wire.coins(), candidate.certain);
+    let jobs = candidates.iter().map(|candidate| (candidate.certain, circuit.wire.coins().fork()));
+    // Threads repay their start only on a large gallery.
+    let threads =
+        if candidates.iter().any(|candidate| candidate.certain.len() > 1024) { workers.threads } else { 1 };
+    let digests = Secret::from(map_on(threads, jobs.collect(), |(bits, mut coins)| digest(&mut coins, bits)));
+    for ((summary, candidate), &digest) in summaries.chunks_exact_mut(6).zip(candidates).zip(digests.iter()) {
         summary[..2].copy_from_slice(&bytemuck::cast::<u64, [u32; 2]>(digest));
         summary[2..].copy_from_slice(&bytemuck::cast::<Members, [u32; 4]>(candidate.in_batch));
     }

@@ -3,36 +3,32 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use veilmatch_kernels::device::BLOCK_LINES;
 use veilmatch_kernels::threads::map_on;
-use veilmatch_kernels::{Correlator, LANES, Line, Probes, Scratch, Secret};
+use veilmatch_kernels::{Correlator, LANES};
 use veilmatch_templates::iris::{EyeRule, SideRule};
 
 use crate::circuit::Circuit;
-use crate::gallery::Shelf;
+use crate::engine::{Bench, Engine, OnCards, OnCpu};
 use crate::link::{Error, Words, closing_on_failure};
-use crate::session::Session;
-use crate::threshold::{self, BLOCK_LINES, Threshold};
+use crate::processor::Processor;
+use crate::session::{Session, Wire};
+use crate::shelf::Shelf;
+use crate::threshold::Threshold;
 use crate::workers::Pool;
-use crate::{Parameters, PartyId, Record, Workers};
+use crate::{Parameters, PartyId, Views, Workers};
 
-/// People whose probes share one sweep of the gallery.
+/// People whose probes share one pass over a tile.
 const GROUP: usize = 32;
-/// Comparisons that go through the threshold together: enough to make a round's fixed cost small,
-/// few enough that their bit planes stay in cache.
-const CHUNK_COMPARISONS: usize = 1 << 19;
-/// Lets one person's scan still be split among threads.
-const CHUNK_SHELVES: usize = 64;
-
-/// A person as given and, where the rules ask for it, in a mirror.
-pub(crate) type Views<'a> = Vec<&'a Record>;
 
 pub(crate) struct Scanner {
-    parameters: Parameters,
+    pub me: PartyId,
+    pub parameters: Parameters,
     pub correlator: Correlator,
-    threshold: Threshold,
     pub workers: Workers,
+    threshold: Threshold,
     /// One for each thread. Holding it is the right to compute, which staggers the chunks in flight.
-    scratch: Pool<Scratch>,
+    benches: Pool<Bench>,
 }
 
 /// Some people, and the shelves to compare them with.
@@ -42,28 +38,37 @@ pub(crate) struct Sweep<'a> {
 }
 
 /// Up to [`GROUP`] people, ready to be correlated.
-struct Group {
-    /// One set for both sides of a record, or a set for each.
-    probes: Vec<Probes>,
+struct Group<P> {
+    /// One set for both sides of a record, or a set for each, and how many probes it has.
+    sets: Vec<(P, usize)>,
     /// For each person, view and eye: its place in its set.
     places: Vec<Vec<[Option<usize>; 2]>>,
 }
 
-impl Group {
-    fn against(&self, side: usize) -> &Probes {
-        &self.probes[side % self.probes.len()]
+impl<P> Group<P> {
+    fn against(&self, side: usize) -> &(P, usize) {
+        &self.sets[side % self.sets.len()]
     }
 }
 
+/// Comparisons that go through the threshold together.
+struct Chunk<'a, P> {
+    group: &'a Group<P>,
+    shelves: &'a [&'a Shelf],
+    /// Where its results go: these rows, from this shelf on.
+    rows: Range<usize>,
+    first_shelf: usize,
+}
+
 impl Scanner {
-    pub fn new(parameters: Parameters, workers: Workers) -> Self {
+    pub fn new(me: PartyId, parameters: Parameters, workers: Workers) -> Self {
         let (layout, field) = (parameters.layout(), parameters.field());
         let shifts = parameters.rules().shifts(layout);
         let correlator =
             Correlator::new(workers.backend, field, layout.columns(), parameters.channels(), shifts)
                 .expect("the field was chosen for its root of unity");
-        let scratch = Pool::new((0..workers.threads.max(1)).map(|_| correlator.scratch()).collect());
-        Self { parameters, correlator, threshold: Threshold::new(&parameters), workers, scratch }
+        let benches = Pool::new((0..workers.threads.max(1)).map(|_| (correlator.scratch(), None)).collect());
+        Self { me, parameters, correlator, threshold: Threshold::new(&parameters), workers, benches }
     }
 
     fn shifts(&self) -> usize {
@@ -72,49 +77,61 @@ impl Scanner {
 
     /// For each person of each sweep, three-party XOR shares of a word for each shelf, whose bits
     /// say which of its records match.
-    pub fn scan(
+    pub fn scan(&self, session: &mut Session<'_>, sweeps: &[Sweep<'_>]) -> Result<Vec<Words>, Error> {
+        let Self { correlator, benches, workers, .. } = self;
+        if workers.cards.is_empty() {
+            self.scan_on(&OnCpu { backend: workers.backend, correlator, benches }, session, sweeps)
+        } else {
+            self.scan_on(&OnCards::new(workers, correlator), session, sweeps)
+        }
+    }
+
+    fn scan_on(
         &self,
+        engine: &impl Engine,
         session: &mut Session<'_>,
-        me: PartyId,
         sweeps: &[Sweep<'_>],
     ) -> Result<Vec<Words>, Error> {
         let parts: Vec<_> = sweeps
             .iter()
             .flat_map(|sweep| sweep.people.chunks(GROUP).map(|people| (people, &sweep.shelves)))
             .collect();
-        let groups = self.workers.map(&parts, |(people, _)| self.group(me, people));
+        let groups = self.workers.map(&parts, |(people, _)| self.group(engine, people));
 
-        let mut rows = Vec::new();
-        let mut chunks: Vec<(&Group, &[&Shelf], _)> = Vec::new();
-        let mut targets: Vec<(Range<usize>, usize)> = Vec::new();
+        let (mut rows, mut chunks) = (Vec::new(), Vec::new());
         for (group, (people, shelves)) in groups.iter().zip(&parts) {
-            let per_shelf = (group.against(0).count() + group.against(1).count()) * LANES * self.shifts();
-            let step = (CHUNK_COMPARISONS / per_shelf).clamp(1, CHUNK_SHELVES);
-            for (index, shelves) in shelves.chunks(step).enumerate() {
-                chunks.push((group, shelves, session.ticket()));
-                targets.push((rows.len()..rows.len() + people.len(), index * step));
+            let group = group.as_ref().map_err(Error::clone)?;
+            let step =
+                session.chunk().step((group.against(0).1 + group.against(1).1) * LANES * self.shifts());
+            for (shelves, first_shelf) in shelves.chunks(step).zip((0..).step_by(step)) {
+                chunks.push(Chunk {
+                    group,
+                    shelves,
+                    rows: rows.len()..rows.len() + people.len(),
+                    first_shelf,
+                });
             }
             rows.extend(people.iter().map(|_| Words::zeroed(shelves.len())));
         }
+        // Every group meets a shelf at about the same time, so a disk is read once for the batch.
+        chunks.sort_by_key(|chunk| chunk.first_shelf);
 
         let failure = OnceLock::new();
-        let jobs = chunks.into_iter().enumerate().collect();
-        let results = map_on(self.workers.chunks_in_flight, jobs, |(turn, (group, shelves, ticket))| {
+        let jobs = chunks.iter().map(|chunk| (chunk, session.ticket())).enumerate().collect();
+        let results = map_on(self.workers.chunks_in_flight, jobs, |(turn, (chunk, ticket))| {
             failure.get().cloned().map_or(Ok(()), Err)?;
-            let circuit = Circuit::new(session.redeem(ticket), self.workers.backend, turn);
-            closing_on_failure(session.link(), || self.chunk(circuit, group, shelves))
+            closing_on_failure(session.link(), || self.chunk(engine, session.redeem(ticket), turn, chunk))
                 .map_err(|error| failure.get_or_init(|| error).clone())
         });
-        for (result, (people, first_shelf)) in results.into_iter().zip(targets) {
-            let result = result?;
-            for (words, row) in result.chunks_exact(result.len() / people.len()).zip(&mut rows[people]) {
-                row[first_shelf..][..words.len()].copy_from_slice(words);
+        for (result, chunk) in results.into_iter().zip(chunks) {
+            for (words, row) in result?.chunks_exact(chunk.shelves.len()).zip(&mut rows[chunk.rows]) {
+                row[chunk.first_shelf..][..words.len()].copy_from_slice(words);
             }
         }
         Ok(rows)
     }
 
-    fn group(&self, me: PartyId, people: &[Views<'_>]) -> Group {
+    fn group<E: Engine>(&self, engine: &E, people: &[Views<'_>]) -> Result<Group<E::Probes>, Error> {
         let mut sets: Vec<Vec<&[u16]>> =
             vec![Vec::new(); if self.parameters.rules().sides == SideRule::Any { 1 } else { 2 }];
         let mut places = Vec::new();
@@ -129,21 +146,27 @@ impl Scanner {
             places.push(of_views.collect());
         }
         // With this factor, the products of two sharings are additive shares.
-        let lagrange = self.parameters.field().element(me.lagrange());
-        Group {
-            probes: sets.iter().map(|spectra| self.correlator.probes(spectra, lagrange)).collect(),
-            places,
-        }
+        let lagrange = self.parameters.field().element(self.me.lagrange());
+        let sets = sets.iter().map(|spectra| Ok((engine.probes(spectra, lagrange)?, spectra.len())));
+        Ok(Group { sets: sets.collect::<Result<_, Error>>()?, places })
     }
 
     /// A word for each person and shelf, person by person.
-    fn chunk(&self, mut circuit: Circuit<'_>, group: &Group, shelves: &[&Shelf]) -> Result<Words, Error> {
+    fn chunk<E: Engine>(
+        &self,
+        engine: &E,
+        wire: Wire<'_>,
+        turn: usize,
+        chunk: &Chunk<'_, E::Probes>,
+    ) -> Result<Words, Error> {
+        let Chunk { group, shelves, first_shelf, .. } = *chunk;
         // Every tile that exists gets a line for each probe, and each shift repeats that row.
         let mut lines = 0;
         let mut first_line = |shelf: &Shelf, side: usize| {
-            shelf.tiles[side].as_ref()?;
-            lines += group.against(side).count();
-            Some(lines - group.against(side).count())
+            let count =
+                shelf.racks[side].as_ref().map(|_| group.against(side).1).filter(|&count| count > 0)?;
+            lines += count;
+            Some(lines - count)
         };
         let first_lines: Vec<_> =
             shelves.iter().map(|shelf| [0, 1].map(|side| first_line(shelf, side))).collect();
@@ -151,64 +174,56 @@ impl Scanner {
             return Ok(Words::zeroed(group.places.len() * shelves.len()));
         }
         let row = lines.next_multiple_of(BLOCK_LINES);
-        let counts = self.scratch.with(|scratch| {
-            let mut counts = Secret::<Line>::zeroed(self.shifts() * row);
-            for (shelf, first_lines) in shelves.iter().zip(&first_lines) {
-                for (side, (tile, first)) in shelf.tiles.iter().zip(first_lines).enumerate() {
-                    if let (Some(tile), &Some(first)) = (tile, first) {
-                        self.correlator.correlate(
-                            group.against(side),
-                            tile,
-                            scratch,
-                            &mut counts[first..],
-                            row,
-                        );
-                    }
-                }
-            }
-            counts
+        let sides = [0, 1].map(|side| {
+            let racks = shelves.iter().zip(&first_lines);
+            (
+                &group.against(side).0,
+                racks.filter_map(|(shelf, first)| shelf.racks[side].as_ref().zip(first[side])).collect(),
+            )
         });
+        let (device, counts) = engine.count(first_shelf, sides, [self.shifts(), row])?;
 
+        let mut circuit = Circuit::new(wire, device, turn);
         let at_each_shift = self.threshold.matches(&mut circuit, counts)?;
-        let mut eye_matches = circuit.any(at_each_shift, row)?;
-        threshold::order_by_line(&mut eye_matches);
-        let matches = self.apply_eye_rule(&mut circuit, group, shelves, |shelf, side, place| {
-            first_lines[shelf][side].zip(place).map_or(0, |(first, place)| eye_matches[first + place])
+        let eye_matches = circuit.any(at_each_shift, row)?;
+        let matches = self.apply_eye_rule(&mut circuit, chunk, &eye_matches, |shelf, side, place| {
+            Some(first_lines[shelf][side]? + place?)
         })?;
-        Ok(circuit.release(matches))
+        circuit.release(matches)
     }
 
-    /// Combines `eye_match(shelf, the record's side, the probe's place)` over eyes, sides and views.
-    fn apply_eye_rule(
+    /// Combines the lines `line(shelf, the record's side, the probe's place)` over eyes, sides and views.
+    fn apply_eye_rule<D: Processor, P>(
         &self,
-        circuit: &mut Circuit<'_>,
-        group: &Group,
-        shelves: &[&Shelf],
-        eye_match: impl Fn(usize, usize, Option<usize>) -> u32,
-    ) -> Result<Words, Error> {
+        circuit: &mut Circuit<'_, D>,
+        Chunk { group, shelves, .. }: &Chunk<'_, P>,
+        eye_matches: &D::Span,
+        line: impl Fn(usize, usize, Option<usize>) -> Option<usize>,
+    ) -> Result<D::Buffer, Error> {
         let rules = self.parameters.rules();
         // A pairing is a view of the person, either straight or crossed against the record.
         let crossings = if rules.sides == SideRule::Any { 2 } else { 1 };
-        let row = group.places.len() * shelves.len();
-        let len = group.places[0].len() * crossings * row;
-        let locate = |index: usize| {
-            let (pairing, person, shelf) = (index / row, index % row / shelves.len(), index % shelves.len());
-            (group.places[person][pairing / crossings], pairing % crossings, shelf)
-        };
-        let [mut left, right] = [0, 1].map(|eye| {
-            Words::from_fn(len, |index| {
-                let (places, crossed, shelf) = locate(index);
-                eye_match(shelf, eye ^ crossed, places[eye])
-            })
-        });
-        // OR is AND plus XOR, so the rule only decides where the XOR is left out.
-        let both = circuit.and(&left, &right)?;
-        for (index, word) in left.iter_mut().enumerate() {
-            let (places, _, shelf) = locate(index);
-            let two_eyed = rules.eyes == EyeRule::Both && places.iter().all(Option::is_some);
-            let needs_both = if two_eyed { shelves[shelf].present[0] & shelves[shelf].present[1] } else { 0 };
-            *word = both[index] ^ (*word ^ right[index]) & !needs_both;
+        let mut cells = Vec::new();
+        for (view, crossed) in
+            (0..group.places[0].len() * crossings).map(|pairing| (pairing / crossings, pairing % crossings))
+        {
+            for places in &group.places {
+                cells.extend((0..shelves.len()).map(|shelf| (places[view], crossed, shelf)));
+            }
         }
-        circuit.any(left, row)
+        let [mut left, right] = [0, 1].map(|eye| {
+            let lines = cells.iter().map(|&(places, crossed, shelf)| line(shelf, eye ^ crossed, places[eye]));
+            circuit.device.lines(eye_matches, &lines.collect::<Vec<_>>())
+        });
+        let one_is_enough = circuit.device.upload(Words::from_fn(cells.len(), |index| {
+            let (places, _, shelf) = cells[index];
+            let two_eyed = rules.eyes == EyeRule::Both && places.iter().all(Option::is_some);
+            !if two_eyed { shelves[shelf].present[0] & shelves[shelf].present[1] } else { 0 }
+        }));
+        // OR is AND plus XOR, so the rule only decides where the XOR is left out.
+        let mut pairings = circuit.and(&left, &right)?;
+        circuit.device.xor(&mut left, &right);
+        circuit.device.xor_product(&mut pairings, &left, &one_is_enough);
+        circuit.any(pairings, group.places.len() * shelves.len())
     }
 }

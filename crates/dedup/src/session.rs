@@ -1,9 +1,11 @@
 //! Fresh keys for one batch, and the pads and openings that they give.
 
+use veilmatch_cuda::Parcel;
 use veilmatch_kernels::{Field, Prg, Secret};
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::link::{Error, Link, PartyId, Stream, Words};
+use crate::{ChunkSize, Workers};
 
 type Key = Zeroizing<[u8; 32]>;
 
@@ -14,6 +16,8 @@ pub struct Session<'a> {
     pair_keys: [Key; 2],
     common_key: Key,
     next_stream: Stream,
+    chunk: ChunkSize,
+    between_cards: Option<&'a dyn Link<Parcel>>,
 }
 
 /// One stream of a session. It has pads of its own, and there is no way to get it twice.
@@ -23,6 +27,7 @@ pub struct Wire<'a> {
     stream: Stream,
     pads: [Prg; 2],
     coins: Prg,
+    between_cards: Option<&'a dyn Link<Parcel>>,
 }
 
 /// A stream that is set aside for one [`Wire`].
@@ -33,8 +38,24 @@ impl<'a> Session<'a> {
     /// the same `context`. Nothing carries over from an earlier session, so no restart can replay
     /// a pad, and nobody could know the coins when the batch was made.
     pub fn agree(link: &'a dyn Link, me: PartyId, context: &[u8; 32], rng: &mut Prg) -> Result<Self, Error> {
+        Self::negotiate(link, me, context, &Workers::default(), rng)
+    }
+
+    /// Also settles on a size of chunk, and on whether the parties' cards talk directly.
+    pub(crate) fn negotiate(
+        link: &'a dyn Link,
+        me: PartyId,
+        context: &[u8; 32],
+        workers: &Workers,
+        rng: &mut Prg,
+    ) -> Result<Self, Error> {
+        let (mut chunk, mut between_cards) =
+            (workers.chunk, link.between_cards().filter(|_| !workers.cards.is_empty()));
+        // Where these are equal, each chunk is on cards of the same number.
+        let direct = between_cards.map_or([0; 2], |_| [workers.cards.len() as u8, chunk.shelf_bits]);
+        let terms = [chunk.comparison_bits, chunk.shelf_bits, direct[0], direct[1]];
         let common = rng.uniform::<u8>(32);
-        let offers = me.peers().map(|_| Secret::concat(&[context, &common, &rng.uniform(32)]));
+        let offers = me.peers().map(|_| Secret::concat(&[context, &terms, &common, &rng.uniform(32)]));
         for (peer, offer) in me.peers().into_iter().zip(&offers) {
             link.send(peer, 0, Words::from_bytes(offer))?;
         }
@@ -49,11 +70,14 @@ impl<'a> Session<'a> {
             if theirs.len() != ours.len() || !theirs.starts_with(context) {
                 return Err(Error::Disagreement(peer));
             }
-            mix(&mut common_key, &theirs[32..64]);
-            mix(key, &theirs[64..]);
-            mix(key, &ours[64..]);
+            chunk.comparison_bits = chunk.comparison_bits.min(theirs[32]);
+            chunk.shelf_bits = chunk.shelf_bits.min(theirs[33]);
+            between_cards = between_cards.filter(|_| theirs[34..36] == direct);
+            mix(&mut common_key, &theirs[36..68]);
+            mix(key, &theirs[68..]);
+            mix(key, &ours[68..]);
         }
-        Ok(Self { link, me, pair_keys, common_key, next_stream: 1 })
+        Ok(Self { link, me, pair_keys, common_key, next_stream: 1, chunk, between_cards })
     }
 
     /// The next stream. Every party must ask for its wires in the same order.
@@ -66,9 +90,18 @@ impl<'a> Session<'a> {
         self.link
     }
 
+    /// The same at all three parties, and in no other session.
+    pub(crate) fn tag(&self) -> [u8; 32] {
+        blake3::derive_key("veilmatch dedup protocol 1 session tag", &*self.common_key)
+    }
+
+    pub(crate) fn chunk(&self) -> ChunkSize {
+        self.chunk
+    }
+
     pub(crate) fn ticket(&mut self) -> Ticket {
         let stream = self.next_stream;
-        self.next_stream = stream.checked_add(1).expect("no gallery that fits in memory has 2³² chunks");
+        self.next_stream = stream.checked_add(1).expect("no slice has 2³² chunks");
         Ticket(stream)
     }
 
@@ -80,7 +113,14 @@ impl<'a> Session<'a> {
             generator
         };
         let pads = self.pair_keys.each_ref().map(generator);
-        Wire { link: self.link, me: self.me, stream, pads, coins: generator(&self.common_key) }
+        Wire {
+            link: self.link,
+            me: self.me,
+            stream,
+            pads,
+            coins: generator(&self.common_key),
+            between_cards: self.between_cards,
+        }
     }
 }
 
@@ -88,6 +128,11 @@ impl Wire<'_> {
     /// Whose end this is.
     pub fn me(&self) -> PartyId {
         self.me
+    }
+
+    /// The link and stream for a card's messages, if they bypass the hosts.
+    pub(crate) fn between_cards(&self) -> Option<(&dyn Link<Parcel>, Stream)> {
+        Some((self.between_cards?, self.stream))
     }
 
     /// Sends a message to a peer.
@@ -112,11 +157,8 @@ impl Wire<'_> {
         self.draw(peer, |pads| pads.below(modulus, len))
     }
 
-    fn draw<T: bytemuck::Pod>(
-        &mut self,
-        peer: PartyId,
-        draw: impl FnOnce(&mut Prg) -> Secret<T>,
-    ) -> Secret<T> {
+    /// Draws from the generator that only this party and `peer` have.
+    pub(crate) fn draw<T: 'static>(&mut self, peer: PartyId, draw: impl FnOnce(&mut Prg) -> T) -> T {
         let pad = draw(&mut self.pads[usize::from(peer != self.me.next())]);
         #[cfg(test)]
         let pad = crate::privacy_tests::sabotage(peer, pad);

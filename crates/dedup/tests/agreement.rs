@@ -12,11 +12,11 @@ use veilmatch_templates::iris::{
 };
 
 fn cluster(layout: Layout, rules: Rules, reveal: Reveal, backend: Backend) -> LocalCluster {
-    let workers = Workers { backend, threads: 2, chunks_in_flight: 3 };
+    let workers = Workers { backend, threads: 2, chunks_in_flight: 3, ..Workers::default() };
     LocalCluster::with(
         Parameters::new(layout, rules, reveal).unwrap(),
-        workers,
-        MemoryLink::triple(),
+        [workers; 3],
+        vec![MemoryLink::triple()],
         Prg::from_key(&[9; 16]),
     )
 }
@@ -217,7 +217,7 @@ fn verify_replace_and_delete() {
         assert_eq!((answer.0, answer.1.concat()), (verdict, ids.to_owned()), "step {step}");
     }
 
-    assert!(private.delete("a") && !private.delete("a"));
+    assert!(private.delete("a").unwrap() && !private.delete("a").unwrap());
     let again = [named("c", people.person(1)), named("d", people.again(1, 15)), named("e", people.person(3))];
     assert_eq!(
         private.enrol(&again).unwrap(),

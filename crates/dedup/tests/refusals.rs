@@ -105,7 +105,7 @@ fn valid_bits_are_counted_on_shares() {
 
 fn decide_nothing(parties: &[Party; 3]) -> Result<[Vec<Decision>; 3], Error> {
     on_each_party(MemoryLink::triple(), |me, link| {
-        parties[me.index()].decide(&link, &Batch::default(), &mut Prg::from_os())
+        parties[me.index()].decide(&link, &(), &Batch::default(), &mut Prg::from_os())
     })
 }
 
@@ -115,18 +115,20 @@ fn parties_that_are_out_of_step_decide_nothing() {
     let mut parties = PartyId::ALL.map(|id| Party::new(id, usual, Workers::default()));
     assert!(decide_nothing(&parties).is_ok());
 
-    let record = |sharing| Record { eyes: [Some(Secret::zeroed(usual.share_len())), None], sharing };
-    parties[1].store(0, "ghost", &record(1));
+    let put = |party: &mut Party, sharing: Option<u64>| {
+        let record = |sharing| Record { eyes: [Some(Secret::zeroed(usual.share_len())), None], sharing };
+        party
+            .store(&[Change { slot: 0, person: sharing.map(|sharing| ("a".to_owned(), record(sharing))) }])
+            .unwrap();
+    };
+    put(&mut parties[1], Some(1));
     assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
-    parties[1].remove("ghost");
+    put(&mut parties[1], None);
     assert!(decide_nothing(&parties).is_ok());
 
-    parties
-        .iter_mut()
-        .zip([1, 1, 2])
-        .for_each(|(party, sharing)| party.store(0, "replaced", &record(sharing)));
+    parties.iter_mut().zip([1, 1, 2]).for_each(|(party, sharing)| put(party, Some(sharing)));
     assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
-    assert!(parties.iter_mut().all(|party| party.remove("replaced")));
+    parties.iter_mut().for_each(|party| put(party, None));
 
     parties[1] = Party::new(
         PartyId::ALL[1],

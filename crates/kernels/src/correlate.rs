@@ -26,7 +26,9 @@ pub struct Correlator {
     multiplier: Multiplier,
     columns: usize,
     channels: Planes<usize>,
-    shifts: usize,
+    shifts: Range<isize>,
+    /// Of a root of unity.
+    powers: Vec<u16>,
     radix: usize,
     groups: usize,
     forward: Rows,
@@ -38,6 +40,19 @@ pub struct Correlator {
 
 /// The spectra of [`LANES`] records, interleaved in the order that a scan reads them.
 pub struct Tile(Block);
+
+/// A correlation as two plain matrix products. A tile is, for each plane and place, a line for each
+/// pair of channels, in centred residues.
+pub struct Recipe {
+    /// The field.
+    pub field: Field,
+    /// How many channels each plane has.
+    pub channels: Planes<usize>,
+    /// For each plane and place, where the channels that meet it start in a probe's spectrum.
+    pub opposites: Planes<Vec<usize>>,
+    /// For each shift, the weight of each place's sum over the channels.
+    pub inverse: Vec<Vec<u16>>,
+}
 
 /// Spectra prepared for correlating with tiles.
 pub struct Probes {
@@ -64,10 +79,8 @@ impl Correlator {
         assert!((1..=columns).contains(&shifts.len()) && !channels.contains(&0));
         let root = field.root_of_unity(columns)?;
         let powers: Vec<u16> = (0..columns).map(|exponent| field.pow(root, exponent)).collect();
-        let inverse_power = |shift: usize, frequency: usize| {
-            powers[(-(shifts.start + shift as isize) * frequency as isize).rem_euclid(columns as isize)
-                as usize]
-        };
+        let inverse_power =
+            |shift: usize, frequency| inverse_power(&powers, shifts.start + shift as isize, frequency);
         let radix = cheapest_radix(columns, channels[0].div_ceil(2), shifts.len());
         let (groups, classes) = (columns / radix, radix.min(shifts.len()));
         let multiplier = Multiplier::new(backend, field);
@@ -80,13 +93,14 @@ impl Correlator {
                 .table(columns, columns, |frequency, column| powers[frequency * column % columns]),
             first_stage: multiplier.table(classes, radix, |class, k| inverse_power(class, groups * k)),
             second_stage: (0..classes).map(second_stage).collect(),
-            shifts: shifts.len(),
             tiles: Arena::new(columns * (channels[0].div_ceil(2) + channels[1].div_ceil(2))),
             backend,
             field,
             multiplier,
             columns,
             channels,
+            shifts,
+            powers,
             radix,
             groups,
         })
@@ -136,6 +150,11 @@ impl Correlator {
         spectrum
     }
 
+    /// The size of a tile.
+    pub fn tile_bytes(&self) -> usize {
+        self.lines(1, self.columns - 1).end * size_of::<Line>()
+    }
+
     /// A tile of all-zero spectra.
     pub fn tile(&self) -> Tile {
         Tile(self.tiles.block())
@@ -174,7 +193,7 @@ impl Correlator {
         let prepare = |block: &[&[u16]], plane: usize| {
             let mut rows = self.multiplier.rows(self.columns * block.len(), self.channels[plane], factor);
             for place in 0..self.columns {
-                let opposite = self.column(plane, (self.columns - self.frequency(place)) % self.columns);
+                let opposite = self.opposite(plane, place);
                 for (probe, spectrum) in block.iter().enumerate() {
                     self.multiplier.set_row(
                         &mut rows,
@@ -187,6 +206,25 @@ impl Correlator {
         };
         let blocks = spectra.chunks(PROBE_BLOCK).map(|block| [0, 1].map(|plane| prepare(block, plane)));
         Probes { count: spectra.len(), blocks: blocks.collect() }
+    }
+
+    /// What another device needs to give the results of [`Self::correlate`] from the same tiles.
+    pub fn recipe(&self) -> Recipe {
+        let (field, places) = (self.field, 0..self.columns);
+        let scale = field.inverse(self.columns as u16);
+        let weight =
+            |shift, place| field.mul(inverse_power(&self.powers, shift, self.frequency(place)), scale);
+        Recipe {
+            field,
+            channels: self.channels,
+            opposites: [0, 1]
+                .map(|plane| places.clone().map(|place| self.opposite(plane, place).start).collect()),
+            inverse: self
+                .shifts
+                .clone()
+                .map(|shift| places.clone().map(|place| weight(shift, place)).collect())
+                .collect(),
+        }
     }
 
     /// Working memory for [`Self::correlate`].
@@ -204,7 +242,7 @@ impl Correlator {
         probes: &Probes,
         tile: &Tile,
         scratch: &mut Scratch,
-        out: &mut [Line],
+        out: &mut [[u32; LANES]],
         stride: usize,
     ) {
         let group_pairs = self.groups.div_ceil(2);
@@ -215,7 +253,7 @@ impl Correlator {
             }
             for probe in 0..count {
                 for (class, rows) in self.second_stage.iter().enumerate() {
-                    let rows = rows.get(0..(self.shifts - class).div_ceil(self.radix));
+                    let rows = rows.get(0..(self.shifts.len() - class).div_ceil(self.radix));
                     let partial = |plane| {
                         (
                             rows,
@@ -290,6 +328,11 @@ impl Correlator {
         place / self.radix + place % self.radix * self.groups
     }
 
+    /// The channels of a probe that meet one place of a tile.
+    fn opposite(&self, plane: usize, place: usize) -> Range<usize> {
+        self.column(plane, (self.columns - self.frequency(place)) % self.columns)
+    }
+
     /// Where a signal keeps one column's channels.
     fn column(&self, plane: usize, column: usize) -> Range<usize> {
         span(self.channels, self.columns, plane, column)
@@ -301,11 +344,20 @@ impl Correlator {
     }
 }
 
-impl Probes {
-    /// How many probes there are.
-    pub fn count(&self) -> usize {
-        self.count
+impl Tile {
+    /// The tile as it lies in memory.
+    pub fn words(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.0)
     }
+
+    /// The mutable form of [`Self::words`], for reading a tile back.
+    pub(crate) fn words_mut(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+fn inverse_power(powers: &[u16], shift: isize, frequency: usize) -> u16 {
+    powers[(-shift * frequency as isize).rem_euclid(powers.len() as isize) as usize]
 }
 
 fn span(widths: Planes<usize>, columns: usize, plane: usize, column: usize) -> Range<usize> {
@@ -358,7 +410,7 @@ mod tests {
                 let spectra: Vec<_> = probes.iter().map(|probe| correlator.transform(probe)).collect();
                 let prepared =
                     correlator.probes(&spectra.iter().map(|spectrum| &**spectrum).collect::<Vec<_>>(), 3);
-                let mut out = Secret::<Line>::zeroed(shifts.len() * count);
+                let mut out = vec![[0; LANES]; shifts.len() * count];
                 correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count);
 
                 for (index, line) in out.iter().enumerate() {
@@ -373,9 +425,9 @@ mod tests {
                             });
                             field.element(3 * terms.map(|(&a, &b)| i64::from(a) * i64::from(b)).sum::<i64>())
                         });
-                        assert_eq!(line.0[*lane], bytemuck::cast(direct), "{backend}, {columns} columns");
+                        assert_eq!(line[*lane], bytemuck::cast(direct), "{backend}, {columns} columns");
                     }
-                    assert_eq!(line.0[1], 0, "an empty lane");
+                    assert_eq!(line[1], 0, "an empty lane");
                 }
             }
         }

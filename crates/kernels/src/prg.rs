@@ -13,7 +13,7 @@ use crate::{Backend, Secret};
 /// order, on any back end.
 pub struct Prg {
     /// Boxed, so that moving a generator leaves no copy of its key behind.
-    cipher: Box<Aes128Enc>,
+    keys: Box<(Aes128Enc, Zeroizing<[u8; 16]>)>,
     counter: u64,
     backend: Backend,
 }
@@ -31,7 +31,11 @@ impl Prg {
 
     /// The generator that `key` determines.
     pub fn from_key(key: &[u8; 16]) -> Self {
-        Self { cipher: Box::new(Aes128Enc::new(key.into())), counter: 0, backend: Backend::best() }
+        Self {
+            keys: Box::new((Aes128Enc::new(key.into()), Zeroizing::new(*key))),
+            counter: 0,
+            backend: Backend::best(),
+        }
     }
 
     /// An independent generator, for another thread.
@@ -43,24 +47,36 @@ impl Prg {
 
     /// Overwrites `values` with uniform bits.
     pub fn fill<T: Pod>(&mut self, values: &mut [T]) {
-        let (blocks, tail) = bytemuck::cast_slice_mut::<T, u8>(values).as_chunks_mut::<16>();
+        let (_, first) = self.delegate(size_of_val(values));
+        self.encrypt(first, 0, bytemuck::cast_slice_mut(values));
+    }
+
+    /// Skips this many bytes, and gives the key and first counter for another device to draw them with.
+    pub fn delegate(&mut self, bytes: usize) -> (&[u8; 16], u64) {
+        let first = self.counter;
+        self.counter += bytes.div_ceil(16) as u64;
+        (&self.keys.1, first)
+    }
+
+    /// The blocks `[first, attempt]`, `[first + 1, attempt]` and so on, encrypted.
+    fn encrypt(&self, mut first: u64, attempt: u64, bytes: &mut [u8]) {
+        let (blocks, tail) = bytes.as_chunks_mut::<16>();
         // Runs short enough that the counters are still in the first-level cache when encrypted.
         for run in blocks.chunks_mut(1024) {
-            let first = self.counter;
-            self.counter += run.len() as u64;
             self.backend.run(
                 #[inline(always)]
                 || {
                     for (offset, block) in run.iter_mut().enumerate() {
-                        *block = bytemuck::cast([first.wrapping_add(offset as u64), 0]);
+                        *block = bytemuck::cast([first.wrapping_add(offset as u64), attempt]);
                     }
                 },
             );
-            self.cipher.encrypt_blocks(Array::cast_slice_from_core_mut(run));
+            self.keys.0.encrypt_blocks(Array::cast_slice_from_core_mut(run));
+            first += run.len() as u64;
         }
         if !tail.is_empty() {
             let mut block = Zeroizing::new([0u8; 16]);
-            self.fill(&mut *block);
+            self.encrypt(first, attempt, &mut *block);
             tail.copy_from_slice(&block[..tail.len()]);
         }
     }
@@ -74,27 +90,48 @@ impl Prg {
 
     /// `len` values, exactly uniform below `bound`.
     pub fn below(&mut self, bound: u16, len: usize) -> Secret<u16> {
-        const RUN: usize = 1024;
         let mut values = Secret::zeroed(len);
-        let mut raw = Secret::<u16>::zeroed(2 * len.min(RUN));
+        self.fill_below(bound, &mut values);
+        values
+    }
+
+    /// Each value takes four bytes of the stream. A rejected draw is made again at the same
+    /// counter with the next attempt, so that no value depends on the fate of another.
+    pub(crate) fn fill_below(&mut self, bound: u16, values: &mut [u16]) {
+        const RUN: usize = 1024;
+        let mut raw = Secret::<u16>::zeroed(2 * values.len().min(RUN));
         for run in values.chunks_mut(RUN) {
-            let raw = &mut raw[..2 * run.len()];
-            // Rejections are so rare that drawing a whole run again is cheaper than compacting it.
-            loop {
-                self.fill(raw);
-                if scale_below(self.backend, bound, raw, run) {
+            let (raw, first, len) = (&mut raw[..2 * run.len()], self.counter, run.len());
+            self.fill(raw);
+            if scale_below(self.backend, bound, raw, run) {
+                continue;
+            }
+            let draw = |at: usize| u32::from(raw[at]) << 16 | u32::from(raw[len + at]);
+            let mut rejected: Vec<_> =
+                (0..len).filter(|&at| draw(at).wrapping_mul(bound.into()) < surplus(bound).into()).collect();
+            for attempt in 1.. {
+                self.encrypt(first, attempt, bytemuck::cast_slice_mut(raw));
+                rejected.retain(|&at| {
+                    !scale_below(self.backend, bound, &[raw[at], raw[len + at]], &mut run[at..=at])
+                });
+                if rejected.is_empty() {
                     break;
                 }
             }
         }
-        values
     }
+}
+
+/// How many 32-bit draws are left over when each value below `bound` gets the same number.
+#[inline(always)]
+fn surplus(bound: u16) -> u16 {
+    ((1u64 << 32) % u64::from(bound)) as u16
 }
 
 /// Lemire's method in 16-bit lanes: each value is the top of a 32-bit draw times `bound`. `raw`
 /// holds the draws' high halves, then their low halves. False if any draw must be rejected.
 fn scale_below(backend: Backend, bound: u16, raw: &[u16], values: &mut [u16]) -> bool {
-    let surplus = ((1u64 << 32) % u64::from(bound)) as u16;
+    let surplus = surplus(bound);
     let (highs, lows) = raw.split_at(values.len());
     backend.run(
         #[inline(always)]
@@ -151,6 +188,27 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_rejected_draw_is_made_again_and_moves_no_other() {
+        let (bound, len, cipher) = (65175, 1 << 20, Aes128Enc::new(&[3; 16].into()));
+        let half = |index: usize, attempt: u128| {
+            let mut block = ((index / 8) as u128 | attempt << 64).to_le_bytes().into();
+            cipher.encrypt_block(&mut block);
+            u64::from(u16::from_le_bytes([block[index % 8 * 2], block[index % 8 * 2 + 1]]))
+        };
+        let mut redrawn = 0;
+        for (index, &value) in Prg::from_key(&[3; 16]).below(bound, len).iter().enumerate() {
+            let (high, bound) = (index + index / 1024 * 1024, u64::from(bound));
+            let products =
+                (0..).map(|attempt| (half(high, attempt) << 16 | half(high + 1024, attempt)) * bound);
+            let (attempt, product) =
+                products.enumerate().find(|(_, product)| product % (1 << 32) >= (1 << 32) % bound).unwrap();
+            assert_eq!(u64::from(value), product >> 32);
+            redrawn += attempt;
+        }
+        assert!(redrawn > 0);
     }
 
     #[test]

@@ -133,6 +133,7 @@ pub fn serve(config_path: &Path) -> Result<()> {
     let key = SecretKey::load(&config::beside(config_path, &at_start.key))?;
     let store = Store::open(
         &config::beside(config_path, &at_start.data),
+        None,
         &format!("login server {} with key {}", at_start.name, key.public()),
     )?;
     let (endpoint, runtime) = (Endpoint::new(&key), process::runtime()?);

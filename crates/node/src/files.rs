@@ -16,11 +16,11 @@ pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("{}: {cause}", path.display()))
 }
 
-fn storage_error(path: &Path, cause: io::Error) -> Error {
+pub(crate) fn storage_error(path: &Path, cause: io::Error) -> Error {
     Error::Storage(format!("{}: {cause}", path.display()))
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -56,6 +56,17 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
+/// A file with mode 0600 that is removed when dropped, or else after a crash.
+pub(crate) fn unfinished(folder: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::with_prefix_in(UNFINISHED, folder)
+}
+
+/// A file on a folder's disk that has no name, and is gone once it is closed.
+pub fn scratch(folder: &Path) -> Result<File> {
+    let file = unfinished(folder).map(NamedTempFile::into_file);
+    file.map_err(|error| storage_error(folder, error))
+}
+
 /// Has `fill` write a file with mode 0600, which then durably takes the name `path`.
 pub fn write_with(
     path: &Path,
@@ -63,7 +74,7 @@ pub fn write_with(
     fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
 ) -> Result<()> {
     let write = || {
-        let mut file = NamedTempFile::with_prefix_in(UNFINISHED, folder_of(path))?;
+        let mut file = unfinished(folder_of(path))?;
         fill(&mut file)?;
         file.as_file().sync_all()?;
         if replace { file.persist(path) } else { file.persist_noclobber(path) }?;

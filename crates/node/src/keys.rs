@@ -37,7 +37,8 @@ pub struct SecretKey {
 }
 
 impl SecretKey {
-    fn from_seed(seed: Secret<u8>) -> Self {
+    /// The key that follows from 32 secret bytes.
+    pub fn from_seed(seed: Secret<u8>) -> Self {
         let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &seed));
         let signing = Ed25519KeyPair::from_seed_unchecked(&*derive(SIGNING)).expect("any seed is a key");
         let unsealing = derive("veilmatch unsealing key 1");

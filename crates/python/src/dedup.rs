@@ -37,7 +37,7 @@ impl Registry {
     }
 
     fn delete(&self, py: Python<'_>, id: &str) -> PyResult<bool> {
-        py.detach(|| Ok(self.0.lock().map_err(failure)?.delete(id)))
+        py.detach(|| self.0.lock().map_err(failure)?.delete(id).map_err(failure))
     }
 
     fn enrolled(&self, py: Python<'_>) -> PyResult<usize> {

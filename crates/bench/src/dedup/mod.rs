@@ -4,20 +4,28 @@ mod baseline;
 mod galois;
 mod meter;
 mod replicated;
+mod selftest;
 
 use std::error::Error;
 
-use veilmatch_dedup::{Action, LocalCluster, MAX_BATCH, Parameters, Reveal, Workers};
-use veilmatch_kernels::Prg;
+use veilmatch_dedup::{
+    Action, Link, LocalCluster, MAX_BATCH, MemoryLink, Parameters, Reveal, Slice, Workers,
+};
+use veilmatch_kernels::{Prg, Spill};
 use veilmatch_templates::Proportion;
 use veilmatch_templates::iris::{Layout, Outcome, Rules, SideRule, Synthesizer};
 
 use self::baseline::{Baseline, Masks};
 use self::meter::{Meter, Traffic};
+pub use self::selftest::selftest;
 use crate::measure::{Figure, Timing, median, peak_memory, time};
 use crate::yardstick;
 
 const REPEATS: usize = 7;
+const BATCH: usize = 32;
+const CPU_RATE: &str = "comparisons per party CPU second";
+
+type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 
 struct Case {
     name: &'static str,
@@ -29,20 +37,35 @@ struct Case {
     most_bytes: Option<f64>,
 }
 
+/// One batch: its comparisons, and how long they took.
+type Run = (f64, Timing);
+
+/// The rules that the targets are for, with [`Layout::IRIS_MPC`].
+pub fn lean() -> Rules {
+    Rules { paired_masks: true, min_overlap: Proportion::from_thousandths(0), ..Rules::default() }
+}
+
+/// Millions of comparisons per second of one party's CPU.
+fn cpu_rate((comparisons, timing): &Run) -> f64 {
+    3e-6 * comparisons / timing.cpu
+}
+
 /// Runs every case on a gallery of `people`, reporting each figure as it is found.
-pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Result<(), Box<dyn Error>> {
+pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+    if !workers.cards.is_empty() {
+        return run_on_cards(people, workers, report);
+    }
     let (arithmetic, memory) = (yardstick::dot_product(), yardstick::memory_read());
     report(arithmetic.figure);
     report(memory.figure);
-    let lean = Rules { paired_masks: true, min_overlap: Proportion::from_thousandths(0), ..Rules::default() };
-    run_baseline(lean, workers, report)?;
+    run_baseline(lean(), workers, report)?;
 
     // In order of size, since the system reports only the peak of memory so far.
     let cases = [
         Case {
             name: "16x200x4 lean, one person, same sides",
             layout: Layout::IRIS_MPC,
-            rules: Rules { sides: SideRule::Same, ..lean },
+            rules: Rules { sides: SideRule::Same, ..lean() },
             batch: 1,
             floor: 8.0 * memory.scale,
             most_bytes: None,
@@ -50,77 +73,86 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> R
         Case {
             name: "16x200x4 lean, batch of 32",
             layout: Layout::IRIS_MPC,
-            rules: lean,
-            batch: 32,
-            floor: 30.0 * arithmetic.scale,
+            rules: lean(),
+            batch: BATCH,
+            floor: 50.0 * arithmetic.scale,
             most_bytes: Some(6.5),
         },
         Case {
             name: "16x256x4 defaults, batch of 32",
             layout: Layout::OPEN_IRIS,
             rules: Rules::default(),
-            batch: 32,
+            batch: BATCH,
             floor: 15.0 * arithmetic.scale,
             most_bytes: None,
         },
     ];
-    cases.iter().try_for_each(|case| run_case(case, people, workers, report))
+    cases.iter().try_for_each(|case| run_case(case, people, workers, report))?;
+    run_scaling(people, workers, report)
 }
 
-fn run_case(
-    case: &Case,
-    people: usize,
-    workers: Workers,
-    report: &mut dyn FnMut(Figure),
-) -> Result<(), Box<dyn Error>> {
-    let parameters = Parameters::new(case.layout, case.rules, Reveal::Bit)?;
-    let (meter, synthesizer) = (Meter::default(), Synthesizer::new(case.layout, 1));
-    let mut cluster = LocalCluster::with(parameters, workers, meter.links(), Prg::from_os());
-    for first in (0..people).step_by(MAX_BATCH) {
-        let registry = workers.map(first..people.min(first + MAX_BATCH), |number| synthesizer.person(number));
-        cluster.submit(&registry.iter().map(|person| (Action::Import, person)).collect::<Vec<_>>())?;
+/// A cluster into which synthetic people are imported, and then enrolled a batch at a time.
+struct Trial<L> {
+    cluster: LocalCluster<L>,
+    parameters: Parameters,
+    imported: usize,
+    made: usize,
+}
+
+impl<L: Link> Trial<L> {
+    fn new(mut cluster: LocalCluster<L>, parameters: Parameters, people: usize) -> Fallible<Self> {
+        let synthesizer = Synthesizer::new(parameters.layout(), 1);
+        for first in (0..people).step_by(MAX_BATCH) {
+            let registry = Workers::default()
+                .map(first..people.min(first + MAX_BATCH), |number| synthesizer.person(number));
+            cluster.submit(&registry.iter().map(|person| (Action::Import, person)).collect::<Vec<_>>())?;
+        }
+        Ok(Self { cluster, parameters, imported: people, made: people })
     }
 
-    let eye_pairs = if case.rules.sides == SideRule::Any { 4 } else { 2 };
-    let mut runs = Vec::new();
-    for first in (people..).step_by(case.batch).take(REPEATS) {
-        // The first of each batch is a planted duplicate, so that a wrong answer shows.
-        let person = |number| {
-            if number == first {
-                synthesizer.again(number % people, number)
-            } else {
-                synthesizer.person(number)
-            }
-        };
-        let batch: Vec<_> = (first..first + case.batch).map(person).collect();
-        let comparisons =
-            (case.batch * cluster.enrolled() * eye_pairs * case.rules.shifts(case.layout).len()) as f64;
-        meter.take();
-        let (outcomes, timing) = time(|| cluster.enrol(&batch));
+    /// The first of each batch is a planted duplicate, so that a wrong answer shows.
+    fn enrol(&mut self, count: usize) -> Fallible<Run> {
+        let (layout, rules, first) = (self.parameters.layout(), self.parameters.rules(), self.made);
+        let synthesizer = Synthesizer::new(layout, 1);
+        let mut batch = vec![synthesizer.again(first % self.imported, first)];
+        batch.extend((first + 1..first + count).map(|number| synthesizer.person(number)));
+        self.made += count;
+
+        let eye_pairs = if rules.sides == SideRule::Any { 4 } else { 2 };
+        let comparisons = count * self.cluster.enrolled() * eye_pairs * rules.shifts(layout).len();
+        let (outcomes, timing) = time(|| self.cluster.enrol(&batch));
         if outcomes?
             .iter()
             .enumerate()
             .any(|(index, outcome)| (*outcome == Outcome::Enrolled) == (index == 0))
         {
-            return Err(format!("{}: wrong answers", case.name).into());
+            return Err(format!("wrong answers for {layout}").into());
         }
-        runs.push((comparisons, timing, meter.take()));
+        Ok((comparisons as f64, timing))
     }
+}
 
-    let figure = |measure, unit, value: &dyn Fn(&(f64, Timing, Traffic)) -> f64| {
+fn run_case(case: &Case, people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+    let (parameters, meter) = (Parameters::new(case.layout, case.rules, Reveal::Bit)?, Meter::default());
+    let cluster = LocalCluster::with(parameters, [workers; 3], vec![meter.links()], Prg::from_os());
+    let mut trial = Trial::new(cluster, parameters, people)?;
+    meter.take();
+    let runs =
+        (0..REPEATS).map(|_| Ok((trial.enrol(case.batch)?, meter.take()))).collect::<Fallible<Vec<_>>>()?;
+
+    let figure = |measure, unit, value: &dyn Fn(&(Run, Traffic)) -> f64| {
         Figure::new(case.name, measure, median(runs.iter().map(value)), unit)
     };
+    report(figure(CPU_RATE, "M/s", &|(run, _)| cpu_rate(run)).at_least(case.floor));
+    report(figure("time for all three parties", "ms", &|((_, timing), _)| 1e3 * timing.wall));
     report(
-        figure("comparisons per party CPU second", "M/s", &|(count, timing, _)| 3e-6 * count / timing.cpu)
-            .at_least(case.floor),
+        figure("sent per party per comparison", "bytes", &|((count, _), traffic)| {
+            traffic.mean_bytes() / count
+        })
+        .at_most(case.most_bytes),
     );
-    report(figure("time for all three parties", "ms", &|(_, timing, _)| 1e3 * timing.wall));
-    report(
-        figure("sent per party per comparison", "bytes", &|(count, _, traffic)| traffic.mean_bytes() / count)
-            .at_most(case.most_bytes),
-    );
-    report(figure("rounds", "", &|(.., traffic)| traffic.rounds() as f64));
-    let shares = (cluster.enrolled() * 2 * parameters.share_len() * size_of::<u16>()) as f64 / 1e6;
+    report(figure("rounds", "", &|(_, traffic)| traffic.rounds() as f64));
+    let shares = (trial.cluster.enrolled() * 2 * parameters.share_len() * size_of::<u16>()) as f64 / 1e6;
     report(Figure::new(case.name, "shares per party", shares, "MB"));
     if let Some(peak) = peak_memory() {
         report(
@@ -130,12 +162,63 @@ fn run_case(
     Ok(())
 }
 
+/// Four shards, and a gallery that is all on disk. Each takes turns with one shard in memory, so
+/// that a change in the machine's speed falls on both.
+fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+    let parameters = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
+    let mut plain = Trial::new(LocalCluster::sharded(parameters, workers, 1), parameters, people)?;
+    let mut against_plain = |cluster| {
+        let mut other = Trial::new(cluster, parameters, people)?;
+        let pairs =
+            (0..REPEATS).map(|_| Ok([cpu_rate(&other.enrol(BATCH)?), cpu_rate(&plain.enrol(BATCH)?)]));
+        let pairs = pairs.collect::<Fallible<Vec<_>>>()?;
+        Fallible::Ok([
+            median(pairs.iter().map(|[other, _]| *other)),
+            median(pairs.iter().map(|[other, plain]| other / plain)),
+        ])
+    };
+
+    let (name, [rate, ratio]) =
+        ("16x200x4 lean, four shards", against_plain(LocalCluster::sharded(parameters, workers, 4))?);
+    report(Figure::new(name, CPU_RATE, rate, "M/s"));
+    report(Figure::new(name, "CPU per comparison, against one shard", 100.0 / ratio, "%").at_most(110.0));
+
+    let mut files = (0..3).map(|_| tempfile::tempfile()).collect::<Result<Vec<_>, _>>()?;
+    let streamed =
+        LocalCluster::of_slices(parameters, vec![MemoryLink::triple()], Prg::from_os(), |party, shard| {
+            Slice::new(party, shard, parameters, workers).streaming(0, Spill::new(files.remove(0)))
+        });
+    let (name, [rate, ratio]) = ("16x200x4 lean, streamed from the page cache", against_plain(streamed)?);
+    report(Figure::new(name, CPU_RATE, rate, "M/s"));
+    report(Figure::new(name, "rate, against one in memory", 100.0 * ratio, "%").at_least(80.0));
+    Ok(())
+}
+
+/// All three parties share the cards, and their messages stay on them.
+fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+    let parameters = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
+    let mut trial = Trial::new(LocalCluster::sharded(parameters, workers, 1), parameters, people)?;
+    for (name, batch, floor) in
+        [("16x200x4 lean, batch of 32", BATCH, Some(4300.0)), ("16x200x4 lean, one person", 1, None)]
+    {
+        let runs = (0..REPEATS).map(|_| trial.enrol(batch)).collect::<Fallible<Vec<_>>>()?;
+        let rate = median(runs.iter().map(|(comparisons, timing)| 1e-6 * comparisons / timing.wall));
+        report(Figure::new(name, "comparisons per second", rate, "M/s"));
+        report(
+            Figure::new(
+                name,
+                "comparisons per party card second",
+                3.0 * rate / workers.cards.len() as f64,
+                "M/s",
+            )
+            .at_least(floor),
+        );
+    }
+    Ok(())
+}
+
 /// One eye against enough eyes to make the paper's 100,000 comparisons.
-fn run_baseline(
-    rules: Rules,
-    workers: Workers,
-    report: &mut dyn FnMut(Figure),
-) -> Result<(), Box<dyn Error>> {
+fn run_baseline(rules: Rules, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
     const PEOPLE: usize = 1613;
     let synthesizer = Synthesizer::new(Layout::IRIS_MPC, 1);
     let gallery: Vec<_> = (0..PEOPLE).flat_map(|number| synthesizer.person(number).eyes).flatten().collect();
@@ -158,7 +241,7 @@ fn run_baseline(
             [&run.resharing, &run.comparing, &run.or_tree].iter().map(|traffic| traffic.mean_bytes()).sum();
         let busiest =
             |traffic: &Traffic| traffic.bytes.into_iter().max().unwrap_or(0) as f64 * 100.0 / comparisons;
-        report(Figure::new(name, "comparisons per party CPU second", rate, "M/s"));
+        report(Figure::new(name, CPU_RATE, rate, "M/s"));
         report(Figure::new(name, "sent per party per comparison", total / comparisons, "bytes"));
         report(Figure::new(name, "busiest party, 100,000 thresholds", busiest(&run.comparing), "kB"));
         report(Figure::new(name, "busiest party, OR of 100,000", busiest(&run.or_tree), "kB"));

@@ -137,7 +137,7 @@ fn inject(wire: &mut Wire<'_>, bits: &Shared) -> Result<Shared, Error> {
 
 /// Opens the OR of all the bits.
 pub(super) fn open_any(wire: &mut Wire<'_>, mut bits: Shared) -> Result<bool, Error> {
-    let mut or = |x: &Shared, y: &Shared| Ok(xor(&xor(x, y), &and(wire, x, y)?));
+    let mut or = |x: &Shared, y: &Shared| Ok::<_, Error>(xor(&xor(x, y), &and(wire, x, y)?));
     while bits[0].len() > 1 {
         let half = bits[0].len().div_ceil(2);
         bits.iter_mut().for_each(|part| part.resize(2 * half, 0));

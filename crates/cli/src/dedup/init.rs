@@ -29,9 +29,9 @@ pub struct Init {
     /// Make node N's key and configuration, and print its entry for the cluster file.
     #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
     node: Option<u16>,
-    /// Where the others reach this node.
+    /// Where the others reach this node. Give it once for each shard, in order.
     #[arg(long, value_name = "HOST:PORT", requires = "node")]
-    address: Option<String>,
+    address: Vec<String>,
     /// Make a station's key and configuration, and print its entry for the cluster file.
     #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
     station: Option<String>,
@@ -52,7 +52,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
         let (folder, shown) = (&self.folder, self.folder.display());
-        let text = match (self.rules.each_eye.layout, self.node.zip(self.address), self.station) {
+        let text = match (self.rules.each_eye.layout, self.node, self.station) {
             (Some(layout), ..) => {
                 let parameters =
                     Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;
@@ -71,7 +71,7 @@ impl Init {
                     )
                 }
             }
-            (_, Some((number, address)), _) => setup::node(folder, number, &address, None)?,
+            (_, Some(number), _) => setup::node(folder, number, &self.address, None)?,
             (.., name) => setup::station(folder, &name.unwrap_or_default(), &self.may)?,
         };
         Ok(io::stdout().write_all(text.as_bytes())?)

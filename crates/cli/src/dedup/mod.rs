@@ -1,24 +1,24 @@
 //! `veilmatch dedup`.
 
 pub mod arguments;
+pub mod hardware;
 mod init;
 mod report;
+mod run;
 mod station;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use veilmatch_dedup::{LocalCluster, MAX_BATCH, Parameters, Reveal};
-use veilmatch_dedup_service::{Answer, setup};
+use veilmatch_dedup_service::{ServeOptions, setup};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::process;
 
-use self::arguments::{PeopleFiles, RuleArguments, reveal_parser};
+use self::hardware::BackendChoice;
 use self::init::Init;
-use self::report::Report;
+use self::run::Run;
 use crate::failure::Failure;
-use crate::output::Format;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,24 +27,22 @@ pub enum Command {
     /// Each person is checked against all who were enrolled before, and enrolled if unique. This is
     /// the real protocol, but one process holds all three shares, so it protects nothing: use it for
     /// trying and testing.
-    Run {
-        #[command(flatten)]
-        files: PeopleFiles,
-        /// What is said of a duplicate: one bit, or also the ids it matches.
-        #[arg(long, default_value = "ids", value_parser = reveal_parser())]
-        reveal: Reveal,
-        #[command(flatten)]
-        format: Format,
-        #[command(flatten)]
-        rules: RuleArguments,
-    },
+    Run(Run),
     /// Make keys and configuration: for a whole cluster on this machine, or for one member of a real one.
     Init(Init),
-    /// Run one of the three nodes.
+    /// Run one of the three nodes, or one shard of it.
     Serve {
         /// The node's configuration file.
         #[arg(long, value_name = "FILE")]
         config: PathBuf,
+        /// Which of the node's shards to run, from 0. The cluster file says how many there are.
+        #[arg(long, value_name = "I", default_value_t = 0)]
+        shard: usize,
+        /// Listen here, not where the files say.
+        #[arg(long, value_name = "HOST:PORT")]
+        listen: Option<String>,
+        #[command(flatten)]
+        backend: BackendChoice,
     },
     #[command(flatten)]
     Station(station::Command),
@@ -56,6 +54,17 @@ pub enum Command {
         /// This node's backup.
         backup: PathBuf,
     },
+    /// Copy a stopped node's data to an empty store, as from SQLite to PostgreSQL or back.
+    Move {
+        /// A configuration file that names the store which has the data.
+        #[arg(long, value_name = "FILE")]
+        from: PathBuf,
+        /// A configuration file that names the new store.
+        #[arg(long, value_name = "FILE")]
+        to: PathBuf,
+    },
+    /// Check that this machine's NVIDIA cards give the CPU's results, to the bit.
+    Selftest,
     /// Approve rebuilding a lost node from the other two. Both surviving operators run this.
     Repair {
         /// Your own node's configuration file.
@@ -73,14 +82,25 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Run { files, reveal, format, rules } => run(&files, reveal, format, &rules),
+            Self::Run(run) => run.run(),
             Self::Init(init) => init.run(),
-            Self::Serve { config } => {
+            Self::Serve { config, shard, listen, backend } => {
                 process::log_to_stderr();
-                Ok(veilmatch_dedup_service::serve(&config)?)
+                Ok(veilmatch_dedup_service::serve(
+                    &config,
+                    ServeOptions { shard, listen, backend: backend.backend },
+                )?)
             }
             Self::Station(command) => command.run(),
             Self::Restore { config, backup } => Ok(setup::restore(&config, &backup)?),
+            Self::Move { from, to } => {
+                setup::move_store(&from, &to)?;
+                Ok(writeln!(
+                    io::stdout(),
+                    "Copied and checked. Once the node runs on the new store, erase the old one."
+                )?)
+            }
+            Self::Selftest => hardware::selftest(),
             Self::Repair { config, node, key } => {
                 setup::approve_repair(&config, node, key)?;
                 Ok(writeln!(
@@ -90,19 +110,4 @@ impl Command {
             }
         }
     }
-}
-
-fn run(files: &PeopleFiles, reveal: Reveal, format: Format, rules: &RuleArguments) -> Result<(), Failure> {
-    let parameters = |layout| Parameters::new(layout, rules.rules(), reveal).map_err(Failure::Input);
-    // A layout that cannot work is the first thing to say, whatever the files hold.
-    rules.each_eye.layout.map(parameters).transpose()?;
-    let (layout, people) = files.read(rules.each_eye.layout)?;
-    let mut cluster = LocalCluster::new(parameters(layout)?);
-    let mut report = Report::new(format, people.iter().map(|person| person.id.as_str()))?;
-    for batch in people.chunks(MAX_BATCH) {
-        for (person, outcome) in batch.iter().zip(cluster.enrol(batch)?) {
-            report.add(&Answer::of(&person.id, outcome, reveal == Reveal::Ids))?;
-        }
-    }
-    report.finish()
 }

@@ -58,6 +58,10 @@ impl Cluster {
         cluster
     }
 
+    pub fn run_through(&mut self, prefix: Vec<String>) {
+        self.sandbox.run_through(prefix);
+    }
+
     pub fn start_all(&mut self) {
         (1..=3).for_each(|node| self.start(node));
         self.wait_until_ready();

@@ -3,8 +3,13 @@
 
 pub mod cluster;
 pub mod door;
+pub mod emulator;
 pub mod login;
+pub mod measure;
+#[path = "../../../node/tests/common/postgres.rs"]
+pub mod postgres;
 pub mod process;
+pub mod sharded;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,11 +18,12 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Sandbox(TempDir);
+/// A folder, and what its commands are run through.
+pub struct Sandbox(TempDir, Vec<String>);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), Vec::new())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -33,20 +39,19 @@ impl Sandbox {
         std::fs::rename(self.path("edited"), self.path(name)).unwrap();
     }
 
+    pub fn run_through(&mut self, prefix: Vec<String>) {
+        self.1 = prefix;
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_veilmatch"));
-        command.args(arguments).current_dir(self.0.path());
+        let mut words = self.1.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_veilmatch")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(arguments).current_dir(self.0.path());
         command
     }
 
-    /// The exit status, standard output and standard error.
     pub fn run(&self, arguments: &[&str]) -> (Option<i32>, String, String) {
-        let output = self.command(arguments).output().unwrap();
-        (
-            output.status.code(),
-            String::from_utf8(output.stdout).unwrap(),
-            String::from_utf8(output.stderr).unwrap(),
-        )
+        outcome(self.command(arguments))
     }
 
     pub fn ok(&self, arguments: &[&str]) -> String {
@@ -68,6 +73,16 @@ impl Sandbox {
         assert_eq!(status, Some(expected), "{arguments:?}: {stderr}");
         stderr
     }
+}
+
+/// The exit status, standard output and standard error.
+pub fn outcome(mut command: Command) -> (Option<i32>, String, String) {
+    let output = command.output().unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 /// Real data that lives beside the repository, or a visible skip.

@@ -79,8 +79,8 @@ async fn status(
 ))]
 async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Vec<Receipt>>, Problem> {
     let shared = &api.shared;
-    if shared.me != LEADER {
-        return Err(Problem::new(421, "wrong-node", "requests go to node 1"));
+    if shared.me != LEADER || shared.shard.number > 0 {
+        return Err(Problem::new(421, "wrong-node", "requests go to shard 0 of node 1"));
     }
     let (body, memory) = api.bodies.read(request).await?;
     let cluster = api.cluster()?;

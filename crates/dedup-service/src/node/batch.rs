@@ -1,19 +1,20 @@
 //! Carrying out one step: a batch of requests, or a piece of a refresh.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Instant;
 
 use veilmatch_dedup::{Batch, Decision, MAX_BATCH, PersonShare, Request, Verdict};
 use veilmatch_kernels::{Prg, threads};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::process::now;
-use veilmatch_node::store::Entry;
+use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Problem, Result, files};
 
+use super::Shared;
 use super::engine::{Engine, Results};
-use super::ledger::{Calendar, calendar_entry, handled_entry, record_entry, usage_entry};
+use super::ledger::{Calendar, calendar_entry, handled_entry, usage_entry};
 use super::mesh::{Mesh, link_error};
+use super::records::entries_of;
 use super::vetting::{is_metered, proposal_digest, vet};
 use crate::cluster::Cluster;
 use crate::envelope::{Header, Operation, Part, Reply, Status};
@@ -121,12 +122,10 @@ impl Engine {
         tag: Fixed<32>,
     ) -> Result<(Vec<Option<Problem>>, Vec<Accepted<'a>>)> {
         let (shared, (_, key)) = (&self.shared, self.sealing.as_ref().expect("a node in step has its key"));
-        let backups = self.store.folder().join(BACKUPS);
         let opened =
             threads::map(parts.iter().zip(vet(&self.ledger, cluster, parts, time)?), |(part, refusal)| {
-                let refusal = refusal.or_else(|| {
-                    (part.header.operation == Operation::Refresh).then(|| old_backups(&backups))?
-                });
+                let refusal = refusal
+                    .or_else(|| (part.header.operation == Operation::Refresh).then(|| old_shares(shared))?);
                 refusal.map_or_else(|| part.open(&shared.parameters, shared.me.index(), key), Err)
             });
         let own: Vec<Option<Problem>> = opened.iter().map(|opened| opened.as_ref().err().cloned()).collect();
@@ -164,12 +163,16 @@ impl Engine {
                 .expect("vetting cut the batch to fit");
             headers.push(header);
         }
-        let decisions = self.ledger.party.decide(mesh, &batch, &mut Prg::from_os()).map_err(link_error)?;
+        let decisions = self
+            .ledger
+            .party
+            .decide(mesh, &self.others(), &batch, &mut Prg::from_os())
+            .map_err(link_error)?;
         drop(batch);
 
         let (mut replies, mut usages) = (Vec::new(), BTreeMap::new());
-        for (header, Decision { verdict, record, matches }) in headers.into_iter().zip(decisions) {
-            entries.extend(record.map(|(slot, record)| record_entry(slot, &header.id, &record)));
+        for (header, Decision { verdict, change, matches }) in headers.into_iter().zip(decisions) {
+            entries.extend(change.iter().flat_map(entries_of));
             if is_metered(header.operation) && !matches!(verdict, Verdict::Stored | Verdict::AlreadyStored) {
                 let usage = usages.entry(header.station).or_insert(self.ledger.usage(&header.station, time)?);
                 usage.answers_today += 1;
@@ -183,7 +186,7 @@ impl Engine {
 
     fn delete(&self, header: &Header, time: u64, entries: &mut Vec<Entry>) -> Reply {
         entries.extend(self.ledger.deletion(&header.id, time));
-        Reply::new(if self.ledger.party.slot_of(&header.id).is_some() {
+        Reply::new(if self.ledger.party.catalogue.slot_of(&header.id).is_some() {
             Status::Deleted
         } else {
             Status::Absent
@@ -192,7 +195,7 @@ impl Engine {
 
     fn back_up(&self, epoch: u64) -> Result<String> {
         let (folder, name) = (
-            self.store.folder().join(BACKUPS),
+            self.shared.data.join(BACKUPS),
             format!("epoch-{epoch}-step-{}.sqlite", self.ledger.position.step),
         );
         files::create_folder(&folder)?;
@@ -207,21 +210,30 @@ impl Engine {
         let first = calendar.refresh_from.ok_or_else(|| {
             Error::Unavailable("node 1 proposed a refresh that nobody asked for".to_owned())
         })?;
-        let mut slots = party.slots_from(first);
-        let piece: Vec<usize> = slots.by_ref().take(REFRESH_PIECE).collect();
-        let mut entries = vec![calendar_entry(&Calendar { refresh_from: slots.next(), ..calendar })];
+        let mut slots = party.catalogue.listed_from(first);
+        let piece: Vec<_> = slots.by_ref().take(REFRESH_PIECE).collect();
+        let mut entries =
+            vec![calendar_entry(&Calendar { refresh_from: slots.next().map(|(slot, _)| slot), ..calendar })];
         drop(slots);
-        let records = party.refreshed(mesh, &piece, &mut Prg::from_os()).map_err(link_error)?;
-        entries.extend(records.into_iter().map(|(slot, id, record)| record_entry(slot, id, &record)));
+        let changes =
+            party.refreshed(mesh, &self.others(), &piece, &mut Prg::from_os()).map_err(link_error)?;
+        entries.extend(changes.into_iter().flat_map(|change| entries_of(&change)));
         self.take_step(mesh, nonce, &entries, started)
     }
 }
 
-/// A backup left on the host would keep the very shares that a refresh is meant to retire.
-fn old_backups(folder: &Path) -> Option<Problem> {
-    files::remove_unfinished(folder).ok();
-    let detail = "backups of the old shares are still in the node's data folder; move them offline or erase them first";
-    folder.read_dir().ok()?.next().map(|_| Problem::new(409, "old-backups", detail))
+/// A copy left on the host would keep the very shares that a refresh is meant to retire.
+fn old_shares(shared: &Shared) -> Option<Problem> {
+    let folder = shared.data.join(BACKUPS);
+    files::remove_unfinished(&folder).ok();
+    let detail = if folder.read_dir().is_ok_and(|mut backups| backups.next().is_some()) {
+        "backups of the old shares are still in the node's data folder; move them offline or erase them first"
+    } else if shared.uses_postgres && Store::is_in(&shared.data) {
+        "the store that the node was moved from is still in its data folder; erase it first"
+    } else {
+        return None;
+    };
+    Some(Problem::new(409, "old-backups", detail))
 }
 
 fn reply_to(operation: Operation, verdict: Verdict) -> Reply {

@@ -5,21 +5,24 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{Error as LinkError, Link, PartyId};
+use veilmatch_kernels::{Prg, Secret};
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::process::now;
 use veilmatch_node::store::{Entry, Position, Store};
-use veilmatch_node::{Error, Problem, Result, files};
+use veilmatch_node::{Error, Problem, Result};
 
+use super::crew::{Crew, Others};
+use super::dialler::Dialler;
 use super::ledger::Ledger;
-use super::mesh::{Dialler, Mesh};
+use super::mesh::{Mesh, link_error};
 use super::queue::Job;
+use super::records::{changes_in, empty_slice};
 use super::vetting::vet;
-use super::{LEADER, Shared};
+use super::{IDLE_TICK, LEADER, Shared, pause_after, shutting_down};
 use crate::cluster::Cluster;
-use crate::envelope::{NodeStatus, Part, Receipt};
+use crate::envelope::{Part, Receipt};
 
-const IDLE_TICK: Duration = Duration::from_millis(250);
 /// How long requests have the cluster to themselves after a piece of a refresh fails.
 const REFRESH_BACKOFF: Duration = Duration::from_secs(10);
 
@@ -46,6 +49,7 @@ pub(super) struct Engine {
     pub cluster_id: Fixed<16>,
     pub store: Store,
     pub ledger: Ledger,
+    crew: Crew,
     /// Whether the ledger is known to hold what the store does.
     pub loaded: bool,
     /// What is wrong with the stored data, if anything.
@@ -57,12 +61,13 @@ pub(super) struct Engine {
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, cluster_id: Fixed<16>, store: Store) -> Self {
-        let ledger = Ledger::new(shared.me, shared.parameters);
+        let (ledger, crew) = (Ledger::new(empty_slice(&shared)), Crew::new(shared.shard.of));
         Self {
             shared,
             cluster_id,
             store,
             ledger,
+            crew,
             loaded: false,
             damage: None,
             sealing: None,
@@ -72,53 +77,45 @@ impl Engine {
 
     pub fn run(mut self, dialler: &Dialler) {
         while !self.shared.is_stopping() {
-            let mesh = self.load().and_then(|()| dialler.connect(|missing| self.report(Some(missing))));
-            let error = match mesh {
-                Ok(mesh) => {
-                    let Err(error) = self.work(&mesh);
+            let error = match self
+                .load()
+                .and_then(|()| dialler.connect(|missing| self.wait(missing, Duration::ZERO)))
+            {
+                Ok(mut mesh) => {
+                    let Err(error) = self.work(&mut mesh, dialler);
+                    self.loaded &= !mesh.lost_its_disk();
                     mesh.close(LinkError::LinkDown(error.to_string()));
+                    self.crew.dismiss(&error.to_string());
+                    self.damage = self.damage.take().or(self.crew.damage.take());
                     self.shared.metrics.link_failures.inc();
                     error
                 }
                 Err(error) => error,
             };
             self.report(Some(error.to_string()));
-            std::thread::sleep(if matches!(error, Error::Unavailable(_)) {
-                IDLE_TICK / 10
-            } else {
-                4 * IDLE_TICK
-            });
+            pause_after(&error);
         }
     }
 
-    /// Publishes the node's status. While there is trouble, requests are turned away.
+    /// Publishes the node's status.
     pub fn report(&self, trouble: Option<String>) {
-        let (shared, calendar) = (&self.shared, self.ledger.calendar().unwrap_or_default());
-        let (enrolled, step) = (self.ledger.party.enrolled(), self.ledger.position.step);
-        shared.metrics.ready.set(trouble.is_none().into());
-        shared.metrics.enrolled.set(enrolled as i64);
-        let mut status = shared.status();
-        match &trouble {
-            _ if trouble == status.trouble => {}
-            Some(trouble) => tracing::warn!(trouble, step, "not ready"),
-            None => tracing::info!(enrolled, step, "ready"),
-        }
-        trouble.as_ref().inspect(|trouble| shared.queue.fail_all(trouble));
-        let sealing_key = self.sealing.as_ref().map_or(status.sealing_key, |(_, key)| key.sealing_key());
-        *status = NodeStatus {
-            trouble,
-            enrolled,
-            step,
-            epoch: calendar.epoch,
-            refreshing: calendar.refresh_from.is_some(),
-            sealing_key,
-        };
+        let (calendar, mut status) = (self.ledger.calendar().unwrap_or_default(), self.shared.status());
+        (status.enrolled, status.step) = (self.ledger.party.catalogue.enrolled(), self.ledger.position.step);
+        (status.epoch, status.refreshing) = (calendar.epoch, calendar.refresh_from.is_some());
+        status.sealing_key = self.sealing.as_ref().map_or(status.sealing_key, |(_, key)| key.sealing_key());
+        self.shared.metrics.enrolled.set(status.enrolled as i64);
+        drop(status);
+        self.shared.report(trouble);
+    }
+
+    pub fn others(&self) -> Others<'_> {
+        Others { crew: &self.crew, store: &self.store, parameters: &self.shared.parameters }
     }
 
     /// The cluster file as it is now, provided that it still names the peers on this mesh.
     pub fn cluster(&self, mesh: &Mesh) -> Result<Arc<Cluster>> {
         if self.shared.is_stopping() {
-            return Err(Error::Unavailable("it is shutting down".to_owned()));
+            return Err(shutting_down());
         }
         let cluster = self.shared.cluster.current()?;
         let nodes = cluster.three_nodes().map_err(Error::Input)?;
@@ -134,17 +131,42 @@ impl Engine {
         }
     }
 
-    fn work(&mut self, mesh: &Mesh) -> Result<std::convert::Infallible> {
+    fn work(&mut self, mesh: &mut Mesh, dialler: &Dialler) -> Result<std::convert::Infallible> {
         while let Some(trouble) = self.get_in_step(mesh)? {
-            self.report(Some(trouble));
-            std::thread::sleep(IDLE_TICK);
+            self.wait(trouble, IDLE_TICK)?;
         }
-        self.ledger.party.expect_delay(mesh.delay()?);
+        while let Some(trouble) = self.muster(mesh, dialler)? {
+            self.wait(trouble, IDLE_TICK / 10)?;
+        }
+        self.ledger.party.slice.expect_delay(mesh.warm_up(&self.shared)?);
         self.use_epochs_key()?;
         self.report(None);
         loop {
-            if self.shared.me == LEADER { self.lead(mesh)? } else { self.follow(mesh)? }
+            if self.shared.me == LEADER {
+                self.lead(mesh)?
+            } else {
+                self.follow(mesh)?
+            }
+            self.crew.check()?;
+            self.store.tidy(now())?;
         }
+    }
+
+    /// Deleted data is purged on time, however long the trouble lasts.
+    fn wait(&mut self, trouble: String, pause: Duration) -> Result<()> {
+        self.report(Some(trouble));
+        std::thread::sleep(pause);
+        if self.damage.is_none() { self.store.tidy(now()) } else { Ok(()) }
+    }
+
+    /// Says which shard of which node is not ready, if any.
+    fn muster(&mut self, mesh: &Mesh, dialler: &Dialler) -> Result<Option<String>> {
+        self.cluster(mesh)?;
+        let own = self.crew.muster(dialler.new_shards(), &self.ledger.party.catalogue)?;
+        let troubles = mesh.exchange(own)?.into_iter().zip(1..);
+        let named: Vec<_> =
+            troubles.filter_map(|(trouble, node)| Some(format!("node {node}, {}", trouble?))).collect();
+        Ok((!named.is_empty()).then(|| named.join("; ")))
     }
 
     /// One batch of requests if there are any, then one piece of a refresh if there is one.
@@ -237,21 +259,26 @@ impl Engine {
         // A commit that reports failure may have happened all the same, and only the store knows.
         self.loaded = false;
         self.store.commit()?;
+        self.crew.store(entries)?;
+        self.ledger.party.slice.store(&changes_in(&self.shared.parameters, entries)?).map_err(link_error)?;
         entries.iter().try_for_each(|entry| self.ledger.apply(entry))?;
         (self.ledger.position, self.loaded) = (position, true);
         Ok(())
     }
 
-    /// Makes or reads the sealing key of the ledger's epoch, and erases any other.
+    /// Reads the sealing key of the ledger's epoch, or makes one in place of any other.
     fn use_epochs_key(&mut self) -> Result<()> {
         let epoch = self.ledger.calendar()?.epoch;
         if self.sealing.as_ref().is_none_or(|&(held, _)| held != epoch) {
-            let path = self.store.folder().join(format!("sealing-{epoch}.key"));
-            files::remove_where(self.store.folder(), |name| {
-                name.starts_with("sealing-") && !path.ends_with(name)
-            })?;
-            self.sealing =
-                Some((epoch, if path.exists() { SecretKey::load(&path) } else { SecretKey::create(&path) }?));
+            let stored = self.store.secret()?;
+            let seed = match stored.as_ref().and_then(|secret| secret.strip_prefix(&epoch.to_le_bytes())) {
+                Some(seed) => seed.into(),
+                None => {
+                    let seed = Prg::from_os().uniform(32);
+                    self.store.set_secret(&Secret::concat(&[&epoch.to_le_bytes(), &seed])).map(|()| seed)?
+                }
+            };
+            self.sealing = Some((epoch, SecretKey::from_seed(seed)));
         }
         Ok(())
     }

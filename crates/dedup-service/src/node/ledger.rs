@@ -6,17 +6,16 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Parameters, Party, PartyId, Record, Workers};
-use veilmatch_kernels::Secret;
-use veilmatch_node::encoding::{Fixed, decode, decode_prefix, digest, encode};
+use veilmatch_dedup::{Change, Party, Slice};
+use veilmatch_node::Result;
+use veilmatch_node::encoding::{Fixed, decode, digest, encode};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::store::{Entry, Position};
-use veilmatch_node::{Error, Result};
 
-use crate::envelope::{Header, MAX_LIFETIME, Status, pack_eyes, unpack_eyes, word};
+use super::records::{LISTINGS, RECORDS, entries_of, slot_of};
+use crate::envelope::{Header, MAX_LIFETIME, Status, word};
 
-// The store's spaces. All but the first are the same at every node.
-const RECORDS: u8 = 1;
+// The store's other spaces, which are the same at every node.
 const HANDLED: u8 = 2;
 const USAGE: u8 = 3;
 const DELETIONS: u8 = 4;
@@ -48,30 +47,23 @@ struct Deletion {
 }
 
 pub(super) struct Ledger {
-    parameters: Parameters,
     pub party: Party,
     pub position: Position,
     public: BTreeMap<(u8, Vec<u8>), Vec<u8>>,
 }
 
 impl Ledger {
-    pub fn new(me: PartyId, parameters: Parameters) -> Self {
-        Self {
-            parameters,
-            party: Party::new(me, parameters, Workers::default()),
-            position: Position::START,
-            public: BTreeMap::new(),
-        }
+    /// A ledger with this slice, to which the other entries have yet to be applied.
+    pub fn new(slice: Slice) -> Self {
+        Self { party: Party::leading(slice), position: Position::START, public: BTreeMap::new() }
     }
 
+    /// Records are left to the slices.
     pub fn apply(&mut self, entry: &Entry) -> Result<()> {
         match (entry.space, &entry.value) {
-            (RECORDS, Some(_)) => {
-                let (slot, id, record) = self.read_record(entry)?;
-                self.party.store(slot, &id, &record);
-            }
-            (RECORDS, None) => {
-                self.party.id_at(slot_of(entry)?).map(str::to_owned).inspect(|id| _ = self.party.remove(id));
+            (RECORDS, _) => {}
+            (LISTINGS, listing) => {
+                self.party.catalogue.set(slot_of(&entry.key)?, listing.as_deref().map(decode).transpose()?)
             }
             (space, Some(value)) => drop(self.public.insert((space, entry.key.clone()), value.to_vec())),
             (space, None) => drop(self.public.remove(&(space, entry.key.clone()))),
@@ -83,11 +75,11 @@ impl Ledger {
     pub fn digest(&self) -> Fixed<32> {
         digest(
             "veilmatch dedup state 1",
-            &[&encode(&self.position), self.party.digest(), &encode(&self.public)],
+            &[&encode(&self.position), self.party.catalogue.digest(), &encode(&self.public)],
         )
     }
 
-    /// Every entry that is the same at all nodes.
+    /// Every entry that is not about a slot.
     pub fn public_entries(&self) -> impl Iterator<Item = Entry> {
         self.public.iter().map(|((space, key), value)| Entry {
             space: *space,
@@ -143,25 +135,9 @@ impl Ledger {
     /// The entries that erase a person, and that stop any envelope sealed earlier from enrolling them.
     pub fn deletion(&self, id: &str, time: u64) -> impl Iterator<Item = Entry> + use<> {
         let deletion = Deletion { step: self.position.step + 1, kept_until: time + MAX_LIFETIME };
-        let removal = self.party.slot_of(id).map(|slot| Entry::removal(RECORDS, &slot_key(slot)));
-        removal.into_iter().chain([Entry::set(DELETIONS, &id_key(id), &deletion)])
+        let removal = self.party.catalogue.slot_of(id).map(|slot| entries_of(&Change { slot, person: None }));
+        removal.into_iter().flatten().chain([Entry::set(DELETIONS, &id_key(id), &deletion)])
     }
-
-    pub fn read_record(&self, entry: &Entry) -> Result<(usize, String, Record)> {
-        let ((id, sharing), packed) = decode_prefix(entry.value.as_deref().unwrap_or_default())?;
-        let eyes = unpack_eyes(&self.parameters, packed)
-            .ok_or_else(|| Error::Corrupt("a record has the wrong size".to_owned()))?;
-        Ok((slot_of(entry)?, id, Record { eyes, sharing }))
-    }
-}
-
-pub(super) fn record_entry(slot: usize, id: &str, record: &Record) -> Entry {
-    let value = Secret::concat(&[&encode(&(id, record.sharing)), pack_eyes(&record.eyes).view()]);
-    Entry { space: RECORDS, key: slot_key(slot).to_vec(), value: Some(value) }
-}
-
-pub(super) fn is_record(entry: &Entry) -> bool {
-    entry.space == RECORDS
 }
 
 pub(super) fn handled_entry(header: &Header, status: Status) -> Entry {
@@ -174,15 +150,6 @@ pub(super) fn usage_entry(station: &PublicKey, usage: &Usage) -> Entry {
 
 pub(super) fn calendar_entry(calendar: &Calendar) -> Entry {
     Entry::set(CALENDAR, &[], calendar)
-}
-
-fn slot_key(slot: usize) -> [u8; 4] {
-    (slot as u32).to_be_bytes()
-}
-
-fn slot_of(entry: &Entry) -> Result<usize> {
-    let key = entry.key[..].try_into().map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
-    Ok(u32::from_be_bytes(key) as usize)
 }
 
 /// Expiry comes first, so that expired requests are the first in their space.

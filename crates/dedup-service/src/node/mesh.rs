@@ -1,136 +1,79 @@
-//! The links between the nodes. Each node dials those with lower numbers.
+//! The links between one shard of the three nodes.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ops::Deref;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::runtime::Handle;
+use veilmatch_cuda::Parcel;
 use veilmatch_dedup::{Error as LinkError, Inbox, Link, PartyId, Stream, Words};
 use veilmatch_node::channel::{Channel, LAST_STREAM};
 use veilmatch_node::encoding::{decode, encode};
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::tls::{self, Endpoint};
-use veilmatch_node::{Error, Result};
+use veilmatch_node::{Error, Result, tls};
 
 use super::Shared;
+use super::nccl::CardLink;
+use crate::cluster::Transport;
 
 /// The stream that the nodes coordinate on, beside the protocol's own.
-const CONTROL: Stream = LAST_STREAM;
-const REDIAL_PAUSE: Duration = Duration::from_millis(50);
+pub(super) const CONTROL: Stream = LAST_STREAM;
 
-/// For each node, the connection that it made last, if the engine has not taken it yet.
-type Arrivals = Arc<Mutex<[Option<(PublicKey, tls::Stream)>; 3]>>;
-
-pub(super) struct Dialler {
-    shared: Arc<Shared>,
-    endpoint: Endpoint,
-    addresses: BTreeMap<u16, String>,
-    runtime: Handle,
-    arrivals: Arrivals,
-}
-
-/// Live connections to both peers. When either ends, both do, and everything starts afresh.
-pub(super) struct Mesh {
-    me: PartyId,
+/// TLS connections to the peers. When either ends, both do.
+pub(super) struct Wires {
+    pub me: PartyId,
     peers: [Option<(PublicKey, Channel)>; 3],
     inbox: Arc<Inbox>,
-    sent: Counter,
+    pub sent: Counter,
+}
+
+/// Live links to both peers. When one ends, everything starts afresh.
+pub(super) struct Mesh {
+    wires: Arc<Wires>,
+    cards: Option<CardLink>,
 }
 
 pub(super) fn link_error(error: LinkError) -> Error {
-    Error::Unavailable(match error {
-        LinkError::LinkDown(reason) => reason,
-        other => other.to_string(),
-    })
+    match error {
+        LinkError::LinkDown(reason) => Error::Unavailable(reason),
+        LinkError::Hardware(_) | LinkError::Disk(_) => Error::Storage(error.to_string()),
+        other => Error::Unavailable(other.to_string()),
+    }
 }
 
-impl Dialler {
-    /// Also gives what the server must call with each peer's connection.
-    pub fn new(
-        shared: Arc<Shared>,
-        endpoint: Endpoint,
-        addresses: BTreeMap<u16, String>,
-        runtime: Handle,
-    ) -> (Self, impl Fn(PublicKey, tls::Stream) + Clone + Send + 'static) {
-        let dialler =
-            Self { shared: shared.clone(), endpoint, addresses, runtime, arrivals: Arrivals::default() };
-        let arrivals = dialler.arrivals.clone();
-        let on_peer = move |key, stream| {
-            let nodes = shared.cluster.current().ok().and_then(|cluster| cluster.three_nodes().ok());
-            if let Some(index) = nodes
-                .iter()
-                .flatten()
-                .position(|node| node.key == key)
-                .filter(|&index| index > shared.me.index())
-            {
-                arrivals.lock().unwrap_or_else(PoisonError::into_inner)[index] = Some((key, stream));
-            }
-        };
-        (dialler, on_peer)
+impl Wires {
+    pub fn new(me: PartyId, sent: Counter) -> Self {
+        Self { me, peers: Default::default(), inbox: Arc::default(), sent }
     }
 
-    /// Waits for both peers, telling `waiting` what is missing meanwhile.
-    pub fn connect(&self, mut waiting: impl FnMut(String)) -> Result<Mesh> {
-        let me = self.shared.me;
-        let mut mesh = Mesh {
-            me,
-            peers: Default::default(),
-            inbox: Arc::default(),
-            sent: self.shared.metrics.peer_bytes.clone(),
-        };
-        while !self.shared.is_stopping() {
-            let mut missing = Vec::new();
-            for peer in me.peers() {
-                if mesh.peers[peer.index()].is_none() {
-                    match self.reach(peer) {
-                        Ok((key, stream)) => {
-                            mesh.peers[peer.index()] = Some((key, self.open(&mesh.inbox, peer, stream)))
-                        }
-                        Err(error) => missing.push(format!("waiting for node {}: {error}", peer.point())),
-                    }
-                }
-            }
-            mesh.inbox.check_open().map_err(link_error)?;
-            if missing.is_empty() {
-                return Ok(mesh);
-            }
-            waiting(missing.join("; "));
-            std::thread::sleep(REDIAL_PAUSE);
-        }
-        Err(Error::Unavailable("it is shutting down".to_owned()))
-    }
-
-    fn reach(&self, peer: PartyId) -> Result<(PublicKey, tls::Stream)> {
-        let node = &self.shared.cluster.current()?.three_nodes().map_err(Error::Input)?[peer.index()];
-        if peer > self.shared.me {
-            let arrival = self.arrivals.lock().unwrap_or_else(PoisonError::into_inner)[peer.index()].take();
-            return arrival
-                .ok_or_else(|| Error::Unavailable("it has not connected with the key on file".to_owned()));
-        }
-        let address = self.addresses.get(&peer.point()).unwrap_or(&node.address);
-        Ok((node.key, self.runtime.block_on(self.endpoint.dial_peer(address, node.key))?))
-    }
-
-    fn open(&self, inbox: &Arc<Inbox>, peer: PartyId, stream: tls::Stream) -> Channel {
-        let (_entered, delivering, closing) = (self.runtime.enter(), inbox.clone(), inbox.clone());
-        Channel::open(
+    /// Must be called within the Tokio runtime.
+    pub fn attach(&mut self, peer: PartyId, key: PublicKey, stream: tls::Stream) {
+        let (delivering, closing) = (self.inbox.clone(), self.inbox.clone());
+        let channel = Channel::open(
             stream,
             move |stream, message| drop(delivering.deliver(peer, stream, message)),
             move |reason| {
                 closing
                     .close(LinkError::LinkDown(format!("the link to node {} ended: {reason}", peer.point())))
             },
-        )
+        );
+        self.peers[peer.index()] = Some((key, channel));
     }
-}
 
-impl Mesh {
     /// The key that a peer proved.
     pub fn key_of(&self, peer: PartyId) -> Option<PublicKey> {
         self.peers[peer.index()].as_ref().map(|&(key, _)| key)
+    }
+
+    /// Whether they were closed because this shard's own scratch disk failed.
+    pub fn lost_its_disk(&self) -> bool {
+        matches!(self.inbox.check_open(), Err(LinkError::Disk(_)))
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.inbox.check_open().map_err(link_error)
     }
 
     pub fn tell(&self, peer: PartyId, message: &impl Serialize) -> Result<()> {
@@ -139,15 +82,6 @@ impl Mesh {
 
     pub fn hear<T: DeserializeOwned>(&self, peer: PartyId) -> Result<T> {
         decode(self.receive(peer, CONTROL).map_err(link_error)?.view())
-    }
-
-    /// How long a round takes. The first of these only brings the nodes level.
-    pub fn delay(&self) -> Result<Duration> {
-        const ROUNDS: u32 = 6;
-        self.exchange(())?;
-        let started = Instant::now();
-        (0..ROUNDS).try_for_each(|_| self.exchange(()).map(drop))?;
-        Ok(started.elapsed() / ROUNDS)
     }
 
     /// Every node says one thing and hears the others'. The result is in node order.
@@ -159,7 +93,7 @@ impl Mesh {
     }
 }
 
-impl Link for Mesh {
+impl Link for Wires {
     fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
         self.inbox.check_open()?;
         self.sent.inc_by(size_of_val(&*message) as u64);
@@ -173,9 +107,64 @@ impl Link for Mesh {
 
     fn close(&self, reason: LinkError) {
         self.inbox.close(reason.clone());
-        self.peers
-            .iter()
-            .flatten()
-            .for_each(|(_, channel)| channel.farewell(&link_error(reason.clone()).to_string()));
+        let reason = link_error(reason).to_string();
+        self.peers.iter().flatten().for_each(|(_, channel)| channel.farewell(&reason));
+    }
+}
+
+impl Mesh {
+    pub fn new(wires: Wires) -> Self {
+        Self { wires: Arc::new(wires), cards: None }
+    }
+
+    /// Joins the nodes' cards if they are set to use NCCL, and finds how long a round takes.
+    pub fn warm_up(&mut self, shared: &Shared) -> Result<Duration> {
+        const ROUNDS: u32 = 6;
+        let cards = if shared.transport == Transport::Nccl { shared.workers.cards } else { &[] };
+        // This round also brings the nodes level.
+        let counts = self.exchange(cards.len())?;
+        if counts != [cards.len(); 3] {
+            return Err(Error::Input(format!(
+                "NCCL needs as many cards at every node, and they offer it {counts:?}"
+            )));
+        }
+        let started = Instant::now();
+        (0..ROUNDS).try_for_each(|_| self.exchange(()).map(drop))?;
+        let round = started.elapsed() / ROUNDS;
+        self.cards = (!cards.is_empty()).then(|| CardLink::open(&self.wires, cards)).transpose()?;
+        Ok(round)
+    }
+}
+
+impl Deref for Mesh {
+    type Target = Wires;
+
+    fn deref(&self) -> &Wires {
+        &self.wires
+    }
+}
+
+impl Link for Mesh {
+    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
+        self.wires.send(to, stream, message)
+    }
+
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, LinkError> {
+        self.wires.receive(from, stream)
+    }
+
+    fn close(&self, reason: LinkError) {
+        self.wires.close(reason);
+    }
+
+    fn between_cards(&self) -> Option<&dyn Link<Parcel>> {
+        self.cards.as_ref().map(|cards| cards as _)
+    }
+}
+
+impl Drop for Mesh {
+    /// The threads of a link between cards keep the wires until they close.
+    fn drop(&mut self) {
+        self.close(LinkError::LinkDown("the connection was closed".to_owned()));
     }
 }

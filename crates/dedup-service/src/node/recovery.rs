@@ -1,21 +1,18 @@
 //! Getting in step after a restart or a broken link, and rebuilding a node that cannot.
 
-use std::time::Instant;
-
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{MAX_BATCH, PartyId, RepairMasks};
+use veilmatch_dedup::{Change, MAX_BATCH, PartyId, RepairMasks};
 use veilmatch_kernels::Prg;
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_node::{Error, Result, config, files};
 
+use super::PROTOCOL_VERSION;
 use super::engine::Engine;
-use super::ledger::{Ledger, is_record, record_entry};
+use super::ledger::Ledger;
 use super::mesh::{Mesh, link_error};
+use super::records::{RECORDS, empty_slice, entries_of, load_slice, read_record, slot_of};
 use crate::setup::{APPROVAL_FILE, Approval};
-
-/// Nodes work together only if they have the same.
-const PROTOCOL_VERSION: u32 = 1;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Standing {
@@ -36,57 +33,53 @@ impl Engine {
             return Ok(());
         }
         self.report(Some("it is loading its shares".to_owned()));
-        let started = Instant::now();
-        self.ledger = Ledger::new(self.shared.me, self.shared.parameters);
-        let (ledger, store) = (&mut self.ledger, &self.store);
-        let mut bytes = 0;
-        let outcome = store.committed().and_then(|position| {
-            ledger.position = position;
-            store.read_prepared(|_| Ok(()))?;
-            store.read_committed(|entry| {
-                bytes += entry.value.as_ref().map_or(0, |value| value.len());
-                ledger.apply(&entry)
-            })
-        });
-        self.damage = match outcome {
+        // The old shares go first, to make room.
+        self.ledger = Ledger::new(empty_slice(&self.shared));
+        self.damage = match self.read_store() {
             Err(Error::Corrupt(damage)) => Some(damage),
             other => other.map(|()| None)?,
         };
-        tracing::info!(
-            bytes,
-            milliseconds = started.elapsed().as_millis() as u64,
-            damage = self.damage,
-            "loaded"
-        );
         self.loaded = true;
         Ok(())
+    }
+
+    fn read_store(&mut self) -> Result<()> {
+        self.ledger.position = self.store.committed()?;
+        self.store.prepared()?;
+        self.ledger.party.slice = load_slice(&self.shared, &self.store)?;
+        self.store.read_spaces(u16::from(RECORDS) + 1..256, |entry| self.ledger.apply(&entry))?;
+        let party = &self.ledger.party;
+        let is_whole = party.slice.digest() == party.catalogue.slice_digest(0);
+        is_whole
+            .then_some(())
+            .ok_or_else(|| Error::Corrupt("its records are not those that are listed".to_owned()))
     }
 
     /// One attempt to agree with the peers on the state. Says what is in the way, if anything.
     pub fn get_in_step(&mut self, mesh: &Mesh) -> Result<Option<String>> {
         self.cluster(mesh)?;
-        let settings = (PROTOCOL_VERSION, self.cluster_id, self.shared.parameters.fingerprint());
+        if self.damage.is_none() && self.store.committed()? != self.ledger.position {
+            self.loaded = false;
+            return Err(Error::Storage("its store was changed while it could not be reached".to_owned()));
+        }
+        let settings =
+            (PROTOCOL_VERSION, self.cluster_id, self.shared.parameters.fingerprint(), self.shared.shard.of);
         let greetings = mesh.exchange((settings, self.ledger.position))?;
         if let Some(other) = greetings.iter().position(|(theirs, _)| *theirs != settings) {
             return Ok(Some(format!(
-                "node {} has other rules, or is of another cluster or release",
+                "node {} has other rules or another number of shards, or is of another cluster or release",
                 other + 1
             )));
         }
         // An open step commits if any node committed it, which none does before all have prepared.
         if self.damage.is_none()
-            && let Some(prepared) = self.store.prepared()?
+            && let Some((prepared, entries)) = self.store.prepared()?
             && greetings.iter().any(|&(_, committed)| committed == prepared)
         {
-            let mut entries = Vec::new();
-            self.store.read_prepared(|entry| {
-                entries.push(entry);
-                Ok(())
-            })?;
             self.commit(prepared, &entries)?;
         }
 
-        let approval = config::read::<Approval>(&self.store.folder().join(APPROVAL_FILE)).ok();
+        let approval = config::read::<Approval>(&self.shared.data.join(APPROVAL_FILE)).ok();
         let is_approved =
             |peer: &PartyId| mesh.key_of(*peer).map(|key| Approval { node: peer.point(), key }) == approval;
         let approves = self.shared.me.peers().into_iter().find(is_approved).map(PartyId::point);
@@ -140,21 +133,23 @@ impl Engine {
 
     fn repair(&mut self, mesh: &Mesh, mut masks: RepairMasks<'_>, lost: PartyId) -> Result<()> {
         let party = &self.ledger.party;
-        let records = party.slots_from(0).filter_map(|slot| {
-            party.record_at(slot).map(|(id, record)| record_entry(slot, id, &masks.part(record)))
+        let records = party.catalogue.listed_from(0).map(|(slot, listing)| {
+            let record = masks.part(party.record_at(&self.others(), slot).map_err(link_error)?);
+            let [record, _listing] =
+                entries_of(&Change { slot, person: Some((listing.id().to_owned(), record)) });
+            Ok(record)
         });
-        let mut entries = records.chain(self.ledger.public_entries());
+        let mut entries = records.chain(self.ledger.public_entries().map(Ok));
         loop {
             self.cluster(mesh)?;
-            let parcel: Parcel = entries
-                .by_ref()
-                .take(MAX_BATCH)
-                .map(|entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default().to_vec())))
-                .collect();
+            let packed =
+                |entry: Entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default().to_vec()));
+            let parcel: Parcel =
+                entries.by_ref().take(MAX_BATCH).map(|entry| entry.map(packed)).collect::<Result<_>>()?;
             mesh.tell(lost, &parcel)?;
             mesh.hear::<bool>(lost)?;
             if parcel.is_empty() {
-                return files::remove_where(self.store.folder(), |name| name == APPROVAL_FILE);
+                return files::remove_where(&self.shared.data, |name| name == APPROVAL_FILE);
             }
         }
     }
@@ -174,20 +169,22 @@ impl Engine {
                     key,
                     value: Some(value[..].into()),
                 });
-                if !is_record(&first) {
-                    return ((&first.key, first.value.as_deref()) == (&second.key, second.value.as_deref()))
-                        .then_some(first)
+                if first.key != second.key {
+                    return Err(differ());
+                }
+                if first.space != RECORDS {
+                    return (first.value.as_deref() == second.value.as_deref())
+                        .then(|| vec![first])
                         .ok_or_else(differ);
                 }
-                let ((slot, id, first), (other_slot, _, second)) =
-                    (self.ledger.read_record(&first)?, self.ledger.read_record(&second)?);
-                masks
-                    .join(first, &second)
-                    .filter(|_| slot == other_slot)
-                    .map(|record| record_entry(slot, &id, &record))
-                    .ok_or_else(differ)
+                let [own, other] = [&first, &second].map(|part| {
+                    read_record(&self.shared.parameters, part.value.as_deref().unwrap_or_default())
+                });
+                let ((id, own), (_, other)) = (own?, other?);
+                let person = Some((id, masks.join(own, &other).ok_or_else(differ)?));
+                Ok(entries_of(&Change { slot: slot_of(&first.key)?, person }).into())
             });
-            let entries = entries.collect::<Result<Vec<_>>>()?;
+            let entries: Vec<Entry> = entries.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
             self.store.stage(position, &entries)?;
             if count == 0 {
                 self.store.prepare(position, &[])?;

@@ -4,48 +4,23 @@
 //! agreeing bits less differing ones, and `overlap`, the stored mask bits in common. To find the
 //! sign of a value shared modulo m, each holder writes its share as a fraction of m in 32-bit fixed
 //! point, where wrapping is reduction, and a ripple carry adds just enough of the top bits.
-//!
-//! Comparisons come in blocks of 32 lines. Within a block, bit `line` of word `lane` stands for one.
 
-use veilmatch_kernels::{Field, LANES, Line, Secret, transpose};
+use veilmatch_kernels::Field;
+use veilmatch_kernels::device::{Affine, BLOCK_LINES, Fraction, Span};
 use veilmatch_templates::Proportion;
 
 use crate::Parameters;
 use crate::circuit::{Circuit, Role};
-use crate::link::{Error, Words};
+use crate::link::Error;
+use crate::processor::Processor;
 
-/// Lines that are bit-sliced together. Inputs are whole blocks.
-pub(crate) const BLOCK_LINES: usize = 32;
-const BLOCK: usize = BLOCK_LINES * LANES;
-
-/// A public multiple of 1/modulus, to 48 bits.
-#[derive(Clone, Copy)]
-struct Fraction {
-    high: u32,
-    low: u16,
-}
-
-impl Fraction {
-    fn new(numerator: i64, modulus: i64) -> Self {
-        let fixed = (i128::from(numerator.rem_euclid(modulus)) << 48) / i128::from(modulus);
-        Self { high: (fixed >> 16) as u32, low: fixed as u16 }
-    }
-
-    /// The fractional part of the product with a 16-bit `factor`, short by under two units of 2⁻³².
-    #[inline(always)]
-    fn times(self, factor: u32) -> u32 {
-        factor.wrapping_mul(self.high).wrapping_add(factor.wrapping_mul(self.low.into()) >> 16)
-    }
+fn fraction(numerator: i64, modulus: i64) -> Fraction {
+    let fixed = (i128::from(numerator.rem_euclid(modulus)) << 48) / i128::from(modulus);
+    Fraction { high: (fixed >> 16) as u32, low: fixed as u16 }
 }
 
 /// An affine function of `dot`, `overlap` and the overlap's wraps, whose sign is wanted.
-pub(crate) struct Form {
-    weights: [Fraction; 3],
-    /// What the first holder adds.
-    offset: u32,
-    /// How many top bits are summed.
-    width: usize,
-}
+pub(crate) struct Form(Affine);
 
 impl Form {
     /// The most by which the holders' six products and the constant fall short, together.
@@ -59,13 +34,34 @@ impl Form {
         let width = (2..32)
             .find(|&width| slack(width) * modulus.unsigned_abs() < 1 << 32)
             .expect("a modulus below 2²⁶");
-        let offset = Fraction::new(constant, modulus).high.wrapping_add(slack(width) as u32);
-        Self { weights: weights.map(|weight| Fraction::new(weight, modulus)), offset, width }
+        let offset = fraction(constant, modulus).high.wrapping_add(slack(width) as u32);
+        Self(Affine { weights: weights.map(|weight| fraction(weight, modulus)), offset, width })
     }
 
     /// Negative where the overlap is below `minimum`, which is at least 1.
     pub fn short_of(field: Field, minimum: usize) -> Self {
         Self::new(field.prime().into(), [0, 1, 0], -(minimum as i64))
+    }
+
+    /// The top bits of this party's share of the value. Only the first holder adds the constant.
+    fn planes<D: Processor>(&self, circuit: &Circuit<'_, D>, counts: &D::Span, wraps: &D::Span) -> D::Buffer {
+        match circuit.role {
+            Role::First => circuit.device.planes(&self.0, counts, wraps),
+            Role::Second => circuit.device.planes(&Affine { offset: 0, ..self.0 }, counts, wraps),
+            Role::Helper => circuit.device.zeros(self.0.width * counts.words() / BLOCK_LINES),
+        }
+    }
+
+    /// The holders' shares of whether a form that has no use for wraps is negative.
+    pub fn negative<D: Processor>(
+        &self,
+        circuit: &mut Circuit<'_, D>,
+        field: Field,
+        mut counts: D::Buffer,
+    ) -> Result<D::Buffer, Error> {
+        hand_over(circuit, field, &mut counts)?;
+        let planes = self.planes(circuit, &counts, &circuit.device.zeros(counts.words() / 2));
+        circuit.top_bit(planes, self.0.width)
     }
 }
 
@@ -97,210 +93,86 @@ impl Threshold {
     }
 
     /// The holders' shares of whether each comparison is a match.
-    pub fn matches(&self, circuit: &mut Circuit<'_>, mut counts: Secret<Line>) -> Result<Words, Error> {
+    pub fn matches<D: Processor>(
+        &self,
+        circuit: &mut Circuit<'_, D>,
+        mut counts: D::Buffer,
+    ) -> Result<D::Buffer, Error> {
         hand_over(circuit, self.field, &mut counts)?;
-        let wraps = self.wraps(circuit, counts.view())?;
-        let close = bit_planes(circuit, &self.close, counts.view(), &wraps);
-        let short = self.short.as_ref().map(|form| bit_planes(circuit, form, counts.view(), &wraps));
+        let wraps = self.wraps(circuit, &counts)?;
+        let close = self.close.planes(circuit, &counts, &wraps);
+        let short = self.short.as_ref().map(|form| (form.planes(circuit, &counts, &wraps), form.0.width));
         drop((counts, wraps));
 
-        let close = circuit.top_bit(close)?;
-        let Some(short) = short else { return Ok(close) };
-        let short = circuit.top_bit(short)?;
+        let close = circuit.top_bit(close, self.close.0.width)?;
+        let Some((short, width)) = short else { return Ok(close) };
+        let short = circuit.top_bit(short, width)?;
         let mut matches = circuit.and(&close, &short)?;
-        circuit.xor_into(&mut matches, &close);
+        circuit.device.xor(&mut matches, &close);
         Ok(matches)
     }
 
     /// Additive shares, modulo the denominator, of whether the holders' shares of the overlap add
     /// up past p. The overlap is below p/2, so they do exactly when either is above p/2.
-    fn wraps(&self, circuit: &mut Circuit<'_>, counts: &[u32]) -> Result<Secret<u16>, Error> {
-        let (backend, modulus, len) = (circuit.backend, self.denominator, counts.len());
+    fn wraps<D: Processor>(
+        &self,
+        circuit: &mut Circuit<'_, D>,
+        counts: &D::Span,
+    ) -> Result<D::Buffer, Error> {
+        let (modulus, residues, bits) = (self.denominator, counts.words() / 2, counts.words() / BLOCK_LINES);
+        // Dealt shares travel as bytes where they fit.
+        let is_narrow = modulus <= 256;
         if circuit.role == Role::Helper {
-            let mut both_pads = circuit.wire.pad(circuit.first, len / 32);
-            backend.update(&mut both_pads, &circuit.wire.pad(circuit.second, len / 32), |a, b| a & b);
-            let mut dealt = circuit.wire.pad_below(circuit.first, modulus, len);
-            with_bits(circuit, &mut dealt, [&both_pads], |first_share, [product]| {
-                product
-                    .wrapping_sub(first_share)
-                    .wrapping_add(modulus & u16::from(product < first_share).wrapping_neg())
-            });
-            circuit.wire.send(circuit.second, self.narrow(circuit, &dealt))?;
-            return Ok(Secret::default());
+            let [first_pad, second_pad] =
+                [circuit.first, circuit.second].map(|holder| circuit.pad(holder, bits));
+            let mut product = circuit.device.zeros(bits);
+            circuit.device.xor_product(&mut product, &first_pad, &second_pad);
+            let mut dealt = circuit.pad_below(circuit.first, modulus, residues);
+            circuit.device.complement(modulus, &mut dealt, &product);
+            circuit.send(circuit.second, if is_narrow { circuit.device.narrow(&dealt) } else { dealt })?;
+            return Ok(circuit.device.zeros(0));
         }
 
-        let high = above(circuit, counts, self.field.prime() / 2);
-        let pad = circuit.wire.pad(circuit.helper, len / 32);
-        let mut ours = pad.clone();
-        circuit.xor_into(&mut ours, &high);
-        let is_first = circuit.role == Role::First;
-        let other = if is_first { circuit.second } else { circuit.first };
-        circuit.wire.send(other, ours.clone())?;
-        let mut share = if is_first {
-            circuit.wire.pad_below(circuit.helper, modulus, len)
-        } else {
-            self.widen(circuit, len)?
+        let high = circuit.device.above(counts, self.field.prime() / 2);
+        let pad = circuit.pad(circuit.helper, bits);
+        let mut sent = circuit.device.copy(&pad);
+        circuit.device.xor(&mut sent, &high);
+        circuit.send(circuit.other(), circuit.device.copy(&sent))?;
+        let mut share = match circuit.role {
+            Role::First => circuit.pad_below(circuit.helper, modulus, residues),
+            _ if is_narrow => circuit.device.widen(&*circuit.receive(circuit.helper, residues / 2)?),
+            _ => circuit.receive(circuit.helper, residues)?,
         };
-        let theirs = circuit.wire.receive(other, len / 32)?;
-
-        // Either is high = the first + the second - their product. Twice the modulus keeps it positive.
-        let second = u16::from(!is_first);
-        with_bits(circuit, &mut share, [&high, &pad, &ours, &theirs], |dealt, [high, pad, ours, theirs]| {
-            let negate_if = |value: u16, bit: u16| (value ^ bit.wrapping_neg()).wrapping_add(bit);
-            let own_term = negate_if(theirs & (high ^ second & (high ^ pad)), second & ours);
-            (2 * modulus)
-                .wrapping_add(high)
-                .wrapping_sub(own_term)
-                .wrapping_sub(negate_if(dealt, ours ^ theirs))
-        });
+        let received = circuit.receive(circuit.other(), bits)?;
+        circuit.device.either(
+            modulus,
+            circuit.role == Role::Second,
+            &mut share,
+            [&high, &pad, &sent, &received],
+        );
         Ok(share)
     }
-
-    /// Dealt shares travel as bytes where they fit.
-    fn narrow(&self, circuit: &Circuit<'_>, dealt: &Secret<u16>) -> Words {
-        if self.denominator > 256 {
-            return Words::from_bytes(dealt.view());
-        }
-        let mut message = Words::zeroed(dealt.len() / 4);
-        circuit.backend.update(message.view_mut::<u8>(), dealt, |_, share| share as u8);
-        message
-    }
-
-    fn widen(&self, circuit: &Circuit<'_>, len: usize) -> Result<Secret<u16>, Error> {
-        if self.denominator > 256 {
-            return Ok(circuit.wire.receive(circuit.helper, len / 2)?.view().into());
-        }
-        let mut dealt = Secret::zeroed(len);
-        circuit.backend.update(
-            &mut dealt,
-            circuit.wire.receive(circuit.helper, len / 4)?.view::<u8>(),
-            |_, byte| byte.into(),
-        );
-        Ok(dealt)
-    }
-}
-
-/// The holders' shares of whether `form`, which has no use for wraps, is negative.
-pub(crate) fn negative(
-    circuit: &mut Circuit<'_>,
-    field: Field,
-    form: &Form,
-    mut counts: Secret<Line>,
-) -> Result<Words, Error> {
-    hand_over(circuit, field, &mut counts)?;
-    let planes = bit_planes(circuit, form, counts.view(), &Secret::zeroed(counts.len() * LANES));
-    circuit.top_bit(planes)
-}
-
-/// Reorders whole blocks of result bits, so that each line has a word and each lane a bit.
-pub(crate) fn order_by_line(bits: &mut Words) {
-    bits.view_mut::<[[u32; 1]; 32]>().iter_mut().for_each(transpose);
 }
 
 /// The helper gives its shares to the second holder, under a pad that the first one takes off.
-fn hand_over(circuit: &mut Circuit<'_>, field: Field, counts: &mut Secret<Line>) -> Result<(), Error> {
-    let (backend, counts) = (circuit.backend, counts.view_mut::<u16>());
+fn hand_over<D: Processor>(
+    circuit: &mut Circuit<'_, D>,
+    field: Field,
+    counts: &mut D::Span,
+) -> Result<(), Error> {
     match circuit.role {
         Role::First => {
-            let pad = circuit.wire.pad_below(circuit.helper, field.prime(), counts.len());
-            backend.update(counts, &pad, |count, pad| field.sub(count, pad));
+            let pad = circuit.pad_below(circuit.helper, field.prime(), counts.words());
+            circuit.device.subtract(field, counts, &pad);
         }
-        Role::Second => {
-            let handed = circuit.wire.receive(circuit.helper, counts.len() / 2)?;
-            backend.update(counts, handed.view(), |count, handed| field.add(count, handed));
-        }
+        Role::Second => circuit.device.add(field, counts, &*circuit.receive(circuit.helper, counts.words())?),
         Role::Helper => {
-            let pad = circuit.wire.pad_below(circuit.first, field.prime(), counts.len());
-            let mut handed = Words::zeroed(counts.len() / 2);
-            backend.combine(handed.view_mut::<u16>(), counts, &pad, |_, count, pad| field.add(count, pad));
-            circuit.wire.send(circuit.second, handed)?;
+            let mut handed = circuit.pad_below(circuit.first, field.prime(), counts.words());
+            circuit.device.add(field, &mut handed, counts);
+            circuit.send(circuit.second, handed)?;
         }
     }
     Ok(())
-}
-
-/// Whether each share of the overlap is above `limit`.
-fn above(circuit: &Circuit<'_>, counts: &[u32], limit: u16) -> Words {
-    let mut bits = Words::zeroed(counts.len() / 32);
-    circuit.backend.run(
-        #[inline(always)]
-        || {
-            for (words, block) in bits.view_mut::<[u32; LANES]>().iter_mut().zip(counts.chunks_exact(BLOCK)) {
-                let mut gathered = [0; LANES];
-                for line in block.as_chunks::<LANES>().0 {
-                    for (word, pair) in gathered.iter_mut().zip(line) {
-                        *word = *word >> 1 | u32::from(limit).wrapping_sub(pair >> 16) & 1 << 31;
-                    }
-                }
-                *words = gathered;
-            }
-        },
-    );
-    bits
-}
-
-/// Sets each value to `f` of itself and its bit in each of `vectors`.
-#[inline(always)]
-fn with_bits<const N: usize>(
-    circuit: &Circuit<'_>,
-    values: &mut [u16],
-    vectors: [&Words; N],
-    f: impl Fn(u16, [u16; N]) -> u16,
-) {
-    circuit.backend.run(
-        #[inline(always)]
-        move || {
-            // Half a block at a time, so that the bits too fit 16-bit lanes.
-            for (index, lines) in values.chunks_exact_mut(BLOCK / 2).enumerate() {
-                let mut halves = [[0u16; LANES]; N];
-                for (halves, vector) in halves.iter_mut().zip(vectors) {
-                    for (half, word) in halves.iter_mut().zip(&vector[index / 2 * LANES..][..LANES]) {
-                        *half = (word >> (index % 2 * 16)) as u16;
-                    }
-                }
-                for (shift, line) in lines.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                    for (lane, value) in line.iter_mut().enumerate() {
-                        let mut bits = [0; N];
-                        for (bit, halves) in bits.iter_mut().zip(&halves) {
-                            *bit = halves[lane] >> (shift & 15) & 1;
-                        }
-                        *value = f(*value, bits);
-                    }
-                }
-            }
-        },
-    );
-}
-
-/// The top bits of this holder's share of `form`, lowest first.
-fn bit_planes(circuit: &Circuit<'_>, form: &Form, counts: &[u32], wraps: &[u16]) -> Vec<Words> {
-    let mut planes: Vec<Words> = (0..form.width).map(|_| Words::zeroed(counts.len() / 32)).collect();
-    if circuit.role == Role::Helper {
-        return planes;
-    }
-    let offset = if circuit.role == Role::First { form.offset } else { 0 };
-    let [dot, overlap, wrap] = form.weights;
-    let mut block = Secret::<Line>::zeroed(BLOCK_LINES);
-    let block = &mut block.view_mut::<[[u32; LANES]; BLOCK_LINES]>()[0];
-    circuit.backend.run(
-        #[inline(always)]
-        || {
-            for (index, (counts, wraps)) in
-                counts.chunks_exact(BLOCK).zip(wraps.chunks_exact(BLOCK)).enumerate()
-            {
-                for ((fraction, &pair), &wraps) in block.as_flattened_mut().iter_mut().zip(counts).zip(wraps)
-                {
-                    let terms = dot.times(pair & 0xffff).wrapping_add(overlap.times(pair >> 16));
-                    *fraction = terms.wrapping_add(wrap.times(wraps.into())).wrapping_add(offset);
-                }
-                transpose(block);
-                for (plane, bits) in planes.iter_mut().zip(&block[32 - form.width..]) {
-                    plane[index * LANES..][..LANES].copy_from_slice(bits);
-                }
-            }
-        },
-    );
-    planes
 }
 
 #[cfg(test)]

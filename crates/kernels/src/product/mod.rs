@@ -112,7 +112,14 @@ impl Multiplier {
     /// Computes two products of one height. Row `r` of the first goes to the low halves of
     /// `out[r * stride]`, and of the second to its high halves.
     #[inline]
-    pub(crate) fn multiply(&self, products: [Product<'_>; 2], form: Form, out: &mut [Line], stride: usize) {
+    pub(crate) fn multiply(
+        &self,
+        products: [Product<'_>; 2],
+        form: Form,
+        out: &mut [impl Pod],
+        stride: usize,
+    ) {
+        let out: &mut [[u32; LANES]] = bytemuck::cast_slice_mut(out);
         let [(first_rows, first_lines), (second_rows, second_lines)] = products;
         let (pairs, height) = (first_lines.len(), first_rows.len() / first_lines.len());
         assert!(second_lines.len() == pairs && second_rows.len() == first_rows.len());

@@ -117,14 +117,14 @@ unsafe fn band<V: Vector, const ROWS: usize>(multiplier: &Multiplier, job: &Job,
                         V::total(V::multiply_add(V::splat(bias).sums(), V::total(sum).xor(offset), weights));
                     if product == 0 {
                         // Parked here until its partner is ready, so that one reduction serves both.
-                        out.write(folded);
+                        out.write_unaligned(folded);
                     } else {
-                        let [low, high] = out.read().interleave(folded);
+                        let [low, high] = out.read_unaligned().interleave(folded);
                         let modulus = V::splat(both_halves(prime));
                         let multiple = low.halves_mul_low(V::splat(both_halves(multiplier.prime_inverse)));
                         let reduced =
                             high.halves_sub_mod(multiple.halves_mul_high_unsigned(modulus), modulus);
-                        out.write(reduced.halves_sub(V::splat(both_halves(centre))));
+                        out.write_unaligned(reduced.halves_sub(V::splat(both_halves(centre))));
                     }
                 }
             }

@@ -1,0 +1,163 @@
+//! Finding the cards, once for the process.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use cudarc::driver::result::{self, DriverError, device, mem_pool, module, occupancy};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute};
+
+use crate::compile::{compile, compiler_release, kernel_names};
+use crate::queue::{Stream, THREADS};
+
+/// The tensor-core and warp-sum instructions date from Ampere.
+const LEAST_CAPABILITY: u32 = 80;
+/// What resident tiles leave free for the chunks in flight, unless that is over half of the card.
+const WORKING_BYTES: usize = 12 << 30;
+
+/// A card with the kernels loaded.
+pub struct Card {
+    name: String,
+    pub(crate) context: Context,
+    /// Each with the blocks that fill the card. A kernel loops over whatever is left.
+    pub(crate) kernels: HashMap<&'static str, (sys::CUfunction, usize)>,
+    pool: sys::CUmemoryPool,
+    /// Frees what has outlived its queue.
+    pub(crate) home: Arc<Stream>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Context(pub sys::CUcontext);
+
+// SAFETY: the driver's handles may be used from any thread, and these are never released.
+unsafe impl Send for Context {}
+unsafe impl Sync for Context {}
+unsafe impl Send for Card {}
+unsafe impl Sync for Card {}
+
+/// Why no card can be used.
+#[derive(Clone, Debug)]
+pub enum Unusable {
+    /// This machine has none.
+    Absent(&'static str),
+    /// It has one, and something is wrong.
+    Faulty(String),
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Absent(reason) => reason,
+            Self::Faulty(reason) => reason,
+        })
+    }
+}
+
+impl From<DriverError> for Unusable {
+    fn from(error: DriverError) -> Self {
+        Self::Faulty(describe(error))
+    }
+}
+
+pub(crate) fn describe(error: DriverError) -> String {
+    format!("CUDA: {}", error.error_string().unwrap_or(c"unknown error").to_string_lossy())
+}
+
+/// Every card that `CUDA_VISIBLE_DEVICES` leaves, and at least one.
+pub fn cards() -> Result<&'static [Card], Unusable> {
+    static CARDS: OnceLock<Result<Vec<Card>, Unusable>> = OnceLock::new();
+    CARDS.get_or_init(open_all).as_deref().map_err(Clone::clone)
+}
+
+fn open_all() -> Result<Vec<Card>, Unusable> {
+    // SAFETY: this loads NVIDIA's library, whose initialisers are sound. cudarc panics without it.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Unusable::Absent("no NVIDIA driver is installed (libcuda was not found)"));
+    }
+    let count = match result::init().and_then(|()| device::get_count()) {
+        Ok(0)
+        | Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            return Err(Unusable::Absent("the NVIDIA driver sees no card"));
+        }
+        count => count?,
+    };
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+    if version < 12_000 {
+        return Err(Unusable::Faulty("the NVIDIA driver is older than CUDA 12".to_owned()));
+    }
+    let release = compiler_release().map_err(Unusable::Faulty)?;
+    if release > version / 1000 {
+        return Err(Unusable::Faulty(format!(
+            "libnvrtc is of CUDA {release}, which is newer than the NVIDIA driver"
+        )));
+    }
+    let mut images = HashMap::new();
+    (0..count).map(|ordinal| Card::open(device::get(ordinal)?, &mut images)).collect()
+}
+
+impl Card {
+    fn open(
+        handle: sys::CUdevice,
+        images: &mut HashMap<u32, Result<Vec<u8>, String>>,
+    ) -> Result<Self, Unusable> {
+        let name = device::get_name(handle)?;
+        // SAFETY: every handle comes from the driver, and the image from NVRTC.
+        unsafe {
+            let attribute = |which| device::get_attribute(handle, which).map(i32::cast_unsigned);
+            let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            if capability < LEAST_CAPABILITY {
+                return Err(Unusable::Faulty(format!("the {name} is older than compute capability 8.0")));
+            }
+            let image = images.entry(capability).or_insert_with(|| compile(capability));
+            let image = image.as_ref().map_err(|cause| Unusable::Faulty(cause.clone()))?;
+
+            let context = Context(result::primary_ctx::retain(handle)?);
+            result::ctx::set_current(context.0)?;
+            let module = module::load_data(image.as_ptr().cast())?;
+            let multiprocessors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
+            let kernel = |name| {
+                let function = module::get_function(module, CString::new(name).expect("a name"))?;
+                let blocks = occupancy::max_active_block_per_multiprocessor(function, THREADS as i32, 0)?;
+                Ok((name, (function, blocks.max(1) as usize * multiprocessors)))
+            };
+            // Left alone, the pool would hand its memory back at every synchronisation.
+            let (pool, mut keep) = (device::get_default_mem_pool(handle)?, u64::MAX);
+            mem_pool::set_attribute(
+                pool,
+                PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                (&raw mut keep).cast(),
+            )?;
+            let kernels = kernel_names().map(kernel).collect::<Result<_, DriverError>>()?;
+            Ok(Self { name, context, kernels, pool, home: Stream::new(context) })
+        }
+    }
+
+    /// Whether more may stay on the card, given what every process has there. Its context must be current.
+    pub(crate) fn has_room(&self) -> Result<bool, DriverError> {
+        let pooled = |which| {
+            let mut bytes = 0usize;
+            // SAFETY: both attributes are 64-bit counts.
+            unsafe { mem_pool::get_attribute(self.pool, which, (&raw mut bytes).cast()) }.map(|()| bytes)
+        };
+        let (free, total) = result::mem_get_info()?;
+        let unused = pooled(PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
+            .saturating_sub(pooled(PoolAttribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?);
+        Ok(free + unused >= WORKING_BYTES.min(total / 2))
+    }
+}
+
+impl fmt::Display for Card {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl fmt::Debug for Card {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

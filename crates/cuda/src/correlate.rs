@@ -1,0 +1,151 @@
+//! Correlating probes with tiles, as `kernels/scan.cu` describes.
+
+use veilmatch_kernels::device::Span;
+use veilmatch_kernels::{Field, LANES, Planes, Recipe, Secret, Tile};
+
+use crate::{Buffer, CardSpan, Parcel, Queue};
+
+/// As the kernels have them: the rows and columns of one step of a warp's product, and its words.
+const BAND: usize = 32;
+const STEP_COLUMNS: usize = 16;
+const STEP_WORDS: usize = 512;
+
+/// A copy of a tile on a card.
+pub struct CardTile {
+    words: Parcel,
+    /// Whether the card has room to keep it. Otherwise it is for one use.
+    pub may_stay: bool,
+}
+
+/// Spectra prepared on a card, with the inverse transform that follows them.
+pub struct CardProbes {
+    count: usize,
+    rows: Planes<Parcel>,
+    inverse: Parcel,
+    /// How many lines each place of a tile has.
+    lines: Planes<usize>,
+    places: usize,
+    shifts: usize,
+    field: Field,
+}
+
+impl Queue {
+    /// Copies a tile to the card.
+    pub fn tile(&self, field: Field, tile: &Tile) -> Result<CardTile, String> {
+        let words = self.write(tile.words());
+        // SAFETY: it changes each word of the buffer.
+        unsafe { self.launch("uncentre", words.words(), &[words.address(), field.prime().into()]) };
+        let may_stay = self.stream.call(|_| self.card.has_room()) == Some(true);
+        Ok(CardTile { words: self.wrap(words)?, may_stay })
+    }
+
+    /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
+    pub fn probes(&self, recipe: &Recipe, spectra: &[&[u16]], factor: u16) -> Result<CardProbes, String> {
+        let (field, places, shifts) = (recipe.field, recipe.opposites[0].len(), recipe.inverse.len());
+        let [first, second] = {
+            let source = self.residues(spectra);
+            [0, 1].map(|plane| {
+                self.prepare(field, &source, &recipe.opposites[plane], recipe.channels[plane], factor)
+            })
+        };
+        let weights: Vec<&[u16]> = recipe.inverse.iter().map(Vec::as_slice).collect();
+        let inverse = self.prepare(field, &self.residues(&weights), &[0], places, 1);
+        Ok(CardProbes {
+            count: spectra.len(),
+            rows: [self.wrap(first)?, self.wrap(second)?],
+            inverse: self.wrap(inverse)?,
+            lines: recipe.channels.map(|channels| channels.div_ceil(2)),
+            places,
+            shifts,
+            field,
+        })
+    }
+
+    fn residues(&self, rows: &[&[u16]]) -> Residues {
+        let width = rows.first().map_or(0, |row| row.len());
+        assert!(rows.iter().all(|row| row.len() == width));
+        let words = self.write(&Secret::from_bytes(Secret::concat(rows).view()));
+        Residues { words, rows: rows.len(), width }
+    }
+
+    /// One left operand for each of `starts`, from that column of every row on.
+    fn prepare(
+        &self,
+        field: Field,
+        source: &Residues,
+        starts: &[usize],
+        columns: usize,
+        factor: u16,
+    ) -> Buffer {
+        assert!(source.rows == 0 || starts.iter().all(|start| start + columns <= source.width));
+        let out = self.allocate(
+            starts.len() * source.rows.div_ceil(BAND) * columns.div_ceil(STEP_COLUMNS) * STEP_WORDS,
+        );
+        let starts = self.write(&starts.iter().map(|&start| start as u32).collect::<Vec<_>>());
+        let addresses = [&out, &source.words, &starts].map(|buffer| buffer.address());
+        let numbers =
+            [source.rows, source.width, columns, factor.into(), field.prime().into()].map(|n| n as u64);
+        // SAFETY: the assertion keeps its reads within the source.
+        unsafe { self.launch("prepare", out.words(), &[&addresses[..], &numbers].concat()) };
+        out
+    }
+
+    /// Correlates every probe with each tile, whose results go to the lines from the one given on.
+    /// `counts` has a row of lines for each shift. It waits until that is done, so the tiles may then go.
+    ///
+    /// # Panics
+    /// If the tiles or the probes are on another card.
+    pub fn correlate(
+        &self,
+        probes: &CardProbes,
+        tiles: &[(&CardTile, usize)],
+        counts: &mut CardSpan,
+    ) -> Result<(), String> {
+        assert!(probes.inverse.is_on(self.card) && tiles.iter().all(|(tile, _)| tile.words.is_on(self.card)));
+        let CardProbes { count, lines, places, shifts, .. } = *probes;
+        let (pairs, stride, prime) =
+            (places.div_ceil(2), counts.words() / LANES / shifts, probes.field.prime().into());
+        let tile_words = places * (lines[0] + lines[1]) * LANES;
+        assert!(
+            tiles.iter().all(|(tile, first)| tile.words.words() == tile_words && first + count <= stride)
+        );
+        if count == 0 || tiles.is_empty() {
+            return Ok(());
+        }
+        let addresses: Vec<u64> = tiles.iter().map(|(tile, _)| tile.words.address()).collect();
+        let first_lines: Vec<u32> = tiles.iter().map(|&(_, first)| first as u32).collect();
+        let (addresses, first_lines) =
+            (self.write(bytemuck::cast_slice(&addresses)), self.write(&first_lines));
+
+        let plane_words = pairs * LANES;
+        // What lies between the two products is kept no larger than the result.
+        let most = (counts.words() / (count * 2 * plane_words)).clamp(1, tiles.len());
+        let sums = self.allocate(most * count * 2 * plane_words);
+        for start in (0..tiles.len()).step_by(most) {
+            let (end, taken) = (tiles.len().min(start + most), most.min(tiles.len() - start));
+            for plane in 0..2 {
+                let out = &sums[plane * plane_words..sums.words()];
+                let buffers =
+                    [out, &probes.rows[plane], &addresses[2 * start..2 * end]].map(CardSpan::address);
+                let numbers =
+                    [taken, plane * places * lines[0], count, places, lines[plane], prime].map(|n| n as u64);
+                let warps = taken * pairs * count.div_ceil(BAND);
+                // SAFETY: the tiles have the probes' shape, and `sums` has room for this many.
+                unsafe { self.launch("place_sums", warps * LANES, &[&buffers[..], &numbers].concat()) };
+            }
+            let buffers = [&*counts, &probes.inverse, &sums, &first_lines[start..end]].map(CardSpan::address);
+            let numbers = [count, pairs, shifts, stride, prime].map(|n| n as u64);
+            let warps = taken * count * shifts.div_ceil(BAND);
+            // SAFETY: the assertion keeps each tile's lines within a row of `counts`.
+            unsafe { self.launch("invert", warps * LANES, &[&buffers[..], &numbers].concat()) };
+        }
+        self.finish()
+    }
+}
+
+/// Rows of residues on a card.
+struct Residues {
+    words: Buffer,
+    rows: usize,
+    width: usize,
+}

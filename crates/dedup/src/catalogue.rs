@@ -1,0 +1,125 @@
+//! Who is in which slot. It is the same at all three parties, and holds no share.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use veilmatch_kernels::LANES;
+
+use crate::slice::Fingerprint;
+use crate::{Record, Shard};
+
+/// What is public about a record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    id: String,
+    sharing: u64,
+    eyes: [bool; 2],
+}
+
+impl Listing {
+    /// The listing of this person's record.
+    pub fn of(id: &str, record: &Record) -> Self {
+        Self { id: id.to_owned(), sharing: record.sharing, eyes: record.eyes.each_ref().map(Option::is_some) }
+    }
+
+    /// Whose it is.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn describes(&self, record: &Record) -> bool {
+        self.sharing == record.sharing && self.eyes == record.eyes.each_ref().map(Option::is_some)
+    }
+}
+
+/// Everything here follows from who is in which slot, not from the order they came in, so a party
+/// that has reloaded agrees with those that have not.
+pub struct Catalogue {
+    listings: Vec<Option<Listing>>,
+    slots: HashMap<String, usize>,
+    vacant: BTreeSet<usize>,
+    digest: Fingerprint,
+    slices: Vec<Fingerprint>,
+}
+
+impl Catalogue {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self {
+            listings: Vec::new(),
+            slots: HashMap::new(),
+            vacant: BTreeSet::new(),
+            digest: Fingerprint::default(),
+            slices: vec![Fingerprint::default(); shards],
+        }
+    }
+
+    /// How many people are enrolled.
+    pub fn enrolled(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slot of an enrolled id.
+    pub fn slot_of(&self, id: &str) -> Option<usize> {
+        self.slots.get(id).copied()
+    }
+
+    /// Who is in a slot.
+    pub fn at(&self, slot: usize) -> Option<&Listing> {
+        self.listings.get(slot)?.as_ref()
+    }
+
+    /// The occupied slots from `first` on, lowest first.
+    pub fn listed_from(&self, first: usize) -> impl Iterator<Item = (usize, &Listing)> {
+        (first..self.listings.len()).filter_map(|slot| Some((slot, self.at(slot)?)))
+    }
+
+    /// A hash that parties share exactly when they list the same sharings in the same slots.
+    pub fn digest(&self) -> &[u8; 32] {
+        &self.digest.0
+    }
+
+    /// What [`crate::Slice::digest`] must be at one shard.
+    pub fn slice_digest(&self, shard: usize) -> &[u8; 32] {
+        &self.slices[shard].0
+    }
+
+    /// Lists a person in a slot, or nobody.
+    pub fn set(&mut self, slot: usize, listing: Option<Listing>) {
+        self.vacant.extend(self.listings.len()..slot);
+        self.listings.resize(self.listings.len().max(slot + 1), None);
+        let former = self.listings[slot].take();
+        for Listing { id, sharing, eyes } in former.iter().chain(&listing) {
+            let shard = Shard::holding(slot, self.slices.len()).number;
+            self.slices[shard].toggle(slot, *sharing, *eyes, "");
+            self.digest.toggle(slot, *sharing, *eyes, id);
+        }
+        former.inspect(|former| _ = self.slots.remove(&former.id));
+        match &listing {
+            Some(listing) => {
+                self.slots.insert(listing.id.clone(), slot);
+                self.vacant.remove(&slot)
+            }
+            None => self.vacant.insert(slot),
+        };
+        self.listings[slot] = listing;
+        while self.listings.pop_if(|last| last.is_none()).is_some() {
+            self.vacant.remove(&self.listings.len());
+        }
+    }
+
+    /// How many shelves there are, over all shards.
+    pub(crate) fn shelves(&self) -> usize {
+        self.listings.len().div_ceil(LANES)
+    }
+
+    /// How many shelves one shard has, up to its last that anyone is on.
+    pub(crate) fn shelves_at(&self, shard: usize) -> usize {
+        let mut own = self.listings.chunks(LANES).skip(shard).step_by(self.slices.len());
+        own.rposition(|shelf| shelf.iter().any(Option::is_some)).map_or(0, |last| last + 1)
+    }
+
+    /// Every free slot, lowest first.
+    pub(crate) fn free_slots(&self) -> impl Iterator<Item = usize> {
+        self.vacant.iter().copied().chain(self.listings.len()..)
+    }
+}

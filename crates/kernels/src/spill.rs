@@ -1,0 +1,52 @@
+//! Tiles that memory has no room for.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use crate::Tile;
+
+/// What is read and then checked at a time, while it is in cache.
+const PIECE: usize = 256 << 10;
+
+/// Numbered tiles in a scratch file, which any number of threads can read at once.
+pub struct Spill(Arc<File>);
+
+/// A tile that was written to a [`Spill`].
+pub struct Spilled {
+    file: Arc<File>,
+    offset: u64,
+    /// A share that the disk had changed would spoil answers, and nothing else would show it.
+    checksum: u32,
+}
+
+impl Spill {
+    /// Takes over a file that nothing else uses. It will hold shares.
+    pub fn new(file: File) -> Self {
+        Self(Arc::new(file))
+    }
+
+    /// Overwrites the tile of this number.
+    pub fn write(&self, number: usize, tile: &Tile) -> io::Result<Spilled> {
+        let bytes: &[u8] = bytemuck::cast_slice(tile.words());
+        let offset = (number * bytes.len()) as u64;
+        self.0.write_all_at(bytes, offset)?;
+        Ok(Spilled { file: self.0.clone(), offset, checksum: crc32fast::hash(bytes) })
+    }
+}
+
+impl Spilled {
+    /// Fills `tile` with what was written.
+    pub fn read(&self, tile: &mut Tile) -> io::Result<()> {
+        let mut checksum = crc32fast::Hasher::new();
+        let pieces = bytemuck::cast_slice_mut(tile.words_mut()).chunks_mut(PIECE);
+        for (piece, offset) in pieces.zip((self.offset..).step_by(PIECE)) {
+            self.file.read_exact_at(piece, offset)?;
+            checksum.update(piece);
+        }
+        (checksum.finalize() == self.checksum)
+            .then_some(())
+            .ok_or_else(|| io::Error::other("a tile fails its checksum"))
+    }
+}

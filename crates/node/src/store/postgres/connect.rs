@@ -1,0 +1,162 @@
+//! Reaching a PostgreSQL server: over TLS alone, and only one that keeps a store's promises.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use postgres::config::SslMode;
+use postgres::error::SqlState;
+use postgres::{Client, Config};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use serde::{Deserialize, Serialize};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use zeroize::Zeroizing;
+
+use crate::files::input_error;
+use crate::{Error, Result, config};
+
+/// How long a server may be silent before it is taken for dead.
+const SILENCE: Duration = Duration::from_secs(10);
+/// The longest `archive_timeout` that is accepted, in seconds.
+const LONGEST_SEGMENT: u32 = 3600;
+
+/// Where a store is in PostgreSQL.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PostgresSettings {
+    /// As in `postgresql://user@host:5432/database`.
+    pub url: String,
+    /// The PEM certificates of the authorities that vouch for the server.
+    pub ca: PathBuf,
+    /// A file that holds the user's password.
+    pub password_file: PathBuf,
+    /// How often what deleted entries have left is erased.
+    #[serde(default = "default_purge_hours")]
+    pub purge_hours: NonZero<u16>,
+    /// Accepts a server whose log may keep deleted entries indefinitely.
+    #[serde(default)]
+    pub allow_unbounded_log: bool,
+}
+
+fn default_purge_hours() -> NonZero<u16> {
+    NonZero::new(24).expect("not zero")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::store) enum Access {
+    Read,
+    /// By one connection at a time.
+    Write,
+}
+
+impl PostgresSettings {
+    /// The same, with paths that were relative to a configuration file resolved.
+    pub fn beside(self, file: &Path) -> Self {
+        Self {
+            ca: config::beside(file, &self.ca),
+            password_file: config::beside(file, &self.password_file),
+            ..self
+        }
+    }
+
+    pub(super) fn connect(&self, access: Access) -> Result<Client> {
+        let mut server: Config = self
+            .url
+            .parse()
+            .map_err(|error| Error::Input(format!("postgres.url: {}", Error::from(error))))?;
+        let password = std::fs::read_to_string(&self.password_file).map(Zeroizing::new);
+        let password = password.map_err(|error| input_error(&self.password_file, error))?;
+        server
+            .password(password.trim_end_matches(['\r', '\n']))
+            .ssl_mode(SslMode::Require)
+            .application_name("veilmatch");
+        server
+            .connect_timeout(SILENCE)
+            .tcp_user_timeout(3 * SILENCE)
+            .keepalives_idle(SILENCE)
+            .keepalives_interval(SILENCE / 5)
+            .keepalives_retries(5);
+        let mut client = server.connect(MakeRustlsConnect::new(self.tls()?))?;
+        // The server's own keep-alives free the lock of a writer whose host has died.
+        client.batch_execute(
+            "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
+             SET statement_timeout = 0; SET jit = off;
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+        )?;
+        if access == Access::Read {
+            client.batch_execute("SET default_transaction_read_only = on")?;
+            return Ok(client);
+        }
+        self.check_server(&mut client)?;
+        // A writer that has only just left may hold the lock a moment longer.
+        let lock = "BEGIN; SET LOCAL lock_timeout = '2s';
+            SELECT pg_advisory_lock(hashtext('veilmatch'), hashtext(coalesce(current_schema(), ''))); COMMIT";
+        match client.batch_execute(lock) {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                Err(Error::Storage("the database is in use by another process".to_owned()))
+            }
+            locked => Ok(locked.map(|()| client)?),
+        }
+    }
+
+    fn tls(&self) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        for certificate in
+            CertificateDer::pem_file_iter(&self.ca).map_err(|error| input_error(&self.ca, error))?
+        {
+            let certificate = certificate.map_err(|error| input_error(&self.ca, error))?;
+            roots.add(certificate).map_err(|error| input_error(&self.ca, error))?;
+        }
+        if roots.is_empty() {
+            return Err(input_error(&self.ca, "it holds no PEM certificate"));
+        }
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let versions = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        Ok(versions.expect("the provider has TLS 1.3").with_root_certificates(roots).with_no_client_auth())
+    }
+
+    fn check_server(&self, client: &mut Client) -> Result<()> {
+        let row = client.query_one(
+            "SELECT current_setting('fsync')::bool,
+             current_setting('wal_recycle')::bool OR current_setting('wal_keep_size') <> '0', setting::int
+             FROM pg_settings WHERE name = 'archive_timeout'",
+            &[],
+        )?;
+        let (is_durable, keeps_segments, segment_seconds): (bool, bool, i32) =
+            (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+        let is_bounded = !keeps_segments && (1..=LONGEST_SEGMENT).contains(&segment_seconds.cast_unsigned());
+        if !is_durable {
+            Err(Error::Input(
+                "PostgreSQL has fsync off, so it could lose people who were told they are enrolled"
+                    .to_owned(),
+            ))
+        } else if !is_bounded && !self.allow_unbounded_log {
+            Err(Error::Input(format!(
+                "PostgreSQL's log could keep deleted shares indefinitely; set wal_recycle = off, wal_keep_size = 0 and \
+                 archive_timeout to between 1 and {LONGEST_SEGMENT} seconds"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl From<postgres::Error> for Error {
+    fn from(error: postgres::Error) -> Self {
+        // The server's detail line is left out, since it can quote a row.
+        let cause = match (error.as_db_error(), std::error::Error::source(&error)) {
+            (Some(refusal), _) => refusal.message().to_owned(),
+            (None, Some(source)) => format!("{error}: {source}"),
+            (None, None) => error.to_string(),
+        };
+        match error.code() {
+            Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED) => {
+                Self::Corrupt(format!("the database is damaged: {cause}"))
+            }
+            _ => Self::Storage(format!("PostgreSQL: {cause}")),
+        }
+    }
+}
