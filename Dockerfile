@@ -1,0 +1,14 @@
+# For NVIDIA cards, set RUNTIME to an image with libnvrtc, such as nvidia/cuda:12.9.1-runtime-ubuntu24.04.
+ARG RUNTIME=debian:bookworm-slim
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+RUN cargo build --release --locked -p veilmatch
+
+FROM ${RUNTIME}
+COPY --from=build /source/target/release/veilmatch /usr/local/bin/
+USER 65532:65532
+EXPOSE 7400
+ENTRYPOINT ["veilmatch"]
