@@ -4,6 +4,7 @@ ARG RUNTIME=debian:bookworm-slim
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY crates crates
 RUN cargo build --release --locked -p veilmatch
 

@@ -25,8 +25,13 @@ impl Deref for Door {
 }
 
 impl Door {
+    /// An empty folder, with ports set aside.
+    pub fn unconfigured() -> Self {
+        Self { roles: HashMap::new(), base_port: free_ports(), sandbox: Sandbox::new() }
+    }
+
     pub fn configured(reveal: &str) -> Self {
-        let door = Self { roles: HashMap::new(), base_port: free_ports(), sandbox: Sandbox::new() };
+        let door = Self::unconfigured();
         door.ok(&["synth", "face", "--people", "3", "-o", "gallery.npy"]);
         door.ok(&["synth", "face", "--people", "2", "--first", "2", "--occasion", "1", "-o", "probes.npy"]);
         let terms =

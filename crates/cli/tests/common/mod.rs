@@ -60,6 +60,11 @@ impl Sandbox {
         stdout
     }
 
+    /// Like [`Self::ok`], for arguments without spaces in them.
+    pub fn line(&self, line: &str) -> String {
+        self.ok(&line.split(' ').collect::<Vec<_>>())
+    }
+
     pub fn json(&self, arguments: &[&str]) -> Vec<Value> {
         self.ok(&[arguments, &["--json"]].concat())
             .lines()

@@ -49,13 +49,13 @@ impl Drop for Running {
 /// Waits up to a minute for a condition, whose error says what it saw instead.
 #[track_caller]
 pub fn eventually<T>(mut condition: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let started = Instant::now();
     loop {
         match condition() {
             Ok(value) => return value,
-            Err(seen) => assert!(Instant::now() < deadline, "still, after a minute: {seen}"),
+            Err(seen) => assert!(started.elapsed().as_secs() < 60, "still, after a minute: {seen}"),
         }
-        thread::sleep(Duration::from_millis(30));
+        thread::sleep((started.elapsed() / 10).min(Duration::from_millis(100)));
     }
 }
 
