@@ -17,8 +17,6 @@ Path = str | os.PathLike[str]
 Eye = tuple[str, bytes, bytes]
 Person = tuple[str, tuple[Eye | None, Eye | None]]
 
-_LAYOUTS_BY_LENGTH = {2048: "16x256x4", 1600: "16x200x4"}
-
 
 def read_embeddings(path: Path) -> NDArray[np.floating[Any]]:
     """Reads npy, npz, CSV, TSV, JSON or JSON Lines as a table with a vector in each row."""
@@ -103,10 +101,7 @@ def eye(source: Any, layout: str | None) -> Eye:
             raise InputError(f"the capture failed: {cause}")
         source = source["iris_template"]
     (code, shape), (mask, _) = _packed(source, "iris_codes"), _packed(source, "mask_codes")
-    own = shape or layout or _LAYOUTS_BY_LENGTH.get(len(code))
-    if own is None:
-        raise InputError(f"a length of {len(code)} bytes is neither 16x256x4 nor 16x200x4; pass a layout")
-    return own, code, mask
+    return shape or layout or _native.recognise_layout(len(code)), code, mask
 
 
 def people(source: Iterable[Mapping[str, Any]] | Mapping[str, Any], layout: str | None) -> list[Person]:
@@ -132,7 +127,7 @@ def people(source: Iterable[Mapping[str, Any]] | Mapping[str, Any], layout: str 
 
 
 def _is_eye(value: Any) -> bool:
-    return any(_field(value, name) is not None for name in ("iris_codes", "iris_template"))
+    return any(_field(value, name) is not None for name in ("iris_codes", "mask_codes", "iris_template"))
 
 
 def settings(value: Any) -> str:

@@ -92,7 +92,8 @@ impl Pairs {
             rates.false_match_rate < rates.false_non_match_rate
         });
         let is_usable = |rates: &Rates| {
-            self.sign < 0.0 || rates.threshold > 0.0 || !self.is_strict && rates.threshold == 0.0
+            let turned = self.sign * rates.threshold;
+            turned > self.closest || !self.is_strict && turned == self.closest
         };
         Report {
             score: self.score_name,
@@ -118,6 +119,7 @@ mod tests {
             genuine: vec![0.5, 1.005, 1.5],
             impostor,
             sign: 1.0,
+            closest: 0.0,
             is_strict: false,
             score_name: "distance",
         };

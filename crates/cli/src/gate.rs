@@ -80,8 +80,8 @@ pub enum Command {
         #[command(flatten)]
         sensor: SensorArguments,
         /// How many queries to be ready for.
-        #[arg(long, default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..=1024))]
-        queries: u16,
+        #[arg(long, default_value_t = 256)]
+        queries: usize,
     },
 }
 
@@ -186,9 +186,7 @@ impl Command {
             }
             Self::Serve { config } => {
                 process::log_to_stderr();
-                Ok(veilmatch_gate_service::serve(&config, |event| {
-                    drop(Format { json: true }.result(&event, ""))
-                })?)
+                Ok(veilmatch_gate_service::serve(&config, |event| Format { json: true }.result(&event, ""))?)
             }
             Self::Probe { sensor: SensorArguments { config, agent, format }, probes: path, model } => {
                 let (sensor, probes) =
@@ -206,7 +204,7 @@ impl Command {
                 Ok(())
             }
             Self::Stock { sensor: SensorArguments { config, agent, format }, queries } => {
-                let pieces = DoorSensor::open(&config, None)?.stock_up(&agent, queries.into())?;
+                let pieces = DoorSensor::open(&config, None)?.stock_up(&agent, queries)?;
                 Ok(format.result(&json!({"queries": pieces}), &format!("Ready for {pieces} queries."))?)
             }
         }

@@ -62,23 +62,19 @@ pub fn cluster(folder: &Path, parameters: &Parameters, model: Option<&str>, memb
 }
 
 /// Makes a node's key and configuration, and returns its entry for the cluster file.
-/// There is an address for each shard. Without `listen`, it listens on every interface, at the port
-/// of the first.
-pub fn node(folder: &Path, number: u16, addresses: &[String], listen: Option<&str>) -> Result<String> {
+/// There is an address for each shard.
+pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> {
     party_numbered(number).map_err(Error::Input)?;
-    let port_of = |address: &String| {
-        let port = address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
-        port.ok_or_else(|| {
-            Error::Input(format!("the address {address} must be a host and a port, as in node.example:7400"))
-        })
-    };
     let (address, shards) =
         addresses.split_first().ok_or_else(|| Error::Input("a node needs an address".to_owned()))?;
-    let port = shards.iter().try_for_each(|shard| port_of(shard).map(drop)).and(port_of(address))?;
+    let listen = shards
+        .iter()
+        .try_for_each(|shard| config::listen_address(shard).map(drop))
+        .and(config::listen_address(address))?;
     let key = create_key(folder, &format!("node{number}.key"))?;
     let settings = NodeConfig {
         node: number,
-        listen: listen.map_or(format!("0.0.0.0:{port}"), str::to_owned),
+        listen,
         cluster: CLUSTER_FILE.into(),
         key: format!("node{number}.key").into(),
         data: format!("node{number}-data").into(),
@@ -117,7 +113,7 @@ pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_p
     let mut members = String::new();
     for party in PartyId::ALL {
         let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
-        members += &node(folder, party.point(), std::slice::from_ref(&address), Some(&address))?;
+        members += &node(folder, party.point(), std::slice::from_ref(&address))?;
     }
     members += &station(folder, "local", &[Permission::Enrol, Permission::Check, Permission::Administer])?;
     cluster(folder, parameters, model, &members)

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 use veilmatch_dedup::{MAX_BATCH, MatchShare, Parameters, PersonShare, Reveal};
 use veilmatch_kernels::{Prg, threads};
-use veilmatch_node::client::Connection;
+use veilmatch_node::client::Pool;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{SealingKey, SecretKey};
 use veilmatch_node::process::{client_runtime, now};
@@ -58,7 +59,7 @@ pub struct Station {
     model: Option<String>,
     nodes: [NodeEntry; 3],
     key: SecretKey,
-    endpoint: Endpoint,
+    pool: Pool,
     /// Where the nodes' sealing keys are remembered, for sealing offline.
     memory: PathBuf,
     patience: Duration,
@@ -80,7 +81,7 @@ impl Station {
             parameters: cluster.parameters(&cluster_path)?,
             nodes: cluster.three_nodes().map_err(|cause| files::input_error(&cluster_path, cause))?,
             model: cluster.model,
-            endpoint: Endpoint::new(&key),
+            pool: Pool::new(Endpoint::new(&key)),
             key,
             memory: config_path.with_extension("sealing.toml"),
             patience,
@@ -114,6 +115,9 @@ impl Station {
 
     /// Enrols, checks, verifies, replaces or imports people, in order.
     pub fn ask(&self, operation: Operation, people: &[Person]) -> Result<Vec<Answer>> {
+        if operation.action().is_none() {
+            return Err(Error::Input("this operation takes no templates".to_owned()));
+        }
         let send = |people| {
             self.send_each(people, true, |person, sealing| {
                 self.seal_person(operation, person, sealing, ONLINE_LIFETIME)
@@ -124,7 +128,14 @@ impl Station {
             return send(people);
         }
         // Imports of different ids need no order, so one batch is sealed while another is stored.
-        let batches = threads::map_on(2, people.chunks(MAX_BATCH).collect(), send);
+        let failure = OnceLock::new();
+        let batches = threads::map_on(2, people.chunks(MAX_BATCH).collect(), |batch| {
+            failure
+                .get()
+                .cloned()
+                .map_or_else(|| send(batch), Err)
+                .map_err(|error| failure.get_or_init(|| error).clone())
+        });
         Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -143,7 +154,8 @@ impl Station {
     /// Gives everyone new shares, and waits for that. Once started it finishes by itself.
     pub fn refresh(&self) -> Result<ClusterStatus> {
         self.command(Operation::Refresh)?;
-        let (mut reached, mut since) = (0, Instant::now());
+        let started = Instant::now();
+        let (mut reached, mut since) = (0, started);
         loop {
             let (status, _) = self.runtime.block_on(self.when_ready(since, None))?;
             if !status.refreshing {
@@ -155,7 +167,7 @@ impl Station {
                     "the refresh is making no progress; the nodes' logs say why".to_owned(),
                 ));
             }
-            std::thread::sleep(RETRY_PAUSE);
+            std::thread::sleep((started.elapsed() / 10).min(RETRY_PAUSE));
         }
     }
 
@@ -340,17 +352,13 @@ impl Station {
         )
     }
 
-    async fn connect(&self, node: usize) -> Result<Connection> {
-        Connection::open(&self.endpoint, &self.nodes[node].address, self.nodes[node].key).await
-    }
-
     /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
     async fn post(&self, envelopes: &[Envelope]) -> Result<Vec<Receipt>> {
         let post = async {
             if envelopes.is_empty() {
                 Ok(Vec::new())
             } else {
-                self.connect(0).await?.post("/v1/requests", &envelopes).await
+                self.pool.post(&self.nodes[0].address, self.nodes[0].key, "/v1/requests", &envelopes).await
             }
         };
         let watch = async {
@@ -393,9 +401,10 @@ impl Station {
     /// The status, and the keys to seal to if the cluster is ready.
     async fn survey(&self) -> Result<(ClusterStatus, Option<Sealing>)> {
         let ask = async |node: usize| {
-            let status = timeout(self.patience.max(WATCH_EVERY), async {
-                self.connect(node).await?.get::<NodeStatus>("/v1/status").await
-            });
+            let status = timeout(
+                self.patience.max(WATCH_EVERY),
+                self.pool.get::<NodeStatus>(&self.nodes[node].address, self.nodes[node].key, "/v1/status"),
+            );
             status.await.unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
         };
         let (mut nodes, mut problems) = (Vec::new(), Vec::new());

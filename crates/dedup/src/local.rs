@@ -49,7 +49,7 @@ impl<L: Link> Siblings for InTurn<'_, L> {
     }
 
     fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
-        self.slices.iter().find_map(|slice| slice.record(slot).transpose()).transpose()
+        Ok(self.slices[Shard::holding(slot, self.links.len()).number - 1].records(&[slot])?.remove(0))
     }
 }
 
@@ -64,7 +64,7 @@ impl LocalCluster {
         Self::sharded(parameters, Workers::default(), 1)
     }
 
-    /// An empty cluster whose parties have this many shards each, and at least one.
+    /// An empty cluster whose parties have this many shards each, which must be at least one.
     pub fn sharded(parameters: Parameters, workers: Workers, shards: usize) -> Self {
         Self::with(
             parameters,

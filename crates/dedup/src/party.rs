@@ -82,13 +82,16 @@ impl Party {
         self.slice.store(changes)
     }
 
-    /// The record that the catalogue lists in a slot, from whichever shard holds it.
-    pub fn record_at(&self, siblings: &dyn Siblings, slot: usize) -> Result<Record, Error> {
-        let shard = Shard::holding(slot, self.slice.shard().of).number;
-        let record = if shard == 0 { self.slice.record(slot) } else { siblings.record(slot) }?;
-        let is_listed =
-            |record: &Record| self.catalogue.at(slot).is_some_and(|listing| listing.describes(record));
-        record.filter(is_listed).ok_or(Error::Stale(shard))
+    /// The records that the catalogue lists in these slots, from whichever shards hold them.
+    pub fn records_at(&self, siblings: &dyn Siblings, slots: &[usize]) -> Result<Vec<Record>, Error> {
+        let listed = |(&slot, own): (&usize, Option<Record>)| {
+            let shard = Shard::holding(slot, self.slice.shard().of).number;
+            let record = if shard == 0 { own } else { siblings.record(slot)? };
+            let is_listed =
+                |record: &Record| self.catalogue.at(slot).is_some_and(|listing| listing.describes(record));
+            record.filter(is_listed).ok_or(Error::Stale(shard))
+        };
+        slots.iter().zip(self.slice.records(slots)?).map(listed).collect()
     }
 
     /// Fresh shares for these slots, which do not combine with the old ones. Nothing changes until
@@ -103,17 +106,18 @@ impl Party {
         closing_on_failure(link, || {
             let Scanner { me, parameters, workers, .. } = self.scanner();
             let mut wire = self.slice.session(link, &self.context(&[]), rng)?.wire();
-            let jobs = slots.iter().map(|&(slot, listing)| {
-                Ok((slot, listing, self.record_at(siblings, slot)?, wire.coins().fork()))
-            });
-            Ok(workers.map(jobs.collect::<Result<Vec<_>, Error>>()?, |(slot, listing, record, mut coins)| {
-                Change {
-                    slot,
-                    person: Some((
-                        listing.id().to_owned(),
-                        reshare::refreshed(parameters, *me, record, &mut coins),
-                    )),
-                }
+            let records =
+                self.records_at(siblings, &slots.iter().map(|&(slot, _)| slot).collect::<Vec<_>>())?;
+            let jobs = slots
+                .iter()
+                .zip(records)
+                .map(|(&(slot, listing), record)| (slot, listing, record, wire.coins().fork()));
+            Ok(workers.map(jobs, |(slot, listing, record, mut coins)| Change {
+                slot,
+                person: Some((
+                    listing.id().to_owned(),
+                    reshare::refreshed(parameters, *me, record, &mut coins),
+                )),
             }))
         })
     }
@@ -213,10 +217,12 @@ impl Party {
         let mut entrants =
             self.scanner().workers.map(admitted, |(index, request)| self.entrant(index, request));
 
-        for entrant in
-            entrants.iter_mut().filter(|entrant| !matches!(entrant.action, Action::Check | Action::Replace))
-        {
-            entrant.stored = entrant.slot.map(|slot| self.record_at(siblings, slot)).transpose()?;
+        let about_a_record =
+            entrants.iter_mut().filter(|entrant| !matches!(entrant.action, Action::Check | Action::Replace));
+        let (slots, places): (Vec<_>, Vec<_>) =
+            about_a_record.filter_map(|entrant| Some((entrant.slot?, &mut entrant.stored))).unzip();
+        for (place, record) in places.into_iter().zip(self.records_at(siblings, &slots)?) {
+            *place = Some(record);
         }
 
         let is_repeat = |entrant: &mut Entrant| {

@@ -1,5 +1,6 @@
 //! Records side by side, laid out for scanning.
 
+use std::cell::OnceCell;
 use std::io;
 use std::sync::OnceLock;
 
@@ -68,14 +69,18 @@ impl Shelf {
         eyes.contains(&true).then_some((self.sharings[lane], eyes))
     }
 
-    pub fn record(&self, correlator: &Correlator, lane: usize) -> io::Result<Record> {
-        let mut spare = None;
-        let [left, right] = [0, 1].map(|side| {
-            let rack = self.racks[side].as_ref().filter(|_| self.present[side] >> lane & 1 == 1);
-            rack.map(|rack| rack.tile(correlator, &mut spare).map(|tile| correlator.load(tile, lane)))
-                .transpose()
-        });
-        Ok(Record { eyes: [left?, right?], sharing: self.sharings[lane] })
+    /// The records in some lanes, where there are any.
+    pub fn records(&self, correlator: &Correlator, lanes: &[usize]) -> io::Result<Vec<Option<Record>>> {
+        let (mut spare, mut eyes) = (None, vec![[None, None]; lanes.len()]);
+        for (side, rack) in self.racks.iter().enumerate() {
+            let Some(rack) = rack else { continue };
+            let spectra = correlator.load(rack.tile(correlator, &mut spare)?, lanes);
+            for ((eyes, lane), spectrum) in eyes.iter_mut().zip(lanes).zip(spectra) {
+                eyes[side] = (self.present[side] >> lane & 1 == 1).then_some(spectrum);
+            }
+        }
+        let record = |(eyes, &lane)| self.occupant(lane).map(|(sharing, _)| Record { eyes, sharing });
+        Ok(eyes.into_iter().zip(lanes).map(record).collect())
     }
 
     /// Fills or empties some lanes. With `disk`, the shelf is that one of a spill's.
@@ -86,25 +91,30 @@ impl Shelf {
         disk: Option<(&Spill, usize)>,
     ) -> io::Result<()> {
         for (side, (rack, present)) in self.racks.iter_mut().zip(&mut self.present).enumerate() {
-            let mut tile = rack.take().map(|rack| rack.into_tile(correlator)).transpose()?;
+            let (blank, mut spectra) = (OnceCell::new(), Vec::new());
             for &(lane, record) in lanes {
-                match (record.and_then(|record| record.eyes[side].as_ref()), &mut tile) {
-                    (Some(eye), tile) => {
-                        correlator.store(tile.get_or_insert_with(|| correlator.tile()), lane, eye);
+                match record.and_then(|record| record.eyes[side].as_deref()) {
+                    Some(eye) => {
+                        spectra.push((lane, eye));
                         *present |= 1 << lane;
                     }
-                    (None, Some(tile)) if *present >> lane & 1 == 1 => {
-                        correlator.store(tile, lane, &vec![0; correlator.signal_len()]);
+                    None if *present >> lane & 1 == 1 => {
+                        spectra.push((lane, &blank.get_or_init(|| vec![0; correlator.signal_len()])[..]));
                         *present &= !(1 << lane);
                     }
-                    (None, _) => {}
+                    None => {}
                 }
             }
-            let place = match (tile, disk) {
-                (None, _) => continue,
-                (Some(tile), None) => Place::Memory(tile),
+            if spectra.is_empty() {
+                continue;
+            }
+            let mut tile =
+                rack.take().map_or_else(|| Ok(correlator.tile()), |rack| rack.into_tile(correlator))?;
+            correlator.store(&mut tile, &spectra);
+            let place = match disk {
+                None => Place::Memory(tile),
                 // Written even when it is now empty, to erase what the file held.
-                (Some(tile), Some((spill, shelf))) => Place::Disk(spill.write(2 * shelf + side, &tile)?),
+                Some((spill, shelf)) => Place::Disk(spill.write(2 * shelf + side, &tile)?),
             };
             *rack = (*present != 0).then(|| Rack { place, on_card: OnceLock::new() });
         }

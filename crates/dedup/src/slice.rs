@@ -128,11 +128,14 @@ impl Slice {
         Ok(())
     }
 
-    /// The record in a slot, if this slice has one there.
-    pub fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
-        let shelf = self.shelf_of(slot).and_then(|number| self.shelves.get(number));
-        let occupied = shelf.filter(|shelf| shelf.occupant(slot % LANES).is_some());
-        Ok(occupied.map(|shelf| shelf.record(&self.scanner.correlator, slot % LANES)).transpose()?)
+    /// The record in each slot where this slice has one. Neighbours share one reading of their shelf.
+    pub fn records(&self, slots: &[usize]) -> Result<Vec<Option<Record>>, Error> {
+        let runs = self.scanner.workers.map(slots.chunk_by(|a, b| a / LANES == b / LANES), |run| {
+            let lanes: Vec<_> = run.iter().map(|slot| slot % LANES).collect();
+            let shelf = self.shelf_of(run[0]).and_then(|number| self.shelves.get(number));
+            shelf.unwrap_or(&Shelf::default()).records(&self.scanner.correlator, &lanes)
+        });
+        Ok(runs.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
 
     /// For each person, re-randomised XOR shares of a word for each shelf, whose bits say which of

@@ -70,7 +70,7 @@ impl Siblings for Second<'_> {
     }
 
     fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
-        self.0.record(slot)
+        Ok(self.0.records(&[slot])?.remove(0))
     }
 }
 
@@ -118,5 +118,5 @@ fn a_streamed_record_is_on_disk_until_it_is_deleted_and_a_failed_disk_is_an_erro
 
     slice.store(&[change(3, 1)]).unwrap();
     file.write_all_at(&[1], 5000).unwrap();
-    assert!(matches!(slice.record(3), Err(Error::Disk(_))));
+    assert!(matches!(slice.records(&[3]), Err(Error::Disk(_))));
 }

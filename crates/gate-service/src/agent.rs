@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,14 +17,12 @@ use veilmatch_node::{Problem, Result, files};
 use veilmatch_templates::embedding::Embeddings;
 
 use crate::door::{Door, forbidden};
-use crate::messages::{Countermove, Delivery, Edition, Move, Report, SessionId, Subject};
+use crate::messages::{Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject};
 use crate::role::Role;
 use crate::stock::{Stock, identity};
 
 const SESSION_TIME: Duration = Duration::from_secs(120);
 const MAX_SESSIONS: usize = 4096;
-/// Pieces kept for one sensor. Past it, the surplus must be halves that the sensor has lost.
-const MAX_STOCK: usize = 1024;
 
 /// The references, and what their file and the door looked like when they were read.
 struct Loaded {
@@ -81,11 +80,7 @@ pub(crate) fn routes(role: &Arc<Role>) -> Result<Router> {
 
 /// Changes whenever a file is written or replaced, even by one of the same size and date.
 fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
-    #[cfg(unix)]
-    let changed =
-        [std::os::unix::fs::MetadataExt::ctime(file), std::os::unix::fs::MetadataExt::ctime_nsec(file)];
-    #[cfg(not(unix))]
-    let changed = ();
+    let changed = [file.ctime(), file.ctime_nsec()];
     Ok(digest(
         "veilmatch file stamp 1",
         &[&identity(file), &encode(&(file.modified()?, file.len(), changed))],
@@ -110,8 +105,8 @@ impl Agent {
             door.metric()?,
             Embeddings::read(&self.file).map_err(|error| veilmatch_node::Error::Input(error.to_string()))?,
         );
-        let plan = door.plan(&metric, references.count()).map_err(|problem| fault(&problem))?;
-        let gallery = Gallery::encode(plan, &metric, &references).map_err(|error| fault(&error))?;
+        let plan = door.plan(references.count()).map_err(|problem| fault(&problem))?;
+        let gallery = Gallery::encode(plan, metric, &references).map_err(|error| fault(&error))?;
         // The mask follows from the references, so it survives a restart and never hides two galleries.
         let seed = digest(
             "veilmatch gate mask 1",
@@ -169,11 +164,12 @@ async fn edition(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Resu
 async fn gallery(
     agent: Arc<Agent>,
     caller: PublicKey,
-    terms: Fixed<32>,
-) -> Result<(Edition, Hidden), Problem> {
-    let references = agent.references_for(caller, false, Some(terms))?;
+    (edition, part): (Edition, usize),
+) -> Result<Option<Hidden>, Problem> {
+    let references = agent.references_for(caller, false, None)?;
+    references.edition.check(edition)?;
     let mask = GalleryMask::new(references.seed[..].try_into().expect("a digest has 32 bytes"));
-    Ok((references.edition, Bytes(block_in_place(|| references.holder.gallery().masked(&mask).to_bytes()))))
+    Ok(block_in_place(|| references.holder.gallery().masked_part(&mask, part)).map(Bytes))
 }
 
 async fn mask(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<(Edition, Hidden), Problem> {
@@ -185,8 +181,9 @@ async fn delivery(agent: Arc<Agent>, caller: PublicKey, delivery: Delivery) -> R
     let references = agent.references_for(caller, true, None)?;
     let stock = agent.stock_for(&delivery.sensor, &references, delivery.edition)?;
     block_in_place(|| {
+        // Any surplus must be halves that the sensor has lost.
         stock.ids().iter().skip(MAX_STOCK).try_for_each(|id| stock.take(id).map(drop))?;
-        Ok(delivery.materials.iter().try_for_each(|(id, material)| stock.put(id, material))?)
+        Ok(stock.put(&delivery.materials)?)
     })
 }
 

@@ -38,11 +38,9 @@ async fn order(role: Arc<Role>, caller: PublicKey, order: Order) -> Result<Mater
     let (sensor, agent, metric) = (door.sensor(Some(caller))?.key, door.agent(&order.agent)?, door.metric()?);
     let (edition, seed): (Edition, Hidden) = role.call(agent, "/v1/mask", &door.terms()).await?;
     edition.check(order.edition)?;
-    let (plan, mask) = (
-        door.plan(&metric, edition.references)?,
-        GalleryMask::new(seed[..].try_into().map_err(Problem::malformed)?),
-    );
-    let dealer = Dealer::new(plan, &metric, threshold(&role, &door)?, mask)
+    let (plan, mask) =
+        (door.plan(edition.references)?, GalleryMask::new(seed[..].try_into().map_err(Problem::malformed)?));
+    let dealer = Dealer::new(plan, metric, threshold(&role, &door)?, mask)
         .map_err(|error| Error::Input(error.to_string()))?;
     let count = order.count.min(MAX_ORDER).min(MAX_DELIVERY / Material::size(&plan));
     if count == 0 {

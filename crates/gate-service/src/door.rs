@@ -1,6 +1,7 @@
 //! The door file, which is public, and each role's own configuration.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use veilmatch_gate::{Plan, Reveal};
@@ -26,6 +27,9 @@ pub(crate) struct Door {
     pub agents: Vec<Service>,
     #[serde(default, rename = "sensor")]
     pub sensors: Vec<SensorEntry>,
+    /// Worked out once for each edit of the file, since a matrix makes both costly.
+    #[serde(skip)]
+    derived: (OnceLock<Fixed<32>>, OnceLock<Result<StandardMetric, String>>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,10 +87,8 @@ pub(crate) fn forbidden(role: &str) -> Problem {
 impl Door {
     /// What material and masks depend on. Roles whose door files differ in it refuse each other.
     pub fn terms(&self) -> Fixed<32> {
-        digest(
-            "veilmatch gate terms 1",
-            &[&encode(&(self.reveal, self.threshold_tag, &self.metric, &self.model, self.dealer.key))],
-        )
+        let terms = (self.reveal, self.threshold_tag, &self.metric, &self.model, self.dealer.key);
+        *self.derived.0.get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
     }
 
     pub fn check_terms(&self, theirs: Fixed<32>) -> Result<(), Problem> {
@@ -104,13 +106,16 @@ impl Door {
         veilmatch_templates::check_model(self.model.as_deref(), model).map_err(Error::Input)
     }
 
-    pub fn metric(&self) -> Result<StandardMetric> {
-        StandardMetric::new(&self.metric)
+    pub fn metric(&self) -> Result<&StandardMetric> {
+        self.derived
+            .1
+            .get_or_init(|| StandardMetric::new(&self.metric))
+            .as_ref()
             .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))
     }
 
-    pub fn plan(&self, metric: &dyn Metric, references: usize) -> Result<Plan, Problem> {
-        Plan::new(metric, references, self.reveal).map_err(Problem::malformed)
+    pub fn plan(&self, references: usize) -> Result<Plan, Problem> {
+        Plan::new(self.metric()?, references, self.reveal).map_err(Problem::malformed)
     }
 
     pub fn agent(&self, name: &str) -> Result<&Service, Problem> {
@@ -190,6 +195,7 @@ pub fn init_local(
         verifier,
         agents: vec![agent],
         sensors: vec![SensorEntry { name, key }],
+        derived: Default::default(),
     };
     files::create(
         &folder.join("door.toml"),

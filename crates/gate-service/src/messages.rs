@@ -12,6 +12,9 @@ pub(crate) type Materials = Vec<(SessionId, Hidden)>;
 /// The most material that one message carries, in bytes.
 pub(crate) const MAX_DELIVERY: usize = 900 << 20;
 
+/// The most pieces that a sensor may hold for one agent.
+pub(crate) const MAX_STOCK: usize = 1024;
+
 /// An agent's references as they are now.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Edition {

@@ -59,11 +59,13 @@ impl Role {
     /// The door file as it is now. Any two roles together could learn what neither may.
     pub fn door(&self) -> Result<Arc<Door>> {
         let (door, mut seen) = (self.door.current()?, HashSet::new());
-        let is_sound = door.keys().all(|key| seen.insert(key));
-        if is_sound {
-            Ok(door)
-        } else {
+        let mut names = HashSet::new();
+        if !door.keys().all(|key| seen.insert(key)) {
             Err(files::input_error(&self.settings.door, "two roles have one key"))
+        } else if !door.agents.iter().all(|agent| names.insert(agent.name.clone())) {
+            Err(files::input_error(&self.settings.door, "two agents have one name"))
+        } else {
+            Ok(door)
         }
     }
 
@@ -127,7 +129,10 @@ impl Role {
 
 /// Runs the dealer, verifier or agent that a configuration file describes, until Ctrl-C or SIGTERM.
 /// A verifier tells `on_event` how each session ends.
-pub fn serve(config_path: &Path, on_event: impl Fn(Event) + Send + Sync + 'static) -> Result<()> {
+pub fn serve(
+    config_path: &Path,
+    on_event: impl Fn(Event) -> std::io::Result<()> + Send + Sync + 'static,
+) -> Result<()> {
     let (role, runtime) = (Arc::new(Role::open(config_path)?), process::runtime()?);
     let (door, me, _entered) = (role.door()?, role.key.public(), runtime.enter());
     door.metric()?;
@@ -165,6 +170,7 @@ pub fn serve(config_path: &Path, on_event: impl Fn(Event) + Send + Sync + 'stati
         listener,
         &role.endpoint,
         routes,
+        server::PATIENCE,
         is_member,
         |_, _| (),
         process::stop_signal(),

@@ -1,21 +1,26 @@
 //! The sensor, which captures faces and learns nothing.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Runtime;
 use veilmatch_gate::{Gallery, Material, Plan, Ready, Sensor, Share, Step};
 use veilmatch_node::encoding::{Bytes, Hidden};
+use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Problem, Result, process};
 use veilmatch_templates::embedding::{Encoded, Metric, Role as Side};
 
 use crate::door::{Door, Service};
-use crate::messages::{Countermove, Edition, Materials, Move, Order, Report, SessionId, Subject};
+use crate::messages::{Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject};
 use crate::role::Role;
 use crate::stock::Stock;
 
 /// A stock is topped up to this many pieces, or this many bytes, whenever it is half gone.
 const FULL_STOCK: (usize, usize) = (32, 64 << 20);
+/// How long a dealer that failed is left alone, so that not every face waits for it.
+const DEALER_REST: Duration = Duration::from_secs(60);
 /// How often a session starts again because material was spent or the references changed.
 const MAX_ATTEMPTS: usize = 2000;
 
@@ -24,8 +29,10 @@ pub struct DoorSensor {
     role: Role,
     model: Option<String>,
     stock: PathBuf,
-    /// The masked references that were used last.
-    masked: Mutex<Option<(Edition, Arc<Sensor>)>>,
+    /// Each agent's masked references.
+    masked: Mutex<HashMap<PublicKey, (Edition, Arc<Sensor>)>>,
+    /// When a top-up last failed.
+    dealer_failed: Mutex<Option<Instant>>,
     runtime: Runtime,
 }
 
@@ -54,6 +61,7 @@ impl DoorSensor {
             role,
             model: model.map(str::to_owned),
             masked: Mutex::default(),
+            dealer_failed: Mutex::default(),
             runtime: process::runtime()?,
         })
     }
@@ -65,6 +73,9 @@ impl DoorSensor {
 
     /// Stocks material for this many queries to an agent, and returns how many pieces there are.
     pub fn stock_up(&self, agent: &str, pieces: usize) -> Result<usize> {
+        if pieces > MAX_STOCK {
+            return Err(Error::Input(format!("a sensor may stock material for at most {MAX_STOCK} queries")));
+        }
         let door = self.role.door()?;
         self.runtime.block_on(async { self.refill(&self.visit(&door, agent).await?, pieces).await })
     }
@@ -83,10 +94,7 @@ impl DoorSensor {
                     claimed => claimed?,
                 };
                 self.finish(&visit, id, self.play(&visit, id, ready, &probe).await).await?;
-                if visit.stock.ids().len() < visit.full_stock().div_ceil(2) {
-                    // The door works without its dealer for as long as the stock lasts.
-                    self.refill(&visit, visit.full_stock()).await.ok();
-                }
+                self.top_up(&visit).await;
                 return Ok(id.hex());
             }
             Err(Error::Unavailable("the agent accepts none of this sensor's material".to_owned()))
@@ -96,11 +104,19 @@ impl DoorSensor {
     async fn visit<'a>(&self, door: &'a Door, agent: &str) -> Result<Visit<'a>> {
         let agent = door.agent(agent).map_err(|problem| Error::Input(problem.detail))?;
         let edition: Edition = self.role.call(agent, "/v1/edition", &door.terms()).await?;
-        let (plan, stock) = (
-            door.plan(&door.metric()?, edition.references)?,
-            Stock::open(&self.stock, &agent.key, &edition.version)?,
-        );
+        let (plan, stock) =
+            (door.plan(edition.references)?, Stock::open(&self.stock, &agent.key, &edition.version)?);
         Ok(Visit { door, agent, edition, plan, stock })
+    }
+
+    /// The door works without its dealer for as long as the stock lasts.
+    async fn top_up(&self, visit: &Visit<'_>) {
+        let failed = || self.dealer_failed.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due = failed().is_none_or(|at| at.elapsed() > DEALER_REST)
+            && visit.stock.ids().len() < visit.full_stock().div_ceil(2);
+        if is_due && self.refill(visit, visit.full_stock()).await.is_err() {
+            *failed() = Some(Instant::now());
+        }
     }
 
     async fn refill(&self, visit: &Visit<'_>, pieces: usize) -> Result<usize> {
@@ -109,7 +125,7 @@ impl DoorSensor {
             let order =
                 Order { agent: visit.agent.name.clone(), edition: visit.edition, count: pieces - held };
             let materials: Materials = self.role.call(&visit.door.dealer, "/v1/order", &order).await?;
-            materials.iter().try_for_each(|(id, material)| visit.stock.put(id, material))?;
+            visit.stock.put(&materials)?;
             held += materials.len().max(1);
         }
         Ok(held)
@@ -117,14 +133,19 @@ impl DoorSensor {
 
     async fn masked(&self, visit: &Visit<'_>) -> Result<Arc<Sensor>> {
         let known = || self.masked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, sensor)) = known().clone().filter(|(edition, _)| *edition == visit.edition) {
+        if let Some((_, sensor)) =
+            known().get(&visit.agent.key).cloned().filter(|(edition, _)| *edition == visit.edition)
+        {
             return Ok(sensor);
         }
-        let (edition, bytes): (Edition, Hidden) =
-            self.role.call(visit.agent, "/v1/gallery", &visit.door.terms()).await?;
-        edition.check(visit.edition)?;
-        let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &bytes).map_err(corrupt)?));
-        *known() = Some((edition, sensor.clone()));
+        let mut parts: Vec<Hidden> = Vec::new();
+        while let Some(part) =
+            self.role.call(visit.agent, "/v1/gallery", &(visit.edition, parts.len())).await?
+        {
+            parts.push(part);
+        }
+        let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &parts).map_err(corrupt)?));
+        known().insert(visit.agent.key, (visit.edition, sensor.clone()));
         Ok(sensor)
     }
 

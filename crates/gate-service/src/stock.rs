@@ -1,15 +1,16 @@
 //! One-time material on disk.
 //!
-//! Each piece is a file, which is durably removed before its contents are used. It is tied to that
+//! Each piece is a file, which is durably emptied before its contents are used. It is tied to that
 //! very file, so a copy or a restored backup of it is refused.
 
 use std::fs::{self, File, Metadata};
 use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use veilmatch_kernels::Secret;
-use veilmatch_node::encoding::{Bytes, Fixed, digest, encode};
-use veilmatch_node::{Error, Result, files};
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
+use veilmatch_node::{Result, files};
 
 use crate::messages::SessionId;
 
@@ -26,11 +27,7 @@ fn checksum(file: &Metadata, id: &SessionId, material: &[u8]) -> Fixed<32> {
 
 /// What tells a file from any copy of it, or any other that takes its name.
 pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
-    #[cfg(unix)]
-    let number = std::os::unix::fs::MetadataExt::ino(file);
-    #[cfg(not(unix))]
-    let number = 0u64;
-    digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &number.to_le_bytes()])
+    digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &file.ino().to_le_bytes()])
 }
 
 impl Stock {
@@ -56,11 +53,14 @@ impl Stock {
             .collect()
     }
 
-    pub fn put(&self, id: &SessionId, material: &[u8]) -> Result<()> {
-        files::write_with(&self.folder.join(id.hex()), false, |file| {
-            let checksum = checksum(&file.as_file().metadata()?, id, material);
-            [MAGIC, &checksum, material].into_iter().try_for_each(|part| file.write_all(part))
-        })
+    pub fn put(&self, pieces: &[(SessionId, Hidden)]) -> Result<()> {
+        for (id, material) in pieces {
+            files::place(&self.folder.join(id.hex()), false, |file| {
+                let checksum = checksum(&file.as_file().metadata()?, id, material);
+                [MAGIC, &checksum, material].into_iter().try_for_each(|part| file.write_all(part))
+            })?;
+        }
+        files::sync_folder(&self.folder).map_err(|error| files::storage_error(&self.folder, error))
     }
 
     /// Spends a piece. None if it is gone, damaged or a copy. Of many takers, one at most gets it.
@@ -68,14 +68,14 @@ impl Stock {
         let path = self.folder.join(id.hex());
         let take = || {
             let mut file = File::options().read(true).write(true).open(&path)?;
-            fs::remove_file(&path)?;
+            file.lock()?;
             let metadata = file.metadata()?;
-            files::sync_folder(&self.folder)?;
             let mut bytes = Secret::<u8>::zeroed(metadata.len() as usize);
             file.read_exact(&mut bytes)?;
-            // A hard link would keep the very file, so it is emptied too.
+            // Emptying is what spends it, under any name that it has or that a crash gives back.
             file.set_len(0)?;
             file.sync_all()?;
+            fs::remove_file(&path)?;
             let parts = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_at_checked(32));
             Ok(parts
                 .filter(|(sum, material)| **sum == *checksum(&metadata, id, material))
@@ -83,7 +83,7 @@ impl Stock {
         };
         take().or_else(|error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => Ok(None),
-            _ => Err(Error::Storage(format!("{}: {error}", path.display()))),
+            _ => Err(files::storage_error(&path, error)),
         })
     }
 }
@@ -96,7 +96,7 @@ mod tests {
     fn a_piece_comes_out_once_and_never_from_a_copy() {
         let (root, id) = (tempfile::tempdir().unwrap(), SessionId::random());
         let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32])).unwrap();
-        stock.put(&id, b"material").unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
         assert_eq!(stock.ids(), [id]);
         let (path, backup) = (stock.folder.join(id.hex()), root.path().join("backup"));
         fs::copy(&path, &backup).unwrap();
@@ -106,13 +106,13 @@ mod tests {
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none() && stock.ids().is_empty());
 
-        stock.put(&id, b"material").unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
         fs::hard_link(&path, &backup).unwrap();
         assert!(stock.take(&id).unwrap().is_some());
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none());
 
-        stock.put(&id, b"material").unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
         Stock::open(root.path(), &Bytes([1; 32]), &Bytes([3; 32])).unwrap();
         assert!(!path.exists());
     }

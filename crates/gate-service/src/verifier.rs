@@ -35,13 +35,16 @@ pub struct Event {
     pub decision: Decision,
 }
 
+pub(crate) type OnEvent = Box<dyn Fn(Event) -> std::io::Result<()> + Send + Sync>;
+
 struct Verifier {
     role: Arc<Role>,
-    waiting: Mutex<HashMap<Subject, (PublicKey, Hidden)>>,
-    on_event: Box<dyn Fn(Event) + Send + Sync>,
+    /// The first party's share, or none once a session has been given up.
+    waiting: Mutex<HashMap<Subject, Option<(PublicKey, Hidden)>>>,
+    on_event: OnEvent,
 }
 
-pub(crate) fn routes(role: &Arc<Role>, on_event: Box<dyn Fn(Event) + Send + Sync>) -> Router {
+pub(crate) fn routes(role: &Arc<Role>, on_event: OnEvent) -> Router {
     role.route(
         "/v1/report",
         &Arc::new(Verifier { role: role.clone(), waiting: Mutex::default(), on_event }),
@@ -71,34 +74,46 @@ async fn report(
         aborted: true,
         decision: Decision { matched: false, count: None, matches: None },
     };
-    let plan = door.plan(&door.metric()?, subject.references)?;
+    let plan = door.plan(subject.references)?;
 
     let mut waiting = verifier.waiting.lock().unwrap_or_else(PoisonError::into_inner);
     let decision = match (waiting.remove(&subject), share) {
-        (Some((first, theirs)), Some(ours)) if first != caller => {
+        (Some(None), _) => return Ok(()),
+        (Some(Some((first, theirs))), Some(ours)) if first != caller => {
             Share::combine(&plan, [&Share(theirs.0), &Share(ours.0)]).ok()
         }
-        (None, Some(_)) if waiting.len() >= MAX_WAITING => {
+        (Some(Some(_)), _) => None,
+        (None, _) if waiting.len() >= MAX_WAITING => {
             return Err(Problem::unavailable("too many sessions are open"));
         }
-        (None, Some(share)) => {
-            waiting.insert(subject.clone(), (caller, share));
-            let verifier = verifier.clone();
+        (None, share) => {
+            let gave_up = share.is_none();
+            waiting.insert(subject.clone(), share.map(|share| (caller, share)));
+            let (verifier, aborted) = (verifier.clone(), aborted.clone());
             tokio::spawn(async move {
                 tokio::time::sleep(PATIENCE).await;
                 let unanswered =
                     verifier.waiting.lock().unwrap_or_else(PoisonError::into_inner).remove(&subject);
-                unanswered.inspect(|_| (verifier.on_event)(aborted));
+                if let Some(Some(_)) = unanswered {
+                    verifier.tell(aborted).ok();
+                }
             });
-            return Ok(());
+            if !gave_up {
+                return Ok(());
+            }
+            None
         }
-        _ => None,
     };
     drop(waiting);
-    (verifier.on_event)(decision.map_or(aborted.clone(), |decision| Event {
-        aborted: false,
-        decision,
-        ..aborted
-    }));
-    Ok(())
+    verifier.tell(decision.map_or(aborted.clone(), |decision| Event { aborted: false, decision, ..aborted }))
+}
+
+impl Verifier {
+    /// A result that reaches no lock must not pass for a delivered one.
+    fn tell(&self, event: Event) -> Result<(), Problem> {
+        (self.on_event)(event).map_err(|error| {
+            tracing::error!(cause = %error, "a result could not be passed on");
+            Problem::unavailable("the verifier cannot pass results on")
+        })
+    }
 }

@@ -1,10 +1,19 @@
 //! References as ring elements: in the clear, masked, or as one server's shares.
 
+use std::ops::Deref;
+
 use veilmatch_kernels::{Backend, Prg, Secret, threads};
 use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
 use crate::plan::{CHUNK, Plan};
 use crate::{Error, GalleryMask};
+
+/// About how much of a gallery travels in one message.
+const PART_BYTES: usize = 16 << 20;
+
+fn row_bytes(plan: &Plan) -> usize {
+    (plan.width + 1) * plan.ring.bytes()
+}
 
 /// Rows of ring elements, each in the narrowest type that holds it.
 #[derive(Clone)]
@@ -116,15 +125,27 @@ impl Gallery {
     /// The references hidden under `mask`, for the sensor or for both servers. A mask must never
     /// hide two different galleries.
     pub fn masked(&self, mask: &GalleryMask) -> Self {
-        let plan = self.plan;
-        let chunks = threads::map(self.chunks.iter().enumerate(), |(index, chunk)| {
-            let pad = mask.rows(&plan, index, chunk.offsets.len());
-            let rows = Rows::from_fn(&plan, chunk.offsets.len() * plan.width, |i| {
-                chunk.rows.entry(i).wrapping_add(pad.entry(i))
-            });
-            Chunk { rows, offsets: Secret::zeroed(chunk.offsets.len()) }
-        });
-        Self { plan, chunks }
+        Self {
+            plan: self.plan,
+            chunks: threads::map(0..self.chunks.len(), |index| self.masked_chunk(mask, index)),
+        }
+    }
+
+    /// One part of [`Self::masked`], as bytes for [`Self::from_bytes`]. None after the last.
+    pub fn masked_part(&self, mask: &GalleryMask, part: usize) -> Option<Secret<u8>> {
+        let step = PART_BYTES.div_ceil(CHUNK * row_bytes(&self.plan));
+        let first = part.checked_mul(step).filter(|&first| first < self.chunks.len())?;
+        Some(self.pack(&threads::map(first..self.chunks.len().min(first + step), |index| {
+            self.masked_chunk(mask, index)
+        })))
+    }
+
+    fn masked_chunk(&self, mask: &GalleryMask, index: usize) -> Chunk {
+        let (plan, Chunk { rows, offsets }) = (&self.plan, &self.chunks[index]);
+        let pad = mask.rows(plan, index, offsets.len());
+        let rows =
+            Rows::from_fn(plan, offsets.len() * plan.width, |i| rows.entry(i).wrapping_add(pad.entry(i)));
+        Chunk { rows, offsets: Secret::zeroed(offsets.len()) }
     }
 
     /// Additive shares of the references, one for each server.
@@ -144,21 +165,26 @@ impl Gallery {
 
     /// Each chunk's rows and then its offsets, as ring elements.
     pub fn to_bytes(&self) -> Secret<u8> {
+        self.pack(&self.chunks)
+    }
+
+    fn pack(&self, chunks: &[Chunk]) -> Secret<u8> {
         let pack = |chunk: &Chunk| {
             let entries = Secret::from_fn(chunk.offsets.len() * self.plan.width, |i| chunk.rows.entry(i));
             [self.plan.ring.pack(&entries), self.plan.ring.pack(&chunk.offsets)]
         };
-        let parts = threads::map(&self.chunks, pack);
+        let parts = threads::map(chunks, pack);
         Secret::concat(&parts.as_flattened().iter().map(|part| &**part).collect::<Vec<_>>())
     }
 
-    /// Reads what [`Self::to_bytes`] wrote.
-    pub fn from_bytes(plan: Plan, bytes: &[u8]) -> Result<Self, Error> {
-        let row_bytes = (plan.width + 1) * plan.ring.bytes();
-        if bytes.len() != plan.references * row_bytes {
+    /// Reads what [`Self::to_bytes`] wrote, or all that [`Self::masked_part`] did.
+    pub fn from_bytes(plan: Plan, parts: &[impl Deref<Target = [u8]>]) -> Result<Self, Error> {
+        let row_bytes = row_bytes(&plan);
+        let pieces: Vec<_> = parts.iter().flat_map(|part| part.chunks(CHUNK * row_bytes)).collect();
+        if !pieces.iter().map(|piece| piece.len()).eq(plan.chunks().map(|count| count * row_bytes)) {
             return Err(Error::Malformed("the gallery"));
         }
-        let chunks = threads::map(bytes.chunks(CHUNK * row_bytes), |bytes| {
+        let chunks = threads::map(pieces, |bytes| {
             let count = bytes.len() / row_bytes;
             let values = plan.ring.unpack(bytes, count * (plan.width + 1), "the gallery")?;
             Ok(Chunk {

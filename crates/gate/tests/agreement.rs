@@ -40,7 +40,7 @@ fn by_two_servers(
     let queries = probe_mask.hide(&plan.encode(metric, Role::Probe, probe).unwrap(), &mut rng).unwrap();
     let mut materials = materials.into_iter();
     let [(first, from_first), (second, from_second)] = [0, 1].map(|party| {
-        let received = |gallery: &Gallery| Gallery::from_bytes(plan, &gallery.to_bytes()).unwrap();
+        let received = |gallery: &Gallery| Gallery::from_bytes(plan, &[gallery.to_bytes()]).unwrap();
         let material = Material::from_bytes(plan, &materials.next().unwrap().into_bytes()).unwrap();
         Server::new(party == 1, received(&masked), received(&shares[party]))
             .unwrap()

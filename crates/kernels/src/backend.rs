@@ -23,9 +23,6 @@ impl Backend {
     /// Plain Rust, for any CPU.
     pub const PORTABLE: Self = Self(Isa::Portable);
 
-    /// Every back end's name, whether or not this CPU has it.
-    pub const NAMES: [&str; 4] = ["portable", "avx2", "avx512-vnni", "neon"];
-
     /// The back ends that this CPU can run, slowest first.
     pub fn available() -> Vec<Self> {
         let mut found = vec![Self::PORTABLE];
@@ -152,7 +149,7 @@ mod tests {
 
     #[test]
     fn back_ends_parse_by_name_and_missing_ones_are_reported() {
-        for name in Backend::NAMES {
+        for name in ["portable", "avx2", "avx512-vnni", "neon"] {
             match name.parse::<Backend>() {
                 Ok(backend) => assert_eq!(backend.to_string(), name),
                 // Written past the test harness's capture, so that a skip is never silent.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::arena::{Arena, Block};
-use crate::product::{Form, Multiplier, Rows};
+use crate::product::{Form, Multiplier, Rows, Steps};
 use crate::{Backend, Field, LANES, Line, Secret};
 
 /// One value for each of a signal's two planes.
@@ -139,8 +139,13 @@ impl Correlator {
                         a >> 16 | b & !0xffff
                     });
                 }
-                let rows = self.forward.get(0..self.columns);
-                self.multiplier.multiply([(rows, even), (rows, odd)], Form::Reduced, &mut result, 1);
+                self.multiplier.multiply(
+                    &self.forward,
+                    [(0, even), (0, odd)],
+                    Form::Reduced,
+                    &mut result,
+                    Steps::once(1),
+                );
                 for (frequency, line) in result.iter().enumerate() {
                     spectrum[run(frequency)]
                         .copy_from_slice(&bytemuck::cast_slice(&line.0)[..run(frequency).len()]);
@@ -160,47 +165,49 @@ impl Correlator {
         Tile(self.tiles.block())
     }
 
-    /// Replaces one record of a tile.
-    pub fn store(&self, tile: &mut Tile, lane: usize, spectrum: &[u16]) {
+    /// Replaces the records in some lanes of a tile. Together, they take one pass over it.
+    pub fn store(&self, tile: &mut Tile, spectra: &[(usize, &[u16])]) {
         let field = self.field;
-        let mut centred = Secret::<u16>::zeroed(self.signal_len());
-        self.backend.update(&mut centred, spectrum, |_, value| field.centre(value));
+        let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
         for (plane, place) in self.places() {
-            let values = &centred[self.column(plane, self.frequency(place))];
-            for (line, pair) in tile.0[self.lines(plane, place)].iter_mut().zip(values.chunks(2)) {
-                line.0[lane] = u32::from(pair[0]) | u32::from(pair.get(1).copied().unwrap_or(0)) << 16;
+            let (column, lines) =
+                (self.column(plane, self.frequency(place)), &mut tile.0[self.lines(plane, place)]);
+            for &(lane, spectrum) in spectra {
+                let halves = &mut centred[plane].view_mut()[..column.len()];
+                self.backend.update(halves, &spectrum[column.clone()], |_, value| field.centre(value));
+                lines.iter_mut().zip(&*centred[plane]).for_each(|(line, &pair)| line.0[lane] = pair);
             }
         }
     }
 
-    /// The spectrum of one record of a tile.
-    pub fn load(&self, tile: &Tile, lane: usize) -> Secret<u16> {
-        let mut spectrum = Secret::zeroed(self.signal_len());
+    /// The spectra of the records in some lanes of a tile.
+    pub fn load(&self, tile: &Tile, lanes: &[usize]) -> Vec<Secret<u16>> {
+        let (field, mut spectra) = (self.field, vec![Secret::zeroed(self.signal_len()); lanes.len()]);
+        let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
         for (plane, place) in self.places() {
-            let halves = tile.0[self.lines(plane, place)]
-                .iter()
-                .flat_map(|line| bytemuck::cast::<_, [u16; 2]>(line.0[lane]));
-            for (value, half) in spectrum[self.column(plane, self.frequency(place))].iter_mut().zip(halves) {
-                *value = self.field.uncentre(half);
+            let (column, lines) =
+                (self.column(plane, self.frequency(place)), &tile.0[self.lines(plane, place)]);
+            for (&lane, spectrum) in lanes.iter().zip(&mut spectra) {
+                centred[plane].iter_mut().zip(lines).for_each(|(pair, line)| *pair = line.0[lane]);
+                let halves = &centred[plane].view()[..column.len()];
+                self.backend.update(&mut spectrum[column.clone()], halves, |_, half| field.uncentre(half));
             }
         }
-        spectrum
+        spectra
     }
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
     pub fn probes(&self, spectra: &[&[u16]], factor: u16) -> Probes {
         let factor = self.field.mul(factor, self.field.inverse(self.columns as u16));
         let prepare = |block: &[&[u16]], plane: usize| {
-            let mut rows = self.multiplier.rows(self.columns * block.len(), self.channels[plane], factor);
+            let mut rows = self.multiplier.rows(self.columns, [block.len(), self.channels[plane]], factor);
             for place in 0..self.columns {
                 let opposite = self.opposite(plane, place);
-                for (probe, spectrum) in block.iter().enumerate() {
-                    self.multiplier.set_row(
-                        &mut rows,
-                        place * block.len() + probe,
-                        &spectrum[opposite.clone()],
-                    );
-                }
+                self.multiplier.set(
+                    &mut rows,
+                    place,
+                    block.iter().map(|spectrum| &spectrum[opposite.clone()]),
+                );
             }
             rows
         };
@@ -251,24 +258,16 @@ impl Correlator {
             for (plane, rows) in block.iter().enumerate() {
                 self.partial_inverses(plane, rows, count, tile, scratch);
             }
-            for probe in 0..count {
-                for (class, rows) in self.second_stage.iter().enumerate() {
-                    let rows = rows.get(0..(self.shifts.len() - class).div_ceil(self.radix));
-                    let partial = |plane| {
-                        (
-                            rows,
-                            &scratch.partial[self.partial_at(plane, probe) + class * group_pairs..]
-                                [..group_pairs],
-                        )
-                    };
-                    let out = &mut out[class * stride + first + probe..];
-                    self.multiplier.multiply(
-                        [partial(0), partial(1)],
-                        Form::Reduced,
-                        out,
-                        self.radix * stride,
-                    );
-                }
+            for (class, rows) in self.second_stage.iter().enumerate() {
+                let partial = |plane| (0, &scratch.partial[self.partial_at(plane, class, count)..]);
+                let steps = Steps { repeats: count, input: group_pairs, output: 1, row: self.radix * stride };
+                self.multiplier.multiply(
+                    rows,
+                    [partial(0), partial(1)],
+                    Form::Reduced,
+                    &mut out[class * stride + first..],
+                    steps,
+                );
             }
         }
     }
@@ -283,7 +282,6 @@ impl Correlator {
         scratch: &mut Scratch,
     ) {
         let (radix_pairs, group_pairs) = (self.radix.div_ceil(2), self.groups.div_ceil(2));
-        let first_stage = self.first_stage.get(0..self.second_stage.len());
         for group_pair in 0..group_pairs {
             // An odd last group, or frequency, is paired with stale or repeated values that the
             // next stage multiplies by zero.
@@ -291,32 +289,33 @@ impl Correlator {
                 for pair in 0..radix_pairs {
                     let product = |k: usize| {
                         let place = group * self.radix + k.min(self.radix - 1);
-                        (probes.get(place * count..(place + 1) * count), &tile.0[self.lines(plane, place)])
+                        (place, &tile.0[self.lines(plane, place)])
                     };
                     let out = &mut scratch.products[group % 2 * radix_pairs + pair..];
                     self.multiplier.multiply(
+                        probes,
                         [product(2 * pair), product(2 * pair + 1)],
-                        Form::Centred,
+                        Form::Small,
                         out,
-                        2 * radix_pairs,
+                        Steps::once(2 * radix_pairs),
                     );
                 }
             }
-            for (probe, products) in scratch.products.chunks_exact(2 * radix_pairs).take(count).enumerate() {
-                let (even, odd) = products.split_at(radix_pairs);
-                let out = &mut scratch.partial[self.partial_at(plane, probe) + group_pair..];
-                self.multiplier.multiply(
-                    [(first_stage, even), (first_stage, odd)],
-                    Form::Centred,
-                    out,
-                    group_pairs,
-                );
-            }
+            let (even, odd) = (&scratch.products[..], &scratch.products[radix_pairs..]);
+            let steps = Steps {
+                repeats: count,
+                input: 2 * radix_pairs,
+                output: group_pairs,
+                row: count * group_pairs,
+            };
+            let out = &mut scratch.partial[self.partial_at(plane, 0, count) + group_pair..];
+            self.multiplier.multiply(&self.first_stage, [(0, even), (0, odd)], Form::Small, out, steps);
         }
     }
 
-    fn partial_at(&self, plane: usize, probe: usize) -> usize {
-        (2 * probe + plane) * self.second_stage.len() * self.groups.div_ceil(2)
+    /// The first stage's results lie by plane, class of shift, probe and pair of groups.
+    fn partial_at(&self, plane: usize, class: usize, probes: usize) -> usize {
+        (plane * self.second_stage.len() + class) * probes * self.groups.div_ceil(2)
     }
 
     /// Every plane and place of a tile. Places order the frequencies group by group.
@@ -404,8 +403,8 @@ mod tests {
                 let correlator = Correlator::new(backend, field, columns, channels, shifts.clone()).unwrap();
                 let mut tile = correlator.tile();
                 for (lane, record) in &records {
-                    correlator.store(&mut tile, *lane, &correlator.transform(record));
-                    assert_eq!(*correlator.load(&tile, *lane), *correlator.transform(record));
+                    correlator.store(&mut tile, &[(*lane, &correlator.transform(record))]);
+                    assert_eq!(*correlator.load(&tile, &[*lane])[0], *correlator.transform(record));
                 }
                 let spectra: Vec<_> = probes.iter().map(|probe| correlator.transform(probe)).collect();
                 let prepared =

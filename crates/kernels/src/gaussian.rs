@@ -18,8 +18,9 @@ fn mantissa(bits: u64) -> f64 {
     f64::from_bits(ONE | bits & ((1 << 52) - 1))
 }
 
+/// The integer nearest to a value below 2⁵¹ in size, with no branch or library call.
 #[inline(always)]
-fn round(value: f64) -> i64 {
+pub fn round(value: f64) -> i64 {
     const ROUNDER: f64 = (3u64 << 51) as f64;
     (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
 }

@@ -1,4 +1,4 @@
-//! The arithmetic that veilmatch spends its time in, and all of its `unsafe`.
+//! The arithmetic that veilmatch spends its time in, and its `unsafe` for the CPU.
 //!
 //! A [`Backend`] names an instruction set that this CPU has. Every kernel is written once and
 //! compiled for each of them; the portable form is the one that the others are tested against.
@@ -26,7 +26,7 @@ pub use backend::Backend;
 pub use bitslice::transpose;
 pub use correlate::{Correlator, Planes, Probes, Recipe, Scratch, Tile};
 pub use field::Field;
-pub use gaussian::gaussian;
+pub use gaussian::{gaussian, round};
 pub use mapped::MappedFile;
 pub use permutation::permute;
 pub use prg::Prg;

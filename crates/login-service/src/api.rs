@@ -65,7 +65,11 @@ struct Pending {
 }
 
 fn invalid(error: veilmatch_login::Error) -> Problem {
-    Problem::new(401, "invalid", error)
+    match error {
+        veilmatch_login::Error::Invalid => Problem::new(401, "invalid", error),
+        // The policy or a record is at fault, which is for the operator to hear.
+        veilmatch_login::Error::Input(cause) => veilmatch_node::Error::Input(cause).into(),
+    }
 }
 
 async fn read<T: DeserializeOwned>(
@@ -159,7 +163,9 @@ pub fn serve(config_path: &Path) -> Result<()> {
     let (routes, watcher) =
         (routes.route("/.well-known/jwks.json", get(keys)).with_state(service.clone()), service.clone());
     let readiness = move || {
-        watcher.settings.current().map(drop).map_err(|_| "the configuration is unreadable".to_owned())
+        let settings =
+            watcher.settings.current().map_err(|_| "the configuration is unreadable".to_owned())?;
+        settings.offer(None).map(drop).map_err(|problem| problem.detail)
     };
     let routes =
         server::with_operations(routes, Document::openapi(), metrics, at_start.monitors.clone(), readiness);
@@ -171,6 +177,7 @@ pub fn serve(config_path: &Path) -> Result<()> {
         listener,
         &endpoint,
         routes,
+        NONCE_TIME,
         is_operator,
         |_, _| (),
         process::stop_signal(),
@@ -190,10 +197,10 @@ async fn challenge(
 ) -> Result<Json<Challenge>, Problem> {
     let ((hello, _), nonce, settings): ((Hello, _), _, _) =
         (read(&service.small_bodies, request).await?, Fixed::random(), service.settings.current()?);
-    [Some(&hello.account), hello.token.as_ref(), hello.model.as_ref()]
+    [Some(&*hello.account), hello.token.as_deref().map(str::trim), hello.model.as_deref()]
         .into_iter()
         .flatten()
-        .try_for_each(|name| check_id(name))
+        .try_for_each(check_id)
         .map_err(Problem::malformed)?;
     let invite = |token: &String| {
         block_in_place(|| service.accounts().check_token(&hello.account, token))?;
@@ -242,7 +249,11 @@ async fn response(
     let verdict = block_in_place(|| service.conclude(pending, &caller, &message));
     let outcome = verdict.as_ref().map_or_else(
         |problem| problem.title.as_str(),
-        |verdict| if verdict.accepted { "accepted" } else { "rejected" },
+        |verdict| match verdict {
+            Verdict { accepted: false, .. } => "rejected",
+            Verdict { token: None, .. } => "enrolled",
+            _ => "accepted",
+        },
     );
     service.outcomes.get_or_create(&[("outcome", outcome.to_owned())]).inc();
     tracing::info!(outcome, "response");

@@ -78,18 +78,36 @@ impl Client {
         Ok(read_key(device_key, &map(device_key)?)?.1.policy())
     }
 
-    fn converse<T>(&self, talk: impl AsyncFnOnce(Connection) -> Result<T>) -> Result<T> {
-        let talking = async {
-            talk(Connection::open(&self.endpoint, &self.settings.address, self.settings.server_key).await?)
-                .await
-        };
+    /// Arithmetic stays outside this, since it would hold up other threads' connections.
+    fn wait<T>(&self, talking: impl Future<Output = Result<T>>) -> Result<T> {
         let silent = |_| Error::Unavailable(format!("{} does not answer", self.settings.address));
         self.runtime.block_on(async { tokio::time::timeout(PATIENCE, talking).await.map_err(silent)? })
     }
 
+    fn connect(&self) -> Result<Connection> {
+        self.wait(Connection::open(&self.endpoint, &self.settings.address, self.settings.server_key))
+    }
+
+    /// Asks for a challenge, which is answered on the same connection.
+    fn greet<'a>(&'a self, hello: &'a Hello) -> Result<(Connection, Context<'a>, Challenge)> {
+        let mut connection = self.connect()?;
+        let challenge: Challenge = self.wait(connection.post("/v1/challenge", hello))?;
+        let context = Context {
+            server: &self.settings.name,
+            account: &hello.account,
+            nonce: challenge.nonce.0,
+            channel: connection.channel,
+        };
+        Ok((connection, context, challenge))
+    }
+
+    fn respond(&self, mut connection: Connection, message: Vec<u8>) -> Result<Verdict> {
+        self.wait(connection.post("/v1/response", &Response { message: Bytes(message.into()) }))
+    }
+
     /// What the server takes.
     pub fn policy(&self) -> Result<Policy> {
-        self.converse(async |mut connection| connection.get("/v1/policy").await)
+        self.wait(self.connect()?.get("/v1/policy"))
     }
 
     /// Enrols with an operator's token, and writes the device's key to a new file.
@@ -102,47 +120,43 @@ impl Client {
         model: Option<&str>,
         scheme: Option<Scheme>,
     ) -> Result<()> {
-        self.converse(async |mut connection| {
-            let hello = Hello {
-                account: account.to_owned(),
-                token: Some(token.to_owned()),
-                scheme,
-                model: model.map(str::to_owned),
-            };
-            let Challenge { nonce, enrolment } = connection.post("/v1/challenge", &hello).await?;
-            let (scheme, policy, invitation) = enrolment
-                .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
-                .ok_or(unusable(veilmatch_login::Error::Invalid))?;
-            let context =
-                Context { server: &self.settings.name, account, nonce: nonce.0, channel: connection.channel };
-            let (key, upload) = Device::enrol(
-                scheme,
-                policy,
-                &context,
-                &invitation,
-                (sample, self.capture.as_ref()),
-                &mut Prg::from_os(),
-            )
-            .map_err(unusable)?;
-            // The key is on disk before the token is spent, so that a crash cannot strand the account.
-            let mut head =
-                serde_json::to_vec(&Head { server: self.settings.name.clone(), account: account.to_owned() })
-                    .expect("plain data");
-            head.resize(HEAD_BYTES, b' ');
-            files::write_with(device_key, false, |file| {
-                file.write_all(&head).and_then(|()| file.write_all(&key))
-            })?;
-            match connection
-                .post::<Verdict>("/v1/response", &Response { message: Bytes(upload.into()) })
-                .await
-            {
-                Err(Error::Unavailable(cause)) => Err(Error::Unavailable(format!(
-                    "{cause}. Try to log in; if that fails, remove {} and enrol again",
-                    device_key.display()
-                ))),
-                outcome => outcome.map(drop).inspect_err(|_| drop(std::fs::remove_file(device_key))),
-            }
-        })
+        if device_key.exists() {
+            return Err(files::already_exists(device_key));
+        }
+        let hello = Hello {
+            account: account.to_owned(),
+            token: Some(token.to_owned()),
+            scheme,
+            model: model.map(str::to_owned),
+        };
+        let (connection, context, Challenge { enrolment, .. }) = self.greet(&hello)?;
+        let (scheme, policy, invitation) = enrolment
+            .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
+            .ok_or(unusable(veilmatch_login::Error::Invalid))?;
+        let (key, upload) = Device::enrol(
+            scheme,
+            policy,
+            &context,
+            &invitation,
+            (sample, self.capture.as_ref()),
+            &mut Prg::from_os(),
+        )
+        .map_err(unusable)?;
+        // The key is on disk before the token is spent, so that a crash cannot strand the account.
+        let mut head =
+            serde_json::to_vec(&Head { server: self.settings.name.clone(), account: account.to_owned() })
+                .expect("plain data");
+        head.resize(HEAD_BYTES, b' ');
+        files::write_with(device_key, false, |file| {
+            file.write_all(&head).and_then(|()| file.write_all(&key))
+        })?;
+        match self.respond(connection, upload) {
+            Err(Error::Unavailable(cause)) => Err(Error::Unavailable(format!(
+                "{cause}. Try to log in; if that fails, remove {} and enrol again",
+                device_key.display()
+            ))),
+            outcome => outcome.map(drop).inspect_err(|_| drop(std::fs::remove_file(device_key))),
+        }
     }
 
     /// Logs in once.
@@ -152,32 +166,19 @@ impl Client {
         if server != self.settings.name {
             return Err(files::input_error(device_key, format!("this key is for the server {server}")));
         }
-        self.converse(async |mut connection| {
-            let hello = Hello {
-                account: account.clone(),
-                token: None,
-                scheme: None,
-                model: model.map(str::to_owned),
-            };
-            let Challenge { nonce, .. } = connection.post("/v1/challenge", &hello).await?;
-            let context =
-                Context { server: &server, account: &account, nonce: nonce.0, channel: connection.channel };
-            let message = device
-                .login(&context, (sample, self.capture.as_ref()), &mut Prg::from_os())
-                .map_err(unusable)?;
-            connection.post("/v1/response", &Response { message: Bytes(message.into()) }).await
-        })
+        let hello = Hello { account, token: None, scheme: None, model: model.map(str::to_owned) };
+        let (connection, context, _) = self.greet(&hello)?;
+        let message = device.login(&context, (sample, self.capture.as_ref()), &mut Prg::from_os());
+        self.respond(connection, message.map_err(unusable)?)
     }
 
     /// Changes an account, as an operator. An invitation gives its token.
     pub fn change(&self, account: &str, change: Change) -> Result<Option<String>> {
-        self.converse(async |mut connection| {
-            connection.post("/v1/accounts", &Order { account: account.to_owned(), change }).await
-        })
+        self.wait(self.connect()?.post("/v1/accounts", &Order { account: account.to_owned(), change }))
     }
 
     /// The keys that check the server's tokens, as a JWK set.
     pub fn token_keys(&self) -> Result<serde_json::Value> {
-        self.converse(async |mut connection| connection.get("/.well-known/jwks.json").await)
+        self.wait(self.connect()?.get("/.well-known/jwks.json"))
     }
 }

@@ -8,7 +8,7 @@ use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::server::Monitors;
 use veilmatch_node::{Error, Problem, Result, config, files};
 
-/// All but `name`, `listen`, `key`, `data` and `monitors` take effect without a restart.
+/// All but `name`, `listen`, `key`, `data`, `monitors` and the policy's shape take effect without a restart.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ServerConfig {
@@ -21,7 +21,9 @@ pub(crate) struct ServerConfig {
     #[serde(default)]
     pub capture_devices: Vec<PublicKey>,
     /// Failed attempts in a row that lock an account.
+    #[serde(default = "default_max_failures")]
     pub max_failures: u32,
+    #[serde(default = "default_token_seconds")]
     pub token_seconds: u32,
     #[serde(default)]
     pub monitors: Monitors,
@@ -36,6 +38,14 @@ pub(crate) struct ClientConfig {
     pub server_key: PublicKey,
     /// An operator's key, or a capture device's.
     pub key: Option<PathBuf>,
+}
+
+fn default_max_failures() -> u32 {
+    5
+}
+
+fn default_token_seconds() -> u32 {
+    300
 }
 
 fn default_scheme(policy: &Policy) -> Scheme {
@@ -63,9 +73,7 @@ impl ServerConfig {
 /// Writes a server's keys and configuration, with files for its devices and for one operator.
 pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<()> {
     policy.check(default_scheme(&policy)).map_err(|error| Error::Input(error.to_string()))?;
-    let (host, port) = address
-        .rsplit_once(':')
-        .ok_or_else(|| Error::Input(format!("the address {address} must be a host and a port")))?;
+    let listen = config::listen_address(address)?;
     files::create_folder(folder)?;
     let (server_key, operator) = (
         SecretKey::create(&folder.join("server.key"))?.public(),
@@ -73,17 +81,13 @@ pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<
     );
     let server = ServerConfig {
         name: name.to_owned(),
-        listen: if host == "localhost" || host.starts_with("127.") {
-            address.to_owned()
-        } else {
-            format!("0.0.0.0:{port}")
-        },
+        listen,
         key: "server.key".into(),
         data: "server-data".into(),
         operators: vec![operator],
         capture_devices: Vec::new(),
-        max_failures: 5,
-        token_seconds: 300,
+        max_failures: default_max_failures(),
+        token_seconds: default_token_seconds(),
         monitors: Monitors::default(),
         policy,
     };

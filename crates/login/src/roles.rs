@@ -46,9 +46,10 @@ fn enrolling(scheme: Scheme, policy: &Policy, context: &Context<'_>) -> Result<T
 }
 
 fn face(policy: &Policy, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
-    policy.admit(sample)?;
-    let Sample::Face(vector) = sample else { return Err(Error::Invalid) };
-    quantise(vector)
+    match (*policy, sample) {
+        (Policy::Face { length, .. }, Sample::Face(vector)) if vector.len() == length => quantise(vector),
+        _ => policy.admit(sample).and(Err(Error::Invalid)),
+    }
 }
 
 /// A view of a device key. Alone, the key says nothing of its owner's face, and of an iris only its mask.
@@ -131,11 +132,6 @@ impl<'a> Account<'a> {
         Label::read(ACCOUNT_MAGIC, record)
             .map(|(label, body)| Self { label, body })
             .ok_or_else(|| Error::Input("the account's record is damaged".to_owned()))
-    }
-
-    /// The account's scheme.
-    pub fn scheme(&self) -> Scheme {
-        self.label.scheme
     }
 
     /// What tells this enrolment from any other under the same name.

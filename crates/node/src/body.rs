@@ -43,7 +43,8 @@ impl BodyLimits {
             .ok()
             .filter(|&size| size <= self.each)
             .ok_or_else(too_large)?;
-        let (mut bytes, mut claim) = (Vec::with_capacity(announced), None::<OwnedSemaphorePermit>);
+        let (mut bytes, mut claim) =
+            (Vec::with_capacity(if is_member { announced } else { 0 }), None::<OwnedSemaphorePermit>);
         while let Some(frame) = timeout(PATIENCE, body.frame())
             .await
             .map_err(|_| Problem::new(408, "timeout", "the body stopped arriving"))?

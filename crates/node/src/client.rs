@@ -65,8 +65,7 @@ impl Connection {
         self.send(method, path, "application/json", body).await
     }
 
-    /// Posts a value in the compact form, and reads the answer in it.
-    pub async fn exchange<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> Result<T> {
+    async fn exchange<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> Result<T> {
         decode(&self.send(Method::POST, path, "application/octet-stream", encode(body)).await?)
     }
 
@@ -112,7 +111,7 @@ impl Pool {
         Self { endpoint, idle: Mutex::default() }
     }
 
-    /// Like [`Connection::exchange`], on a connection to the holder of `key`.
+    /// Posts a value in the compact form to the holder of `key`, and reads the answer in it.
     pub async fn exchange<T: DeserializeOwned>(
         &self,
         address: &str,
@@ -120,47 +119,59 @@ impl Pool {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
+        let mut connection = self.connection(address, key).await?.0;
+        let answer = tokio::time::timeout(Self::CALL_TIME, connection.exchange(path, body))
+            .await
+            .map_err(|_| lost(address, "it does not answer"))??;
+        self.keep(key, connection);
+        Ok(answer)
+    }
+
+    /// Like [`Connection::post`], with no limit on the wait.
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        address: &str,
+        key: PublicKey,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let mut connection = self.connection(address, key).await?.0;
+        connection.post(path, body).await.inspect(|_| self.keep(key, connection))
+    }
+
+    /// Like [`Connection::get`]. A kept connection may have died unnoticed, so its failure is not final.
+    pub async fn get<T: DeserializeOwned>(&self, address: &str, key: PublicKey, path: &str) -> Result<T> {
+        loop {
+            let (mut connection, was_kept) = self.connection(address, key).await?;
+            match connection.get(path).await {
+                Err(Error::Unavailable(_)) if was_kept => {}
+                answer => return answer.inspect(|_| self.keep(key, connection)),
+            }
+        }
+    }
+
+    /// The connection that was used last or else a new one, and whether it is the former.
+    async fn connection(&self, address: &str, key: PublicKey) -> Result<(Connection, bool)> {
         let kept = {
             let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
             idle.retain(|(_, since, connection)| {
                 since.elapsed() < Self::IDLE_TIME && !connection.sender.is_closed()
             });
             idle.iter()
-                .position(|(known, _, connection)| *known == key && connection.address == address)
-                .map(|at| idle.swap_remove(at).2)
+                .rposition(|(known, _, connection)| *known == key && connection.address == address)
+                .map(|at| idle.remove(at).2)
         };
-        let mut connection = match kept {
-            Some(connection) => connection,
-            None => Connection::open(&self.endpoint, address, key).await?,
-        };
-        let answer = tokio::time::timeout(Self::CALL_TIME, connection.exchange(path, body))
-            .await
-            .map_err(|_| lost(address, "it does not answer"))??;
+        match kept {
+            Some(connection) => Ok((connection, true)),
+            None => Ok((Connection::open(&self.endpoint, address, key).await?, false)),
+        }
+    }
+
+    fn keep(&self, key: PublicKey, connection: Connection) {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push((key, Instant::now(), connection));
-        Ok(answer)
     }
 }
 
 fn lost(address: &str, cause: impl std::fmt::Display) -> Error {
     Error::Unavailable(format!("lost the connection to {address}: {cause}"))
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        if problem.status == 503 { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
-    }
-}
-
-impl From<Error> for Problem {
-    /// A cause that names this host's files goes to its log, and not to the caller.
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(problem) => problem,
-            Error::Unavailable(detail) => Self::unavailable(detail),
-            other => {
-                tracing::error!(cause = %other, "a request failed");
-                Self::new(500, "internal", "the service could not read or write its files; its log says why")
-            }
-        }
-    }
 }

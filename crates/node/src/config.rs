@@ -1,5 +1,6 @@
 //! TOML files.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -39,6 +40,23 @@ pub fn beside(config: &Path, path: &Path) -> PathBuf {
     config.parent().unwrap_or(Path::new("")).join(path)
 }
 
+/// Where to listen in order to be reached at `address`: on loopback if it is there, and otherwise
+/// on every interface of its family.
+pub fn listen_address(address: &str) -> Result<String> {
+    let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)));
+    let (host, port) = parts.ok_or_else(|| {
+        crate::Error::Input(format!(
+            "the address {address} must be a host and a port, as in host.example:7400"
+        ))
+    })?;
+    Ok(match address.parse::<SocketAddr>() {
+        Ok(known) if known.ip().is_loopback() => address.to_owned(),
+        Ok(SocketAddr::V6(_)) => format!("[::]:{port}"),
+        _ if host == "localhost" => address.to_owned(),
+        _ => format!("0.0.0.0:{port}"),
+    })
+}
+
 /// A file whose edits take effect without a restart.
 pub struct Watched<T> {
     path: PathBuf,
@@ -63,5 +81,17 @@ impl<T: DeserializeOwned> Watched<T> {
                 Ok(last.insert((text, value)).1.clone())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_listens_no_more_widely_than_its_address_needs() {
+        let listens = ["[::1]:7", "localhost:7", "[2001:db8::1]:7", "host.example:7", "host:abc"]
+            .map(|address| listen_address(address).unwrap_or_default());
+        assert_eq!(listens, ["[::1]:7", "localhost:7", "[::]:7", "0.0.0.0:7", ""]);
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Deref;
 use std::str::FromStr;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use veilmatch_kernels::{Prg, Secret};
@@ -44,7 +45,7 @@ impl<T: AsRef<[u8]>> Deref for Bytes<T> {
 
 impl<T: AsRef<[u8]>> fmt::Display for Bytes<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&STANDARD.encode(&self.0))
+        f.write_str(&Simd::standard(PAD).encode(&self.0))
     }
 }
 
@@ -65,14 +66,14 @@ impl<T: TryFrom<Vec<u8>>> FromStr for Bytes<T> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::sized(STANDARD.decode(text).map_err(|error| format!("not valid base64: {error}"))?)
+        Self::sized(Simd::standard(PAD).decode(text).map_err(|error| format!("not valid base64: {error}"))?)
     }
 }
 
 impl<T: AsRef<[u8]>> Serialize for Bytes<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
-            serializer.collect_str(self)
+            serializer.serialize_str(&Simd::standard(PAD).encode(&self.0))
         } else {
             serializer.serialize_bytes(self)
         }

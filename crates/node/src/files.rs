@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -16,7 +17,8 @@ pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("{}: {cause}", path.display()))
 }
 
-pub(crate) fn storage_error(path: &Path, cause: io::Error) -> Error {
+/// Names the path in a failure of the disk.
+pub fn storage_error(path: &Path, cause: io::Error) -> Error {
     Error::Storage(format!("{}: {cause}", path.display()))
 }
 
@@ -26,10 +28,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 
 /// Makes a folder, with any missing parents, for its owner alone.
 pub fn create_folder(path: &Path) -> Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(|error| input_error(path, error))
+    DirBuilder::new().mode(0o700).recursive(true).create(path).map_err(|error| input_error(path, error))
 }
 
 /// Durably removes the files of a folder whose names are chosen.
@@ -53,7 +52,7 @@ pub fn remove_unfinished(folder: &Path) -> Result<()> {
 
 /// Makes the removal or renaming of a folder's files durable.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    File::open(folder)?.sync_all()
 }
 
 /// A file with mode 0600 that is removed when dropped, or else after a crash.
@@ -73,18 +72,33 @@ pub fn write_with(
     replace: bool,
     fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
 ) -> Result<()> {
+    place(path, replace, fill)?;
+    sync_folder(folder_of(path)).map_err(|error| storage_error(path, error))
+}
+
+/// Like [`write_with`], but the name is not durable before [`sync_folder`].
+pub fn place(
+    path: &Path,
+    replace: bool,
+    fill: impl FnOnce(&mut NamedTempFile) -> io::Result<()>,
+) -> Result<()> {
     let write = || {
         let mut file = unfinished(folder_of(path))?;
         fill(&mut file)?;
         file.as_file().sync_all()?;
         if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
-        sync_folder(folder_of(path))
+        Ok(())
     };
-    write().map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => input_error(path, "it exists already, and is left as it is"),
+    write().map_err(|error: io::Error| match error.kind() {
+        io::ErrorKind::AlreadyExists => already_exists(path),
         io::ErrorKind::NotFound => input_error(path, "its folder does not exist"),
-        _ => storage_error(path, error),
+        _ => error.downcast().unwrap_or_else(|error| storage_error(path, error)),
     })
+}
+
+/// The error for a file that must not be overwritten.
+pub fn already_exists(path: &Path) -> Error {
+    input_error(path, "it exists already, and is left as it is")
 }
 
 /// Writes a file that must not exist yet.

@@ -5,6 +5,8 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Error;
+
 const TYPE_PREFIX: &str = "urn:veilmatch:problem:";
 
 /// An RFC 7807 problem.
@@ -59,5 +61,25 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(self)).into_response()
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        if problem.status == 503 { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
+    }
+}
+
+impl From<Error> for Problem {
+    /// A cause that names this host's files goes to its log, and not to the caller.
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(problem) => problem,
+            Error::Unavailable(detail) => Self::unavailable(detail),
+            other => {
+                tracing::error!(cause = %other, "a request failed");
+                Self::new(500, "internal", "the service could not read or write its files; its log says why")
+            }
+        }
     }
 }

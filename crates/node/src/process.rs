@@ -34,7 +34,6 @@ pub fn now() -> u64 {
 
 /// Completes on Ctrl-C or SIGTERM.
 pub async fn stop_signal() {
-    #[cfg(unix)]
     if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
         tokio::select! {
             _ = terminate.recv() => return,

@@ -28,7 +28,7 @@ const MAX_CONNECTIONS: u32 = 256;
 const MAX_STRANGERS: u32 = 512;
 const STRANGER_TIME: Duration = Duration::from_secs(600);
 /// How long a caller may go without sending any of its request.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 /// How long answers that are on their way get at shutdown.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -65,11 +65,13 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
 }
 
 /// Serves until `stop` completes. A connection that asks to be a peer goes to `on_peer`, with the
-/// key that it proved; whether that key is welcome is for `on_peer` to check.
+/// key that it proved; whether that key is welcome is for `on_peer` to check. Any other is closed once
+/// it has been `idle` for so long.
 pub async fn serve(
     listener: TcpListener,
     endpoint: &Endpoint,
     routes: Router,
+    idle: Duration,
     is_member: impl Fn(PublicKey) -> bool + Clone + Send + 'static,
     on_peer: impl Fn(PublicKey, Stream) + Clone + Send + 'static,
     stop: impl Future<Output = ()>,
@@ -101,7 +103,7 @@ pub async fn serve(
                     address: from.ip().to_canonical(),
                 };
                 let (is_member, serving) =
-                    (caller.is_member, serve_http(stream, routes.layer(Extension(caller)), stopped));
+                    (caller.is_member, serve_http(stream, routes.layer(Extension(caller)), idle, stopped));
                 if is_member {
                     serving.await;
                 } else if let Ok(_place) = strangers.try_acquire() {
@@ -121,10 +123,10 @@ pub async fn serve(
     timeout(DRAIN_TIME, drained).await.ok();
 }
 
-async fn serve_http(stream: Stream, routes: Router, mut stopped: watch::Receiver<()>) {
+async fn serve_http(stream: Stream, routes: Router, idle: Duration, mut stopped: watch::Receiver<()>) {
     let connection = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(idle)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
     let mut connection = std::pin::pin!(connection);
     tokio::select! {

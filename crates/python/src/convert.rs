@@ -52,16 +52,12 @@ pub type Eye = (String, PyBackedBytes, PyBackedBytes);
 pub type People = Vec<(String, [Option<Eye>; 2])>;
 
 pub fn template((layout, code, mask): &Eye) -> PyResult<Template> {
-    let layout: Layout = layout.parse().map_err(input)?;
-    let wrong = || {
-        input(format!(
-            "wrong length: {} and {} bytes, where layout {layout} has {}",
-            code.len(),
-            mask.len(),
-            layout.bytes()
-        ))
-    };
-    Template::from_packed(layout, code, mask).ok_or_else(wrong)
+    layout.parse().and_then(|layout| Template::from_packed(layout, code, mask)).map_err(input)
+}
+
+#[pyfunction]
+pub fn recognise_layout(bytes: usize) -> PyResult<String> {
+    Layout::recognise(bytes).map(String::from).map_err(input)
 }
 
 pub fn people(people: &People) -> PyResult<Vec<Person>> {

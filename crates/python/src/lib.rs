@@ -22,7 +22,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        convert::{check_model, read_embeddings, read_people},
+        convert::{check_model, read_embeddings, read_people, recognise_layout},
         dedup::{Registry, Station},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},

@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{ReaderBuilder, StringRecord};
 use serde_json::value::RawValue;
-use zeroize::Zeroizing;
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -24,6 +23,24 @@ pub struct InputError {
 impl InputError {
     pub(crate) fn in_file(path: &Path, cause: impl ToString) -> Self {
         Self { place: path.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// Bytes of a length that is not known beforehand, wiped on drop at the speed of memory.
+pub(crate) struct Wiped(pub Vec<u8>);
+
+impl std::ops::Deref for Wiped {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Wiped {
+    fn drop(&mut self) {
+        self.0.fill(0);
+        zeroize::optimization_barrier(&self.0[..]);
     }
 }
 
@@ -57,15 +74,15 @@ pub(crate) fn open_if_starts_with<const N: usize>(
 }
 
 /// A file's contents.
-pub(crate) fn read_bytes(path: &Path) -> Result<Zeroizing<Vec<u8>>, InputError> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Wiped, InputError> {
     let read = || {
         let too_large =
             || io::Error::other(format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30));
         let file = File::open(path)?;
         let size =
             Some(file.metadata()?.len()).filter(|&size| size <= MAX_FILE_BYTES).ok_or_else(too_large)?;
-        let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize + 1));
-        let count = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        let mut bytes = Wiped(Vec::with_capacity(size as usize + 1));
+        let count = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes.0)?;
         if count as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
     };
     read().map_err(|error| InputError::in_file(path, error))
@@ -101,10 +118,13 @@ impl<'a> Text<'a> {
     /// The rows that are not blank, each with its line, and without empty cells at its end.
     pub fn table(&self, separator: char) -> Result<Vec<(usize, StringRecord)>, InputError> {
         let mut reader = ReaderBuilder::new();
-        reader.delimiter(separator as u8).has_headers(false).flexible(true).trim(Trim::All);
-        let mut rows = Vec::new();
-        for record in reader.from_reader(self.body.as_bytes()).into_records() {
-            let record = record.map_err(|error| InputError::in_file(self.path, error))?;
+        reader.delimiter(separator as u8).has_headers(false).flexible(true);
+        let (mut reader, mut record, mut rows) =
+            (reader.from_reader(self.body.as_bytes()), StringRecord::new(), Vec::new());
+        while reader.read_record(&mut record).map_err(|error| InputError::in_file(self.path, error))? {
+            if record.as_slice().bytes().fold(false, |found, byte| found | !byte.is_ascii_graphic()) {
+                record.trim();
+            }
             // The reader's position is from before any blank lines.
             let (line, byte) = record
                 .position()
@@ -115,14 +135,9 @@ impl<'a> Text<'a> {
                 .filter(|&&byte| byte == b'\n')
                 .count();
             if let Some(last) = (0..record.len()).rfind(|&column| !record[column].is_empty()) {
-                rows.push((
-                    line + blanks,
-                    record
-                        .iter()
-                        .take(last + 1)
-                        .filter(|cell| separator != ' ' || !cell.is_empty())
-                        .collect(),
-                ));
+                let is_tidy = last + 1 == record.len() && separator != ' ';
+                let cells = record.iter().take(last + 1).filter(|cell| separator != ' ' || !cell.is_empty());
+                rows.push((line + blanks, if is_tidy { record.clone() } else { cells.collect() }));
             }
         }
         Ok(rows)

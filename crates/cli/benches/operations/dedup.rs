@@ -50,7 +50,7 @@ impl Costs<'_> {
 
     /// Each node makes a step durable twice: prepared, then committed.
     fn step(&self) -> f64 {
-        6.0 * self.units.flush + 18.0 * self.units.message
+        6.0 * self.units.commit + 18.0 * self.units.message
     }
 
     /// Everything about a batch but its arithmetic and its sealing.
@@ -77,10 +77,16 @@ pub fn run(sheet: &Sheet) {
         let mut cluster = Cluster::configured(LAYOUT, &RULES);
         cluster.start_all();
         let station = Station::open(&cluster.path("client.toml"), Station::DEFAULT_PATIENCE).unwrap();
-        let everyone: Vec<_> = (0..gallery + people * runs).map(|number| cluster.people.person(number)).collect();
+        let everyone: Vec<_> =
+            (0..gallery + people * runs).map(|number| cluster.people.person(number)).collect();
         let (enrolled, groups) = everyone.split_at(gallery);
         expect(station.ask(Operation::Import, enrolled), Status::Enrolled);
-        let costs = Costs { units: &sheet.units, parameters: *station.parameters(), gallery: gallery as f64, people: people as f64 };
+        let costs = Costs {
+            units: &sheet.units,
+            parameters: *station.parameters(),
+            gallery: gallery as f64,
+            people: people as f64,
+        };
         let groups: Vec<_> = groups.chunks(people).collect();
         requests(sheet, &cluster, &station, &costs, enrolled, &groups);
         upkeep(sheet, &mut cluster, &costs);
@@ -95,12 +101,21 @@ fn ids(people: &[Person]) -> Vec<String> {
     people.iter().map(|person| person.id.clone()).collect()
 }
 
-fn requests(sheet: &Sheet, cluster: &Cluster, station: &Station, costs: &Costs<'_>, enrolled: &[Person], groups: &[&[Person]]) {
+fn requests(
+    sheet: &Sheet,
+    cluster: &Cluster,
+    station: &Station,
+    costs: &Costs<'_>,
+    enrolled: &[Person],
+    groups: &[&[Person]],
+) {
     let (units, runs) = (costs.units, groups.len());
     let mut local = LocalCluster::new(costs.parameters);
     let mut in_memory = |operation, people: &[Person]| {
         let action = match operation {
-            Operation::Delete => return people.iter().for_each(|person| assert!(local.delete(&person.id).unwrap())),
+            Operation::Delete => {
+                return people.iter().for_each(|person| assert!(local.delete(&person.id).unwrap()));
+            }
             Operation::Import => Action::Import,
             Operation::Verify => Action::Verify,
             Operation::Check => Action::Check,
@@ -110,7 +125,8 @@ fn requests(sheet: &Sheet, cluster: &Cluster, station: &Station, costs: &Costs<'
     };
     in_memory(Operation::Import, enrolled);
     let prices = STEPS.map(|(operation, ..)| {
-        let sealing = if operation == Operation::Delete { costs.people * units.sign } else { costs.sealing() };
+        let sealing =
+            if operation == Operation::Delete { costs.people * units.sign } else { costs.sealing() };
         arithmetic(runs, |run| in_memory(operation, groups[run])) + sealing + costs.carrying(operation)
     });
     drop(local);
@@ -135,12 +151,18 @@ fn requests(sheet: &Sheet, cluster: &Cluster, station: &Station, costs: &Costs<'
             Operation::Delete => (0.0, &|run| ids(groups[run]).join(" ")),
             _ => (costs.reading(), &|run| format!("people-{run}")),
         };
-        sheet.command(&name(command), cost + connecting + reading, runs, cluster, |run| format!("dedup {command} --config client.toml {}", what(run)));
+        sheet.command(&name(command), cost + connecting + reading, runs, cluster, |run| {
+            format!("dedup {command} --config client.toml {}", what(run))
+        });
     }
     delete_all();
     for ((operation, command, method, status), cost) in steps {
         sheet.python(&name(command), cost, runs, |run| {
-            let what = if operation == Operation::Delete { format!("*{:?}", ids(groups[run])) } else { format!("people[{run}]") };
+            let what = if operation == Operation::Delete {
+                format!("*{:?}", ids(groups[run]))
+            } else {
+                format!("people[{run}]")
+            };
             format!("assert {{answer.status for answer in station.{method}({what})}} == {{'{status}'}}")
         });
     }
@@ -148,13 +170,26 @@ fn requests(sheet: &Sheet, cluster: &Cluster, station: &Station, costs: &Costs<'
 
     let split = |person| drop(PersonShare::split(&costs.parameters, person, &mut Prg::from_os()).unwrap());
     let sharing = arithmetic(runs, |run| groups[run].iter().for_each(split));
-    let (name, sealed) = (format!("dedup share and seal, {}", costs.people), 3.0 * costs.people * costs.share());
+    let (name, sealed) =
+        (format!("dedup share and seal, {}", costs.people), 3.0 * costs.people * costs.share());
     station.status().unwrap();
-    sheet.row(&name, "Rust", sharing + costs.sealing(), runs, |run| drop(station.seal(Operation::Import, groups[run], 3600).unwrap()));
+    sheet.row(&name, "Rust", sharing + costs.sealing(), runs, |run| {
+        drop(station.seal(Operation::Import, groups[run], 3600).unwrap())
+    });
     let saving = sealed * (units.to_base64 + units.write * 4.0 / 3.0) + 2.0 * units.flush;
-    sheet.command(&name, sharing + costs.sealing() + costs.reading() + connecting + saving, runs, cluster, |run| format!("dedup seal --config client.toml people-{run} --operation import -o sealed-{run}"));
-    let cost = prices[0] - sharing - costs.sealing() + sealed * (units.from_base64 + units.read * 4.0 / 3.0) + connecting;
-    sheet.command(&format!("dedup submit, {}", costs.people), cost, runs, cluster, |run| format!("dedup submit --config client.toml sealed-{run}"));
+    sheet.command(
+        &name,
+        sharing + costs.sealing() + costs.reading() + connecting + saving,
+        runs,
+        cluster,
+        |run| format!("dedup seal --config client.toml people-{run} --operation import -o sealed-{run}"),
+    );
+    let cost = prices[0] - sharing - costs.sealing()
+        + sealed * (units.from_base64 + units.read * 4.0 / 3.0)
+        + connecting;
+    sheet.command(&format!("dedup submit, {}", costs.people), cost, runs, cluster, |run| {
+        format!("dedup submit --config client.toml sealed-{run}")
+    });
     delete_all();
 }
 
@@ -165,12 +200,20 @@ fn upkeep(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
 
     // The new shares are written, and the old ones overwritten.
     let refreshing = 3.0 * (shares * (units.random + 2.0 * units.copy + units.write) + units.store(shares));
-    sheet.command(&name("refresh"), refreshing + steps + connecting, 2, cluster, |_| "dedup refresh --config client.toml".into());
+    sheet.command(&name("refresh"), refreshing + steps + connecting, 2, cluster, |_| {
+        "dedup refresh --config client.toml".into()
+    });
     let copying = 3.0 * (units.load(shares) + shares * units.write + 2.0 * units.flush);
-    sheet.command(&name("backup"), copying + costs.step() + connecting, 2, cluster, |_| "dedup backup --config client.toml".into());
+    sheet.command(&name("backup"), copying + costs.step() + connecting, 2, cluster, |_| {
+        "dedup backup --config client.toml".into()
+    });
 
     // Whether the cluster is back is asked by a second command.
-    let starting = units.load(shares) + shares * units.copy + 2.0 * units.process + 2.0 * connecting + 4.0 * units.flush;
+    let starting = units.load(shares)
+        + shares * units.copy
+        + 2.0 * units.process
+        + 2.0 * connecting
+        + 3.0 * units.commit;
     sheet.row(&name("start-up"), "service", starting, 3, |_| {
         cluster.start(2);
         cluster.wait_until_ready();

@@ -19,7 +19,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let sheet = Sheet::new();
-    let jobs = [("files", files::run as fn(&Sheet)), ("dedup", dedup::run), ("gate", gate::run), ("login", login::run)];
+    let jobs = [
+        ("files", files::run as fn(&Sheet)),
+        ("dedup", dedup::run),
+        ("gate", gate::run),
+        ("login", login::run),
+    ];
     for (name, run) in jobs {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             run(&sheet);

@@ -24,7 +24,8 @@ fn family_cpu() -> f64 {
     let ticks = |process: fs::DirEntry| {
         let stat = fs::read_to_string(process.path().join("stat")).ok()?;
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        (process.file_name() == *own || fields[1] == own).then(|| fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>())
+        (process.file_name() == *own || fields[1] == own)
+            .then(|| fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>())
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(ticks).sum::<f64>() / 100.0
 }
@@ -48,10 +49,21 @@ impl Sheet {
     pub fn new() -> Self {
         let python = std::env::var_os("PYTHON").map(|program| {
             let mut command = Command::new(program);
-            Running(command.args(["-c", INTERPRETER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()).into()
+            Running(
+                command
+                    .args(["-c", INTERPRETER])
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped())
+                    .spawn()
+                    .unwrap(),
+            )
+            .into()
         });
         let units = Units::measure();
-        println!("{units}\n\n{:44}{:8}{:>11}{:>11}{:>11}{:>6}", "", "", "elapsed ms", "CPU ms", "cost ms", "gap");
+        println!(
+            "{units}\n\n{:44}{:8}{:>11}{:>11}{:>11}{:>6}",
+            "", "", "elapsed ms", "CPU ms", "cost ms", "gap"
+        );
         Self { units, python }
     }
 
@@ -65,7 +77,14 @@ impl Sheet {
     }
 
     /// A row for a command, whose cost includes starting a process.
-    pub fn command(&self, name: &str, cost: f64, runs: usize, sandbox: &Sandbox, line: impl Fn(usize) -> String) {
+    pub fn command(
+        &self,
+        name: &str,
+        cost: f64,
+        runs: usize,
+        sandbox: &Sandbox,
+        line: impl Fn(usize) -> String,
+    ) {
         self.row(name, "CLI", cost + self.units.process, runs, |run| drop(sandbox.line(&line(run))));
     }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::Instant;
 use std::{fmt, thread};
 
 use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
@@ -39,6 +40,8 @@ pub struct Units {
     pub open: f64,
     /// Making a short write durable.
     pub flush: f64,
+    /// One durable SQLite transaction that leaves nothing in its journal.
+    pub commit: f64,
     /// Parsing one decimal number.
     pub number: f64,
     pub sign: f64,
@@ -51,17 +54,21 @@ pub struct Units {
     pub process: f64,
 }
 
+/// The mean of some runs, in the best of three tries.
 fn each<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
-    work();
-    let started = std::time::Instant::now();
-    (0..runs).for_each(|_| drop(black_box(work())));
-    started.elapsed().as_secs_f64() / runs as f64
+    let mean = |_| {
+        let started = Instant::now();
+        (0..runs).for_each(|_| drop(black_box(work())));
+        started.elapsed().as_secs_f64() / runs as f64
+    };
+    (0..3).map(mean).fold(f64::INFINITY, f64::min)
 }
 
 /// CPU seconds to send this many bytes over loopback, and get one back.
 fn loopback(bytes: usize, runs: usize) -> f64 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (mut near, mut far) = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
+    let (mut near, mut far) =
+        (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
     [&near, &far].into_iter().for_each(|socket| socket.set_nodelay(true).unwrap());
     let (sent, mut received) = (vec![1; bytes], vec![1; bytes]);
     thread::spawn(move || while far.read_exact(&mut received).and_then(|()| far.write_all(&[0])).is_ok() {});
@@ -71,7 +78,8 @@ fn loopback(bytes: usize, runs: usize) -> f64 {
 impl Units {
     pub fn measure() -> Self {
         let (sandbox, key, mut rng) = (Sandbox::new(), SecretKey::generate(), Prg::from_os());
-        let (mut small, large, mut target) = (rng.uniform::<u8>(SMALL), rng.uniform::<u8>(LARGE), vec![1; LARGE]);
+        let (mut small, large, mut target) =
+            (rng.uniform::<u8>(SMALL), rng.uniform::<u8>(LARGE), vec![1; LARGE]);
         let cipher = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &[0; 16]).unwrap());
         let base64 = Simd::standard(PAD);
         let (text, signature) = (base64.encode(&small), key.sign(b"message"));
@@ -81,7 +89,10 @@ impl Units {
             file.write_all(bytes).and_then(|()| file.sync_all()).unwrap()
         };
         let (mut names, mut kept) = ((0..).map(|number: u32| number.to_string()), Vec::new());
-        let numbers: Vec<String> = small.view::<i32>().iter().map(|&value| (value as f32 / 1e10).to_string()).collect();
+        let numbers: Vec<String> =
+            small.view::<i32>().iter().map(|&value| (value as f32 / 1e10).to_string()).collect();
+        let database = rusqlite::Connection::open(sandbox.path("database")).unwrap();
+        database.execute_batch("PRAGMA journal_mode = TRUNCATE; CREATE TABLE rows (value)").unwrap();
         let (small_bytes, large_bytes) = (SMALL as f64, LARGE as f64);
         Self {
             copy: each(8, || black_box(&mut target).copy_from_slice(&large)) / large_bytes,
@@ -89,13 +100,21 @@ impl Units {
             hash: each(1000, || blake3::hash(&small)) / small_bytes,
             to_base64: each(1000, || base64.encode(&small)) / small_bytes,
             from_base64: each(1000, || base64.decode(&text)) / small_bytes,
-            cipher: each(1000, || cipher.seal_in_place_separate_tag(Nonce::assume_unique_for_key([0; 12]), Aad::empty(), &mut small)) / small_bytes,
+            cipher: each(1000, || {
+                cipher.seal_in_place_separate_tag(
+                    Nonce::assume_unique_for_key([0; 12]),
+                    Aad::empty(),
+                    &mut small,
+                )
+            }) / small_bytes,
             socket: loopback(4 << 20, 200) / f64::from(4 << 20),
-            write: each(4, || write(&names.next().unwrap(), &large)) / large_bytes,
-            read: each(4, || kept.push(fs::read(sandbox.path("0")).unwrap())) / large_bytes,
+            write: each(1, || write(&names.next().unwrap(), &large)) / large_bytes,
+            read: each(1, || kept.push(fs::read(sandbox.path("0")).unwrap())) / large_bytes,
             flush: each(200, || write(&names.next().unwrap(), b"short")),
-            open: each(1000, || fs::read(sandbox.path("9"))),
-            number: each(50, || numbers.iter().map(|number| number.parse::<f64>().unwrap()).sum::<f64>()) / numbers.len() as f64,
+            commit: each(50, || database.execute("INSERT INTO rows VALUES (1)", []).unwrap()),
+            open: each(1000, || fs::read(sandbox.path("99"))),
+            number: each(50, || numbers.iter().map(|number| number.parse::<f64>().unwrap()).sum::<f64>())
+                / numbers.len() as f64,
             sign: each(500, || key.sign(b"message")),
             verify: each(500, || keys::verify(&key.public(), b"message", &signature)),
             seal: each(500, || keys::seal(&key.sealing_key(), &[], &[])),
@@ -133,9 +152,34 @@ impl Units {
 
 impl fmt::Display for Units {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rates = [("copy", self.copy), ("random", self.random), ("hash", self.hash), ("cipher", self.cipher), ("to base64", self.to_base64), ("from base64", self.from_base64), ("socket", self.socket), ("read", self.read), ("write", self.write)];
-        let events = [("open", self.open), ("flush", self.flush), ("number", self.number), ("sign", self.sign), ("verify", self.verify), ("seal", self.seal), ("unseal", self.unseal), ("message", self.message), ("process", self.process)];
-        writeln!(f, "GB/s: {}", rates.map(|(name, seconds)| format!("{name} {:.1}", 1e-9 / seconds)).join(", "))?;
+        let rates = [
+            ("copy", self.copy),
+            ("random", self.random),
+            ("hash", self.hash),
+            ("cipher", self.cipher),
+            ("to base64", self.to_base64),
+            ("from base64", self.from_base64),
+            ("socket", self.socket),
+            ("read", self.read),
+            ("write", self.write),
+        ];
+        let events = [
+            ("open", self.open),
+            ("flush", self.flush),
+            ("commit", self.commit),
+            ("number", self.number),
+            ("sign", self.sign),
+            ("verify", self.verify),
+            ("seal", self.seal),
+            ("unseal", self.unseal),
+            ("message", self.message),
+            ("process", self.process),
+        ];
+        writeln!(
+            f,
+            "GB/s: {}",
+            rates.map(|(name, seconds)| format!("{name} {:.1}", 1e-9 / seconds)).join(", ")
+        )?;
         write!(f, "µs: {}", events.map(|(name, seconds)| format!("{name} {:.2}", 1e6 * seconds)).join(", "))
     }
 }

@@ -71,7 +71,7 @@ impl Init {
                     )
                 }
             }
-            (_, Some(number), _) => setup::node(folder, number, &self.address, None)?,
+            (_, Some(number), _) => setup::node(folder, number, &self.address)?,
             (.., name) => setup::station(folder, &name.unwrap_or_default(), &self.may)?,
         };
         Ok(io::stdout().write_all(text.as_bytes())?)

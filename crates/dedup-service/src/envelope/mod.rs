@@ -1,5 +1,7 @@
 //! Requests and replies, which only their ends can read or alter.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use veilmatch_dedup::{Action, MatchShare, Parameters, PersonShare, Words};
@@ -197,6 +199,8 @@ pub(crate) struct Part {
     hashes: [Fixed<32>; 3],
     signature: Signature,
     sealed: Bytes,
+    #[serde(skip)]
+    is_signed: OnceLock<bool>,
 }
 
 fn hash_share(sealed: &Bytes) -> Fixed<32> {
@@ -256,6 +260,7 @@ impl Envelope {
             hashes,
             signature: self.signature,
             sealed,
+            is_signed: OnceLock::new(),
         })
     }
 }
@@ -277,7 +282,7 @@ impl Part {
             return Err(Problem::new(400, "wrong-cluster", "the envelope is for another cluster"));
         }
         let station = cluster.station(Some(header.station))?;
-        if !keys::verify(&header.station, &self.digest(), &self.signature) {
+        if !self.is_signed.get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature)) {
             return Err(altered());
         }
         if !station.may.contains(&header.operation.permission()) {

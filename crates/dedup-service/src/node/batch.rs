@@ -50,7 +50,7 @@ impl Engine {
         let (refusals, accepted) = self.agree_on_requests(mesh, cluster, parts, calendar.time, tag)?;
         let headers: Vec<&Header> = accepted.iter().map(|&(header, _)| header).collect();
 
-        let mut entries = self.ledger.forgettable(calendar.time);
+        let mut entries = self.ledger.forgettable(calendar.time)?;
         let replies = match headers.first().map(|header| header.operation) {
             None => Vec::new(),
             Some(Operation::Delete) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use veilmatch_dedup::PartyId;
@@ -14,7 +14,7 @@ use super::mesh::{Mesh, Wires};
 use super::tether::Tether;
 use super::{Shared, shutting_down};
 
-const REDIAL_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// Connections that have come in, and that the engine has not taken yet.
 #[derive(Default)]
@@ -49,14 +49,16 @@ impl Dialler {
     /// Takes a connection whose other end has proved that it holds `key`.
     pub fn welcome(&self, key: PublicKey, stream: tls::Stream) {
         let shared = &self.shared;
-        let nodes = shared.cluster.current().ok().and_then(|cluster| cluster.three_nodes().ok());
+        let nodes = shared.nodes().ok();
         match nodes.iter().flatten().position(|node| node.key == key) {
             Some(index) if index > shared.me.index() => self.arrivals().peers[index] = Some((key, stream)),
             _ if key == shared.key.public() && shared.shard.number == 0 => {
                 self.arrivals().shards.push(Tether::open(stream))
             }
-            _ => {}
+            _ => return,
         }
+        // Whoever dials has lost its old connection, which an idle engine has yet to notice.
+        shared.queue.wake();
     }
 
     /// The connections that this party's other shards have made since this was last asked.
@@ -74,6 +76,7 @@ impl Dialler {
 
     /// Waits for both peers, telling `waiting` what is missing meanwhile, unless that fails.
     pub fn connect(&self, mut waiting: impl FnMut(String) -> Result<()>) -> Result<Mesh> {
+        let started = Instant::now();
         let mut wires = Wires::new(self.shared.me, self.shared.metrics.peer_bytes.clone());
         while !self.shared.is_stopping() {
             let mut missing = Vec::new();
@@ -93,13 +96,13 @@ impl Dialler {
                 return Ok(Mesh::new(wires));
             }
             waiting(missing.join("; "))?;
-            std::thread::sleep(REDIAL_PAUSE);
+            std::thread::sleep((started.elapsed() / 4).min(LONGEST_PAUSE));
         }
         Err(shutting_down())
     }
 
     fn reach(&self, peer: PartyId) -> Result<(PublicKey, tls::Stream)> {
-        let key = self.shared.cluster.current()?.three_nodes().map_err(Error::Input)?[peer.index()].key;
+        let key = self.shared.nodes()?[peer.index()].key;
         if peer > self.shared.me {
             let arrival = self.arrivals().peers[peer.index()].take();
             return arrival
@@ -109,7 +112,7 @@ impl Dialler {
     }
 
     fn dial(&self, node: PartyId, shard: usize, key: PublicKey) -> Result<tls::Stream> {
-        let entry = &self.shared.cluster.current()?.three_nodes().map_err(Error::Input)?[node.index()];
+        let entry = &self.shared.nodes()?[node.index()];
         let address = self
             .addresses
             .get(&node.point())

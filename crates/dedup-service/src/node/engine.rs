@@ -77,6 +77,7 @@ impl Engine {
 
     pub fn run(mut self, dialler: &Dialler) {
         while !self.shared.is_stopping() {
+            let attempt = Instant::now();
             let error = match self
                 .load()
                 .and_then(|()| dialler.connect(|missing| self.wait(missing, Duration::ZERO)))
@@ -93,7 +94,7 @@ impl Engine {
                 Err(error) => error,
             };
             self.report(Some(error.to_string()));
-            pause_after(&error);
+            pause_after(&error, attempt);
         }
     }
 

@@ -21,7 +21,8 @@ const USAGE: u8 = 3;
 const DELETIONS: u8 = 4;
 const CALENDAR: u8 = 5;
 
-const DAY: u64 = 24 * 3600;
+const HOUR: u64 = 3600;
+const DAY: u64 = 24 * HOUR;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Calendar {
@@ -121,15 +122,18 @@ impl Ledger {
     }
 
     /// Removals of what is kept only to stop envelopes that have now expired.
-    pub fn forgettable(&self, time: u64) -> Vec<Entry> {
+    pub fn forgettable(&self, time: u64) -> Result<Vec<Entry>> {
+        // Deletions are in no order of time, so they are gone through once an hour.
+        let is_due = time / HOUR != self.calendar()?.time / HOUR;
         let requests = self.space(HANDLED).take_while(|(key, _)| **key < time.to_be_bytes()[..]);
         let deletions = self
             .space(DELETIONS)
+            .take_while(|_| is_due)
             .filter(|(_, value)| decode(value).is_ok_and(|deletion: Deletion| deletion.kept_until < time));
-        requests
+        Ok(requests
             .map(|(key, _)| Entry::removal(HANDLED, key))
             .chain(deletions.map(|(key, _)| Entry::removal(DELETIONS, key)))
-            .collect()
+            .collect())
     }
 
     /// The entries that erase a person, and that stop any envelope sealed earlier from enrolling them.
@@ -152,9 +156,10 @@ pub(super) fn calendar_entry(calendar: &Calendar) -> Entry {
     Entry::set(CALENDAR, &[], calendar)
 }
 
-/// Expiry comes first, so that expired requests are the first in their space.
-pub(super) fn request_key(header: &Header) -> Vec<u8> {
-    [&header.expires.to_be_bytes()[..], &header.request].concat()
+/// Expiry comes first, so that expired requests are the first in their space. Without the station,
+/// one that carries another's envelope could claim its number, and be told how it ended.
+fn request_key(header: &Header) -> Vec<u8> {
+    [&header.expires.to_be_bytes()[..], &header.station, &header.request].concat()
 }
 
 fn id_key(id: &str) -> Fixed<32> {

@@ -24,17 +24,17 @@ mod vetting;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use veilmatch_dedup::{Parameters, PartyId, Shard, Workers};
-use veilmatch_node::Error;
 use veilmatch_node::config::Watched;
 use veilmatch_node::keys::SecretKey;
+use veilmatch_node::{Error, Result};
 
 use self::metrics::Metrics;
 use self::queue::Queue;
 pub use self::start::{ServeOptions, serve};
-use crate::cluster::{Cluster, Transport};
+use crate::cluster::{Cluster, NodeEntry, Transport};
 use crate::envelope::NodeStatus;
 
 const LEADER: PartyId = PartyId::ALL[0];
@@ -66,6 +66,10 @@ impl Shared {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn nodes(&self) -> Result<[NodeEntry; 3]> {
+        self.cluster.current()?.three_nodes().map_err(Error::Input)
+    }
+
     fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
@@ -88,7 +92,8 @@ fn shutting_down() -> Error {
     Error::Unavailable("it is shutting down".to_owned())
 }
 
-/// A peer may be back at once. Anything else is given longer.
-fn pause_after(error: &Error) {
-    std::thread::sleep(if matches!(error, Error::Unavailable(_)) { IDLE_TICK / 10 } else { 4 * IDLE_TICK });
+/// Spaces out attempts. A peer may be back at once, and anything else is given longer.
+fn pause_after(error: &Error, attempt: Instant) {
+    let spacing = if matches!(error, Error::Unavailable(_)) { IDLE_TICK / 10 } else { 4 * IDLE_TICK };
+    std::thread::sleep(spacing.saturating_sub(attempt.elapsed()));
 }

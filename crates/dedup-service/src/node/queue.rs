@@ -30,15 +30,20 @@ impl Queue {
 
     pub fn push(&self, jobs: Vec<Job>) {
         self.lock().extend(jobs);
+        self.wake();
+    }
+
+    /// Ends any wait for jobs.
+    pub fn wake(&self) {
         self.arrived.notify_one();
     }
 
     /// Up to a batch of jobs whose senders are still waiting.
     pub fn take(&self, wait: Duration) -> Vec<Job> {
-        let (mut jobs, _) = self
-            .arrived
-            .wait_timeout_while(self.lock(), wait, |jobs| jobs.is_empty())
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut jobs = self.lock();
+        if jobs.is_empty() {
+            jobs = self.arrived.wait_timeout(jobs, wait).unwrap_or_else(PoisonError::into_inner).0;
+        }
         std::iter::from_fn(|| jobs.pop_front())
             .filter(|job| !job.receipt.is_closed())
             .take(MAX_BATCH)

@@ -1,9 +1,9 @@
 //! Getting in step after a restart or a broken link, and rebuilding a node that cannot.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Change, MAX_BATCH, PartyId, RepairMasks};
+use veilmatch_dedup::{Change, Link, MAX_BATCH, PartyId, RepairMasks};
 use veilmatch_kernels::Prg;
-use veilmatch_node::encoding::{Bytes, Fixed};
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden};
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_node::{Error, Result, config, files};
 
@@ -24,7 +24,7 @@ struct Standing {
 }
 
 /// Entries on their way to a node under repair. Records in it are masked.
-type Parcel = Vec<(u8, Vec<u8>, Bytes)>;
+type Parcel = Vec<(u8, Vec<u8>, Hidden)>;
 
 impl Engine {
     /// Reads the store, unless the ledger already holds it. Damage is noted, for a repair to mend.
@@ -128,27 +128,40 @@ impl Engine {
         } else {
             self.repair(mesh, masks, lost)?
         }
-        Ok(Some(format!("node {number} has been repaired")))
+        self.report(Some(format!("node {number} has been repaired")));
+        self.get_in_step(mesh)
     }
 
     fn repair(&mut self, mesh: &Mesh, mut masks: RepairMasks<'_>, lost: PartyId) -> Result<()> {
         let party = &self.ledger.party;
-        let records = party.catalogue.listed_from(0).map(|(slot, listing)| {
-            let record = masks.part(party.record_at(&self.others(), slot).map_err(link_error)?);
-            let [record, _listing] =
-                entries_of(&Change { slot, person: Some((listing.id().to_owned(), record)) });
-            Ok(record)
-        });
-        let mut entries = records.chain(self.ledger.public_entries().map(Ok));
+        let (mut listed, mut public) = (party.catalogue.listed_from(0), self.ledger.public_entries());
+        let mut next_parcel = || -> Result<Parcel> {
+            let (slots, listings): (Vec<_>, Vec<_>) = listed.by_ref().take(MAX_BATCH).unzip();
+            let records =
+                party.records_at(&self.others(), &slots).inspect_err(|error| mesh.close(error.clone()));
+            let masked = slots.into_iter().zip(listings).zip(records.map_err(link_error)?).map(
+                |((slot, listing), record)| {
+                    let [record, _listing] = entries_of(&Change {
+                        slot,
+                        person: Some((listing.id().to_owned(), masks.part(record))),
+                    });
+                    record
+                },
+            );
+            let entries = masked.chain(&mut public).take(MAX_BATCH);
+            Ok(entries
+                .map(|entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default())))
+                .collect())
+        };
+        let mut parcel: Parcel = next_parcel()?;
         loop {
             self.cluster(mesh)?;
-            let packed =
-                |entry: Entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default().to_vec()));
-            let parcel: Parcel =
-                entries.by_ref().take(MAX_BATCH).map(|entry| entry.map(packed)).collect::<Result<_>>()?;
             mesh.tell(lost, &parcel)?;
+            let was_last = parcel.is_empty();
+            // Made while the lost node stores the one before.
+            parcel = next_parcel()?;
             mesh.hear::<bool>(lost)?;
-            if parcel.is_empty() {
+            if was_last {
                 return files::remove_where(&self.shared.data, |name| name == APPROVAL_FILE);
             }
         }
@@ -167,7 +180,7 @@ impl Engine {
                 let [first, second] = <[_; 2]>::from(parts).map(|(space, key, value)| Entry {
                     space,
                     key,
-                    value: Some(value[..].into()),
+                    value: Some(value.0),
                 });
                 if first.key != second.key {
                     return Err(differ());

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
+use std::time::Instant;
 
 use veilmatch_dedup::{Change, Error as LinkError, Link, Record, Search, Slice};
 use veilmatch_kernels::{Prg, Secret};
@@ -36,6 +37,7 @@ impl Scanner {
         // Loading now overlaps with shard 0's. If it fails, it does so again where that can be reported.
         self.load().ok();
         while !self.shared.is_stopping() {
+            let started = Instant::now();
             let error = match dialler.tether() {
                 Ok(tether) => {
                     let Err(error) = self.work(dialler, &tether);
@@ -45,7 +47,7 @@ impl Scanner {
                 Err(error) => error,
             };
             self.shared.report(Some(error.to_string()));
-            super::pause_after(&error);
+            super::pause_after(&error, started);
         }
     }
 
@@ -102,6 +104,7 @@ impl Scanner {
             tether.hear::<Order>(Duration::ZERO)?.map_or(Ok(()), |_| Err(out_of_turn()))
         };
         loop {
+            let started = Instant::now();
             let attempt = dialler.connect(waiting).and_then(|mut mesh| {
                 if mesh.exchange(greeting)? != [greeting; 3] {
                     return Err(Error::Unavailable(
@@ -115,7 +118,7 @@ impl Scanner {
             match attempt {
                 Err(error) if !shared.is_stopping() => {
                     waiting(error.to_string())?;
-                    super::pause_after(&error);
+                    super::pause_after(&error, started);
                 }
                 outcome => return outcome,
             }

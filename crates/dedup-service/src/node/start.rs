@@ -147,7 +147,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     let is_member =
         move |key| members.cluster.current().is_ok_and(|cluster| cluster.station(Some(key)).is_ok());
     let on_peer = move |key, stream| welcoming.welcome(key, stream);
-    runtime.block_on(server::serve(listener, &endpoint, routes, is_member, on_peer, stop));
+    runtime.block_on(server::serve(listener, &endpoint, routes, server::PATIENCE, is_member, on_peer, stop));
     tracing::info!("stopped");
     finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))
 }

@@ -7,7 +7,7 @@ use veilmatch_node::encoding::{Fixed, digest};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Problem, Result};
 
-use super::ledger::{Ledger, request_key};
+use super::ledger::Ledger;
 use crate::cluster::Cluster;
 use crate::envelope::{Header, MAX_LIFETIME, Operation, Part};
 
@@ -77,7 +77,7 @@ fn shares_batch(earlier: &[&Header], header: &Header) -> bool {
         .map(|earlier| (earlier.operation.action().unwrap_or(Action::Check), earlier.id.as_str()));
     same_kind
         && Batch::has_room(actions, &header.id)
-        && earlier.iter().all(|earlier| request_key(earlier) != request_key(header))
+        && earlier.iter().all(|earlier| earlier.request != header.request)
 }
 
 fn untimely(ledger: &Ledger, header: &Header, time: u64) -> Result<Option<Problem>> {

@@ -2,8 +2,8 @@
 //!
 //! Operands are centred residues, two to a 32-bit word, so that one instruction multiplies two
 //! pairs and adds them to a 32-bit sum. Before a sum can overflow, whatever its operands, it is
-//! *folded*: its halves are weighted by two small numbers, which shrinks it and multiplies it by a
-//! known constant. The left operand is scaled beforehand to cancel those constants.
+//! *folded*: its halves are weighted by two small numbers, which shrinks it, and shifts and
+//! scales it by known constants. Each sum's start and the left operand's scale cancel those.
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -13,8 +13,6 @@ mod tests;
 mod tiled;
 #[cfg(target_arch = "x86_64")]
 mod x86;
-
-use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -29,14 +27,14 @@ pub const LANES: usize = 32;
 #[repr(C, align(64))]
 pub struct Line(pub [u32; LANES]);
 
-/// Sums carry this offset, which lets a fold read their low half as signed.
-const SUM_OFFSET: u32 = 0x8000;
+/// A fold flips this bit to read a sum's low half as signed, which takes this much off the sum.
+const LOW_SIGN: u32 = 0x8000;
 
 /// Which representatives a product's results take.
 #[derive(Clone, Copy)]
 pub(crate) enum Form {
-    /// Nearest to zero, ready to be multiplied again.
-    Centred,
+    /// Near enough to zero to be multiplied again.
+    Small,
     /// From zero to the prime.
     Reduced,
 }
@@ -50,20 +48,45 @@ pub(crate) struct Multiplier {
     fold: [i16; 2],
     /// How many pairs of products fit in a sum on top of a folded one.
     pairs_per_fold: usize,
+    /// Whether the prime is so near 2¹⁶ that only the very nearest representative is small enough.
+    is_tight: bool,
     /// 1/prime modulo 2¹⁶, for the closing Montgomery reduction.
     prime_inverse: u16,
 }
 
-/// The left operand of a product: rows of one width, centred and scaled.
+/// Left operands: matrices of one shape, centred and scaled. Each lies pair by pair, so that a
+/// product finds neighbouring rows' entries side by side.
 pub(crate) struct Rows {
+    height: usize,
     pairs: usize,
     /// What each column is multiplied by as it is stored.
     scales: Vec<u16>,
+    /// What each sum starts from.
+    start: u32,
     words: Secret<u32>,
 }
 
-/// One product: some rows times a matrix of [`LANES`] columns, whose rows are paired in lines.
-pub(crate) type Product<'a> = (&'a [u32], &'a [Line]);
+/// One product: a left operand by its number, times a matrix of [`LANES`] columns whose rows are
+/// paired in lines.
+pub(crate) type Product<'a> = (usize, &'a [Line]);
+
+/// How a pair of products is repeated, and where the results go. Steps count lines.
+#[derive(Clone, Copy)]
+pub(crate) struct Steps {
+    pub repeats: usize,
+    /// From one repeat's right operands to the next's.
+    pub input: usize,
+    /// From one repeat's results to the next's.
+    pub output: usize,
+    /// From one row of results to the next.
+    pub row: usize,
+}
+
+impl Steps {
+    pub fn once(row: usize) -> Self {
+        Self { repeats: 1, input: 0, output: 0, row }
+    }
+}
 
 impl Multiplier {
     pub(crate) fn new(backend: Backend, field: Field) -> Self {
@@ -73,16 +96,19 @@ impl Multiplier {
             .map(|low| [low, field.centre(field.reduce(u32::from(low) << 16))].map(u16::cast_signed))
             .min_by_key(weight)
             .expect("the prime is above 1");
-        let room = i64::from(i32::MAX) - i64::from(SUM_OFFSET) - (weight(&fold) << 15);
-        let pairs_per_fold = (room / (2 * i64::from(prime / 2).pow(2))) as usize;
+        let (half, slack) = (i64::from(prime / 2), weight(&fold) / 2 + 1);
+        let room = i64::from(i32::MAX) - (weight(&fold) << 15).max(prime.into());
+        let loosely = room / (2 * half * (half + slack));
+        let is_tight = half + slack > i64::from(i16::MAX) || loosely == 0;
+        let pairs_per_fold = if is_tight { room / (2 * half * half) } else { loosely } as usize;
         // Each Newton step doubles the number of correct low bits, from three.
         let prime_inverse =
             (0..3).fold(prime, |x, _| x.wrapping_mul(2u16.wrapping_sub(prime.wrapping_mul(x))));
-        Self { backend, field, fold, pairs_per_fold, prime_inverse }
+        Self { backend, field, fold, pairs_per_fold, is_tight, prime_inverse }
     }
 
-    /// `count` rows of `width` zeros. Products with them come out multiplied by `factor`.
-    pub(crate) fn rows(&self, count: usize, width: usize, factor: u16) -> Rows {
+    /// `count` matrices of zeros. Products with them come out multiplied by `factor`.
+    pub(crate) fn rows(&self, count: usize, [height, width]: [usize; 2], factor: u16) -> Rows {
         let (field, pairs) = (self.field, width.div_ceil(2));
         let unfold = field.inverse(self.fold[0].cast_unsigned());
         let folds = pairs.div_ceil(self.pairs_per_fold);
@@ -90,50 +116,73 @@ impl Multiplier {
             let later_folds = folds - column / 2 / self.pairs_per_fold;
             field.mul(field.reduce(u32::from(factor) << 16), field.pow(unfold, later_folds))
         };
-        Rows { pairs, scales: (0..width).map(scale).collect(), words: Secret::zeroed(count * pairs) }
+        // Working back from the reduction, which adds half the prime to the high half.
+        let lifted = field.sub(0, field.reduce(u32::from(field.prime() / 2) << 16));
+        let start =
+            (0..folds).fold(lifted, |after, _| field.add(field.mul(after, unfold), field.reduce(LOW_SIGN)));
+        Rows {
+            height,
+            pairs,
+            scales: (0..width).map(scale).collect(),
+            start: start.into(),
+            words: Secret::zeroed(count * height * pairs),
+        }
     }
 
-    /// The rows whose entries `entry(row, column)` gives.
-    pub(crate) fn table(&self, count: usize, width: usize, entry: impl Fn(usize, usize) -> u16) -> Rows {
-        let mut rows = self.rows(count, width, 1);
-        for row in 0..count {
-            self.set_row(&mut rows, row, &Secret::from_fn(width, |column| entry(row, column)));
-        }
+    /// The one matrix whose entries `entry(row, column)` gives.
+    pub(crate) fn table(&self, height: usize, width: usize, entry: impl Fn(usize, usize) -> u16) -> Rows {
+        let (mut rows, entries) = (
+            self.rows(1, [height, width], 1),
+            Secret::from_fn(height * width, |at| entry(at / width, at % width)),
+        );
+        self.set(&mut rows, 0, entries.chunks(width));
         rows
     }
 
-    pub(crate) fn set_row(&self, rows: &mut Rows, row: usize, values: &[u16]) {
-        let field = self.field;
-        let target = &mut rows.words.view_mut()[2 * row * rows.pairs..][..values.len()];
-        self.backend
-            .combine(target, values, &rows.scales, |_, value, scale| field.centre(field.mul(value, scale)));
+    /// Fills one of the matrices, row by row.
+    pub(crate) fn set<'a>(&self, rows: &mut Rows, number: usize, values: impl Iterator<Item = &'a [u16]>) {
+        let (field, size, mut scaled) =
+            (self.field, rows.height * rows.pairs, Secret::<u32>::zeroed(rows.pairs));
+        for (row, values) in values.enumerate() {
+            self.backend.combine(
+                &mut scaled.view_mut()[..values.len()],
+                values,
+                &rows.scales,
+                |_, value, scale| field.centre(field.mul(value, scale)),
+            );
+            for (entries, &pair) in
+                rows.words[number * size..][..size].chunks_exact_mut(rows.height).zip(&*scaled)
+            {
+                entries[row] = pair;
+            }
+        }
     }
 
-    /// Computes two products of one height. Row `r` of the first goes to the low halves of
-    /// `out[r * stride]`, and of the second to its high halves.
+    /// Computes two products. The first goes to the low halves of `out`, and the second to the high.
     #[inline]
     pub(crate) fn multiply(
         &self,
+        rows: &Rows,
         products: [Product<'_>; 2],
         form: Form,
         out: &mut [impl Pod],
-        stride: usize,
+        steps: Steps,
     ) {
+        let &Rows { height, pairs, start, .. } = rows;
+        let last = |count: usize, step: usize| count.strict_sub(1).strict_mul(step);
         let out: &mut [[u32; LANES]] = bytemuck::cast_slice_mut(out);
-        let [(first_rows, first_lines), (second_rows, second_lines)] = products;
-        let (pairs, height) = (first_lines.len(), first_rows.len() / first_lines.len());
-        assert!(second_lines.len() == pairs && second_rows.len() == first_rows.len());
         assert!(
-            height
-                .checked_sub(1)
-                .and_then(|last| last.checked_mul(stride))
-                .is_some_and(|last| last < out.len())
+            pairs > 0 && last(steps.repeats, steps.output).strict_add(last(height, steps.row)) < out.len()
         );
         let job = tiled::Job {
-            rows: [first_rows.as_ptr(), second_rows.as_ptr()],
-            lines: [first_lines.as_ptr().cast(), second_lines.as_ptr().cast()],
+            rows: products
+                .map(|(number, _)| rows.words[number * height * pairs..][..height * pairs].as_ptr()),
+            lines: products.map(|(_, lines)| {
+                lines[..last(steps.repeats, steps.input).strict_add(pairs)].as_ptr().cast()
+            }),
             out: out.as_mut_ptr().cast(),
-            stride: stride * LANES,
+            steps,
+            start,
             pairs,
             height,
             form,
@@ -150,11 +199,5 @@ impl Multiplier {
                 Isa::Neon => tiled::multiply::<neon::Neon>(self, &job),
             }
         }
-    }
-}
-
-impl Rows {
-    pub(crate) fn get(&self, rows: Range<usize>) -> &[u32] {
-        &self.words[rows.start * self.pairs..rows.end * self.pairs]
     }
 }

@@ -2,11 +2,17 @@ use super::*;
 use crate::Prg;
 
 /// Multiplies on every back end, checks each against the portable one, and returns the result.
-fn multiply(field: Field, rows: &[u32], lines: &[Line], form: Form) -> Vec<u16> {
+fn multiply(field: Field, rows: &Rows, lines: &[Line], form: Form) -> Vec<u16> {
     let (first, second) = lines.split_at(lines.len() / 2);
     let on = |backend| {
-        let mut out = Secret::<Line>::zeroed(rows.len() / first.len());
-        Multiplier::new(backend, field).multiply([(rows, first), (rows, second)], form, &mut out, 1);
+        let mut out = Secret::<Line>::zeroed(rows.height);
+        Multiplier::new(backend, field).multiply(
+            rows,
+            [(0, first), (0, second)],
+            form,
+            &mut out,
+            Steps::once(1),
+        );
         out.view::<u16>().to_vec()
     };
     let portable = on(Backend::PORTABLE);
@@ -16,25 +22,33 @@ fn multiply(field: Field, rows: &[u32], lines: &[Line], form: Form) -> Vec<u16> 
     portable
 }
 
+/// The largest size that a result in small form may have.
+fn smallness(field: Field) -> i16 {
+    let Multiplier { fold, is_tight, .. } = Multiplier::new(Backend::PORTABLE, field);
+    (field.prime() / 2).cast_signed() + if is_tight { 0 } else { (fold[0] + fold[1].abs()) / 2 + 1 }
+}
+
 /// Checks a product whose operands, as the kernel sees them, are `left` and `right`.
-fn check(field: Field, height: usize, width: usize, left: &[u16], right: &[u16]) {
+fn check(field: Field, height: usize, width: usize, left: &[u16], right: &[i16]) {
     let multiplier = Multiplier::new(Backend::PORTABLE, field);
     let unscale: Vec<u16> =
-        multiplier.rows(0, width, 1).scales.iter().map(|&scale| field.inverse(scale)).collect();
+        multiplier.rows(0, [height, width], 1).scales.iter().map(|&scale| field.inverse(scale)).collect();
     let entry = |row: usize, column: usize| field.mul(left[row * width + column], unscale[column]);
     let rows = multiplier.table(height, width, entry);
     let mut lines = Secret::<Line>::zeroed(2 * rows.pairs);
-    lines.view_mut().iter_mut().zip(right).for_each(|(half, &value)| *half = field.centre(value));
+    lines.view_mut().iter_mut().zip(right).for_each(|(half, &value)| *half = value);
 
-    let reduced = multiply(field, rows.get(0..height), &lines, Form::Reduced);
+    let reduced = multiply(field, &rows, &lines, Form::Reduced);
     for (index, &got) in reduced.iter().enumerate() {
         let (row, lane, product) = (index / 2 / LANES, index / 2 % LANES, index % 2);
         let column = |k: usize| right[((product * rows.pairs + k / 2) * LANES + lane) * 2 + k % 2];
         let sum = (0..width).map(|k| i64::from(entry(row, k)) * i64::from(column(k))).sum();
         assert_eq!(got, field.element(sum), "modulo {}, {height} by {width}", field.prime());
     }
-    let centred: Vec<u16> = reduced.iter().map(|&value| field.centre(value)).collect();
-    assert_eq!(multiply(field, rows.get(0..height), &lines, Form::Centred), centred);
+    for (small, reduced) in multiply(field, &rows, &lines, Form::Small).into_iter().zip(reduced) {
+        assert!(small.cast_signed().abs() <= smallness(field));
+        assert_eq!(field.element(small.cast_signed().into()), reduced);
+    }
 }
 
 #[test]
@@ -45,7 +59,9 @@ fn random_products_are_exact_at_every_height_and_width() {
             (1..=17).flat_map(|height| [1, 2, 5, 6, 7, 12, 13, 64].map(|width| (height, width)))
         {
             let left = prg.below(field.prime(), height * width);
-            check(field, height, width, &left, &prg.below(field.prime(), (width + 1) * 2 * LANES));
+            let mut right = prg.below(field.prime(), (width + 1) * 2 * LANES);
+            right.iter_mut().for_each(|value| *value = field.centre(*value));
+            check(field, height, width, &left, right.view());
         }
     }
 }
@@ -60,7 +76,8 @@ fn extreme_residues_never_overflow() {
         let extremes = [field.prime() / 2, field.prime() / 2 + 1];
         let width = 2 * 4 * Multiplier::new(Backend::PORTABLE, field).pairs_per_fold.min(100);
         // Even lanes drive the sum to one extreme and odd lanes to the other.
-        let right: Vec<u16> = (0..width * 2 * LANES).map(|half| extremes[half / 2 % 2]).collect();
+        let right: Vec<i16> =
+            (0..width * 2 * LANES).map(|half| smallness(field) * [1, -1][half / 2 % 2]).collect();
         check(field, 2, width, &extremes.map(|value| vec![value; width]).concat(), &right);
     }
 }

@@ -1,7 +1,7 @@
 //! The product's loops, written once over an instruction set's few primitives.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::{Form, LANES, Multiplier, SUM_OFFSET};
+use super::{Form, LANES, LOW_SIGN, Multiplier, Steps};
 
 /// A vector of 32-bit words, each also read as two 16-bit halves.
 ///
@@ -34,19 +34,20 @@ pub(super) trait Vector: Copy {
     unsafe fn prefetch(_address: *const u32) {}
 }
 
-/// Two products, with all lengths in words.
+/// Two products, repeated.
 pub(super) struct Job {
     pub rows: [*const u32; 2],
     pub lines: [*const u32; 2],
     pub out: *mut u32,
-    pub stride: usize,
+    pub steps: Steps,
+    pub start: u32,
     pub pairs: usize,
     pub height: usize,
     pub form: Form,
 }
 
 const CACHE_LINE: usize = 16;
-/// How far ahead of both operands to prefetch, in words.
+/// How far ahead of the right operand to prefetch, in words.
 const PREFETCH_DISTANCE: usize = 64 * LANES;
 
 /// # Safety
@@ -56,78 +57,96 @@ pub(super) unsafe fn multiply<V: Vector>(multiplier: &Multiplier, job: &Job) {
     let mut row = 0;
     while row < job.height {
         row += match job.height - row {
-            8.. if V::MANY_REGISTERS => band::<V, 8>(multiplier, job, row),
-            4.. => band::<V, 4>(multiplier, job, row),
-            2.. => band::<V, 2>(multiplier, job, row),
-            _ => band::<V, 1>(multiplier, job, row),
+            8.. if V::MANY_REGISTERS => band::<V, 8, 2>(multiplier, job, row),
+            5 | 9.. => band::<V, 5, 2>(multiplier, job, row),
+            4.. => band::<V, 4, 2>(multiplier, job, row),
+            3 => band::<V, 3, 2>(multiplier, job, row),
+            // Few rows wait on memory, which is quickest read in order.
+            2 if 4 * V::WORDS == LANES => band::<V, 2, 4>(multiplier, job, row),
+            1 if 4 * V::WORDS == LANES => band::<V, 1, 4>(multiplier, job, row),
+            2 => band::<V, 2, 2>(multiplier, job, row),
+            _ => band::<V, 1, 2>(multiplier, job, row),
         };
     }
 }
 
-/// Computes `ROWS` rows of both products, two vectors wide at a time, and returns `ROWS`.
+/// Computes `ROWS` rows of both products, `WIDTH` vectors at a time, and returns `ROWS`.
 #[inline(always)]
-unsafe fn band<V: Vector, const ROWS: usize>(multiplier: &Multiplier, job: &Job, first_row: usize) -> usize {
-    let both_halves = |half: u16| u32::from(half) * 0x1_0001;
-    let prime = multiplier.field.prime();
-    let offset = V::splat(SUM_OFFSET);
-    let weights = V::splat(bytemuck::cast(multiplier.fold));
-    // The last fold also adds a bias, which keeps the high half between zero and the prime.
-    let (bias, centre) = match job.form {
-        Form::Centred => (u32::from(prime / 2) << 16, prime / 2),
-        Form::Reduced => (u32::from(prime) << 15, 0),
-    };
+unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize>(
+    multiplier: &Multiplier,
+    job: &Job,
+    first_row: usize,
+) -> usize {
+    let &Job { pairs, height, steps, start, .. } = job;
+    let &Multiplier { field, fold, pairs_per_fold, is_tight, prime_inverse, .. } = multiplier;
+    let halves = |half: u16| V::splat(u32::from(half) * 0x1_0001);
+    let (modulus, half, stride) = (field.prime(), field.prime() / 2, steps.row * LANES);
 
-    for lane in (0..LANES).step_by(2 * V::WORDS) {
-        for product in 0..2 {
-            let rows = job.rows[product].add(first_row * job.pairs);
-            let mut sums = [[offset.sums(); 2]; ROWS];
-            let mut pair = 0;
+    for pass in 0..2 * steps.repeats * LANES / (WIDTH * V::WORDS) {
+        let (product, words) = (pass % 2, pass / 2 * WIDTH * V::WORDS);
+        let (repeat, lane) = (words / LANES, words % LANES);
+        let mut entries = job.rows[product].add(first_row);
+        let mut line = job.lines[product].add(repeat * steps.input * LANES + lane);
+        let end = line.wrapping_add(pairs * LANES);
+        let mut sums = [[V::splat(start).sums(); WIDTH]; ROWS];
+        loop {
+            let fold_at = end.min(line.wrapping_add(pairs_per_fold * LANES));
             loop {
-                let fold_at = job.pairs.min(pair + multiplier.pairs_per_fold);
-                loop {
-                    let line = job.lines[product].add(pair * LANES + lane);
-                    let columns = line.cast::<[V; 2]>().read();
-                    for offset in (0..2 * V::WORDS).step_by(CACHE_LINE) {
-                        V::prefetch(line.wrapping_add(PREFETCH_DISTANCE + offset));
-                    }
-                    V::prefetch(rows.wrapping_add(PREFETCH_DISTANCE + pair * ROWS));
-                    for (row, sums) in sums.iter_mut().enumerate() {
-                        let entry = V::splat(rows.add(row * job.pairs + pair).read());
-                        for (sum, column) in sums.iter_mut().zip(columns) {
-                            *sum = V::multiply_add(*sum, column, entry);
-                        }
-                    }
-                    pair += 1;
-                    if pair == fold_at {
-                        break;
+                let columns = line.cast::<[V; WIDTH]>().read();
+                for word in (0..WIDTH * V::WORDS).step_by(CACHE_LINE) {
+                    V::prefetch(line.wrapping_add(PREFETCH_DISTANCE + word));
+                }
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    let entry = V::splat(entries.add(row).read());
+                    for (sum, column) in sums.iter_mut().zip(columns) {
+                        *sum = V::multiply_add(*sum, column, entry);
                     }
                 }
-                if pair == job.pairs {
+                (line, entries) = (line.wrapping_add(LANES), entries.wrapping_add(height));
+                if line == fold_at {
                     break;
                 }
-                for sum in sums.as_flattened_mut() {
-                    *sum = V::multiply_add(offset.sums(), V::total(*sum).xor(offset), weights);
-                }
             }
+            for sum in sums.as_flattened_mut() {
+                let signed = V::total(*sum).xor(V::splat(LOW_SIGN));
+                *sum = V::multiply_add(V::splat(0).sums(), signed, V::splat(bytemuck::cast(fold)));
+            }
+            if line == end {
+                break;
+            }
+        }
 
-            for (row, sums) in sums.into_iter().enumerate() {
-                for (side, sum) in sums.into_iter().enumerate() {
-                    let out = job.out.add((first_row + row) * job.stride + lane).cast::<V>().add(side);
-                    let folded =
-                        V::total(V::multiply_add(V::splat(bias).sums(), V::total(sum).xor(offset), weights));
-                    if product == 0 {
-                        // Parked here until its partner is ready, so that one reduction serves both.
-                        out.write_unaligned(folded);
-                    } else {
-                        let [low, high] = out.read_unaligned().interleave(folded);
-                        let modulus = V::splat(both_halves(prime));
-                        let multiple = low.halves_mul_low(V::splat(both_halves(multiplier.prime_inverse)));
-                        let reduced =
-                            high.halves_sub_mod(multiple.halves_mul_high_unsigned(modulus), modulus);
-                        out.write_unaligned(reduced.halves_sub(V::splat(both_halves(centre))));
+        let out = job.out.add(repeat * steps.output * LANES + first_row * stride + lane);
+        macro_rules! finish {
+            (|$high:ident, $multiple:ident| $result:expr) => {
+                for (row, sums) in sums.into_iter().enumerate() {
+                    for (side, sum) in sums.into_iter().enumerate() {
+                        let out = out.add(row * stride).cast::<V>().add(side);
+                        let [low, high] = out.read_unaligned().interleave(V::total(sum));
+                        let $high = high.halves_sub(halves(half.wrapping_neg()));
+                        let $multiple = low
+                            .halves_mul_low(halves(prime_inverse))
+                            .halves_mul_high_unsigned(halves(modulus));
+                        out.write_unaligned($result);
+                    }
+                }
+            };
+        }
+        match job.form {
+            // Parked here until its partner is ready, so that one reduction serves both.
+            _ if product == 0 => {
+                for (row, sums) in sums.into_iter().enumerate() {
+                    for (side, sum) in sums.into_iter().enumerate() {
+                        out.add(row * stride).cast::<V>().add(side).write_unaligned(V::total(sum));
                     }
                 }
             }
+            Form::Reduced => finish!(|high, multiple| high.halves_sub_mod(multiple, halves(modulus))),
+            Form::Small if is_tight => finish!(|high, multiple| high
+                .halves_sub_mod(multiple, halves(modulus))
+                .halves_sub_mod(halves(half + 1), halves(modulus))
+                .halves_sub(halves(half))),
+            Form::Small => finish!(|high, multiple| high.halves_sub(multiple)),
         }
     }
     ROWS

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use veilmatch_kernels::Secret;
+use veilmatch_kernels::{Secret, round};
 
 use super::{MAX_LENGTH, Vectors};
 
@@ -285,11 +285,7 @@ impl Metric for StandardMetric {
             }),
             _ => vector.into(),
         };
-        // Adding this leaves the nearest integer in the low bits, with no branch or library call.
-        const ROUNDER: f64 = (3u64 << 51) as f64;
-        let mut entries = Secret::from_fn(self.length, |i| {
-            (mapped[i] * self.scale + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
-        });
+        let mut entries = Secret::from_fn(self.length, |i| round(mapped[i] * self.scale));
         let square: i64 = entries.iter().map(|entry| entry * entry).sum();
         if self.kind == MetricKind::Dot {
             return Ok(Encoded { entries, offset: 0 });

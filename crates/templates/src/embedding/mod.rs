@@ -65,8 +65,8 @@ impl Embeddings {
             Err("there are no vectors".to_owned())
         } else if length > MAX_LENGTH || !count.is_multiple_of(length) {
             Err(format!("{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}"))
-        } else if let Some((index, value)) = fault {
-            Err(format!("row {} holds {}", index / length, if value.is_nan() { "NaN" } else { "infinity" }))
+        } else if let Some((index, fault)) = fault {
+            Err(format!("row {} holds {fault}", index / length))
         } else {
             Ok(Self { length, values })
         }
@@ -160,7 +160,7 @@ impl Embeddings {
     }
 }
 
-fn first_not_finite<T: Copy + Into<f64>>(values: &[T]) -> Option<(usize, f64)> {
+fn first_not_finite<T: Copy + Into<f64>>(values: &[T]) -> Option<(usize, &'static str)> {
     // Run by run, since a search that can stop at any entry does not vectorise.
     let all_finite = |run: &[T]| run.iter().fold(true, |all, &value| all & value.into().is_finite());
     let start = 1024 * values.chunks(1024).position(|run| !all_finite(run))?;
@@ -168,6 +168,7 @@ fn first_not_finite<T: Copy + Into<f64>>(values: &[T]) -> Option<(usize, f64)> {
         .zip(&values[start..])
         .map(|(index, &value)| (index, value.into()))
         .find(|(_, value)| !value.is_finite())
+        .map(|(index, value)| (index, if value.is_nan() { "NaN" } else { "infinity" }))
 }
 
 /// Gathers the rows of a text file, and names the line of the first that does not fit.
@@ -184,8 +185,8 @@ impl Rows<'_> {
                 row.len(),
                 first.len()
             )),
+            _ if let Some((_, fault)) = first_not_finite(row) => Err(format!("the vector holds {fault}")),
             _ => {
-                Embeddings::from_rows(&[row]).map_err(|cause| cause.replace("row 0", "the vector"))?;
                 self.rows.push(row.into());
                 Ok(())
             }

@@ -23,7 +23,7 @@ pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {
     let order = table.order(&kept);
     let mut rows = Rows { text, rows: Vec::new() };
     for (line, record) in &table.rows {
-        let mut vector = Vec::new();
+        let mut vector = Vec::with_capacity(order.len());
         let mut read = || {
             for (column, cell) in order
                 .iter()
@@ -31,9 +31,9 @@ pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {
                 .chain(kept.len()..record.len())
                 .filter_map(|column| Some((column, record.get(column)?)))
             {
-                match (table.number(cell), list_in(cell)) {
-                    (Some(number), _) => vector.push(number),
-                    (_, Some(list)) => vector.extend(list),
+                match table.number(cell) {
+                    Some(number) => vector.push(number),
+                    None if let Some(list) = list_in(cell) => vector.extend(list),
                     _ if cell.is_empty() => {
                         return Err(format!("column {} is empty, as for NaN or mixed lengths", column + 1));
                     }
@@ -103,7 +103,7 @@ impl<'a> Table<'a> {
             .any(|cell| self.number(cell).is_some() && self.whole(cell).is_none())
     }
 
-    fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+    fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
         self.rows.iter().filter_map(move |(_, record)| record.get(column))
     }
 
@@ -165,9 +165,9 @@ impl<'a> Table<'a> {
         }
         // A stray word among numbers is a mistake to report, not a column of names.
         let is_names = |column: usize| {
-            let mut cells = self.cells(column);
-            cells.clone().any(|cell| !cell.is_empty() && !self.is_numeric(cell))
-                && cells.all(|cell| !self.is_numeric(cell) || has_fractions && self.whole(cell).is_some())
+            self.cells(column)
+                .all(|cell| !self.is_numeric(cell) || has_fractions && self.whole(cell).is_some())
+                && self.cells(column).any(|cell| !cell.is_empty() && !self.is_numeric(cell))
         };
         let mut kept: Vec<bool> = columns.map(|column| !is_names(column)).collect();
         match &self.header {

@@ -40,8 +40,8 @@ impl Layout {
     }
 
     /// The well-known layout whose codes are this many bytes long.
-    pub fn recognise(bytes: usize) -> Option<Self> {
-        [Self::OPEN_IRIS, Self::IRIS_MPC].into_iter().find(|layout| layout.bytes() == bytes)
+    pub fn recognise(bytes: usize) -> Result<Self, String> {
+        [Self::OPEN_IRIS, Self::IRIS_MPC].into_iter().find(|layout| layout.bytes() == bytes).ok_or_else(|| format!("a length of {bytes} bytes is neither 16x256x4 nor 16x200x4; if it is right, give the layout"))
     }
 
     /// The number of rows.

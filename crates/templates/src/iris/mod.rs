@@ -1,6 +1,7 @@
 //! Iris codes in the form that open-iris gives them.
 
 mod layout;
+mod packing;
 mod read;
 mod registry;
 mod rules;

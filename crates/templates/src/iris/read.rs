@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::Path;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD_INDIFFERENT;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use zeroize::Zeroizing;
 
 use super::{Layout, Person, Side, Template, check_id};
-use crate::input::{InputError, Text, files_at, read_bytes};
+use crate::input::{InputError, Text, Wiped, files_at, read_bytes};
 
 /// How to read files of people.
 #[derive(Clone, Copy, Debug, Default)]
@@ -150,23 +150,16 @@ impl Reader {
 
     fn template(&mut self, object: &Object<'_>) -> Result<Template, String> {
         let (code, mask) = (object.base64("iris_codes")?, object.base64("mask_codes")?);
-        let (length, own) = (code.len(), Layout::recognise(code.len()));
-        if mask.len() != length {
+        if mask.len() != code.len() {
             return Err(format!(
-                "wrong length: iris_codes has {length} bytes and mask_codes has {}",
+                "wrong length: iris_codes has {} bytes and mask_codes has {}",
+                code.len(),
                 mask.len()
             ));
         }
-        let layout = self.options.layout.or(own).ok_or_else(|| {
-            format!(
-                "a length of {length} bytes is neither 16x256x4 nor 16x200x4; if it is right, pass --layout"
-            )
-        })?;
-        self.options.layout = Some(layout);
-        Template::from_packed(layout, &code, &mask).ok_or_else(|| match own {
-            Some(own) => format!("mixed layouts: this template is {own}, where {layout} is in use"),
-            None => format!("wrong length: {length} bytes, where layout {layout} has {}", layout.bytes()),
-        })
+        let recognised = || Layout::recognise(code.len()).map_err(|cause| format!("{cause} with --layout"));
+        let layout = *self.options.layout.insert(self.options.layout.map_or_else(recognised, Ok)?);
+        Template::from_packed(layout, &code, &mask)
     }
 }
 
@@ -205,15 +198,15 @@ impl<'a> Object<'a> {
         }
     }
 
-    fn base64(&self, name: &str) -> Result<Zeroizing<Vec<u8>>, String> {
+    fn base64(&self, name: &str) -> Result<Wiped, String> {
         #[derive(serde::Deserialize)]
         struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
         let value = self.get(name)?.ok_or_else(|| format!("the template has no {name:?}"))?;
         let Borrowed(text) =
             serde_json::from_str(value.get()).map_err(|_| format!("{name} must be base64 text"))?;
-        let mut bytes = Zeroizing::new(Vec::new());
-        let decoded = STANDARD_PAD_INDIFFERENT.decode_vec(text.trim(), &mut bytes);
+        let mut bytes = Wiped(Vec::new());
+        let decoded = Simd::standard(PAD_INDIFFERENT).decode_vec(text.trim(), &mut bytes.0);
         decoded.map(|()| bytes).map_err(|error| format!("{name} is not valid base64: {error}"))
     }
 }

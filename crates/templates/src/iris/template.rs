@@ -3,12 +3,13 @@
 use std::fmt;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD;
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use veilmatch_kernels::Backend;
+use veilmatch_kernels::{Backend, Secret};
 use zeroize::Zeroizing;
 
-use super::Layout;
+use super::{Layout, packing};
 
 /// The longest id, in bytes of UTF-8.
 pub const MAX_ID_BYTES: usize = 255;
@@ -18,8 +19,8 @@ pub const MAX_ID_BYTES: usize = 255;
 pub struct Template {
     layout: Layout,
     /// Column by column, in whole words, so that a rotation moves no bits. Zero where masked.
-    code: Zeroizing<Vec<u64>>,
-    mask: Zeroizing<Vec<u64>>,
+    code: Secret<u64>,
+    mask: Secret<u64>,
 }
 
 /// How two templates compare at one rotation.
@@ -53,7 +54,7 @@ impl Template {
     /// The template for which `bit(column, channel)` gives the code bit and whether it is valid.
     pub fn from_fn(layout: Layout, mut bit: impl FnMut(usize, usize) -> (bool, bool)) -> Self {
         let words = layout.channels().div_ceil(64);
-        let [mut code, mut mask] = [(); 2].map(|()| Zeroizing::new(vec![0; layout.columns() * words]));
+        let [mut code, mut mask] = [(); 2].map(|()| Secret::<u64>::zeroed(layout.columns() * words));
         for (index, (code, mask)) in code.iter_mut().zip(mask.iter_mut()).enumerate() {
             let (column, first) = (index / words, index % words * 64);
             for offset in 0..(layout.channels() - first).min(64) {
@@ -66,30 +67,21 @@ impl Template {
     }
 
     /// Reads open-iris's packing: most significant bit first, in C order over row, column and cell.
-    /// None if a length is not the layout's.
-    pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Option<Self> {
-        let offsets = channel_offsets(layout);
-        (code.len() == layout.bytes() && mask.len() == layout.bytes()).then(|| {
-            Self::from_fn(layout, |column, channel| {
-                let index = offsets[channel] + column * layout.cell_bits();
-                let bit = |bytes: &[u8]| bytes[index / 8] << (index % 8) >= 0x80;
-                (bit(code), bit(mask))
-            })
-        })
+    pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Result<Self, String> {
+        if let Some(odd) = [code.len(), mask.len()].into_iter().find(|&length| length != layout.bytes()) {
+            return Err(match Layout::recognise(odd) {
+                Ok(own) => format!("mixed layouts: this template is {own}, where {layout} is in use"),
+                Err(_) => format!("wrong length: {odd} bytes, where layout {layout} has {}", layout.bytes()),
+            });
+        }
+        let (mut code, mask) = (packing::unpack(layout, code), packing::unpack(layout, mask));
+        code.iter_mut().zip(&*mask).for_each(|(code, mask)| *code &= mask);
+        Ok(Self { layout, code, mask })
     }
 
     /// The code and the mask as [`Self::from_packed`] takes them.
-    pub fn to_packed(&self) -> [Zeroizing<Vec<u8>>; 2] {
-        let [mut code, mut mask] = [(); 2].map(|()| Zeroizing::new(vec![0; self.layout.bytes()]));
-        for (channel, offset) in channel_offsets(self.layout).into_iter().enumerate() {
-            for column in 0..self.layout.columns() {
-                let (index, (set, valid)) =
-                    (offset + column * self.layout.cell_bits(), self.bit(column, channel));
-                code[index / 8] |= u8::from(set) << (7 - index % 8);
-                mask[index / 8] |= u8::from(valid) << (7 - index % 8);
-            }
-        }
-        [code, mask]
+    pub fn to_packed(&self) -> [Secret<u8>; 2] {
+        [&self.code, &self.mask].map(|words| packing::pack(self.layout, words))
     }
 
     /// The template's shape.
@@ -167,16 +159,10 @@ impl Template {
     }
 }
 
-/// Where each channel's first bit is in a packed code.
-fn channel_offsets(layout: Layout) -> Vec<usize> {
-    let cell = layout.cell_bits();
-    (0..layout.channels()).map(|channel| channel / cell * layout.columns() * cell + channel % cell).collect()
-}
-
 /// Templates are equal when their masks and their valid code bits are. Not constant-time.
 impl PartialEq for Template {
     fn eq(&self, other: &Self) -> bool {
-        self.layout == other.layout && self.code == other.code && self.mask == other.mask
+        self.layout == other.layout && *self.code == *other.code && *self.mask == *other.mask
     }
 }
 
@@ -188,7 +174,7 @@ impl fmt::Debug for Template {
 
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(STANDARD.encode(&*bytes)));
+        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(Simd::standard(PAD).encode(&*bytes)));
         serializer.collect_map([("iris_codes", code.as_str()), ("mask_codes", mask.as_str())])
     }
 }
