@@ -10,7 +10,7 @@ use crate::measure::{Figure, median, time};
 /// A yardstick's figure here, and its ratio to the reference machine's.
 pub struct Yardstick {
     /// What was measured.
-    pub figure: Figure,
+    pub(crate) figure: Figure,
     /// How many times faster this machine is.
     pub scale: f64,
 }
@@ -43,7 +43,7 @@ pub fn dot_product() -> Yardstick {
 }
 
 /// Reading memory that no cache holds, on one core.
-pub fn memory_read() -> Yardstick {
+pub(crate) fn memory_read() -> Yardstick {
     let words = Prg::from_os().uniform::<u64>(64 << 20);
     measure("memory read", "GB/s", 18.0, size_of_val(&*words) as f64 / 1e9, || {
         black_box(Backend::best().run(
@@ -84,11 +84,11 @@ fn openssl(
 }
 
 /// AES-128 on one core.
-pub fn aes() -> Yardstick {
+pub(crate) fn aes() -> Yardstick {
     openssl("OpenSSL's AES-128", "GB/s", 9.8, "-bytes 16384 -evp aes-128-ecb", 1e6)
 }
 
 /// X25519 on one core.
-pub fn curve() -> Yardstick {
+pub(crate) fn curve() -> Yardstick {
     openssl("OpenSSL's X25519", "a second", 27_500.0, "ecdhx25519", 1.0)
 }

@@ -4,6 +4,6 @@ mod pairs;
 mod plot;
 mod rates;
 
-pub use pairs::{Changes, MAX_SAMPLES, Pairs};
+pub use pairs::{Changes, Pairs};
 pub use plot::plot;
 pub use rates::{Goal, Rates, Report};

@@ -9,7 +9,7 @@ use veilmatch_templates::embedding::{
 use veilmatch_templates::iris::{Person, Rules};
 
 /// The largest sample, which has fifty million pairs.
-pub const MAX_SAMPLES: usize = 10_000;
+pub(crate) const MAX_SAMPLES: usize = 10_000;
 
 /// Scores turned so that lower is closer, each list in rising order.
 pub struct Pairs {

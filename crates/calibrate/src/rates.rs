@@ -57,7 +57,7 @@ fn upper_bound(seen: usize) -> f64 {
 
 impl Pairs {
     /// The errors at a threshold.
-    pub fn rates(&self, threshold: f64) -> Rates {
+    pub(crate) fn rates(&self, threshold: f64) -> Rates {
         let matching = |scores: &[f64]| {
             scores.partition_point(|&score| {
                 score < self.sign * threshold || !self.is_strict && score == self.sign * threshold

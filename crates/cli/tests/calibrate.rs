@@ -74,3 +74,15 @@ fn irises_are_labelled_by_id_and_the_threshold_works_in_dedup() {
     sandbox.write("labels.csv", "id,person\nsomeone,1\n");
     assert!(sandbox.fails(2, &arguments).contains("no row starts with the id synthetic-0001"));
 }
+
+#[test]
+fn one_face_under_two_labels_is_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("faces.csv", "0.5,0.1\n0.5,0.1\n0.4,0.2\n-0.3,0.9\n0.1,-0.7\n");
+    sandbox.write("labels.csv", "a\nb\na\nc\nd\n");
+    assert!(
+        sandbox
+            .line("calibrate face faces.csv --labels labels.csv --false-match-rate 0.4")
+            .contains("under two labels")
+    );
+}

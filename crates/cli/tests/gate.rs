@@ -163,3 +163,23 @@ fn a_broken_session_is_aborted_and_strangers_are_refused() {
     door.edit("door.toml", |text| text.replace("127.0.0.1", "example.onion"));
     assert!(door.fails(2, &PROBE).contains("set socks"));
 }
+
+#[test]
+fn a_gallery_travels_in_parts_and_a_result_that_reaches_no_lock_is_a_failure() {
+    let mut door = Door::configured("matches");
+    door.line("synth face --people 9000 -o many.npy");
+    door.line("synth face --people 1 --first 8999 --occasion 1 -o last.npy");
+    door.edit("agent.toml", |text| text.replace("gallery.npy", "many.npy"));
+    door = door.start_all();
+    door.line("gate probe --config sensor.toml last.npy");
+    assert_eq!(door.events()[0]["matches"], serde_json::json!([8999]));
+    assert!(
+        door.fails(2, &["gate", "stock", "--config", "sensor.toml", "--queries", "1025"])
+            .contains("at most 1024")
+    );
+
+    fs::remove_file(door.path("events")).unwrap();
+    std::os::unix::fs::symlink("/dev/full", door.path("events")).unwrap();
+    door.start("verifier");
+    assert!(door.fails(1, &PROBE).contains("cannot pass results on"));
+}

@@ -190,3 +190,16 @@ fn irises_need_a_registered_capture_device() {
     login.edit("server.toml", |text| text.replace(&trusted, &other));
     assert!(login.verify("owner", &["owner.json"]).contains("not valid"));
 }
+
+#[test]
+fn a_bad_edit_of_the_policy_is_not_blamed_on_the_device() {
+    let login = Login::for_faces();
+    let token = login.operator("invite", "account") + "\n";
+    assert!(login.enrol_with("account", &token, &["enrolled.npy"]).contains("is enrolled"));
+    login.edit("server.toml", |text| {
+        text.replace("max_failures = 5\n", "").replace("token_seconds = 300\n", "")
+    });
+    assert_eq!(login.verify("account", &["owner.npy"]), "accepted");
+    login.edit("server.toml", |text| text.replace("threshold = 0.5", "threshold = 5.0"));
+    assert!(login.verify("account", &["owner.npy"]).contains("its log says why"));
+}

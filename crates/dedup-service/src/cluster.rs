@@ -1,16 +1,14 @@
-//! The cluster file, which is public, and each host's own configuration.
+//! The cluster file, which is public.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Hardware, MAX_SHARDS, Parameters, PartyId, Reveal};
+use veilmatch_dedup::{MAX_SHARDS, Parameters, PartyId, Reveal};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::server::Monitors;
-use veilmatch_node::store::{PostgresSettings, Store};
-use veilmatch_node::{Problem, Result, config};
+use veilmatch_node::{Problem, Result};
 use veilmatch_templates::iris::{Layout, Rules};
 
 /// What the cluster is. Its members follow in the same file.
@@ -87,64 +85,6 @@ pub enum Permission {
     Check,
     /// Import, replace, delete, refresh and back up.
     Administer,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NodeConfig {
-    pub node: u16,
-    pub listen: String,
-    pub cluster: PathBuf,
-    pub key: PathBuf,
-    pub data: PathBuf,
-    #[serde(default)]
-    pub monitors: Monitors,
-    #[serde(default)]
-    pub backend: Hardware,
-    #[serde(default)]
-    pub transport: Transport,
-    /// The most shares that a shard keeps in memory. The rest are streamed from `data`.
-    pub memory_mb: Option<usize>,
-    pub postgres: Option<PostgresSettings>,
-    /// Other ways to reach a node's shard 0, by its number, such as a private network's.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub dial: BTreeMap<u16, String>,
-}
-
-/// How cards' messages get to the other nodes.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Transport {
-    #[default]
-    Tls,
-    Nccl,
-}
-
-impl NodeConfig {
-    /// The file's settings, with its paths resolved.
-    pub fn read(path: &Path) -> Result<Self> {
-        let settings: Self = config::read(path)?;
-        let [cluster, key, data] =
-            [&settings.cluster, &settings.key, &settings.data].map(|relative| config::beside(path, relative));
-        Ok(Self {
-            cluster,
-            key,
-            data,
-            postgres: settings.postgres.map(|postgres| postgres.beside(path)),
-            ..settings
-        })
-    }
-
-    pub fn open_store(&self, cluster: &Cluster) -> Result<Store> {
-        Store::open(&self.data, self.postgres.as_ref(), &cluster.store_owner(self.node))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct StationConfig {
-    pub cluster: PathBuf,
-    pub key: PathBuf,
 }
 
 pub(crate) fn party_numbered(number: u16) -> Result<PartyId, String> {

@@ -13,11 +13,19 @@
 //! ```
 
 mod cluster;
+mod config;
 mod envelope;
+mod eyes;
+pub mod maintenance;
 mod node;
+mod operation;
+mod reply;
 pub mod setup;
 mod station;
 
-pub use envelope::{Answer, Envelope, MAX_LIFETIME, Operation, Status};
+pub use envelope::{Envelope, MAX_LIFETIME};
+#[cfg(fuzzing)]
+pub use node::fuzzing::fuzz_target;
 pub use node::{ServeOptions, serve};
+pub use operation::{Answer, Operation, Status};
 pub use station::{ClusterStatus, Station};

@@ -5,10 +5,9 @@ use veilmatch_kernels::{Field, LANES, Secret};
 use veilmatch_templates::iris::Refusal;
 
 use crate::circuit::Circuit;
-use crate::link::Error;
 use crate::session::{Session, Wire};
 use crate::threshold::Form;
-use crate::{MAX_BATCH, Parameters, PersonShare, Record, Workers};
+use crate::{Error, MAX_BATCH, Parameters, PersonShare, Record, Workers};
 
 pub(crate) struct Admission<'a> {
     pub parameters: &'a Parameters,

@@ -64,7 +64,7 @@ impl Catalogue {
     }
 
     /// Who is in a slot.
-    pub fn at(&self, slot: usize) -> Option<&Listing> {
+    pub(crate) fn at(&self, slot: usize) -> Option<&Listing> {
         self.listings.get(slot)?.as_ref()
     }
 

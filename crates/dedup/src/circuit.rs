@@ -6,9 +6,9 @@
 use veilmatch_kernels::Backend;
 use veilmatch_kernels::device::Span;
 
-use crate::link::{Error, PartyId};
 use crate::processor::Processor;
 use crate::session::Wire;
+use crate::{Error, PartyId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {

@@ -4,7 +4,8 @@ use veilmatch_cuda::{Card, CardProbes, Queue};
 use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Backend, Correlator, LANES, Probes, Recipe, Scratch, Tile};
 
-use crate::link::{Error, Words};
+use crate::Error;
+use crate::link::Words;
 use crate::processor::Processor;
 use crate::shelf::Rack;
 use crate::workers::{Pool, Workers};

@@ -6,10 +6,10 @@ use veilmatch_kernels::Prg;
 use veilmatch_kernels::threads::map_on;
 use veilmatch_templates::iris::{Outcome, Person};
 
-use crate::link::{Error, Link, MemoryLink, Words};
+use crate::link::{Link, Words};
 use crate::{
-    Action, Batch, Change, MatchShare, Parameters, Party, PartyId, PersonShare, Record, Request, Search,
-    Shard, Siblings, Slice, Verdict, Workers,
+    Action, Batch, Change, Error, MatchShare, MemoryLink, Parameters, Party, PartyId, PersonShare, Record,
+    Request, Search, Shard, Siblings, Slice, Verdict, Workers,
 };
 
 /// Runs `work` for each of three parties at once, on threads of their own.

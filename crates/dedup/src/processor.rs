@@ -4,8 +4,8 @@ use veilmatch_cuda::Queue;
 use veilmatch_kernels::Backend;
 use veilmatch_kernels::device::{Device, Span};
 
-use crate::link::{Error, PartyId};
 use crate::session::Wire;
+use crate::{Error, PartyId};
 
 /// A device that can run a circuit.
 pub(crate) trait Processor: Device {

@@ -58,7 +58,7 @@ impl Batch {
     }
 
     /// The requests, in order.
-    pub fn requests(&self) -> &[Request] {
+    pub(crate) fn requests(&self) -> &[Request] {
         &self.0
     }
 }

@@ -2,9 +2,9 @@
 
 use veilmatch_kernels::{Backend, Field, Prg};
 
-use crate::link::{Error, Link, closing_on_failure};
+use crate::link::{Link, closing_on_failure};
 use crate::session::{Session, Wire};
-use crate::{Parameters, PartyId, Record};
+use crate::{Error, Parameters, PartyId, Record};
 
 /// Adds a random line through zero. Each party would learn its slope from its own point anyway.
 pub(crate) fn refreshed(parameters: &Parameters, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {

@@ -13,8 +13,8 @@ use veilmatch_kernels::threads::map_on;
 use veilmatch_kernels::{Prg, Secret};
 
 use crate::circuit::Circuit;
-use crate::link::{Error, Words};
-use crate::{MAX_BATCH, Workers};
+use crate::link::Words;
+use crate::{Error, MAX_BATCH, Workers};
 
 /// A set of a batch's requests.
 pub(crate) type Members = u128;

@@ -63,7 +63,7 @@ impl MatchShare {
     }
 
     /// The slots that matched.
-    pub fn slots(shares: [&Self; 3]) -> Vec<usize> {
+    pub(crate) fn slots(shares: [&Self; 3]) -> Vec<usize> {
         let bits = open(shares.map(|share| &share.slots), shares[0].slots.len());
         (0..32 * bits.len()).filter(|slot| bits[slot / 32] >> (slot % 32) & 1 == 1).collect()
     }

@@ -10,13 +10,13 @@ use veilmatch_templates::iris::{EyeRule, SideRule};
 
 use crate::circuit::Circuit;
 use crate::engine::{Bench, Engine, OnCards, OnCpu};
-use crate::link::{Error, Words, closing_on_failure};
+use crate::link::{Words, closing_on_failure};
 use crate::processor::Processor;
 use crate::session::{Session, Wire};
 use crate::shelf::Shelf;
 use crate::threshold::Threshold;
 use crate::workers::Pool;
-use crate::{Parameters, PartyId, Views, Workers};
+use crate::{Error, Parameters, PartyId, Views, Workers};
 
 /// People whose probes share one pass over a tile.
 const GROUP: usize = 32;

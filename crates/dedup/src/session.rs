@@ -4,8 +4,8 @@ use veilmatch_cuda::Parcel;
 use veilmatch_kernels::{Field, Prg, Secret};
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::link::{Error, Link, PartyId, Stream, Words};
-use crate::{ChunkSize, Workers};
+use crate::link::{Link, Stream, Words};
+use crate::{ChunkSize, Error, PartyId, Workers};
 
 type Key = Zeroizing<[u8; 32]>;
 
@@ -153,7 +153,7 @@ impl Wire<'_> {
     }
 
     /// Uniform residues that only this party and `peer` know.
-    pub fn pad_below(&mut self, peer: PartyId, modulus: u16, len: usize) -> Secret<u16> {
+    pub(crate) fn pad_below(&mut self, peer: PartyId, modulus: u16, len: usize) -> Secret<u16> {
         self.draw(peer, |pads| pads.below(modulus, len))
     }
 
@@ -166,12 +166,12 @@ impl Wire<'_> {
     }
 
     /// Randomness that all three parties know, and nobody else.
-    pub fn coins(&mut self) -> &mut Prg {
+    pub(crate) fn coins(&mut self) -> &mut Prg {
         &mut self.coins
     }
 
     /// Sends `ours` to both peers and returns theirs.
-    pub fn exchange(&self, ours: &Words) -> Result<[Words; 2], Error> {
+    pub(crate) fn exchange(&self, ours: &Words) -> Result<[Words; 2], Error> {
         self.me.peers().into_iter().try_for_each(|peer| self.send(peer, ours.clone()))?;
         Ok([self.receive(self.me.next(), ours.len())?, self.receive(self.me.previous(), ours.len())?])
     }

@@ -1,7 +1,7 @@
 //! What shard 0 of a party asks of its other shards.
 
-use crate::Record;
-use crate::link::{Error, Words};
+use crate::link::Words;
+use crate::{Error, Record};
 
 /// A person as given and, where the rules ask for it, in a mirror.
 pub type Views<'a> = Vec<&'a Record>;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use veilmatch_kernels::{LANES, Prg, Spill};
 
-use crate::link::{Error, Link, Words, closing_on_failure};
+use crate::link::{Link, Words, closing_on_failure};
 use crate::scan::{Scanner, Sweep};
 use crate::session::Session;
 use crate::shelf::Shelf;
-use crate::{Parameters, PartyId, Record, Search, Workers};
+use crate::{Error, Parameters, PartyId, Record, Search, Workers};
 
 /// The most shards that a party may have.
 pub const MAX_SHARDS: usize = 1024;
@@ -84,7 +84,7 @@ impl Slice {
     }
 
     /// Which slice this is.
-    pub fn shard(&self) -> Shard {
+    pub(crate) fn shard(&self) -> Shard {
         self.shard
     }
 

@@ -90,16 +90,23 @@ fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
 impl Agent {
     /// The references as their file has them now.
     fn references(&self, door: &Door) -> Result<Arc<Loaded>> {
-        let fault = |cause: &dyn std::fmt::Display| files::input_error(&self.file, cause);
         let stamp = self
             .file
             .metadata()
             .and_then(|file| Ok((stamp(&file)?, door.terms())))
-            .map_err(|error| fault(&error))?;
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(current) = loaded.as_ref().filter(|current| current.source == stamp) {
-            return Ok(current.clone());
+            .map_err(|error| files::input_error(&self.file, error))?;
+        let current = |loaded: &Option<Arc<Loaded>>| loaded.clone().filter(|current| current.source == stamp);
+        if let Some(current) = self.loaded.try_lock().ok().and_then(|loaded| current(&loaded)) {
+            return Ok(current);
         }
+        block_in_place(|| {
+            let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+            current(&loaded).map_or_else(|| Ok(loaded.insert(Arc::new(self.load(door, stamp)?)).clone()), Ok)
+        })
+    }
+
+    fn load(&self, door: &Door, source: (Fixed<32>, Fixed<32>)) -> Result<Loaded> {
+        let fault = |cause: &dyn std::fmt::Display| files::input_error(&self.file, cause);
         door.check_model(self.role.settings.model.as_deref())?;
         let (metric, references) = (
             door.metric()?,
@@ -115,15 +122,7 @@ impl Agent {
         let edition =
             Edition { version: digest("veilmatch gate version 1", &[&seed]), references: references.count() };
         tracing::info!(references = edition.references, "loaded");
-        Ok(loaded
-            .insert(Arc::new(Loaded {
-                source: stamp,
-                edition,
-                seed: seed[..].into(),
-                plan,
-                holder: Holder::new(gallery),
-            }))
-            .clone())
+        Ok(Loaded { source, edition, seed: seed[..].into(), plan, holder: Holder::new(gallery) })
     }
 
     /// The references, for a caller in the right role who has the same terms.
@@ -140,7 +139,7 @@ impl Agent {
             door.sensor(Some(caller)).map(drop)?
         }
         terms.map_or(Ok(()), |terms| door.check_terms(terms))?;
-        Ok(block_in_place(|| self.references(&door))?)
+        Ok(self.references(&door)?)
     }
 
     fn stock_for(&self, sensor: &PublicKey, references: &Loaded, edition: Edition) -> Result<Stock, Problem> {

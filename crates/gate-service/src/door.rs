@@ -1,20 +1,20 @@
 //! The door file, which is public, and each role's own configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use veilmatch_gate::{Plan, Reveal};
 use veilmatch_node::encoding::{Fixed, digest, encode};
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::server::Monitors;
-use veilmatch_node::{Error, Problem, Result, config, files};
-use veilmatch_templates::embedding::{Metric, MetricSpec, StandardMetric};
+use veilmatch_node::operations::Monitors;
+use veilmatch_node::{Error, Problem, Result};
+use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Door {
-    format: Format,
+    pub format: Format,
     pub reveal: Reveal,
     /// The model that makes every embedding, if one is named.
     pub model: Option<String>,
@@ -29,11 +29,11 @@ pub(crate) struct Door {
     pub sensors: Vec<SensorEntry>,
     /// Worked out once for each edit of the file, since a matrix makes both costly.
     #[serde(skip)]
-    derived: (OnceLock<Fixed<32>>, OnceLock<Result<StandardMetric, String>>),
+    pub derived: (OnceLock<Fixed<32>>, OnceLock<Result<StandardMetric, String>>),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Format {
+pub(crate) enum Format {
     #[serde(rename = "veilmatch-door-1")]
     First,
 }
@@ -136,69 +136,4 @@ impl Door {
             .map(|service| service.key)
             .chain(self.sensors.iter().map(|sensor| sensor.key))
     }
-}
-
-/// Writes a whole door on three loopback ports: a dealer, a verifier, one agent and one sensor.
-pub fn init_local(
-    folder: &Path,
-    metric: MetricSpec,
-    threshold: f64,
-    reveal: Reveal,
-    references: &Path,
-    model: Option<&str>,
-    base_port: u16,
-) -> Result<()> {
-    StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
-    let references =
-        std::path::absolute(references).map_err(|error| files::input_error(references, error))?;
-    files::create_folder(folder)?;
-    let role = |name: &str, offset: u16, own: RoleConfig| {
-        let (key, address) = (
-            SecretKey::create(&folder.join(format!("{name}.key")))?,
-            format!("127.0.0.1:{}", base_port.saturating_add(offset)),
-        );
-        let settings = RoleConfig {
-            door: "door.toml".into(),
-            key: format!("{name}.key").into(),
-            listen: (name != "sensor").then(|| address.clone()),
-            ..own
-        };
-        files::create(
-            &folder.join(format!("{name}.toml")),
-            config::to_text("Paths are relative to this file.", &settings).as_bytes(),
-        )?;
-        Ok::<_, Error>((Service { name: name.to_owned(), address, key: key.public() }, key))
-    };
-    let (dealer, dealer_key) =
-        role("dealer", 0, RoleConfig { threshold: Some(threshold), ..RoleConfig::default() })?;
-    let (verifier, _) = role("verifier", 1, RoleConfig::default())?;
-    let (agent, _) = role(
-        "agent",
-        2,
-        RoleConfig {
-            references: Some(references),
-            model: model.map(str::to_owned),
-            stock: Some("agent-stock".into()),
-            ..RoleConfig::default()
-        },
-    )?;
-    let (Service { name, key, .. }, _) =
-        role("sensor", 0, RoleConfig { stock: Some("sensor-stock".into()), ..RoleConfig::default() })?;
-    let threshold_tag = threshold_tag(&dealer_key, threshold);
-    let door = Door {
-        format: Format::First,
-        model: model.map(str::to_owned),
-        reveal,
-        threshold_tag,
-        metric,
-        dealer,
-        verifier,
-        agents: vec![agent],
-        sensors: vec![SensorEntry { name, key }],
-        derived: Default::default(),
-    };
-    files::create(
-        &folder.join("door.toml"),
-        config::to_text("Every role keeps a copy. It holds no secret.", &door).as_bytes(),
-    )
 }

@@ -9,10 +9,12 @@ mod door;
 mod messages;
 mod role;
 mod sensor;
+mod serve;
+mod setup;
 mod stock;
 mod verifier;
 
-pub use door::init_local;
-pub use role::serve;
 pub use sensor::DoorSensor;
+pub use serve::serve;
+pub use setup::init_local;
 pub use verifier::Event;

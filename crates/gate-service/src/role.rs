@@ -1,4 +1,4 @@
-//! What every role has, and serving the three that listen.
+//! What every role has.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,32 +9,29 @@ use axum::extract::Request;
 use axum::routing::post;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::registry::Registry;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use utoipa::openapi::{Info, OpenApi, Paths};
 use veilmatch_node::body::BodyLimits;
 use veilmatch_node::client::Pool;
 use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::encode;
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::server::{self, Caller};
+use veilmatch_node::server::Caller;
 use veilmatch_node::tls::Endpoint;
-use veilmatch_node::{Problem, Result, files, process};
+use veilmatch_node::{Problem, Result, files};
 
 use crate::door::{Door, RoleConfig, Service, forbidden};
 use crate::messages::MAX_DELIVERY;
-use crate::{Event, agent, dealer, verifier};
 
 pub(crate) struct Role {
     path: PathBuf,
     pub settings: RoleConfig,
     pub key: SecretKey,
     door: Watched<Door>,
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     pool: Pool,
     bodies: BodyLimits,
-    requests: Family<[(&'static str, &'static str); 2], Counter>,
+    pub requests: Family<[(&'static str, &'static str); 2], Counter>,
 }
 
 impl Role {
@@ -125,55 +122,4 @@ impl Role {
         };
         Router::new().route(path, post(handle))
     }
-}
-
-/// Runs the dealer, verifier or agent that a configuration file describes, until Ctrl-C or SIGTERM.
-/// A verifier tells `on_event` how each session ends.
-pub fn serve(
-    config_path: &Path,
-    on_event: impl Fn(Event) -> std::io::Result<()> + Send + Sync + 'static,
-) -> Result<()> {
-    let (role, runtime) = (Arc::new(Role::open(config_path)?), process::runtime()?);
-    let (door, me, _entered) = (role.door()?, role.key.public(), runtime.enter());
-    door.metric()?;
-    let (name, routes) = match me {
-        _ if me == door.dealer.key => ("dealer", dealer::routes(&role)?),
-        _ if me == door.verifier.key => ("verifier", verifier::routes(&role, Box::new(on_event))),
-        _ if door.agents.iter().any(|agent| agent.key == me) => ("agent", agent::routes(&role)?),
-        _ => {
-            return Err(files::input_error(
-                config_path,
-                format!("the door file has no dealer, verifier or agent with the key {me}"),
-            ));
-        }
-    };
-    let mut metrics = Registry::with_prefix("veilmatch_gate");
-    metrics.register("requests", "Requests, by path and outcome", role.requests.clone());
-    let (document, watcher) = (
-        OpenApi::new(Info::new(format!("veilmatch gate {name}"), "1".to_owned()), Paths::new()),
-        role.clone(),
-    );
-    let readiness = move || watcher.door().map(drop).map_err(|_| "the door file is unreadable".to_owned());
-    let routes = server::with_operations(
-        routes,
-        document,
-        metrics,
-        role.settings.monitors.clone().unwrap_or_default(),
-        readiness,
-    );
-
-    let (listen, members) = (role.needs("listen", role.settings.listen.as_ref())?, role.clone());
-    let listener = runtime.block_on(server::bind(listen))?;
-    tracing::info!(role = name, listen, "listening");
-    let is_member = move |key| members.door().is_ok_and(|door| door.keys().any(|member| member == key));
-    runtime.block_on(server::serve(
-        listener,
-        &role.endpoint,
-        routes,
-        server::PATIENCE,
-        is_member,
-        |_, _| (),
-        process::stop_signal(),
-    ));
-    Ok(())
 }

@@ -62,7 +62,7 @@ impl DoorSensor {
             model: model.map(str::to_owned),
             masked: Mutex::default(),
             dealer_failed: Mutex::default(),
-            runtime: process::runtime()?,
+            runtime: process::shared_client_runtime()?,
         })
     }
 

@@ -12,7 +12,7 @@
 
 use veilmatch_kernels::{Backend, Secret, permute};
 
-use crate::plan::Ring;
+use crate::ring::Ring;
 
 /// Keys walked side by side: enough to fill the AES units, and few enough for the first-level cache.
 const BATCH: usize = 128;

@@ -24,6 +24,7 @@ mod local;
 mod online;
 mod plan;
 mod result;
+mod ring;
 
 pub use dealer::{Dealer, GalleryMask, Material};
 pub use gallery::Gallery;

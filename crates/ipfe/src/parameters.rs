@@ -34,7 +34,7 @@ const TAIL: f64 = 14.0;
 
 impl Parameters {
     /// The longest vector.
-    pub const MAX_LENGTH: usize = 1 << 16;
+    pub(crate) const MAX_LENGTH: usize = 1 << 16;
 
     /// The smallest parameters for vectors of `length` entries, with messages and keys whose entries
     /// are at most these bounds in size.
@@ -76,11 +76,6 @@ impl Parameters {
         });
         let mut candidates = candidates.filter(|parameters| parameters.deviations[2] < 2f64.powi(48));
         candidates.find(|parameters| parameters.security_bits()[1] >= quantum_bits).ok_or_else(refusal)
-    }
-
-    /// How many entries a vector has.
-    pub fn length(&self) -> usize {
-        self.length
     }
 
     /// The ring's degree, which is also the most vectors that one ciphertext holds.

@@ -69,11 +69,6 @@ impl Scheme {
         Self { primes: parameters.moduli.iter().map(prime).collect(), parameters, backend }
     }
 
-    /// The parameters.
-    pub fn parameters(&self) -> &Parameters {
-        &self.parameters
-    }
-
     fn groups(&self) -> usize {
         self.parameters.length.div_ceil(POLYNOMIALS)
     }

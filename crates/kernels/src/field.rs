@@ -58,7 +58,7 @@ impl Field {
     }
 
     /// `base` to a public `exponent`.
-    pub fn pow(self, base: u16, exponent: usize) -> u16 {
+    pub(crate) fn pow(self, base: u16, exponent: usize) -> u16 {
         (0..usize::BITS - exponent.leading_zeros()).rev().fold(1, |power, bit| {
             let square = self.mul(power, power);
             if exponent >> bit & 1 == 1 { self.mul(square, base) } else { square }

@@ -93,7 +93,7 @@ impl Modulus {
     }
 
     /// A power with a public exponent.
-    pub fn pow(self, base: u32, exponent: u32) -> u32 {
+    pub(crate) fn pow(self, base: u32, exponent: u32) -> u32 {
         (0..32).rev().fold(1, |power, bit| {
             self.mul(self.mul(power, power), if exponent >> bit & 1 == 1 { base } else { 1 })
         })

@@ -20,6 +20,7 @@ use veilmatch_node::body::BodyLimits;
 use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::SecretKey;
+use veilmatch_node::operations::with_operations;
 use veilmatch_node::server::{self, Caller};
 use veilmatch_node::store::Store;
 use veilmatch_node::tls::Endpoint;
@@ -167,8 +168,7 @@ pub fn serve(config_path: &Path) -> Result<()> {
             watcher.settings.current().map_err(|_| "the configuration is unreadable".to_owned())?;
         settings.offer(None).map(drop).map_err(|problem| problem.detail)
     };
-    let routes =
-        server::with_operations(routes, Document::openapi(), metrics, at_start.monitors.clone(), readiness);
+    let routes = with_operations(routes, Document::openapi(), metrics, at_start.monitors.clone(), readiness);
     let listener = runtime.block_on(server::bind(&at_start.listen))?;
     tracing::info!(listen = at_start.listen, "listening");
     let is_operator =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::server::Monitors;
+use veilmatch_node::operations::Monitors;
 use veilmatch_node::{Error, Problem, Result, config, files};
 
 /// All but `name`, `listen`, `key`, `data`, `monitors` and the policy's shape take effect without a restart.

@@ -16,19 +16,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod attempt;
+mod capture;
 mod context;
+mod device;
 mod face;
+mod label;
 mod lattice;
 mod local;
 mod policy;
-mod roles;
+mod server;
 
+pub use attempt::Attempt;
+pub use capture::CaptureKey;
 pub use context::Context;
+pub use device::Device;
 pub use face::quantise::{face_cutoff, quantise};
-pub use lattice::CaptureKey;
 pub use local::LocalLogin;
 pub use policy::{Policy, Sample, Scheme};
-pub use roles::{Account, Attempt, Device, Server};
+pub use server::{Account, Server};
 
 /// Why a step was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
+use bytemuck::Pod;
+use postcard::ser_flavors::Size;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use veilmatch_kernels::{Prg, Secret};
@@ -108,7 +110,16 @@ impl<'de, T: TryFrom<Vec<u8>>> Deserialize<'de> for Bytes<T> {
 
 /// The compact form of a value.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every type that is encoded has a known length")
+    encode_padded(value).into_vec()
+}
+
+/// The compact form, padded to whole elements. It is measured first, so no part of it is left behind.
+pub fn encode_padded<T: Pod>(value: &impl Serialize) -> Secret<T> {
+    const KNOWN: &str = "every type that is encoded has a known length";
+    let size: usize = postcard::serialize_with_flavor(value, Size::default()).expect(KNOWN);
+    let mut encoded = Secret::zeroed(size.div_ceil(size_of::<T>()));
+    postcard::to_slice(value, encoded.view_mut()).expect(KNOWN);
+    encoded
 }
 
 /// Reads the compact form, and returns what follows it.

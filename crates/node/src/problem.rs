@@ -78,7 +78,7 @@ impl From<Error> for Problem {
             Error::Unavailable(detail) => Self::unavailable(detail),
             other => {
                 tracing::error!(cause = %other, "a request failed");
-                Self::new(500, "internal", "the service could not read or write its files; its log says why")
+                Self::new(500, "internal", "the service could not use its files; its log says why")
             }
         }
     }

@@ -8,15 +8,20 @@ use crate::{Error, Result};
 
 /// A runtime on every core, for a service.
 pub fn runtime() -> Result<Runtime> {
-    start(Builder::new_multi_thread())
+    start(&mut Builder::new_multi_thread())
 }
 
 /// A runtime on the calling thread, for a client.
 pub fn client_runtime() -> Result<Runtime> {
-    start(Builder::new_current_thread())
+    start(&mut Builder::new_current_thread())
 }
 
-fn start(mut builder: Builder) -> Result<Runtime> {
+/// A runtime with one thread of its own, for a client whose callers compute while others wait.
+pub fn shared_client_runtime() -> Result<Runtime> {
+    start(Builder::new_multi_thread().worker_threads(1))
+}
+
+fn start(builder: &mut Builder) -> Result<Runtime> {
     builder.enable_all().build().map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
 }
 

@@ -146,7 +146,7 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Re
 }
 
 /// The key that the other end proved it holds.
-pub fn peer_key(stream: &Stream) -> Option<PublicKey> {
+pub(crate) fn peer_key(stream: &Stream) -> Option<PublicKey> {
     key_in(stream.get_ref().1.peer_certificates()?.first()?)
 }
 

@@ -15,9 +15,9 @@ pub const MAX_FILE_BYTES: u64 = 4 << 30;
 #[error("{place}: {cause}")]
 pub struct InputError {
     /// The file, with the line if there is one.
-    pub place: String,
+    pub(crate) place: String,
     /// What is wrong there.
-    pub cause: String,
+    pub(crate) cause: String,
 }
 
 impl InputError {

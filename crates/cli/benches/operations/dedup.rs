@@ -8,6 +8,7 @@ use veilmatch_kernels::Prg;
 use veilmatch_templates::iris::Person;
 
 use crate::common::cluster::Cluster;
+use crate::common::process::eventually;
 use crate::sheet::{Sheet, arithmetic};
 use crate::units::Units;
 
@@ -208,22 +209,26 @@ fn upkeep(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
         "dedup backup --config client.toml".into()
     });
 
-    // Whether the cluster is back is asked by a second command.
-    let starting = units.load(shares)
+    let starting = units.process
+        + units.load(shares)
         + shares * units.copy
-        + 2.0 * units.process
-        + 2.0 * connecting
+        + 2.0 * units.handshake()
         + 3.0 * units.commit;
-    sheet.row(&name("start-up"), "service", starting, 3, |_| {
-        cluster.start(2);
-        cluster.wait_until_ready();
-    });
+    sheet.row(&name("start-up"), "service", starting, 5, |_| restart(cluster));
+    [1, 3].into_iter().for_each(|survivor| cluster.approve_repair(survivor, 2));
     cluster.kill(2);
     fs::remove_dir_all(cluster.path("node2-data")).unwrap();
-    [1, 3].into_iter().for_each(|survivor| cluster.approve_repair(survivor, 2));
     let rebuilding = 2.0 * (shares * (units.random + units.copy) + units.tls(shares)) + units.store(shares);
-    sheet.row(&name("repair"), "service", starting + rebuilding + steps, 1, |_| {
-        cluster.start(2);
-        assert_eq!(cluster.wait_until_ready()["enrolled"], costs.gallery);
+    sheet.row(&name("repair"), "service", starting + rebuilding + steps / 3.0, 1, |_| restart(cluster));
+    assert_eq!(cluster.wait_until_ready()["enrolled"], costs.gallery);
+}
+
+/// Goes by the log, since asking would take time of its own.
+fn restart(cluster: &mut Cluster) {
+    let log = cluster.path("node2.log");
+    fs::write(&log, "").unwrap();
+    cluster.start(2);
+    eventually(|| {
+        Some(fs::read_to_string(&log).unwrap()).filter(|log| !log.contains("\"ready\"")).map_or(Ok(()), Err)
     });
 }

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use veilmatch_dedup_service::{ServeOptions, setup};
+use veilmatch_dedup_service::{ServeOptions, maintenance};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::process;
 
@@ -92,9 +92,9 @@ impl Command {
                 )?)
             }
             Self::Station(command) => command.run(),
-            Self::Restore { config, backup } => Ok(setup::restore(&config, &backup)?),
+            Self::Restore { config, backup } => Ok(maintenance::restore(&config, &backup)?),
             Self::Move { from, to } => {
-                setup::move_store(&from, &to)?;
+                maintenance::move_store(&from, &to)?;
                 Ok(writeln!(
                     io::stdout(),
                     "Copied and checked. Once the node runs on the new store, erase the old one."
@@ -102,7 +102,7 @@ impl Command {
             }
             Self::Selftest => hardware::selftest(),
             Self::Repair { config, node, key } => {
-                setup::approve_repair(&config, node, key)?;
+                maintenance::approve_repair(&config, node, key)?;
                 Ok(writeln!(
                     io::stdout(),
                     "Approved. Node {node} is rebuilt once the other operator approves too."

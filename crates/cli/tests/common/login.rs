@@ -22,9 +22,13 @@ impl Deref for Login {
 }
 
 impl Login {
+    /// An empty folder, with a port set aside.
+    pub fn unconfigured() -> Self {
+        Self { server: None, address: format!("127.0.0.1:{}", free_ports()), sandbox: Sandbox::new() }
+    }
+
     pub fn configured(options: &[&str]) -> Self {
-        let login =
-            Self { server: None, address: format!("127.0.0.1:{}", free_ports()), sandbox: Sandbox::new() };
+        let login = Self::unconfigured();
         for (file, first, occasion) in
             [("enrolled.npy", "0", "0"), ("owner.npy", "0", "1"), ("stranger.npy", "1", "0")]
         {

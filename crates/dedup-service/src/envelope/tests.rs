@@ -5,7 +5,9 @@ use veilmatch_node::encoding::{decode, encode};
 use veilmatch_templates::iris::{Rules, Synthesizer};
 
 use super::*;
-use crate::cluster::Format;
+use crate::cluster::{Format, Permission};
+use crate::operation::Status;
+use crate::reply::Reply;
 
 struct Fixture {
     cluster: Cluster,
@@ -116,6 +118,6 @@ proptest! {
         let bytes = [vec![present, 0], vec![7; len]].concat();
         let eyes = unpack_eyes(&fixture().parameters, &bytes);
         prop_assert_eq!(eyes.is_some(), matches!((present, len), (1 | 2, 128) | (3, 256)));
-        prop_assert!(eyes.is_none_or(|eyes| pack_eyes(&eyes).view::<u8>() == bytes));
+        prop_assert!(eyes.is_none_or(|eyes| *pack_eyes(&[], &eyes) == bytes));
     }
 }

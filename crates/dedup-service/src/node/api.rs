@@ -11,12 +11,15 @@ use utoipa::OpenApi;
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
 use veilmatch_node::body::BodyLimits;
-use veilmatch_node::server::{Caller, Monitors, with_operations};
+use veilmatch_node::operations::{Monitors, with_operations};
+use veilmatch_node::server::Caller;
 
 use super::queue::Job;
 use super::{LEADER, Shared};
 use crate::cluster::Cluster;
-use crate::envelope::{Envelope, NodeStatus, Part, Receipt, Status};
+use crate::envelope::{Envelope, Part};
+use crate::operation::Status;
+use crate::reply::{NodeStatus, Receipt};
 
 /// How many full posts may wait at once.
 const POSTS_IN_MEMORY: usize = 4;

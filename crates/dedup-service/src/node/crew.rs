@@ -10,7 +10,7 @@ use veilmatch_node::{Error, Result};
 
 use super::records::{RECORDS, slot_of, stored_record};
 use super::tether::{Order, Report, Tether};
-use crate::envelope::pack_eyes;
+use crate::eyes::pack_eyes;
 
 /// The shards that are with shard 0 for as long as one mesh lasts. Without it, they start afresh.
 pub(super) struct Crew {
@@ -112,7 +112,7 @@ pub(super) struct Others<'a> {
 
 impl Siblings for Others<'_> {
     fn begin(&self, search: &Search<'_>) -> Result<(), LinkError> {
-        let packed: Vec<_> = search.people.iter().flatten().map(|view| pack_eyes(&view.eyes)).collect();
+        let packed: Vec<_> = search.people.iter().flatten().map(|view| pack_eyes(&[], &view.eyes)).collect();
         let views = packed.len() / search.people.len();
         let (order, packed) = (
             Order::Search { tag: search.tag, digests: search.digests.clone(), views },

@@ -10,8 +10,9 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::tls::{self, Endpoint};
 use veilmatch_node::{Error, Result};
 
-use super::mesh::{Mesh, Wires};
+use super::mesh::Mesh;
 use super::tether::Tether;
+use super::wires::Wires;
 use super::{Shared, shutting_down};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);

@@ -15,20 +15,21 @@ use veilmatch_node::{Error, Problem, Result};
 use super::crew::{Crew, Others};
 use super::dialler::Dialler;
 use super::ledger::Ledger;
-use super::mesh::{Mesh, link_error};
+use super::mesh::Mesh;
 use super::queue::Job;
 use super::records::{changes_in, empty_slice};
 use super::vetting::vet;
-use super::{IDLE_TICK, LEADER, Shared, pause_after, shutting_down};
+use super::{IDLE_TICK, LEADER, Shared, link_error, pause_after, shutting_down};
 use crate::cluster::Cluster;
-use crate::envelope::{Part, Receipt};
+use crate::envelope::Part;
+use crate::reply::Receipt;
 
 /// How long requests have the cluster to themselves after a piece of a refresh fails.
 const REFRESH_BACKOFF: Duration = Duration::from_secs(10);
 
 /// What node 1 asks the others to do next.
 #[derive(Serialize, Deserialize)]
-enum Proposal<P> {
+pub(super) enum Proposal<P> {
     Idle,
     /// The nonce tells this attempt at a step from any other.
     Requests {

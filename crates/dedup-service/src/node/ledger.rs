@@ -13,7 +13,8 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::store::{Entry, Position};
 
 use super::records::{LISTINGS, RECORDS, entries_of, slot_of};
-use crate::envelope::{Header, MAX_LIFETIME, Status, word};
+use crate::envelope::{Header, MAX_LIFETIME};
+use crate::operation::{Status, word};
 
 // The store's other spaces, which are the same at every node.
 const HANDLED: u8 = 2;
@@ -164,4 +165,47 @@ fn request_key(header: &Header) -> Vec<u8> {
 
 fn id_key(id: &str) -> Fixed<32> {
     digest("veilmatch dedup deleted id 1", &[id.as_bytes()])
+}
+
+#[cfg(test)]
+mod tests {
+    use veilmatch_dedup::{Parameters, PartyId, Reveal, Shard, Workers};
+    use veilmatch_templates::iris::{Layout, Rules};
+
+    use super::*;
+    use crate::Operation;
+
+    fn empty() -> Ledger {
+        let parameters = Parameters::new(Layout::IRIS_MPC, Rules::default(), Reveal::Bit).unwrap();
+        Ledger::new(Slice::new(PartyId::ALL[0], Shard { number: 0, of: 1 }, parameters, Workers::default()))
+    }
+
+    #[test]
+    fn a_station_cannot_claim_anothers_request_and_learn_how_it_ended() {
+        let (mut ledger, [cluster, request], [station, reply_key, other]) =
+            (empty(), [(); 2].map(|()| Fixed::random()), [(); 3].map(|()| Fixed::random()));
+        let header = Header {
+            version: 1,
+            cluster,
+            request,
+            station,
+            reply_key,
+            operation: Operation::Check,
+            id: "a".into(),
+            epoch: 0,
+            step: 0,
+            expires: 9,
+        };
+        ledger.apply(&handled_entry(&header, Status::Duplicate)).unwrap();
+        assert_eq!(ledger.handled(&header).unwrap(), Some(Status::Duplicate));
+        assert_eq!(ledger.handled(&Header { station: other, ..header }).unwrap(), None);
+    }
+
+    #[test]
+    fn a_deletion_is_forgotten_within_an_hour_of_its_last_envelopes_expiry() {
+        let mut ledger = empty();
+        let calendar = calendar_entry(&Calendar { time: MAX_LIFETIME, ..Calendar::default() });
+        ledger.deletion("a", 0).chain([calendar]).for_each(|entry| ledger.apply(&entry).unwrap());
+        assert_eq!([0, HOUR].map(|later| ledger.forgettable(MAX_LIFETIME + later).unwrap().len()), [0, 1]);
+    }
 }

@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::envelope::{Operation, Status, word};
+use crate::operation::{Operation, Status, word};
 
 pub(super) struct Metrics {
     requests: Family<[(&'static str, String); 2], Counter>,

@@ -9,6 +9,8 @@ mod batch;
 mod crew;
 mod dialler;
 mod engine;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod ledger;
 mod mesh;
 mod metrics;
@@ -16,17 +18,20 @@ mod nccl;
 mod queue;
 mod records;
 mod recovery;
+mod repair;
 mod shard;
 mod start;
 mod tether;
+mod upkeep;
 mod vetting;
+mod wires;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use veilmatch_dedup::{Parameters, PartyId, Shard, Workers};
+use veilmatch_dedup::{Error as LinkError, Parameters, PartyId, Shard, Workers};
 use veilmatch_node::config::Watched;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::{Error, Result};
@@ -34,8 +39,9 @@ use veilmatch_node::{Error, Result};
 use self::metrics::Metrics;
 use self::queue::Queue;
 pub use self::start::{ServeOptions, serve};
-use crate::cluster::{Cluster, NodeEntry, Transport};
-use crate::envelope::NodeStatus;
+use crate::cluster::{Cluster, NodeEntry};
+use crate::config::Transport;
+use crate::reply::NodeStatus;
 
 const LEADER: PartyId = PartyId::ALL[0];
 /// Nodes work together only if they have the same.
@@ -96,4 +102,12 @@ fn shutting_down() -> Error {
 fn pause_after(error: &Error, attempt: Instant) {
     let spacing = if matches!(error, Error::Unavailable(_)) { IDLE_TICK / 10 } else { 4 * IDLE_TICK };
     std::thread::sleep(spacing.saturating_sub(attempt.elapsed()));
+}
+
+fn link_error(error: LinkError) -> Error {
+    match error {
+        LinkError::LinkDown(reason) => Error::Unavailable(reason),
+        LinkError::Hardware(_) | LinkError::Disk(_) => Error::Storage(error.to_string()),
+        other => Error::Unavailable(other.to_string()),
+    }
 }

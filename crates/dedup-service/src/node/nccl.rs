@@ -16,7 +16,7 @@ use veilmatch_kernels::device::{Device, Span};
 use veilmatch_node::Result;
 use veilmatch_node::channel::MAX_MESSAGE;
 
-use super::mesh::{CONTROL, Wires};
+use super::wires::{CONTROL, Wires};
 use super::{IDLE_TICK, LEADER};
 
 pub(super) struct CardLink {

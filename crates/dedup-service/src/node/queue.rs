@@ -8,7 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
 
-use crate::envelope::{Part, Receipt};
+use crate::envelope::Part;
+use crate::reply::Receipt;
 
 pub(super) struct Job {
     pub parts: [Part; 3],

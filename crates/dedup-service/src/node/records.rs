@@ -3,14 +3,13 @@
 use std::time::Instant;
 
 use veilmatch_dedup::{Change, Listing, Parameters, Record, Slice};
-use veilmatch_kernels::{Secret, Spill};
+use veilmatch_kernels::Spill;
 use veilmatch_node::encoding::{decode_prefix, encode};
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result, files};
 
-use super::Shared;
-use super::mesh::link_error;
-use crate::envelope::{pack_eyes, unpack_eyes};
+use super::{Shared, link_error};
+use crate::eyes::{pack_eyes, unpack_eyes};
 
 /// The store's space for shares, by slot. It is the only one that differs from node to node.
 pub(super) const RECORDS: u8 = 1;
@@ -32,7 +31,7 @@ pub(super) fn entries_of(Change { slot, person }: &Change) -> [Entry; 2] {
     let Some((id, record)) = person else {
         return [RECORDS, LISTINGS].map(|space| Entry::removal(space, &key));
     };
-    let value = Secret::concat(&[&encode(&(id, record.sharing)), pack_eyes(&record.eyes).view()]);
+    let value = pack_eyes(&encode(&(id, record.sharing)), &record.eyes);
     [
         Entry { space: RECORDS, key: key.to_vec(), value: Some(value) },
         Entry::set(LISTINGS, &key, &Listing::of(id, record)),

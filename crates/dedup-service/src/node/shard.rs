@@ -2,8 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use veilmatch_dedup::{Change, Error as LinkError, Link, Record, Search, Slice};
 use veilmatch_kernels::{Prg, Secret};
@@ -11,11 +10,11 @@ use veilmatch_node::store::{PostgresSettings, Store};
 use veilmatch_node::{Error, Result};
 
 use super::dialler::Dialler;
-use super::mesh::{Mesh, link_error};
+use super::mesh::Mesh;
 use super::records::{load_slice, read_record};
 use super::tether::{Message, Order, Report, Tether};
-use super::{IDLE_TICK, PROTOCOL_VERSION, Shared, shutting_down};
-use crate::envelope::unpack_eyes;
+use super::{IDLE_TICK, PROTOCOL_VERSION, Shared, link_error, shutting_down};
+use crate::eyes::unpack_eyes;
 
 pub(super) struct Scanner {
     shared: Arc<Shared>,

@@ -19,8 +19,9 @@ use super::engine::Engine;
 use super::metrics::Metrics;
 use super::shard::Scanner;
 use super::{Shared, api};
-use crate::cluster::{Cluster, NodeConfig, Transport, party_numbered};
-use crate::envelope::NodeStatus;
+use crate::cluster::{Cluster, party_numbered};
+use crate::config::{NodeConfig, Transport};
+use crate::reply::NodeStatus;
 
 /// What may differ between the processes that share a node's configuration file.
 #[derive(Clone, Debug, Default)]

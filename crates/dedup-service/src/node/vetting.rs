@@ -9,7 +9,8 @@ use veilmatch_node::{Problem, Result};
 
 use super::ledger::Ledger;
 use crate::cluster::Cluster;
-use crate::envelope::{Header, MAX_LIFETIME, Operation, Part};
+use crate::envelope::{Header, MAX_LIFETIME, Part};
+use crate::operation::Operation;
 
 /// For as many of the first `parts` as can share a batch, why each is refused, if it is.
 pub(super) fn vet(

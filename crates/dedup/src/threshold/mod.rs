@@ -9,10 +9,9 @@ use veilmatch_kernels::Field;
 use veilmatch_kernels::device::{Affine, BLOCK_LINES, Fraction, Span};
 use veilmatch_templates::Proportion;
 
-use crate::Parameters;
 use crate::circuit::{Circuit, Role};
-use crate::link::Error;
 use crate::processor::Processor;
+use crate::{Error, Parameters};
 
 fn fraction(numerator: i64, modulus: i64) -> Fraction {
     let fixed = (i128::from(numerator.rem_euclid(modulus)) << 48) / i128::from(modulus);

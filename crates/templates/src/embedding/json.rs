@@ -3,7 +3,8 @@
 use serde_json::Value;
 use veilmatch_kernels::Secret;
 
-use super::{Embeddings, Rows};
+use super::Embeddings;
+use super::read::Rows;
 use crate::input::{InputError, Text};
 
 pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {

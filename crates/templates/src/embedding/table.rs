@@ -2,7 +2,8 @@
 
 use csv::StringRecord;
 
-use super::{EMBEDDING_WIDTH, Embeddings, Rows};
+use super::Embeddings;
+use super::read::{EMBEDDING_WIDTH, Rows};
 use crate::input::{InputError, Text};
 
 const ID_NAMES: [&str; 12] = [

@@ -1,8 +1,12 @@
 //! Between bits that lie row by row, as open-iris packs them, and words that lie column by column.
 
-use veilmatch_kernels::Secret;
+use std::array::from_fn;
+
+use veilmatch_kernels::{Backend, Secret};
 
 use super::Layout;
+
+const WINDOW: usize = size_of::<u64>();
 
 /// How many bits move at once: the most of a cell that never straddles a byte.
 fn run_bits(layout: Layout) -> usize {
@@ -20,33 +24,101 @@ fn run_starts(layout: Layout) -> Vec<Vec<usize>> {
 }
 
 pub(super) fn unpack(layout: Layout, packed: &[u8]) -> Secret<u64> {
-    let (starts, run) = (run_starts(layout), run_bits(layout));
     // With the first bit lowest, a run is in the order that a word has it.
-    let reversed = Secret::from_fn(packed.len(), |index| packed[index].reverse_bits());
-    let mut words = Secret::zeroed(layout.columns() * starts.len());
-    for (column, words) in words.chunks_exact_mut(starts.len()).enumerate() {
-        for (word, starts) in words.iter_mut().zip(&starts) {
-            *word = starts.iter().rfold(0, |word: u64, start| {
-                let index = start + column * layout.cell_bits();
-                word << run | u64::from(reversed[index / 8]) >> (index % 8) & ((1 << run) - 1)
-            });
-        }
-    }
-    words
+    let mut stream = Secret::<u8>::zeroed(packed.len() + WINDOW);
+    Backend::best().update(&mut stream[..packed.len()], packed, |_, byte| byte.reverse_bits());
+    if layout.cell_bits() <= 8 { gather::<8>(layout, &stream) } else { gather::<1>(layout, &stream) }
 }
 
 pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
-    let (starts, run) = (run_starts(layout), run_bits(layout));
-    let mut packed = Secret::<u8>::zeroed(layout.bytes());
-    for (column, words) in words.chunks_exact(starts.len()).enumerate() {
-        for (&word, starts) in words.iter().zip(&starts) {
-            starts.iter().fold(word, |word, start| {
-                let index = start + column * layout.cell_bits();
-                packed[index / 8] |= ((word & ((1 << run) - 1)) << (index % 8)) as u8;
-                word >> run
-            });
+    let stream =
+        if layout.cell_bits() <= 8 { scatter::<8>(layout, words) } else { scatter::<1>(layout, words) };
+    let mut packed = Secret::zeroed(layout.bytes());
+    Backend::best().update(&mut packed, &stream[..layout.bytes()], |_, byte: u8| byte.reverse_bits());
+    packed
+}
+
+/// A window on the stream holds one run of each of `COLUMNS` neighbouring columns.
+fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
+    let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
+    let mut words = Secret::zeroed(layout.columns() * starts.len());
+    Backend::best().run(
+        #[inline(always)]
+        || {
+            for (block, words) in words.chunks_mut(COLUMNS * starts.len()).enumerate() {
+                for (word, own_starts) in starts.iter().enumerate() {
+                    let mut gathered = [0; COLUMNS];
+                    for index in own_starts.iter().rev().map(|start| start + block * COLUMNS * cell) {
+                        let window =
+                            u64::from_le_bytes(*stream[index / 8..].first_chunk().expect("it is padded"))
+                                >> (index % 8);
+                        for (column, bits) in gathered.iter_mut().enumerate() {
+                            *bits = *bits << run | window >> (column * cell % 64) & ((1 << run) - 1);
+                        }
+                    }
+                    words
+                        .chunks_exact_mut(starts.len())
+                        .zip(gathered)
+                        .for_each(|(column, bits)| column[word] = bits);
+                }
+            }
+        },
+    );
+    words
+}
+
+/// Undoes [`gather`].
+fn scatter<const COLUMNS: usize>(layout: Layout, words: &[u64]) -> Secret<u8> {
+    let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
+    let mut stream = Secret::<u8>::zeroed(layout.bytes() + WINDOW);
+    Backend::best().run(
+        #[inline(always)]
+        || {
+            for (block, words) in words.chunks(COLUMNS * starts.len()).enumerate() {
+                for (word, own_starts) in starts.iter().enumerate() {
+                    let mut left: [u64; COLUMNS] =
+                        from_fn(|column| words.get(column * starts.len() + word).copied().unwrap_or(0));
+                    for index in own_starts.iter().map(|start| start + block * COLUMNS * cell) {
+                        let mut window = 0;
+                        for (column, bits) in left.iter_mut().enumerate() {
+                            window |= (*bits & ((1 << run) - 1)) << (column * cell % 64);
+                            *bits >>= run;
+                        }
+                        let bytes = stream[index / 8..].first_chunk_mut().expect("it is padded");
+                        *bytes = (u64::from_le_bytes(*bytes) | window << (index % 8)).to_le_bytes();
+                    }
+                }
+            }
+        },
+    );
+    stream
+}
+
+#[cfg(test)]
+mod tests {
+    use veilmatch_kernels::Prg;
+
+    use super::*;
+
+    #[test]
+    fn every_bit_goes_where_its_row_column_and_cell_say_and_comes_back() {
+        for (rows, columns, cell) in
+            (1..=18).chain([64, 70]).flat_map(|cell| [(3, 8, cell), (8, 13, cell), (24, 1, cell)])
+        {
+            let layout = Layout::new(rows, columns, cell).unwrap();
+            let packed = Prg::from_key(&[1; 16]).uniform::<u8>(layout.bytes());
+            let words = unpack(layout, &packed);
+            for index in 0..layout.bits() {
+                let (column, channel) =
+                    (index / cell % columns, index / cell / columns * cell + index % cell);
+                let word = words[column * layout.channels().div_ceil(64) + channel / 64];
+                assert_eq!(
+                    word >> (channel % 64) & 1 == 1,
+                    packed[index / 8] << (index % 8) >= 0x80,
+                    "{layout}"
+                );
+            }
+            assert_eq!(*pack(layout, &words), *packed, "{layout}");
         }
     }
-    packed.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
-    packed
 }

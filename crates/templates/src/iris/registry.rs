@@ -49,7 +49,7 @@ impl PlainRegistry {
     }
 
     /// The enrolled ids that `person` matches.
-    pub fn matches(&self, person: &Person) -> Vec<String> {
+    pub(crate) fn matches(&self, person: &Person) -> Vec<String> {
         let matching = self.enrolled.iter().filter(|record| self.rules.people_match(person, record));
         matching.map(|record| record.id.clone()).collect()
     }

@@ -1,18 +1,15 @@
-//! One eye's code and mask, and a person's two eyes.
+//! One eye's code and mask.
 
 use std::fmt;
 
 use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::ser::{Serialize, Serializer};
 use veilmatch_kernels::{Backend, Secret};
 use zeroize::Zeroizing;
 
 use super::{Layout, packing};
-
-/// The longest id, in bytes of UTF-8.
-pub const MAX_ID_BYTES: usize = 255;
 
 /// One eye: a code, and a mask whose ones mark the valid bits. Wiped on drop.
 #[derive(Clone)]
@@ -30,24 +27,6 @@ pub struct Distance {
     pub differing: u32,
     /// Bits that are valid in both.
     pub common: u32,
-}
-
-/// Left or right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// Index 0 of a person's eyes.
-    Left,
-    /// Index 1 of a person's eyes.
-    Right,
-}
-
-/// Someone to enrol or check.
-#[derive(Clone, Debug)]
-pub struct Person {
-    /// The name that results are reported under.
-    pub id: String,
-    /// Left, then right.
-    pub eyes: [Option<Template>; 2],
 }
 
 impl Template {
@@ -110,7 +89,7 @@ impl Template {
     }
 
     /// Whether every real bit is valid exactly when its imaginary partner is.
-    pub fn has_paired_mask(&self) -> bool {
+    pub(crate) fn has_paired_mask(&self) -> bool {
         self.mask.iter().fold(0, |differing, word| differing | (word ^ word >> 1)) & 0x5555_5555_5555_5555
             == 0
     }
@@ -176,50 +155,5 @@ impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(Simd::standard(PAD).encode(&*bytes)));
         serializer.collect_map([("iris_codes", code.as_str()), ("mask_codes", mask.as_str())])
-    }
-}
-
-impl Side {
-    /// In the order of [`Person::eyes`].
-    pub const BOTH: [Self; 2] = [Self::Left, Self::Right];
-
-    /// `left` or `right`.
-    pub fn name(self) -> &'static str {
-        ["left", "right"][self as usize]
-    }
-}
-
-impl Person {
-    /// The eyes that the person has.
-    pub fn present_eyes(&self) -> impl Iterator<Item = (Side, &Template)> {
-        Side::BOTH.into_iter().zip(&self.eyes).filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
-    }
-
-    /// The person as a mirror shows them.
-    pub fn mirrored(&self) -> Self {
-        let eyes = [1, 0].map(|side| self.eyes[side].as_ref().map(Template::mirrored));
-        Self { id: self.id.clone(), eyes }
-    }
-}
-
-impl Serialize for Person {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("id", &self.id)?;
-        self.present_eyes().try_for_each(|(side, eye)| map.serialize_entry(side.name(), eye))?;
-        map.end()
-    }
-}
-
-/// Checks that an id can be stored and printed.
-pub fn check_id(id: &str) -> Result<(), String> {
-    if id.trim().is_empty() {
-        Err("the id is empty".to_owned())
-    } else if id.len() > MAX_ID_BYTES {
-        Err(format!("the id is longer than {MAX_ID_BYTES} bytes"))
-    } else if id.contains(char::is_control) {
-        Err("the id holds a control character".to_owned())
-    } else {
-        Ok(())
     }
 }

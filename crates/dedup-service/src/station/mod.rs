@@ -1,57 +1,35 @@
 //! A capture station's or an administrator's side.
 
+mod contact;
+mod sealing;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
-use tokio::time::{sleep, timeout};
-use veilmatch_dedup::{MAX_BATCH, MatchShare, Parameters, PersonShare, Reveal};
-use veilmatch_kernels::{Prg, threads};
+use veilmatch_dedup::{MAX_BATCH, Parameters};
+use veilmatch_kernels::threads;
 use veilmatch_node::client::Pool;
 use veilmatch_node::encoding::Fixed;
-use veilmatch_node::keys::{SealingKey, SecretKey};
-use veilmatch_node::process::{client_runtime, now};
+use veilmatch_node::keys::SecretKey;
+use veilmatch_node::process::client_runtime;
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Problem, Result, config, files};
-use veilmatch_templates::iris::{Outcome, Person, Refusal};
+use veilmatch_templates::iris::Person;
 
-use crate::cluster::{Cluster, NodeEntry, StationConfig};
-use crate::envelope::{Answer, Envelope, Header, NodeStatus, Operation, Receipt, Reply, Status, VERSION};
+pub use self::contact::ClusterStatus;
+use self::sealing::Sealing;
+use crate::cluster::{Cluster, NodeEntry};
+use crate::config::StationConfig;
+use crate::envelope::Envelope;
+use crate::operation::{Answer, Operation, Status};
+use crate::reply::Receipt;
 
 /// How long an envelope that is sent at once stays valid. It allows for a queue and a wrong clock.
 const ONLINE_LIFETIME: u64 = 3600;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const WATCH_EVERY: Duration = Duration::from_secs(1);
-
-/// How the cluster stands.
-#[derive(Clone, Debug, Serialize)]
-pub struct ClusterStatus {
-    /// Whether all three nodes answer and can take requests.
-    pub ready: bool,
-    /// How many people are enrolled.
-    pub enrolled: usize,
-    /// How many refreshes have started.
-    pub epoch: u64,
-    /// How many batches are committed.
-    pub step: u64,
-    /// Whether the last refresh is still under way.
-    pub refreshing: bool,
-    /// What keeps it from being ready.
-    pub problems: Vec<String>,
-}
-
-/// What sealing needs from the nodes.
-#[derive(Serialize, Deserialize)]
-struct Sealing {
-    cluster: Fixed<16>,
-    epoch: u64,
-    step: u64,
-    keys: [SealingKey; 3],
-}
-
 /// A client of the three nodes. Its calls block, and are safe to repeat after a failure.
 pub struct Station {
     cluster: Fixed<16>,
@@ -271,168 +249,5 @@ impl Station {
                 }
             }
         }
-    }
-
-    fn seal_person(
-        &self,
-        operation: Operation,
-        person: &Person,
-        sealing: &Sealing,
-        lifetime: u64,
-    ) -> Result<Result<Envelope, Answer>> {
-        let rejected = |refusal: Refusal| {
-            Answer::of(&person.id, Outcome::Rejected(refusal), self.parameters.reveal() == Reveal::Ids)
-        };
-        match PersonShare::split(&self.parameters, person, &mut Prg::from_os()) {
-            Ok(shares) => self.envelope(operation, &person.id, Some(shares), sealing, lifetime).map(Ok),
-            Err(refusal) => Ok(Err(rejected(refusal))),
-        }
-    }
-
-    fn envelope(
-        &self,
-        operation: Operation,
-        id: &str,
-        shares: Option<[PersonShare; 3]>,
-        sealing: &Sealing,
-        lifetime: u64,
-    ) -> Result<Envelope> {
-        let header = Header {
-            version: VERSION,
-            cluster: self.cluster,
-            request: Fixed::random(),
-            station: self.key.public(),
-            reply_key: self.key.sealing_key(),
-            operation,
-            id: id.to_owned(),
-            epoch: sealing.epoch,
-            step: sealing.step,
-            expires: now() + lifetime,
-        };
-        let sealed = Envelope::seal(header, &self.key, shares.map(|shares| (shares, &sealing.keys)));
-        sealed.ok_or_else(|| Error::Corrupt("a node gave an unusable sealing key".to_owned()))
-    }
-
-    /// An answer counts only when all three nodes have signed the same. A replay that was this
-    /// station's own `retry` stands for the answer that got lost.
-    fn read(&self, header: &Header, receipt: Receipt, retry: bool) -> Result<Answer> {
-        let answer = |status, matches, reason| Ok(Answer { id: header.id.clone(), status, matches, reason });
-        let sealed = match receipt {
-            Receipt::Problem(problem) => return answer(Status::Refused, None, Some(problem.detail)),
-            Receipt::Replies(_) if header.station != self.key.public() => {
-                return answer(
-                    Status::Done,
-                    None,
-                    Some("the answer is sealed to the station that asked".to_owned()),
-                );
-            }
-            Receipt::Replies(sealed) => sealed,
-        };
-        let replies =
-            [0, 1, 2].map(|node| Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key));
-        let [Some(first), Some(second), Some(third)] = &replies else {
-            return Err(Error::Corrupt("a reply does not carry its node's signature".to_owned()));
-        };
-        if [second, third].iter().any(|other| (other.status, &other.reason) != (first.status, &first.reason))
-        {
-            return Err(Error::Corrupt("the nodes' replies disagree".to_owned()));
-        }
-        if let Some(earlier) = first.earlier.filter(|_| retry) {
-            return answer(earlier, None, None);
-        }
-        let ids = match [first, second, third].map(Reply::match_share) {
-            [Some(first), Some(second), Some(third)] => MatchShare::ids([&first, &second, &third]),
-            _ => Vec::new(),
-        };
-        let searched = matches!(header.operation, Operation::Enrol | Operation::Check | Operation::Replace);
-        answer(
-            first.status,
-            (searched && self.parameters.reveal() == Reveal::Ids).then_some(ids),
-            first.reason.clone(),
-        )
-    }
-
-    /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
-    async fn post(&self, envelopes: &[Envelope]) -> Result<Vec<Receipt>> {
-        let post = async {
-            if envelopes.is_empty() {
-                Ok(Vec::new())
-            } else {
-                self.pool.post(&self.nodes[0].address, self.nodes[0].key, "/v1/requests", &envelopes).await
-            }
-        };
-        let watch = async {
-            loop {
-                sleep(WATCH_EVERY).await;
-                if let Err(Error::Unavailable(cause)) = self.when_ready(Instant::now(), None).await {
-                    return Error::Refused(Problem::unavailable(cause));
-                }
-            }
-        };
-        tokio::select! {
-            receipts = post => Some(receipts?).filter(|receipts| receipts.len() == envelopes.len()).ok_or_else(|| Error::Corrupt("node 1 left requests unanswered".to_owned())),
-            error = watch => Err(error),
-        }
-    }
-
-    /// Waits for the cluster to be ready, until patience that began to run at `since` is spent.
-    async fn when_ready(
-        &self,
-        since: Instant,
-        mut cause: Option<String>,
-    ) -> Result<(ClusterStatus, Sealing)> {
-        loop {
-            if let Some(cause) = &cause {
-                if since.elapsed() >= self.patience {
-                    let seconds = self.patience.as_secs();
-                    return Err(Error::Unavailable(format!(
-                        "gave up after {seconds} seconds: {cause}. Sending again is safe."
-                    )));
-                }
-                sleep(RETRY_PAUSE).await;
-            }
-            match self.survey().await? {
-                (status, Some(sealing)) => return Ok((status, sealing)),
-                (status, None) => cause = Some(status.problems.join("; ")),
-            }
-        }
-    }
-
-    /// The status, and the keys to seal to if the cluster is ready.
-    async fn survey(&self) -> Result<(ClusterStatus, Option<Sealing>)> {
-        let ask = async |node: usize| {
-            let status = timeout(
-                self.patience.max(WATCH_EVERY),
-                self.pool.get::<NodeStatus>(&self.nodes[node].address, self.nodes[node].key, "/v1/status"),
-            );
-            status.await.unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
-        };
-        let (mut nodes, mut problems) = (Vec::new(), Vec::new());
-        for (number, answer) in (1..).zip(<[_; 3]>::from(tokio::join!(ask(0), ask(1), ask(2)))) {
-            let trouble = match answer {
-                Ok(node) => nodes.push_mut(node).trouble.clone(),
-                Err(Error::Refused(problem)) => {
-                    return Err(Error::Refused(Problem {
-                        detail: format!("node {number}: {problem}"),
-                        ..problem
-                    }));
-                }
-                Err(error) => Some(error.to_string()),
-            };
-            problems.extend(trouble.map(|trouble| format!("node {number}: {trouble}")));
-        }
-        let latest = nodes.iter().max_by_key(|node| node.step);
-        let (enrolled, epoch, step) = latest.map_or((0, 0, 0), |node| (node.enrolled, node.epoch, node.step));
-        if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
-            problems.push("the nodes are changing epoch".to_owned());
-        }
-        let (ready, refreshing) = (problems.is_empty(), nodes.iter().any(|node| node.refreshing));
-        let sealing = ready.then(|| Sealing {
-            cluster: self.cluster,
-            epoch,
-            step,
-            keys: [0, 1, 2].map(|node| nodes[node].sealing_key),
-        });
-        Ok((ClusterStatus { ready, enrolled, epoch, step, refreshing, problems }, sealing))
     }
 }

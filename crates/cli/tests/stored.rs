@@ -1,0 +1,126 @@
+//! What earlier releases stored must still open. Each folder of `stored/` was written by the commands
+//! of its time, from synthetic people and throwaway keys, and is never changed.
+
+mod common;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use common::Sandbox;
+use common::cluster::{Cluster, statuses};
+use common::door::Door;
+use common::login::Login;
+use common::postgres::Server;
+use veilmatch_node::encoding::{digest, encode};
+
+fn files_in(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_in(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+/// Copies a sample, moving its three ports to free ones.
+fn unpack(sample: &str, sandbox: &Sandbox, [old, new]: [u16; 2]) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(sample);
+    for file in files_in(&root) {
+        let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
+        fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
+        fs::copy(&file, sandbox.path(name)).unwrap();
+        for offset in (0..3).filter(|_| name.ends_with(".toml")) {
+            sandbox.edit(name, |text| {
+                text.replace(&format!(":{}\"", old + offset), &format!(":{}\"", new + offset))
+            });
+        }
+    }
+}
+
+/// Three people were enrolled, their shares were refreshed, and the third was deleted.
+fn stored_cluster() -> Cluster {
+    let cluster = Cluster::unconfigured("4x32x2");
+    unpack("1/dedup", &cluster, [7400, cluster.base_port]);
+    cluster
+}
+
+fn assert_whole(cluster: &mut Cluster) {
+    cluster.start_all();
+    let answers = cluster.json(&["dedup", "check", "--config", "client.toml", "people.jsonl"]);
+    assert_eq!(statuses(&answers), "duplicate duplicate unique");
+    assert_eq!(
+        [&answers[1]["matches"][0], &cluster.status()["epoch"]],
+        [&"synthetic-0002".into(), &serde_json::json!(1)]
+    );
+}
+
+#[test]
+fn node_databases_backups_and_sealed_requests_of_format_1_open() {
+    let mut cluster = stored_cluster();
+    fs::rename(cluster.path("node3-data/data.sqlite"), cluster.path("backup")).unwrap();
+    cluster.line("dedup restore --config node3.toml backup");
+    cluster.line("dedup seal --config client.toml people.jsonl -o offline.sealed");
+    assert_whole(&mut cluster);
+    // Nodes look at an envelope's date only once they have read it and checked its signature.
+    let (_, answer, _) = cluster.run(&["dedup", "submit", "--config", "client.toml", "check.sealed"]);
+    assert!(answer.contains("the envelope has expired") || answer.ends_with("1 duplicate\n"), "{answer}");
+}
+
+#[test]
+fn a_postgresql_database_of_format_1_opens() {
+    let (Some(server), mut cluster) = (Server::on_loopback(), stored_cluster()) else { return };
+    if std::env::var_os("DUMP").is_some() {
+        cluster.write("old.toml", fs::read(cluster.path("node1.toml")).unwrap());
+    }
+    cluster.edit("node1.toml", |text| format!("{text}[postgres]\n{}", server.database("node1")));
+    if std::env::var_os("DUMP").is_some() {
+        cluster.line("dedup move --from old.toml --to node1.toml");
+        println!(
+            "{}",
+            server.sql(
+                "node1",
+                &format!(
+                    "\\! pg_dump -h {} -p $(sed -n 4p {}) -U admin --inserts node1 > /tmp/pgdump/node1.sql",
+                    server.path("").display(),
+                    server.path("data/postmaster.pid").display()
+                )
+            )
+        );
+        return;
+    }
+    server.sql("node1", &fs::read_to_string(cluster.path("node1.sql")).unwrap());
+    fs::remove_dir_all(cluster.path("node1-data")).unwrap();
+    assert_whole(&mut cluster);
+}
+
+#[test]
+fn stock_of_format_1_serves_a_match_without_the_dealer() {
+    let mut door = Door::unconfigured();
+    unpack("1/door", &door, [7500, door.base_port]);
+    // A piece is refused in any file but its own, so each copy gets the checksum that format 1 gives it.
+    for path in ["agent-stock", "sensor-stock"].into_iter().flat_map(|stock| files_in(&door.path(stock))) {
+        let (mut bytes, file) = (fs::read(&path).unwrap(), path.metadata().unwrap());
+        let id = u128::from_str_radix(path.file_name().unwrap().to_str().unwrap(), 16).unwrap().to_be_bytes();
+        let identity =
+            digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &file.ino().to_le_bytes()]);
+        let (checksum, material) = bytes["veilmatch-stock-1\n".len()..].split_at_mut(32);
+        checksum.copy_from_slice(&digest("veilmatch gate stock 1", &[&identity, &id, material]));
+        fs::write(path, bytes).unwrap();
+    }
+    ["verifier", "agent"].into_iter().for_each(|role| door.start(role));
+    door.line("gate probe --config sensor.toml probe.npy");
+    assert_eq!(door.events()[0]["matches"], serde_json::json!([1]));
+}
+
+#[test]
+fn accounts_and_device_keys_of_format_1_log_in() {
+    for (sample, device, owner) in [
+        ("1/login", "ristretto.device", "owner.npy"),
+        ("1/login", "pairing.device", "owner.npy"),
+        ("1/iris-login", "lattice.device", "owner.json"),
+    ] {
+        let mut login = Login::unconfigured();
+        unpack(sample, &login, [7600, login.address.rsplit(':').next().unwrap().parse().unwrap()]);
+        login.start();
+        assert_eq!(login.verify(device, &[owner]), "accepted");
+    }
+}

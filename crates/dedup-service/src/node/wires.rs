@@ -1,0 +1,94 @@
+//! TLS connections between one shard of the three nodes.
+
+use std::sync::Arc;
+
+use prometheus_client::metrics::counter::Counter;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use veilmatch_dedup::{Error as LinkError, Inbox, Link, PartyId, Stream, Words};
+use veilmatch_node::channel::{Channel, LAST_STREAM};
+use veilmatch_node::encoding::{decode, encode_padded};
+use veilmatch_node::keys::PublicKey;
+use veilmatch_node::{Result, tls};
+
+use super::link_error;
+
+/// The stream that the nodes coordinate on, beside the protocol's own.
+pub(super) const CONTROL: Stream = LAST_STREAM;
+
+/// TLS connections to the peers. When either ends, both do.
+pub(super) struct Wires {
+    pub me: PartyId,
+    peers: [Option<(PublicKey, Channel)>; 3],
+    inbox: Arc<Inbox>,
+    pub sent: Counter,
+}
+
+impl Wires {
+    pub fn new(me: PartyId, sent: Counter) -> Self {
+        Self { me, peers: Default::default(), inbox: Arc::default(), sent }
+    }
+
+    /// Must be called within the Tokio runtime.
+    pub fn attach(&mut self, peer: PartyId, key: PublicKey, stream: tls::Stream) {
+        let (delivering, closing) = (self.inbox.clone(), self.inbox.clone());
+        let channel = Channel::open(
+            stream,
+            move |stream, message| drop(delivering.deliver(peer, stream, message)),
+            move |reason| {
+                closing
+                    .close(LinkError::LinkDown(format!("the link to node {} ended: {reason}", peer.point())))
+            },
+        );
+        self.peers[peer.index()] = Some((key, channel));
+    }
+
+    /// The key that a peer proved.
+    pub fn key_of(&self, peer: PartyId) -> Option<PublicKey> {
+        self.peers[peer.index()].as_ref().map(|&(key, _)| key)
+    }
+
+    /// Whether they were closed because this shard's own scratch disk failed.
+    pub fn lost_its_disk(&self) -> bool {
+        matches!(self.inbox.check_open(), Err(LinkError::Disk(_)))
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.inbox.check_open().map_err(link_error)
+    }
+
+    pub fn tell(&self, peer: PartyId, message: &impl Serialize) -> Result<()> {
+        self.send(peer, CONTROL, encode_padded(message)).map_err(link_error)
+    }
+
+    pub fn hear<T: DeserializeOwned>(&self, peer: PartyId) -> Result<T> {
+        decode(self.receive(peer, CONTROL).map_err(link_error)?.view())
+    }
+
+    /// Every node says one thing and hears the others'. The result is in node order.
+    pub fn exchange<T: Serialize + DeserializeOwned + Clone>(&self, own: T) -> Result<[T; 3]> {
+        self.me.peers().into_iter().try_for_each(|peer| self.tell(peer, &own))?;
+        let [first, second, third] =
+            PartyId::ALL.map(|node| if node == self.me { Ok(own.clone()) } else { self.hear(node) });
+        Ok([first?, second?, third?])
+    }
+}
+
+impl Link for Wires {
+    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
+        self.inbox.check_open()?;
+        self.sent.inc_by(size_of_val(&*message) as u64);
+        self.peers[to.index()].as_ref().expect("a mesh has both peers").1.send(stream, message);
+        Ok(())
+    }
+
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, LinkError> {
+        self.inbox.take(from, stream)
+    }
+
+    fn close(&self, reason: LinkError) {
+        self.inbox.close(reason.clone());
+        let reason = link_error(reason).to_string();
+        self.peers.iter().flatten().for_each(|(_, channel)| channel.farewell(&reason));
+    }
+}

@@ -1,0 +1,120 @@
+//! What a station can ask for, and how a request can end.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use veilmatch_dedup::Action;
+use veilmatch_templates::iris::Outcome;
+
+use crate::cluster::Permission;
+
+/// What a station asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    /// Search everyone, and store the person if they are unique.
+    Enrol,
+    /// Search everyone, and store nothing.
+    Check,
+    /// Compare with the record of the claimed id alone.
+    Verify,
+    /// Search everyone else, and if unique store in place of the id's record.
+    Replace,
+    /// Store without searching.
+    Import,
+    /// Erase the id's record.
+    Delete,
+    /// Start a new epoch, with new shares of everyone.
+    Refresh,
+    /// Have each node copy its data, all at one position.
+    Backup,
+}
+
+impl Operation {
+    /// What the protocol does with the person, if the operation comes with one.
+    pub(crate) fn action(self) -> Option<Action> {
+        match self {
+            Self::Enrol => Some(Action::Enrol),
+            Self::Check => Some(Action::Check),
+            Self::Verify => Some(Action::Verify),
+            Self::Replace => Some(Action::Replace),
+            Self::Import => Some(Action::Import),
+            Self::Delete | Self::Refresh | Self::Backup => None,
+        }
+    }
+
+    pub(crate) fn permission(self) -> Permission {
+        match self {
+            Self::Enrol => Permission::Enrol,
+            Self::Check | Self::Verify => Permission::Check,
+            _ => Permission::Administer,
+        }
+    }
+}
+
+/// A value's name, as JSON has it.
+pub(crate) fn word(value: impl Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Stored, now or from before with the same id and templates.
+    Enrolled,
+    /// Matches someone who is enrolled.
+    Duplicate,
+    /// A check matched nobody.
+    Unique,
+    /// Matches the claimed id.
+    Verified,
+    /// Does not match the claimed id.
+    Mismatch,
+    /// Stored in place of the id's record.
+    Replaced,
+    /// The record is erased.
+    Deleted,
+    /// There was no such record to erase.
+    Absent,
+    /// A refresh has started, or a backup is written.
+    Done,
+    /// The request is in a file, to be sent later.
+    Sealed,
+    /// The person cannot be admitted.
+    Rejected,
+    /// The request was not carried out: it is past a quota, expired, replayed or not allowed.
+    Refused,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&word(self))
+    }
+}
+
+/// What became of one request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Answer {
+    /// Whom it was about.
+    pub id: String,
+    /// How it ended.
+    pub status: Status,
+    /// The ids that matched, where those are revealed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Vec<String>>,
+    /// Why it was rejected or refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Answer {
+    /// An enrolment's outcome as an answer.
+    pub fn of(id: &str, outcome: Outcome, reveals_ids: bool) -> Self {
+        let (status, matches, reason) = match outcome {
+            Outcome::Enrolled => (Status::Enrolled, Vec::new(), None),
+            Outcome::Duplicate(matches) => (Status::Duplicate, matches, None),
+            Outcome::Rejected(refusal) => (Status::Rejected, Vec::new(), Some(refusal.to_string())),
+        };
+        Self { id: id.to_owned(), status, matches: reveals_ids.then_some(matches), reason }
+    }
+}

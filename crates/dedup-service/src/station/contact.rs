@@ -1,0 +1,117 @@
+//! Reaching the three nodes, and waiting for them.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+use veilmatch_node::{Error, Problem, Result};
+
+use super::sealing::Sealing;
+use super::{RETRY_PAUSE, Station};
+use crate::envelope::Envelope;
+use crate::reply::{NodeStatus, Receipt};
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// How the cluster stands.
+#[derive(Clone, Debug, Serialize)]
+pub struct ClusterStatus {
+    /// Whether all three nodes answer and can take requests.
+    pub ready: bool,
+    /// How many people are enrolled.
+    pub enrolled: usize,
+    /// How many refreshes have started.
+    pub epoch: u64,
+    /// How many batches are committed.
+    pub step: u64,
+    /// Whether the last refresh is still under way.
+    pub refreshing: bool,
+    /// What keeps it from being ready.
+    pub problems: Vec<String>,
+}
+
+impl Station {
+    /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
+    pub(super) async fn post(&self, envelopes: &[Envelope]) -> Result<Vec<Receipt>> {
+        let post = async {
+            if envelopes.is_empty() {
+                Ok(Vec::new())
+            } else {
+                self.pool.post(&self.nodes[0].address, self.nodes[0].key, "/v1/requests", &envelopes).await
+            }
+        };
+        let watch = async {
+            loop {
+                sleep(WATCH_EVERY).await;
+                if let Err(Error::Unavailable(cause)) = self.when_ready(Instant::now(), None).await {
+                    return Error::Refused(Problem::unavailable(cause));
+                }
+            }
+        };
+        tokio::select! {
+            receipts = post => Some(receipts?).filter(|receipts| receipts.len() == envelopes.len()).ok_or_else(|| Error::Corrupt("node 1 left requests unanswered".to_owned())),
+            error = watch => Err(error),
+        }
+    }
+
+    /// Waits for the cluster to be ready, until patience that began to run at `since` is spent.
+    pub(super) async fn when_ready(
+        &self,
+        since: Instant,
+        mut cause: Option<String>,
+    ) -> Result<(ClusterStatus, Sealing)> {
+        loop {
+            if let Some(cause) = &cause {
+                if since.elapsed() >= self.patience {
+                    let seconds = self.patience.as_secs();
+                    return Err(Error::Unavailable(format!(
+                        "gave up after {seconds} seconds: {cause}. Sending again is safe."
+                    )));
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+            match self.survey().await? {
+                (status, Some(sealing)) => return Ok((status, sealing)),
+                (status, None) => cause = Some(status.problems.join("; ")),
+            }
+        }
+    }
+
+    /// The status, and the keys to seal to if the cluster is ready.
+    pub(super) async fn survey(&self) -> Result<(ClusterStatus, Option<Sealing>)> {
+        let ask = async |node: usize| {
+            let status = timeout(
+                self.patience.max(WATCH_EVERY),
+                self.pool.get::<NodeStatus>(&self.nodes[node].address, self.nodes[node].key, "/v1/status"),
+            );
+            status.await.unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
+        };
+        let (mut nodes, mut problems) = (Vec::new(), Vec::new());
+        for (number, answer) in (1..).zip(<[_; 3]>::from(tokio::join!(ask(0), ask(1), ask(2)))) {
+            let trouble = match answer {
+                Ok(node) => nodes.push_mut(node).trouble.clone(),
+                Err(Error::Refused(problem)) => {
+                    return Err(Error::Refused(Problem {
+                        detail: format!("node {number}: {problem}"),
+                        ..problem
+                    }));
+                }
+                Err(error) => Some(error.to_string()),
+            };
+            problems.extend(trouble.map(|trouble| format!("node {number}: {trouble}")));
+        }
+        let latest = nodes.iter().max_by_key(|node| node.step);
+        let (enrolled, epoch, step) = latest.map_or((0, 0, 0), |node| (node.enrolled, node.epoch, node.step));
+        if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
+            problems.push("the nodes are changing epoch".to_owned());
+        }
+        let (ready, refreshing) = (problems.is_empty(), nodes.iter().any(|node| node.refreshing));
+        let sealing = ready.then(|| Sealing {
+            cluster: self.cluster,
+            epoch,
+            step,
+            keys: [0, 1, 2].map(|node| nodes[node].sealing_key),
+        });
+        Ok((ClusterStatus { ready, enrolled, epoch, step, refreshing, problems }, sealing))
+    }
+}

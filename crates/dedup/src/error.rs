@@ -1,0 +1,32 @@
+//! Why a batch can fail.
+
+use crate::PartyId;
+
+/// Why a batch was not decided. The link it ran on is of no further use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The channel failed.
+    #[error("the link between the parties is down: {0}")]
+    LinkDown(String),
+    /// A peer is not in step.
+    #[error("{0} has other rules, another gallery or another batch")]
+    Disagreement(PartyId),
+    /// A peer broke the protocol.
+    #[error("{0} sent a message of the wrong size")]
+    Malformed(PartyId),
+    /// One of this party's shards is not in step.
+    #[error("shard {0} does not hold the records that it should")]
+    Stale(usize),
+    /// This party's card or database failed.
+    #[error("{0}")]
+    Hardware(String),
+    /// The file that this party's shares are streamed from failed. Its slice must be loaded afresh.
+    #[error("the disk that shares are streamed from failed: {0}")]
+    Disk(String),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Disk(error.to_string())
+    }
+}

@@ -1,0 +1,71 @@
+//! A person's id and two eyes.
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::Template;
+
+/// The longest id, in bytes of UTF-8.
+pub const MAX_ID_BYTES: usize = 255;
+
+/// Left or right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Index 0 of a person's eyes.
+    Left,
+    /// Index 1 of a person's eyes.
+    Right,
+}
+
+/// Someone to enrol or check.
+#[derive(Clone, Debug)]
+pub struct Person {
+    /// The name that results are reported under.
+    pub id: String,
+    /// Left, then right.
+    pub eyes: [Option<Template>; 2],
+}
+
+impl Side {
+    /// In the order of [`Person::eyes`].
+    pub(crate) const BOTH: [Self; 2] = [Self::Left, Self::Right];
+
+    /// `left` or `right`.
+    pub(crate) fn name(self) -> &'static str {
+        ["left", "right"][self as usize]
+    }
+}
+
+impl Person {
+    /// The eyes that the person has.
+    pub fn present_eyes(&self) -> impl Iterator<Item = (Side, &Template)> {
+        Side::BOTH.into_iter().zip(&self.eyes).filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
+    }
+
+    /// The person as a mirror shows them.
+    pub fn mirrored(&self) -> Self {
+        let eyes = [1, 0].map(|side| self.eyes[side].as_ref().map(Template::mirrored));
+        Self { id: self.id.clone(), eyes }
+    }
+}
+
+impl Serialize for Person {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("id", &self.id)?;
+        self.present_eyes().try_for_each(|(side, eye)| map.serialize_entry(side.name(), eye))?;
+        map.end()
+    }
+}
+
+/// Checks that an id can be stored and printed.
+pub fn check_id(id: &str) -> Result<(), String> {
+    if id.trim().is_empty() {
+        Err("the id is empty".to_owned())
+    } else if id.len() > MAX_ID_BYTES {
+        Err(format!("the id is longer than {MAX_ID_BYTES} bytes"))
+    } else if id.contains(char::is_control) {
+        Err("the id holds a control character".to_owned())
+    } else {
+        Ok(())
+    }
+}
