@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::io::Cursor;
 use std::sync::Mutex;
 
-use veilmatch_dedup::{Action, Batch, Error, Link, MemoryLink, Parameters, Party, PartyId, PersonShare, Request, Reveal, Stream, Words, Workers, on_each_party};
+use veilmatch_dedup::{
+    Action, Batch, Error, Link, MemoryLink, Parameters, Party, PartyId, PersonShare, Request, Reveal, Stream,
+    Words, Workers, on_each_party,
+};
 use veilmatch_kernels::Prg;
 use veilmatch_node::channel::Channel;
 use veilmatch_templates::iris::{Rules, Synthesizer};
@@ -17,8 +20,13 @@ pub fn frames() -> Target {
     Box::new(move |input| {
         runtime.block_on(async {
             let (closed, ended) = tokio::sync::oneshot::channel();
-            let (connection, length) = (tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink()), input.len());
-            let _channel = Channel::open(connection, move |_, message| assert!(4 * message.len() < length), |reason| drop(closed.send(reason)));
+            let (connection, length) =
+                (tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink()), input.len());
+            let _channel = Channel::open(
+                connection,
+                move |_, message| assert!(4 * message.len() < length),
+                |reason| drop(closed.send(reason)),
+            );
             ended.await.unwrap();
         })
     })
@@ -49,7 +57,8 @@ impl Link for Tape<'_> {
 /// One party decides a batch with a duplicate in it, while what it hears is edited.
 pub fn peers() -> Target {
     let layout = "2x32x2".parse().unwrap();
-    let (parameters, people) = (Parameters::new(layout, Rules::default(), Reveal::Ids).unwrap(), Synthesizer::new(layout, 1));
+    let (parameters, people) =
+        (Parameters::new(layout, Rules::default(), Reveal::Ids).unwrap(), Synthesizer::new(layout, 1));
     let people = [people.person(1), people.person(2), people.again(1, 3)];
     let decide = move |me: PartyId, link: &dyn Link| {
         let (mut batch, mut rng) = (Batch::default(), Prg::from_key(&[0; 16]));
@@ -57,7 +66,8 @@ pub fn peers() -> Target {
             let share = PersonShare::split(&parameters, person, &mut rng).unwrap()[me.index()].clone();
             batch.push(Request { action: Action::Enrol, id: person.id.clone(), share }).unwrap();
         }
-        let party = Party::new(me, parameters, Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() });
+        let party =
+            Party::new(me, parameters, Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() });
         party.decide(link, &(), &batch, &mut Prg::from_key(&[me.point() as u8; 16]))
     };
     let links = MemoryLink::triple();
@@ -68,7 +78,10 @@ pub fn peers() -> Target {
     let tapes = tapes.unwrap();
     Box::new(move |input| {
         let me = PartyId::ALL[input.len() % 3];
-        let edited = tapes[me.index()].iter().enumerate().map(|(number, message)| Words::from_bytes(&Edits(input).apply(number, message.view())));
+        let edited = tapes[me.index()]
+            .iter()
+            .enumerate()
+            .map(|(number, message)| Words::from_bytes(&Edits(input).apply(number, message.view())));
         let outcome = decide(me, &Tape { live: None, messages: Mutex::new(edited.collect()) });
         assert!(outcome.is_ok() || input.len() >= 6);
     })

@@ -65,8 +65,13 @@ pub fn settings() -> Target {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/cli/tests/stored/1");
     on_file(move |path, text| {
         let (station, sensor) = (path.with_file_name("station"), path.with_file_name("sensor"));
-        fs::write(&station, format!("cluster = 'input'\nkey = {:?}", stored.join("dedup/client.key"))).unwrap();
-        fs::write(&sensor, format!("door = 'input'\nstock = 'stock'\nkey = {:?}", stored.join("door/sensor.key"))).unwrap();
+        fs::write(&station, format!("cluster = 'input'\nkey = {:?}", stored.join("dedup/client.key")))
+            .unwrap();
+        fs::write(
+            &sensor,
+            format!("door = 'input'\nstock = 'stock'\nkey = {:?}", stored.join("door/sensor.key")),
+        )
+        .unwrap();
         Station::open(&station, Duration::ZERO).ok();
         DoorSensor::open(&sensor, None).and_then(|sensor| sensor.check(&[0.5, 1.0])).ok();
         // No node has this number, so the file is read and nothing is written.

@@ -17,8 +17,6 @@ pub struct Pairs {
     pub(crate) impostor: Vec<f64>,
     /// -1 where users' scores are similarities, and 1 where they are distances.
     pub(crate) sign: f64,
-    /// The lowest score that there can be. No threshold is below it.
-    pub(crate) closest: f64,
     /// Whether a score at the threshold fails to match, as for irises, whose thresholds have three decimals.
     pub(crate) is_strict: bool,
     pub(crate) score_name: &'static str,
@@ -72,7 +70,7 @@ impl Pairs {
             return Err("the sample needs at least two people, and someone with two captures".to_owned());
         }
         [&mut genuine, &mut impostor].into_iter().for_each(|scores| scores.sort_unstable_by(f64::total_cmp));
-        Ok(Self { genuine, impostor, sign, closest: 0.0, is_strict: false, score_name })
+        Ok(Self { genuine, impostor, sign, is_strict: false, score_name })
     }
 
     /// Embeddings, with each row's person. Mahalanobis distance is not served.
@@ -89,12 +87,7 @@ impl Pairs {
                 return Err("whiten the embeddings, and calibrate their Euclidean distance".to_owned());
             }
         };
-        let closest = match kind {
-            MetricKind::Cosine => -1.0,
-            MetricKind::Dot => f64::NEG_INFINITY,
-            _ => 0.0,
-        };
-        Ok(Self { closest, ..Self::new(labels, sign, name, face_scorer(faces, kind)?)? })
+        Self::new(labels, sign, name, face_scorer(faces, kind)?)
     }
 
     /// Captures of irises, with each one's person, compared under every rule but the threshold.

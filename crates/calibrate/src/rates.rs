@@ -91,10 +91,8 @@ impl Pairs {
             let rates = rates_excluding(score);
             rates.false_match_rate < rates.false_non_match_rate
         });
-        let is_usable = |rates: &Rates| {
-            let turned = self.sign * rates.threshold;
-            turned > self.closest || !self.is_strict && turned == self.closest
-        };
+        // A threshold that matches nobody meets any goal, and may be past the range of scores.
+        let is_usable = |rates: &Rates| rates.false_non_match_rate < 1.0;
         Report {
             score: self.score_name,
             genuine_pairs: self.genuine.len(),
@@ -119,7 +117,6 @@ mod tests {
             genuine: vec![0.5, 1.005, 1.5],
             impostor,
             sign: 1.0,
-            closest: 0.0,
             is_strict: false,
             score_name: "distance",
         };

@@ -167,8 +167,8 @@ fn an_old_backup_is_refused_alone_and_works_on_all_three() {
         cluster.kill(node);
         assert!(
             cluster
-                .fails(1, &["dedup", "restore", "--config", &config, &other])
-                .contains("it holds the data of")
+                .fails(2, &["dedup", "restore", "--config", &config, &other])
+                .contains(&format!("{other}: it holds the data of"))
         );
         cluster.ok(&["dedup", "restore", "--config", &config, &own]);
         cluster.start(node);

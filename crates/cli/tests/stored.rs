@@ -68,25 +68,7 @@ fn node_databases_backups_and_sealed_requests_of_format_1_open() {
 #[test]
 fn a_postgresql_database_of_format_1_opens() {
     let (Some(server), mut cluster) = (Server::on_loopback(), stored_cluster()) else { return };
-    if std::env::var_os("DUMP").is_some() {
-        cluster.write("old.toml", fs::read(cluster.path("node1.toml")).unwrap());
-    }
     cluster.edit("node1.toml", |text| format!("{text}[postgres]\n{}", server.database("node1")));
-    if std::env::var_os("DUMP").is_some() {
-        cluster.line("dedup move --from old.toml --to node1.toml");
-        println!(
-            "{}",
-            server.sql(
-                "node1",
-                &format!(
-                    "\\! pg_dump -h {} -p $(sed -n 4p {}) -U admin --inserts node1 > /tmp/pgdump/node1.sql",
-                    server.path("").display(),
-                    server.path("data/postmaster.pid").display()
-                )
-            )
-        );
-        return;
-    }
     server.sql("node1", &fs::read_to_string(cluster.path("node1.sql")).unwrap());
     fs::remove_dir_all(cluster.path("node1-data")).unwrap();
     assert_whole(&mut cluster);

@@ -164,11 +164,12 @@ async fn gallery(
     agent: Arc<Agent>,
     caller: PublicKey,
     (edition, part): (Edition, usize),
-) -> Result<Option<Hidden>, Problem> {
+) -> Result<Hidden, Problem> {
     let references = agent.references_for(caller, false, None)?;
     references.edition.check(edition)?;
     let mask = GalleryMask::new(references.seed[..].try_into().expect("a digest has 32 bytes"));
-    Ok(block_in_place(|| references.holder.gallery().masked_part(&mask, part)).map(Bytes))
+    let masked = block_in_place(|| references.holder.gallery().masked_part(&mask, part));
+    masked.map(Bytes).ok_or_else(|| Problem::malformed("the gallery has no such part"))
 }
 
 async fn mask(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<(Edition, Hidden), Problem> {

@@ -139,10 +139,8 @@ impl DoorSensor {
             return Ok(sensor);
         }
         let mut parts: Vec<Hidden> = Vec::new();
-        while let Some(part) =
-            self.role.call(visit.agent, "/v1/gallery", &(visit.edition, parts.len())).await?
-        {
-            parts.push(part);
+        for part in 0..Gallery::part_count(&visit.plan) {
+            parts.push(self.role.call(visit.agent, "/v1/gallery", &(visit.edition, part)).await?);
         }
         let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &parts).map_err(corrupt)?));
         known().insert(visit.agent.key, (visit.edition, sensor.clone()));

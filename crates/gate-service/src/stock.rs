@@ -1,7 +1,7 @@
 //! One-time material on disk.
 //!
-//! Each piece is a file, which is durably emptied before its contents are used. It is tied to that
-//! very file, so a copy or a restored backup of it is refused.
+//! Each piece is a file, which is durably emptied and removed before its contents are used. It is tied
+//! to that very file, so a copy or a restored backup of it is refused.
 
 use std::fs::{self, File, Metadata};
 use std::io::{Read, Write};
@@ -72,10 +72,11 @@ impl Stock {
             let metadata = file.metadata()?;
             let mut bytes = Secret::<u8>::zeroed(metadata.len() as usize);
             file.read_exact(&mut bytes)?;
-            // Emptying is what spends it, under any name that it has or that a crash gives back.
+            // Emptying spends it under any other name. Removal keeps a backup from being copied into it.
             file.set_len(0)?;
-            file.sync_all()?;
             fs::remove_file(&path)?;
+            file.sync_all()?;
+            files::sync_folder(&self.folder)?;
             let parts = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_at_checked(32));
             Ok(parts
                 .filter(|(sum, material)| **sum == *checksum(&metadata, id, material))

@@ -1,7 +1,7 @@
 //! The verifier, which alone learns results.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -17,6 +17,8 @@ use crate::role::Role;
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// As long as a party's call can take.
+const MEMORY: Duration = Duration::from_secs(300);
 const MAX_WAITING: usize = 16_384;
 
 /// How a session ended.
@@ -37,10 +39,12 @@ pub struct Event {
 
 pub(crate) type OnEvent = Box<dyn Fn(Event) -> std::io::Result<()> + Send + Sync>;
 
+/// The first party's share, or none once a session has been given up.
+type Waiting = HashMap<Subject, Option<(PublicKey, Hidden)>>;
+
 struct Verifier {
     role: Arc<Role>,
-    /// The first party's share, or none once a session has been given up.
-    waiting: Mutex<HashMap<Subject, Option<(PublicKey, Hidden)>>>,
+    waiting: Mutex<Waiting>,
     on_event: OnEvent,
 }
 
@@ -76,9 +80,10 @@ async fn report(
     };
     let plan = door.plan(subject.references)?;
 
-    let mut waiting = verifier.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut waiting = verifier.waiting();
     let decision = match (waiting.remove(&subject), share) {
-        (Some(None), _) => return Ok(()),
+        (Some(None), None) => return Ok(()),
+        (Some(None), Some(_)) => return Err(Problem::new(409, "aborted", "the session was aborted")),
         (Some(Some((first, theirs))), Some(ours)) if first != caller => {
             Share::combine(&plan, [&Share(theirs.0), &Share(ours.0)]).ok()
         }
@@ -89,15 +94,7 @@ async fn report(
         (None, share) => {
             let gave_up = share.is_none();
             waiting.insert(subject.clone(), share.map(|share| (caller, share)));
-            let (verifier, aborted) = (verifier.clone(), aborted.clone());
-            tokio::spawn(async move {
-                tokio::time::sleep(PATIENCE).await;
-                let unanswered =
-                    verifier.waiting.lock().unwrap_or_else(PoisonError::into_inner).remove(&subject);
-                if let Some(Some(_)) = unanswered {
-                    verifier.tell(aborted).ok();
-                }
-            });
+            tokio::spawn(verifier.clone().expire(subject, aborted.clone()));
             if !gave_up {
                 return Ok(());
             }
@@ -109,6 +106,21 @@ async fn report(
 }
 
 impl Verifier {
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives a silent session up, and remembers that for a while, so that a late share starts no other.
+    async fn expire(self: Arc<Self>, subject: Subject, aborted: Event) {
+        tokio::time::sleep(PATIENCE).await;
+        let Some(unanswered) = self.waiting().get_mut(&subject).map(Option::take) else { return };
+        if unanswered.is_some() {
+            self.tell(aborted).ok();
+        }
+        tokio::time::sleep(MEMORY).await;
+        self.waiting().remove(&subject);
+    }
+
     /// A result that reaches no lock must not pass for a delivered one.
     fn tell(&self, event: Event) -> Result<(), Problem> {
         (self.on_event)(event).map_err(|error| {

@@ -15,6 +15,10 @@ fn row_bytes(plan: &Plan) -> usize {
     (plan.width + 1) * plan.ring.bytes()
 }
 
+fn chunks_per_part(plan: &Plan) -> usize {
+    PART_BYTES.div_ceil(CHUNK * row_bytes(plan))
+}
+
 /// Rows of ring elements, each in the narrowest type that holds it.
 #[derive(Clone)]
 pub(crate) enum Rows {
@@ -131,9 +135,14 @@ impl Gallery {
         }
     }
 
+    /// How many parts a gallery travels in.
+    pub fn part_count(plan: &Plan) -> usize {
+        plan.references.div_ceil(CHUNK * chunks_per_part(plan))
+    }
+
     /// One part of [`Self::masked`], as bytes for [`Self::from_bytes`]. None after the last.
     pub fn masked_part(&self, mask: &GalleryMask, part: usize) -> Option<Secret<u8>> {
-        let step = PART_BYTES.div_ceil(CHUNK * row_bytes(&self.plan));
+        let step = chunks_per_part(&self.plan);
         let first = part.checked_mul(step).filter(|&first| first < self.chunks.len())?;
         Some(self.pack(&threads::map(first..self.chunks.len().min(first + step), |index| {
             self.masked_chunk(mask, index)

@@ -28,7 +28,7 @@ use veilmatch_node::{Problem, Result, files, process};
 use veilmatch_templates::iris::check_id;
 
 use crate::accounts::Accounts;
-use crate::config::ServerConfig;
+use crate::config::{ServerConfig, default_scheme};
 use crate::messages::{Challenge, Hello, Order, Response, Verdict};
 use crate::token::Issuer;
 
@@ -110,7 +110,8 @@ impl Service {
             self.accounts().enrol(name, token, hello.model.clone(), enrolment, record)?;
             return Ok(Verdict { accepted: true, token: None });
         }
-        // An unknown account gets the answer that a wrong proof does, though sooner.
+        // An unknown account gets the answer that a wrong proof does, though sooner, even under a bad policy.
+        settings.policy.check(default_scheme(&settings.policy)).map_err(invalid)?;
         let record = self.accounts().record(name)?.ok_or(invalid(veilmatch_login::Error::Invalid))?;
         let account = Account::new(&record).map_err(invalid)?;
         let attempt = self

@@ -48,7 +48,7 @@ fn default_token_seconds() -> u32 {
     300
 }
 
-fn default_scheme(policy: &Policy) -> Scheme {
+pub(crate) fn default_scheme(policy: &Policy) -> Scheme {
     match policy {
         Policy::Face { .. } => Scheme::Ristretto,
         Policy::Iris { .. } => Scheme::Lattice,

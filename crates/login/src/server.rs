@@ -84,10 +84,10 @@ impl Server<'_> {
         message: &'m [u8],
     ) -> Result<Attempt<'m>, Error> {
         let (transcript, scheme) = (account.label.transcript(context), account.label.scheme);
-        policy.check(scheme)?;
         if policy.shape() != account.label.policy.shape() {
             return Err(Error::Invalid);
         }
+        policy.check(scheme)?;
         match (*policy, scheme) {
             (Policy::Face { length, threshold }, Scheme::Pairing) => {
                 pairing::check(&transcript, account.body, length, face_cutoff(threshold), message)

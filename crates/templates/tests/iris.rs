@@ -129,7 +129,7 @@ fn errors_name_the_place_and_the_cause() {
         assert!(error.contains(&format!("scan.json, line 3: {expected}")), "{error}");
     }
     assert!(read(" \n").unwrap_err().ends_with("scan.json: the file is empty"));
-    assert!(read(short).unwrap_err().contains("pass --layout"));
+    assert!(read(short).unwrap_err().contains("give the layout with --layout"));
     assert!(read([0xff, 0xfe, b'{', 0]).unwrap_err().contains("not UTF-8"));
     assert!(
         read_with(&good, ReadOptions { alternating_eyes: true, layout: None })

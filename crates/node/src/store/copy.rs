@@ -36,7 +36,7 @@ impl Store {
         // Opening may migrate it, so that is done to a copy.
         let mut checked_copy = |file: &mut tempfile::NamedTempFile| {
             io::copy(&mut source, file.as_file_mut()).map_err(|error| files::storage_error(backup, error))?;
-            let copy = Self::in_file(file.path(), owner)?;
+            let copy = Self::in_copy_of(backup, file.path(), owner)?;
             if copy.committed()? == Position::START {
                 return Err(files::input_error(backup, "it holds no data"));
             }

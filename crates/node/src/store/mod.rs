@@ -63,12 +63,17 @@ impl Store {
     }
 
     fn in_file(path: &Path, owner: &str) -> Result<Self> {
+        Self::in_copy_of(path, path, owner)
+    }
+
+    /// Errors name the original, which is the file that the user knows.
+    fn in_copy_of(original: &Path, path: &Path, owner: &str) -> Result<Self> {
         if !path.exists() {
             files::create(path, &[])?;
         }
         Sqlite::open(path).and_then(|tables| Self::claim(tables, owner)).map_err(|error| match error {
-            Error::Input(cause) => files::input_error(path, cause),
-            other => Error::Storage(format!("{}: {other}", path.display())),
+            Error::Input(cause) => files::input_error(original, cause),
+            other => Error::Storage(format!("{}: {other}", original.display())),
         })
     }
 
