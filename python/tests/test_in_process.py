@@ -1,4 +1,5 @@
 import base64
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -157,7 +158,17 @@ def test_ctrl_c_stops_a_long_call(command):
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         veilmatch.DedupClient("client.toml", timeout=60).check(PEOPLE[0])
+    assert len(veilmatch.Registry().enroll(PEOPLE[:1])) == 1
     assert time.monotonic() - started < 50
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_child_does_not_wait_for_its_parents_thread(tmp_path):
+    path = tmp_path / "faces.csv"
+    path.write_text("0.5,0.25\n")
+    expected = veilmatch.read_embeddings(path).tolist()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(veilmatch.read_embeddings, [path]).get(60).tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -89,12 +89,12 @@ impl DoorSensor {
         self.runtime.block_on(async {
             for _ in 0..MAX_ATTEMPTS {
                 let visit = self.visit(&door, agent).await?;
-                let (id, ready) = match self.claim(&visit).await {
+                let (id, ready, left) = match self.claim(&visit).await {
                     Err(Error::Refused(problem)) if problem.is("spent") || problem.is("changed") => continue,
                     claimed => claimed?,
                 };
                 self.finish(&visit, id, self.play(&visit, id, ready, &probe).await).await?;
-                self.top_up(&visit).await;
+                self.top_up(&visit, left).await;
                 return Ok(id.hex());
             }
             Err(Error::Unavailable("the agent accepts none of this sensor's material".to_owned()))
@@ -110,10 +110,10 @@ impl DoorSensor {
     }
 
     /// The door works without its dealer for as long as the stock lasts.
-    async fn top_up(&self, visit: &Visit<'_>) {
+    async fn top_up(&self, visit: &Visit<'_>, left: usize) {
         let failed = || self.dealer_failed.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_due = failed().is_none_or(|at| at.elapsed() > DEALER_REST)
-            && visit.stock.ids().len() < visit.full_stock().div_ceil(2);
+        let is_due =
+            failed().is_none_or(|at| at.elapsed() > DEALER_REST) && left < visit.full_stock().div_ceil(2);
         if is_due && self.refill(visit, visit.full_stock()).await.is_err() {
             *failed() = Some(Instant::now());
         }
@@ -147,22 +147,23 @@ impl DoorSensor {
         Ok(sensor)
     }
 
-    /// Spends a piece here and at the agent. Nothing is masked with it unless both had it still.
-    async fn claim(&self, visit: &Visit<'_>) -> Result<(SessionId, Ready)> {
-        let sensor = self.masked(visit).await?;
-        if visit.stock.ids().is_empty() {
+    /// Spends a piece here and at the agent, and says how many are left. Nothing is masked with it
+    /// unless both had it still.
+    async fn claim(&self, visit: &Visit<'_>) -> Result<(SessionId, Ready, usize)> {
+        let (sensor, mut ids) = (self.masked(visit).await?, visit.stock.ids());
+        if ids.is_empty() {
             self.refill(visit, visit.full_stock()).await?;
+            ids = visit.stock.ids();
         }
-        for id in visit.stock.ids() {
-            if let Some(piece) = visit.stock.take(&id)? {
-                self.send(visit, id, Move::Claim(visit.edition)).await?;
-                return Ok((
-                    id,
-                    Material::from_bytes(visit.plan, &piece)
-                        .and_then(|material| sensor.prepare(material))
-                        .map_err(corrupt)?,
-                ));
-            }
+        while let Some(id) = ids.pop() {
+            let Some(piece) = visit.stock.reserve(&id)? else { continue };
+            let prepare = async {
+                let material = Material::from_bytes(visit.plan, &piece.spend()?);
+                material.and_then(|material| sensor.prepare(material)).map_err(corrupt)
+            };
+            // The claim leaves first, so that the two parties wait for their disks at the same time.
+            let (claimed, ready) = tokio::join!(self.send(visit, id, Move::Claim(visit.edition)), prepare);
+            return claimed.and(ready).map(|ready| (id, ready, ids.len()));
         }
         Err(Problem::new(409, "spent", "the stock is spent").into())
     }

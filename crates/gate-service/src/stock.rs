@@ -65,8 +65,13 @@ impl Stock {
 
     /// Spends a piece. None if it is gone, damaged or a copy. Of many takers, one at most gets it.
     pub fn take(&self, id: &SessionId) -> Result<Option<Secret<u8>>> {
+        self.reserve(id)?.map(Reserved::spend).transpose()
+    }
+
+    /// The first half of [`Self::take`], which waits for no disk.
+    pub fn reserve(&self, id: &SessionId) -> Result<Option<Reserved<'_>>> {
         let path = self.folder.join(id.hex());
-        let take = || {
+        let reserve = || {
             let mut file = File::options().read(true).write(true).open(&path)?;
             file.lock()?;
             let metadata = file.metadata()?;
@@ -75,17 +80,30 @@ impl Stock {
             // Emptying spends it under any other name. Removal keeps a backup from being copied into it.
             file.set_len(0)?;
             fs::remove_file(&path)?;
-            file.sync_all()?;
-            files::sync_folder(&self.folder)?;
+            file.unlock()?;
             let parts = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_at_checked(32));
             Ok(parts
                 .filter(|(sum, material)| **sum == *checksum(&metadata, id, material))
-                .map(|(_, material)| material.into()))
+                .map(|(_, material)| Reserved { folder: &self.folder, file, material: material.into() }))
         };
-        take().or_else(|error: std::io::Error| match error.kind() {
+        reserve().or_else(|error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => Ok(None),
             _ => Err(files::storage_error(&path, error)),
         })
+    }
+}
+
+/// A piece that no other taker can get, but that a power cut could still bring back.
+pub(crate) struct Reserved<'a> {
+    folder: &'a Path,
+    file: File,
+    material: Secret<u8>,
+}
+
+impl Reserved<'_> {
+    pub fn spend(self) -> Result<Secret<u8>> {
+        let synced = self.file.sync_all().and_then(|()| files::sync_folder(self.folder));
+        synced.map(|()| self.material).map_err(|error| files::storage_error(self.folder, error))
     }
 }
 

@@ -28,7 +28,8 @@ pub type Fixed<const N: usize> = Bytes<[u8; N]>;
 impl<const N: usize> Fixed<N> {
     /// The bytes in a form fit for a file's name.
     pub fn hex(&self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+        let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
     }
 
     /// Bytes from the operating system's randomness.
