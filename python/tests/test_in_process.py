@@ -115,7 +115,7 @@ def test_inner_products_are_exact():
             "neither base64",
         ),
         (lambda: Registry().enroll({"id": "a", "rigth": PEOPLE[0]["left"]}), "under left and right"),
-        (lambda: Registry("16x200x4").enroll(PEOPLE), "wrong length"),
+        (lambda: Registry("16x200x4").enroll(PEOPLE), "mixed layouts"),
         (lambda: Registry(model="open-iris 1.9").enroll(PEOPLE, model="other"), "from the model"),
         (lambda: Gate([[1, 2], [3]], threshold=0.5), "mixed lengths"),
         (lambda: Gate([[1, 2], [np.nan, 1]], threshold=0.5), "row 1: it holds NaN"),
