@@ -6,6 +6,7 @@ WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY crates crates
+COPY fuzz fuzz
 RUN cargo build --release --locked -p veilmatch
 
 FROM ${RUNTIME}

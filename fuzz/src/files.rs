@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use veilmatch_dedup_service::{Station, setup};
+use veilmatch_dedup_service::{Station, maintenance};
 use veilmatch_gate_service::DoorSensor;
 use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::keys::SecretKey;
@@ -75,7 +75,7 @@ pub fn settings() -> Target {
         Station::open(&station, Duration::ZERO).ok();
         DoorSensor::open(&sensor, None).and_then(|sensor| sensor.check(&[0.5, 1.0])).ok();
         // No node has this number, so the file is read and nothing is written.
-        assert!(setup::approve_repair(path, 9, veilmatch_node::encoding::Bytes([0; 32])).is_err());
+        assert!(maintenance::approve_repair(path, 9, veilmatch_node::encoding::Bytes([0; 32])).is_err());
         if let Ok(policy) = toml::from_str::<Policy>(text)
             && [Scheme::Ristretto, Scheme::Lattice].into_iter().any(|scheme| policy.check(scheme).is_ok())
         {

@@ -27,10 +27,7 @@ def read_people(
     *paths: Path, layout: str | None = None, alternating_eyes: bool = False
 ) -> list[dict[str, Any]]:
     """Reads files and folders of iris templates as dicts with `id`, `left` and `right`."""
-    people: list[dict[str, Any]] = json.loads(
-        interruptible(lambda: _native.read_people(paths, layout, alternating_eyes))
-    )
-    return people
+    return interruptible(lambda: _native.read_people(paths, layout, alternating_eyes))
 
 
 def _field(source: Any, name: str) -> Any:

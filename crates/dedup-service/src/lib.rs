@@ -24,7 +24,7 @@ pub mod setup;
 mod station;
 
 pub use envelope::{Envelope, MAX_LIFETIME};
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
 pub use node::fuzzing::fuzz_target;
 pub use node::{ServeOptions, serve};
 pub use operation::{Answer, Operation, Status};

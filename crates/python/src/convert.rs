@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{IntoPyDict, PyDict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch_kernels::Secret;
@@ -113,15 +114,27 @@ pub fn read_embeddings(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyAn
 }
 
 #[pyfunction]
-pub fn read_people(
-    py: Python<'_>,
+pub fn read_people<'py>(
+    py: Python<'py>,
     paths: Vec<PathBuf>,
     layout: Option<&str>,
     alternating_eyes: bool,
-) -> PyResult<String> {
+) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let options =
         ReadOptions { layout: layout.map(str::parse).transpose().map_err(input)?, alternating_eyes };
-    py.detach(|| to_json(&iris::read_people(&paths, options).map_err(input)?.1))
+    let (_, people) = py.detach(|| iris::read_people(&paths, options)).map_err(input)?;
+    let to_dict = |person: Person| {
+        let dict = [("id", &person.id)].into_py_dict(py)?;
+        for (side, eye) in person.present_eyes() {
+            let fields = eye.fields();
+            dict.set_item(
+                side.name(),
+                fields.iter().map(|(name, text)| (*name, text.as_str())).into_py_dict(py)?,
+            )?;
+        }
+        Ok(dict)
+    };
+    people.into_iter().map(to_dict).collect()
 }
 
 #[pyfunction]

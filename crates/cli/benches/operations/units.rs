@@ -32,7 +32,7 @@ pub struct Units {
     pub from_base64: f64,
     /// Both ends.
     pub socket: f64,
-    /// From the page cache into memory that is new to the process.
+    /// From the page cache into memory.
     pub read: f64,
     /// Until it is durable.
     pub write: f64,
@@ -88,7 +88,7 @@ impl Units {
             let mut file = File::create(sandbox.path(name)).unwrap();
             file.write_all(bytes).and_then(|()| file.sync_all()).unwrap()
         };
-        let (mut names, mut kept) = ((0..).map(|number: u32| number.to_string()), Vec::new());
+        let mut names = (0..).map(|number: u32| number.to_string());
         let numbers: Vec<String> =
             small.view::<i32>().iter().map(|&value| (value as f32 / 1e10).to_string()).collect();
         let database = rusqlite::Connection::open(sandbox.path("database")).unwrap();
@@ -108,8 +108,10 @@ impl Units {
                 )
             }) / small_bytes,
             socket: loopback(4 << 20, 200) / f64::from(4 << 20),
-            write: each(1, || write(&names.next().unwrap(), &large)) / large_bytes,
-            read: each(1, || kept.push(fs::read(sandbox.path("0")).unwrap())) / large_bytes,
+            // These reuse their memory: a virtual machine's first touch of a page varies twentyfold.
+            write: each(1, || write("large", &large)) / large_bytes,
+            read: each(1, || File::open(sandbox.path("large")).unwrap().read_exact(&mut target).unwrap())
+                / large_bytes,
             flush: each(200, || write(&names.next().unwrap(), b"short")),
             commit: each(50, || database.execute("INSERT INTO rows VALUES (1)", []).unwrap()),
             open: each(1000, || fs::read(sandbox.path("99"))),

@@ -9,7 +9,7 @@ mod batch;
 mod crew;
 mod dialler;
 mod engine;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod ledger;
 mod mesh;

@@ -30,7 +30,7 @@ impl Side {
     pub(crate) const BOTH: [Self; 2] = [Self::Left, Self::Right];
 
     /// `left` or `right`.
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["left", "right"][self as usize]
     }
 }

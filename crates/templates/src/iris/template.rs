@@ -63,6 +63,12 @@ impl Template {
         [&self.code, &self.mask].map(|words| packing::pack(self.layout, words))
     }
 
+    /// The names and base64 texts that open-iris serialises.
+    pub fn fields(&self) -> [(&'static str, Zeroizing<String>); 2] {
+        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(Simd::standard(PAD).encode(&*bytes)));
+        [("iris_codes", code), ("mask_codes", mask)]
+    }
+
     /// The template's shape.
     pub fn layout(&self) -> Layout {
         self.layout
@@ -153,7 +159,6 @@ impl fmt::Debug for Template {
 
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(Simd::standard(PAD).encode(&*bytes)));
-        serializer.collect_map([("iris_codes", code.as_str()), ("mask_codes", mask.as_str())])
+        serializer.collect_map(self.fields().iter().map(|(name, text)| (name, text.as_str())))
     }
 }
