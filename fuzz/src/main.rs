@@ -18,7 +18,7 @@ fn chosen() -> Target {
         "labels" => files::labels(),
         "settings" => files::settings(),
         "frames" => dedup::frames(),
-        "envelopes" => veilmatch_dedup_service::fuzz_target(),
+        "envelopes" => Box::new(veilmatch_dedup_service::fuzz_target()),
         "peers" => dedup::peers(),
         "gate" => gate::dealt(),
         "dealerless" => gate::dealerless(),

@@ -14,11 +14,11 @@ use crate::eyes::unpack_eyes;
 use crate::reply::{NodeStatus, Receipt, Reply};
 
 /// Reads its input as each of a node's and a station's messages and records.
-pub fn fuzz_target() -> Box<dyn Fn(&[u8])> {
+pub fn fuzz_target() -> impl Fn(&[u8]) {
     let rules = Rules { rotations: 1, ..Rules::default() };
     let parameters = Parameters::new("1x4x2".parse().unwrap(), rules, Reveal::Ids).unwrap();
     let key = SecretKey::from_seed([1; 32][..].into());
-    Box::new(move |input| {
+    move |input: &[u8]| {
         let mut parts = match decode(input) {
             Ok(Proposal::<Part>::Requests { parts, .. }) => parts,
             _ => Vec::new(),
@@ -46,5 +46,5 @@ pub fn fuzz_target() -> Box<dyn Fn(&[u8])> {
             serde_json::from_slice::<NodeStatus>(input),
             serde_json::from_slice::<Bytes>(input),
         ));
-    })
+    }
 }
