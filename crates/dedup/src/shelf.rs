@@ -73,10 +73,11 @@ impl Shelf {
     pub fn records(&self, correlator: &Correlator, lanes: &[usize]) -> io::Result<Vec<Option<Record>>> {
         let (mut spare, mut eyes) = (None, vec![[None, None]; lanes.len()]);
         for (side, rack) in self.racks.iter().enumerate() {
-            let Some(rack) = rack else { continue };
+            let is_present = |lane: &usize| self.present[side] >> lane & 1 == 1;
+            let Some(rack) = rack.as_ref().filter(|_| lanes.iter().any(is_present)) else { continue };
             let spectra = correlator.load(rack.tile(correlator, &mut spare)?, lanes);
             for ((eyes, lane), spectrum) in eyes.iter_mut().zip(lanes).zip(spectra) {
-                eyes[side] = (self.present[side] >> lane & 1 == 1).then_some(spectrum);
+                eyes[side] = is_present(lane).then_some(spectrum);
             }
         }
         let record = |(eyes, &lane)| self.occupant(lane).map(|(sharing, _)| Record { eyes, sharing });

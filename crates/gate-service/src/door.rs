@@ -27,9 +27,15 @@ pub(crate) struct Door {
     pub agents: Vec<Service>,
     #[serde(default, rename = "sensor")]
     pub sensors: Vec<SensorEntry>,
-    /// Worked out once for each edit of the file, since a matrix makes both costly.
     #[serde(skip)]
-    pub derived: (OnceLock<Fixed<32>>, OnceLock<Result<StandardMetric, String>>),
+    pub derived: Derived,
+}
+
+/// Worked out once for each edit of the file, since a matrix makes both costly.
+#[derive(Default)]
+pub(crate) struct Derived {
+    terms: OnceLock<Fixed<32>>,
+    metric: OnceLock<Result<StandardMetric, String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +94,7 @@ impl Door {
     /// What material and masks depend on. Roles whose door files differ in it refuse each other.
     pub fn terms(&self) -> Fixed<32> {
         let terms = (self.reveal, self.threshold_tag, &self.metric, &self.model, self.dealer.key);
-        *self.derived.0.get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
+        *self.derived.terms.get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
     }
 
     pub fn check_terms(&self, theirs: Fixed<32>) -> Result<(), Problem> {
@@ -108,7 +114,7 @@ impl Door {
 
     pub fn metric(&self) -> Result<&StandardMetric> {
         self.derived
-            .1
+            .metric
             .get_or_init(|| StandardMetric::new(&self.metric))
             .as_ref()
             .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))

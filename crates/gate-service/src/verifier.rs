@@ -8,6 +8,7 @@ use axum::Router;
 use serde::Serialize;
 use veilmatch_gate::{Decision, Share};
 use veilmatch_node::Problem;
+use veilmatch_node::client::Pool;
 use veilmatch_node::encoding::Hidden;
 use veilmatch_node::keys::PublicKey;
 
@@ -17,8 +18,6 @@ use crate::role::Role;
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// As long as a party's call can take.
-const MEMORY: Duration = Duration::from_secs(300);
 const MAX_WAITING: usize = 16_384;
 
 /// How a session ended.
@@ -110,14 +109,15 @@ impl Verifier {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives a silent session up, and remembers that for a while, so that a late share starts no other.
+    /// Gives a silent session up, and remembers that for as long as a call can take, so that
+    /// a late share starts no other.
     async fn expire(self: Arc<Self>, subject: Subject, aborted: Event) {
         tokio::time::sleep(PATIENCE).await;
         let Some(unanswered) = self.waiting().get_mut(&subject).map(Option::take) else { return };
         if unanswered.is_some() {
             self.tell(aborted).ok();
         }
-        tokio::time::sleep(MEMORY).await;
+        tokio::time::sleep(Pool::CALL_TIME).await;
         self.waiting().remove(&subject);
     }
 

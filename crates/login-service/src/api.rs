@@ -28,7 +28,7 @@ use veilmatch_node::{Problem, Result, files, process};
 use veilmatch_templates::iris::check_id;
 
 use crate::accounts::Accounts;
-use crate::config::{ServerConfig, default_scheme};
+use crate::config::{ServerConfig, check_policy};
 use crate::messages::{Challenge, Hello, Order, Response, Verdict};
 use crate::token::Issuer;
 
@@ -111,7 +111,7 @@ impl Service {
             return Ok(Verdict { accepted: true, token: None });
         }
         // An unknown account gets the answer that a wrong proof does, though sooner, even under a bad policy.
-        settings.policy.check(default_scheme(&settings.policy)).map_err(invalid)?;
+        check_policy(&settings.policy)?;
         let record = self.accounts().record(name)?.ok_or(invalid(veilmatch_login::Error::Invalid))?;
         let account = Account::new(&record).map_err(invalid)?;
         let attempt = self

@@ -48,7 +48,12 @@ fn default_token_seconds() -> u32 {
     300
 }
 
-pub(crate) fn default_scheme(policy: &Policy) -> Scheme {
+/// Checks that a policy suits its own scheme.
+pub(crate) fn check_policy(policy: &Policy) -> Result<()> {
+    policy.check(default_scheme(policy)).map_err(|error| Error::Input(error.to_string()))
+}
+
+fn default_scheme(policy: &Policy) -> Scheme {
     match policy {
         Policy::Face { .. } => Scheme::Ristretto,
         Policy::Iris { .. } => Scheme::Lattice,
@@ -72,7 +77,7 @@ impl ServerConfig {
 
 /// Writes a server's keys and configuration, with files for its devices and for one operator.
 pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<()> {
-    policy.check(default_scheme(&policy)).map_err(|error| Error::Input(error.to_string()))?;
+    check_policy(&policy)?;
     let listen = config::listen_address(address)?;
     files::create_folder(folder)?;
     let (server_key, operator) = (

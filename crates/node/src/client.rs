@@ -104,7 +104,8 @@ pub struct Pool {
 impl Pool {
     /// Well within the time for which a server keeps an idle connection.
     const IDLE_TIME: Duration = Duration::from_secs(10);
-    const CALL_TIME: Duration = Duration::from_secs(300);
+    /// The longest that [`Self::exchange`] waits for an answer.
+    pub const CALL_TIME: Duration = Duration::from_secs(300);
 
     /// A pool that connects from this endpoint.
     pub fn new(endpoint: Endpoint) -> Self {
