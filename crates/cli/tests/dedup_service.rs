@@ -348,9 +348,9 @@ fn nodes_keep_no_template_and_nothing_of_what_is_deleted_or_refreshed() {
     );
 
     let held = |record: usize| {
-        before
-            .each_ref()
-            .map(|records| records[record].chunks_exact(1024).any(|piece| cluster.holds(&piece[..24])))
+        before.each_ref().map(|records| {
+            records[record].as_chunks::<1024>().0.iter().any(|piece| cluster.holds(&piece[..24]))
+        })
     };
     assert_eq!((held(0), cluster.holds(b"to-be-erased")), ([true; 3], true));
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "to-be-erased"]);

@@ -123,7 +123,7 @@ fn observe(
         let words = features(&messages);
         assert!(counts.is_empty() || counts.len() == 32 * words.len(), "the view's length varies");
         counts.resize(32 * words.len(), 0);
-        for (counts, word) in counts.chunks_exact_mut(32).zip(words) {
+        for (counts, word) in counts.as_chunks_mut::<32>().0.iter_mut().zip(words) {
             counts.iter_mut().enumerate().for_each(|(bit, count)| *count += word >> bit & 1);
         }
     }

@@ -49,7 +49,9 @@ pub(crate) fn resolve(
     let threads =
         if candidates.iter().any(|candidate| candidate.certain.len() > 1024) { workers.threads } else { 1 };
     let digests = Secret::from(map_on(threads, jobs.collect(), |(bits, mut coins)| digest(&mut coins, bits)));
-    for ((summary, candidate), &digest) in summaries.chunks_exact_mut(6).zip(candidates).zip(digests.iter()) {
+    for ((summary, candidate), &digest) in
+        summaries.as_chunks_mut::<6>().0.iter_mut().zip(candidates).zip(digests.iter())
+    {
         summary[..2].copy_from_slice(&bytemuck::cast::<u64, [u32; 2]>(digest));
         summary[2..].copy_from_slice(&bytemuck::cast::<Members, [u32; 4]>(candidate.in_batch));
     }
@@ -104,7 +106,12 @@ fn open_nonzero(circuit: &mut Circuit<'_>, values: &[u64]) -> Result<Vec<bool>, 
     let products = circuit.and(repeated.view(), &secret_rows)?;
     let parity = |row: &[u32]| u64::from((row[0] ^ row[1]).count_ones() & 1);
     let hidden = Secret::from_fn(values.len(), |index| {
-        products[128 * index..][..128].chunks_exact(2).fold(0, |value, row| value << 1 | parity(row))
+        products[128 * index..][..128]
+            .as_chunks::<2>()
+            .0
+            .iter()
+            .fold(0, |value, row| value << 1 | parity(row))
     });
-    Ok(circuit.wire.open_bits(hidden.view().into())?.chunks_exact(2).map(|value| value != [0, 0]).collect())
+    let opened = circuit.wire.open_bits(hidden.view().into())?;
+    Ok(opened.as_chunks::<2>().0.iter().map(|&value| value != [0, 0]).collect())
 }

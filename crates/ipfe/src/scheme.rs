@@ -247,7 +247,7 @@ impl Scheme {
         gaussian(self.backend, rng, self.parameters.deviations[1], &mut drawn);
         randomness
             .iter_mut()
-            .zip(drawn.chunks_exact(2))
+            .zip(drawn.as_chunks::<2>().0)
             .for_each(|(lanes, drawn)| lanes[..2].copy_from_slice(drawn));
         let (mut first, mut scaled) = (Vec::new(), Vec::new());
         for (Prime { ntt, .. }, a) in self.primes.iter().zip(self.public_polynomial(id)) {

@@ -131,7 +131,7 @@ impl Correlator {
                     let halves = &mut bytemuck::cast_slice_mut(&mut line.0)[..run(column).len()];
                     self.backend.update(halves, &signal[run(column)], |_, value| field.centre(value));
                 }
-                for (pair, columns) in staged.chunks_exact(2).enumerate() {
+                for (pair, columns) in staged.as_chunks::<2>().0.iter().enumerate() {
                     self.backend.combine(&mut even[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
                         a & 0xffff | b << 16
                     });

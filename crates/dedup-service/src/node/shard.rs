@@ -166,7 +166,7 @@ impl Scanner {
                 Ok(())
             }
         };
-        self.slice = Some(slice).filter(|_| !mesh.lost_its_disk());
+        self.slice = (!mesh.lost_its_disk()).then_some(slice);
         outcome
     }
 }

@@ -83,7 +83,7 @@ fn columns(rows: &[u32], count: usize) -> Secret<u128> {
     let words = rows.len() / BASE;
     let (mut labels, mut block) =
         (Secret::<[u32; 4]>::zeroed(32 * words), Secret::<[[u32; 4]; 32]>::zeroed(1));
-    for (word, labels) in labels.chunks_exact_mut(32).enumerate() {
+    for (word, labels) in labels.as_chunks_mut::<32>().0.iter_mut().enumerate() {
         (0..BASE).for_each(|row| block[0][row % 32][row / 32] = rows[row * words + word]);
         transpose(&mut block[0]);
         labels.copy_from_slice(&block[0]);
@@ -100,7 +100,7 @@ impl Receiver {
         });
         let (mut rows, mut message) =
             (Secret::<u32>::zeroed(BASE * words), Vec::with_capacity(4 * BASE * words));
-        for (row, streams) in rows.chunks_exact_mut(words).zip(self.streams.chunks_exact_mut(2)) {
+        for (row, streams) in rows.chunks_exact_mut(words).zip(self.streams.as_chunks_mut::<2>().0) {
             streams[0].fill(row);
             let other = streams[1].uniform::<u32>(words);
             message

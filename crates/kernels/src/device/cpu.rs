@@ -91,7 +91,7 @@ impl Device for Backend {
             #[inline(always)]
             || {
                 for (words, block) in
-                    bits.view_mut::<[u32; LANES]>().iter_mut().zip(counts.chunks_exact(BLOCK))
+                    bits.view_mut::<[u32; LANES]>().iter_mut().zip(counts.as_chunks::<BLOCK>().0)
                 {
                     let mut gathered = [0; LANES];
                     for line in block.as_chunks::<LANES>().0 {
@@ -135,7 +135,7 @@ impl Device for Backend {
             #[inline(always)]
             || {
                 for (index, (counts, wraps)) in
-                    counts.chunks_exact(BLOCK).zip(halves(wraps).chunks_exact(BLOCK)).enumerate()
+                    counts.as_chunks::<BLOCK>().0.iter().zip(halves(wraps).as_chunks::<BLOCK>().0).enumerate()
                 {
                     for ((fraction, &pair), &wraps) in
                         block.as_flattened_mut().iter_mut().zip(counts).zip(wraps)
@@ -172,7 +172,7 @@ fn with_bits<const N: usize>(
         #[inline(always)]
         move || {
             // Half a block at a time, so that the bits too fit 16-bit lanes.
-            for (index, lines) in values.chunks_exact_mut(BLOCK / 2).enumerate() {
+            for (index, lines) in values.as_chunks_mut::<{ BLOCK / 2 }>().0.iter_mut().enumerate() {
                 let mut halves = [[0u16; LANES]; N];
                 for (halves, vector) in halves.iter_mut().zip(vectors) {
                     for (half, word) in halves.iter_mut().zip(&vector[index / 2 * LANES..][..LANES]) {
