@@ -38,7 +38,7 @@ pub fn compile(capability: u32) -> Result<Vec<u8>, String> {
         let build = || {
             result::compile_program(
                 program,
-                &[format!("--gpu-architecture=sm_{capability}"), "--std=c++17".to_owned()],
+                &[format!("--gpu-architecture=sm_{capability}"), "--std=c++20".to_owned()],
             )?;
             let mut size = 0;
             sys::nvrtcGetCUBINSize(program, &mut size).result()?;

@@ -11,7 +11,7 @@ static FOLDER: LazyLock<&Path> = LazyLock::new(|| {
     // Its fibres jump between stacks, which the two hardening options would take for an attack.
     let built = Command::new("c++")
         .args([
-            "-std=c++17",
+            "-std=c++23",
             "-O3",
             "-shared",
             "-fPIC",
