@@ -1,7 +1,7 @@
 # For NVIDIA cards, set RUNTIME to an image with libnvrtc, such as nvidia/cuda:12.9.1-runtime-ubuntu24.04.
 ARG RUNTIME=debian:bookworm-slim
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
