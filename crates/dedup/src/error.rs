@@ -23,6 +23,9 @@ pub enum Error {
     /// The file that this party's shares are streamed from failed. Its slice must be loaded afresh.
     #[error("the disk that shares are streamed from failed: {0}")]
     Disk(String),
+    /// A share that this party holds has changed by itself. Its slice must be loaded afresh.
+    #[error("a share is damaged, and is being loaded again")]
+    Damaged,
 }
 
 impl From<std::io::Error> for Error {

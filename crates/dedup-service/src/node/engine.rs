@@ -85,7 +85,7 @@ impl Engine {
             {
                 Ok(mut mesh) => {
                     let Err(error) = self.work(&mut mesh, dialler);
-                    self.loaded &= !mesh.lost_its_disk();
+                    self.loaded &= !mesh.must_reload();
                     mesh.close(LinkError::LinkDown(error.to_string()));
                     self.crew.dismiss(&error.to_string());
                     self.damage = self.damage.take().or(self.crew.damage.take());

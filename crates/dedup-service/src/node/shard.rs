@@ -166,7 +166,7 @@ impl Scanner {
                 Ok(())
             }
         };
-        self.slice = (!mesh.lost_its_disk()).then_some(slice);
+        self.slice = (!mesh.must_reload()).then_some(slice);
         outcome
     }
 }

@@ -48,9 +48,9 @@ impl Wires {
         self.peers[peer.index()].as_ref().map(|&(key, _)| key)
     }
 
-    /// Whether they were closed because this shard's own scratch disk failed.
-    pub fn lost_its_disk(&self) -> bool {
-        matches!(self.inbox.check_open(), Err(LinkError::Disk(_)))
+    /// Whether they were closed because this shard can no longer rely on the shares that it holds.
+    pub fn must_reload(&self) -> bool {
+        matches!(self.inbox.check_open(), Err(LinkError::Disk(_) | LinkError::Damaged))
     }
 
     pub fn check_open(&self) -> Result<()> {
