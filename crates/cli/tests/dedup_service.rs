@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use common::cluster::{Cluster, named, statuses};
+use common::process::{free_ports, scrape};
 use serde_json::{Value, json};
 use veilmatch_node::client::{Connection, Method};
 use veilmatch_node::keys::SecretKey;
@@ -263,13 +264,10 @@ fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
 
 #[test]
 fn the_api_describes_itself_and_refuses_bad_bodies() {
-    let mut cluster = Cluster::started(&[]);
+    let cluster = Cluster::started(&[]);
     cluster.ask("enroll", &[cluster.people.person(1)]);
     let get = |path| call(&cluster, 2, Method::GET, path, "").unwrap();
     assert_eq!([get("/healthz"), get("/readyz")], ["ok\n", "ready\n"]);
-    assert!(
-        get("/metrics").contains("veilmatch_dedup_requests_total{operation=\"enrol\",status=\"enrolled\"} 1")
-    );
     let document: Value = serde_json::from_str(&get("/openapi.json")).unwrap();
     assert!(
         document["paths"]["/v1/requests"]["post"].is_object()
@@ -303,12 +301,30 @@ fn the_api_describes_itself_and_refuses_bad_bodies() {
     assert!(
         cluster.run(&["dedup", "submit", "--config", "client.toml", "sealed"]).1.contains("handled before")
     );
+}
 
-    cluster.edit("node2.toml", |text| text.replace("127.0.0.1/32", "127.0.0.2/32"));
+#[test]
+fn metrics_are_only_on_their_own_listener_and_only_for_monitors() {
+    let mut cluster = Cluster::configured("8x128x2", &[]);
+    let ports = free_ports();
+    let settings = [
+        "monitors = [\"127.0.0.1/32\"]".to_owned(),
+        format!("metrics = \"127.0.0.1:{ports}\""),
+        format!("metrics = \"127.0.0.1:{}\"\nmonitors = [\"127.0.0.2/32\"]", ports + 1),
+    ];
+    for (node, setting) in (1..).zip(settings) {
+        cluster.edit(&format!("node{node}.toml"), |text| format!("{text}{setting}\n"));
+    }
     cluster.start_all();
-    assert!(
-        matches!(call(&cluster, 2, Method::GET, "/metrics", ""), Err(Error::Refused(problem)) if problem.status == 403)
-    );
+    cluster.ask("enroll", &[cluster.people.person(1)]);
+
+    for node in 1..=3 {
+        let answer = call(&cluster, node, Method::GET, "/metrics", "");
+        assert!(matches!(answer, Err(Error::Refused(problem)) if problem.status == 404));
+    }
+    let enrolments = "veilmatch_dedup_requests_total{operation=\"enrol\",status=\"enrolled\"} 1";
+    assert!(scrape(ports).contains(enrolments));
+    assert_eq!(scrape(ports + 1), "");
 }
 
 #[test]

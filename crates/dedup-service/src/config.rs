@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::Hardware;
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::operations::Monitors;
+use veilmatch_node::metrics::Monitors;
 use veilmatch_node::store::{PostgresSettings, Store};
 use veilmatch_node::{Result, config};
 
@@ -20,8 +20,9 @@ pub(crate) struct NodeConfig {
     pub cluster: PathBuf,
     pub key: PathBuf,
     pub data: PathBuf,
-    #[serde(default)]
-    pub monitors: Monitors,
+    /// Where `/metrics` is served, if anywhere.
+    pub metrics: Option<String>,
+    pub monitors: Option<Monitors>,
     #[serde(default)]
     pub backend: Hardware,
     #[serde(default)]

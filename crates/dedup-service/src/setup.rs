@@ -7,7 +7,6 @@ use serde::Serialize;
 use veilmatch_dedup::{Parameters, PartyId};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::operations::Monitors;
 use veilmatch_node::{Error, Result, config, files};
 
 pub use crate::cluster::Permission;
@@ -68,7 +67,8 @@ pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> 
         cluster: CLUSTER_FILE.into(),
         key: format!("node{number}.key").into(),
         data: format!("node{number}-data").into(),
-        monitors: Monitors::default(),
+        metrics: None,
+        monitors: None,
         backend: Default::default(),
         transport: Default::default(),
         memory_mb: None,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_gate::{Plan, Reveal};
 use veilmatch_node::encoding::{Fixed, digest, encode};
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::operations::Monitors;
+use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
 
@@ -76,6 +76,8 @@ pub(crate) struct RoleConfig {
     pub references: Option<PathBuf>,
     /// The model that made an agent's references.
     pub model: Option<String>,
+    /// Where `/metrics` is served, if anywhere.
+    pub metrics: Option<String>,
     pub monitors: Option<Monitors>,
 }
 

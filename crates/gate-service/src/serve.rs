@@ -39,13 +39,9 @@ pub fn serve(
         role.clone(),
     );
     let readiness = move || watcher.door().map(drop).map_err(|_| "the door file is unreadable".to_owned());
-    let routes = with_operations(
-        routes,
-        document,
-        metrics,
-        role.settings.monitors.clone().unwrap_or_default(),
-        readiness,
-    );
+    let routes = with_operations(routes, document, readiness);
+    let monitors = role.settings.monitors.clone();
+    veilmatch_node::metrics::serve(&runtime, role.settings.metrics.as_deref(), monitors, metrics)?;
 
     let (listen, members) = (role.needs("listen", role.settings.listen.as_ref())?, role.clone());
     let listener = runtime.block_on(server::bind(listen))?;

@@ -169,7 +169,9 @@ pub fn serve(config_path: &Path) -> Result<()> {
             watcher.settings.current().map_err(|_| "the configuration is unreadable".to_owned())?;
         settings.offer(None).map(drop).map_err(|problem| problem.detail)
     };
-    let routes = with_operations(routes, Document::openapi(), metrics, at_start.monitors.clone(), readiness);
+    let routes = with_operations(routes, Document::openapi(), readiness);
+    let monitors = at_start.monitors.clone();
+    veilmatch_node::metrics::serve(&runtime, at_start.metrics.as_deref(), monitors, metrics)?;
     let listener = runtime.block_on(server::bind(&at_start.listen))?;
     tracing::info!(listen = at_start.listen, "listening");
     let is_operator =

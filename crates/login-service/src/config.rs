@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::operations::Monitors;
+use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result, config, files};
 
-/// All but `name`, `listen`, `key`, `data`, `monitors` and the policy's shape take effect without a restart.
+/// All but `name`, `listen`, `key`, `data`, `metrics`, `monitors` and the policy's shape take effect
+/// without a restart.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ServerConfig {
@@ -25,8 +26,9 @@ pub(crate) struct ServerConfig {
     pub max_failures: u32,
     #[serde(default = "default_token_seconds")]
     pub token_seconds: u32,
-    #[serde(default)]
-    pub monitors: Monitors,
+    /// Where `/metrics` is served, if anywhere.
+    pub metrics: Option<String>,
+    pub monitors: Option<Monitors>,
     pub policy: Policy,
 }
 
@@ -93,7 +95,8 @@ pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<
         capture_devices: Vec::new(),
         max_failures: default_max_failures(),
         token_seconds: default_token_seconds(),
-        monitors: Monitors::default(),
+        metrics: None,
+        monitors: None,
         policy,
     };
     let client = |key: Option<&str>| ClientConfig {

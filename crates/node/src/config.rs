@@ -40,15 +40,20 @@ pub fn beside(config: &Path, path: &Path) -> PathBuf {
     config.parent().unwrap_or(Path::new("")).join(path)
 }
 
-/// Where to listen in order to be reached at `address`: on loopback if it is there, and otherwise
-/// on every interface of its family.
-pub fn listen_address(address: &str) -> Result<String> {
-    let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)));
-    let (host, port) = parts.ok_or_else(|| {
+/// The two parts of an address.
+pub fn host_and_port(address: &str) -> Result<(&str, u16)> {
+    let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    parts.ok_or_else(|| {
         crate::Error::Input(format!(
             "the address {address} must be a host and a port, as in host.example:7400"
         ))
-    })?;
+    })
+}
+
+/// Where to listen in order to be reached at `address`: on loopback if it is there, and otherwise
+/// on every interface of its family.
+pub fn listen_address(address: &str) -> Result<String> {
+    let (host, port) = host_and_port(address)?;
     Ok(match address.parse::<SocketAddr>() {
         Ok(known) if known.ip().is_loopback() => address.to_owned(),
         Ok(SocketAddr::V6(_)) => format!("[::]:{port}"),

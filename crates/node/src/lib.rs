@@ -7,6 +7,7 @@ pub mod config;
 pub mod encoding;
 pub mod files;
 pub mod keys;
+pub mod metrics;
 pub mod operations;
 mod problem;
 pub mod process;

@@ -1,6 +1,5 @@
 //! One TLS port for a service's HTTP API and its peers.
 
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -33,8 +32,6 @@ pub struct Caller {
     pub key: Option<PublicKey>,
     /// Whether the service knows that key.
     pub is_member: bool,
-    /// Where they call from.
-    pub(crate) address: IpAddr,
     /// What only the two ends of this connection know.
     pub channel: [u8; 32],
     /// What handlers remember for as long as the connection lasts.
@@ -65,7 +62,7 @@ pub async fn serve(
     let (stopping, stopped) = watch::channel(());
     let accept = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Ok((tcp, from)) = listener.accept().await else {
+            let Ok((tcp, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
@@ -79,13 +76,8 @@ pub async fn serve(
                     return key.map_or((), |key| on_peer(key, stream));
                 }
                 let Some(channel) = tls::channel_binding(&stream) else { return };
-                let caller = Caller {
-                    memory: Arc::default(),
-                    channel,
-                    key,
-                    is_member: key.is_some_and(is_member),
-                    address: from.ip().to_canonical(),
-                };
+                let caller =
+                    Caller { memory: Arc::default(), channel, key, is_member: key.is_some_and(is_member) };
                 let (is_member, serving) =
                     (caller.is_member, serve_http(stream, routes.layer(Extension(caller)), idle, stopped));
                 if is_member {

@@ -17,6 +17,15 @@ pub fn free_ports() -> u16 {
         .unwrap()
 }
 
+/// What a metrics listener on this port says, which is nothing if it hangs up.
+pub fn scrape(port: u16) -> String {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let mut answer = String::new();
+    stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").ok();
+    stream.read_to_string(&mut answer).ok();
+    answer
+}
+
 /// A process that gets SIGKILL when dropped.
 pub struct Running(pub Child);
 

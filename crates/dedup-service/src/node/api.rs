@@ -5,13 +5,12 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use prometheus_client::registry::Registry;
 use tokio::sync::oneshot;
 use utoipa::OpenApi;
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
 use veilmatch_node::body::BodyLimits;
-use veilmatch_node::operations::{Monitors, with_operations};
+use veilmatch_node::operations::with_operations;
 use veilmatch_node::server::Caller;
 
 use super::queue::Job;
@@ -49,16 +48,14 @@ impl Api {
     }
 }
 
-pub(super) fn routes(shared: Arc<Shared>, metrics: Registry, monitors: Monitors) -> Router {
+pub(super) fn routes(shared: Arc<Shared>) -> Router {
     let largest = MAX_BATCH * Envelope::largest(&shared.parameters);
     let api = Api { shared: shared.clone(), bodies: BodyLimits::new(largest, POSTS_IN_MEMORY * largest) };
     let routes = Router::new()
         .route("/v1/requests", post(requests))
         .route("/v1/status", get(status))
         .with_state(Arc::new(api));
-    with_operations(routes, Document::openapi(), metrics, monitors, move || {
-        shared.status().trouble.clone().map_or(Ok(()), Err)
-    })
+    with_operations(routes, Document::openapi(), move || shared.status().trouble.clone().map_or(Ok(()), Err))
 }
 
 /// How this node stands. The caller's TLS certificate must carry a station's key.

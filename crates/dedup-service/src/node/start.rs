@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use veilmatch_cuda::Communicator;
 use veilmatch_dedup::{Hardware, Shard};
-use veilmatch_node::config::Watched;
+use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::files::{self, input_error};
 use veilmatch_node::keys::SecretKey;
@@ -56,12 +56,21 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     if shard.of > 1 && settings.postgres.is_none() {
         return Err(input_error(config_path, "a node of several shards needs a [postgres] section"));
     }
-    let listen = options.listen.unwrap_or_else(|| {
-        match settings.listen.rsplit_once(':').zip(address.rsplit_once(':')) {
-            Some(((host, _), (_, port))) if shard.number > 0 => format!("{host}:{port}"),
-            _ => settings.listen.clone(),
+    let mut metrics_address = settings.metrics.clone();
+    let listen = match options.listen {
+        Some(listen) => listen,
+        None if shard.number == 0 => settings.listen.clone(),
+        // Shards that share a configuration file may share a host too, so each needs its own ports.
+        None => {
+            if let Some(address) = &mut metrics_address {
+                let (host, port) = config::host_and_port(address)?;
+                *address = format!("{host}:{}", usize::from(port) + shard.number);
+            }
+            let (host, _) = config::host_and_port(&settings.listen)?;
+            let (_, port) = config::host_and_port(address)?;
+            format!("{host}:{port}")
         }
-    });
+    };
 
     let backend = options.backend.unwrap_or(settings.backend);
     let workers = backend.workers(parameters, |warning| tracing::warn!("{warning}")).map_err(Error::Input)?;
@@ -120,6 +129,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
             Box::new(|dialler| engine.run(dialler))
         }
     };
+    veilmatch_node::metrics::serve(&runtime, metrics_address.as_deref(), settings.monitors, registry)?;
     let listener = runtime.block_on(server::bind(&listen))?;
     tracing::info!(
         node = settings.node,
@@ -144,7 +154,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
             }
         };
     };
-    let routes = api::routes(shared.clone(), registry, settings.monitors);
+    let routes = api::routes(shared.clone());
     let is_member =
         move |key| members.cluster.current().is_ok_and(|cluster| cluster.station(Some(key)).is_ok());
     let on_peer = move |key, stream| welcoming.welcome(key, stream);
