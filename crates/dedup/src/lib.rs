@@ -25,6 +25,7 @@ mod circuit;
 mod engine;
 mod error;
 mod hardware;
+mod id_table;
 mod inbox;
 mod link;
 mod local;

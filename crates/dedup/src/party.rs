@@ -11,8 +11,8 @@ use crate::scan::Scanner;
 use crate::search::{Entrant, Matches};
 use crate::session::Session;
 use crate::{
-    Action, Batch, Catalogue, Change, Decision, Error, Listing, MatchShare, Parameters, PartyId, PersonShare,
-    Record, Request, Reveal, Shard, Siblings, Slice, Verdict, Workers, reshare, share,
+    Action, Batch, Catalogue, Change, Decision, Error, Listing, Parameters, PartyId, PersonShare, Record,
+    Request, Reveal, Shard, Siblings, Slice, Verdict, Workers, reshare, share,
 };
 
 /// Decides requests together with the other two parties. It is its party's shard 0: it knows who
@@ -119,19 +119,17 @@ impl Party {
             let slots: Vec<_> = newcomers
                 .filter_map(|entrant| Some((entrant.index, entrant.slot.or_else(|| free_slots.next())?)))
                 .collect();
+            let mut named = Vec::new();
             for found in matches.iter().filter(|found| matched >> found.entrant.index & 1 == 1) {
-                let decision = &mut decisions[found.entrant.index];
-                decision.verdict = Verdict::Match;
+                decisions[found.entrant.index].verdict = Verdict::Match;
                 if self.scanner().parameters.reveal() == Reveal::Ids && found.entrant.searches() {
-                    let arriving = |slot| {
-                        slots
-                            .iter()
-                            .find(|&&(_, taken)| taken == slot)
-                            .map(|&(index, _)| requests[index].id.as_str())
-                    };
-                    let id_at = |slot| self.catalogue.at(slot).map(Listing::id).or_else(|| arriving(slot));
-                    decision.matches = Some(MatchShare::new(&mut circuit.wire, found.by_slot(&slots), id_at));
+                    named.push(found);
                 }
+            }
+            let rows: Vec<_> = named.iter().map(|found| found.by_slot(&slots)).collect();
+            let arrivals: Vec<_> = slots.iter().map(|&(index, slot)| (slot, &*requests[index].id)).collect();
+            for (found, share) in named.iter().zip(self.match_shares(&mut circuit.wire, &rows, &arrivals)?) {
+                decisions[found.entrant.index].matches = Some(share);
             }
             let newcomers = entrants.into_iter().filter(|entrant| stored >> entrant.index & 1 == 1);
             for (entrant, (index, slot)) in newcomers.zip(slots) {

@@ -1,17 +1,20 @@
 //! Telling the requester, and nobody else, whom a duplicate matches.
 //!
 //! The requester gets a bit for each slot. It must not get the other slots' ids, and the parties
-//! must not learn which ids to send. So every id, times its shared bit, is added into a few cells of
-//! a small table, and the requester peels off the ids of the slots that it knows are there.
+//! must not learn which ids to send. So every id, times its shared bit, is added into a table, from
+//! which the requester reads the ids of the slots that it knows are there.
 
-use veilmatch_templates::iris::MAX_ID_BYTES;
+use veilmatch_kernels::LANES;
 
+use crate::id_table::{self, Place};
 use crate::link::Words;
 use crate::session::Wire;
+use crate::{Error, Listing, MAX_BATCH, Party, Reveal};
 
-const ID_WORDS: usize = MAX_ID_BYTES.div_ceil(4);
-const ROWS: usize = 4;
-const CELLS_PER_ROW: usize = 64;
+/// Every gallery up to this size gives shares of one size.
+const LEAST_SLOTS: usize = 1 << 16;
+/// The slots that go into the tables between two messages, which show that a party is at work.
+const PIECE: usize = 1 << 16;
 
 /// One party's XOR share of who matched. Any two parties' shares are uniformly random.
 #[derive(Debug)]
@@ -22,97 +25,159 @@ pub struct MatchShare {
     pub ids: Words,
 }
 
-/// Where a slot's id goes: the first word of one cell in each row.
-fn cells(slot: usize) -> [usize; ROWS] {
-    let hash = blake3::hash(&(slot as u64).to_le_bytes());
-    std::array::from_fn(|row| {
-        (row * CELLS_PER_ROW + usize::from(hash.as_bytes()[row]) % CELLS_PER_ROW) * ID_WORDS
-    })
-}
-
-fn add(table: &mut [u32], slot: usize, id: &[u32], mask: u32) {
-    for cell in cells(slot) {
-        table[cell..].iter_mut().zip(id).for_each(|(word, id)| *word ^= id & mask);
-    }
-}
-
 fn open(shares: [&Words; 3], len: usize) -> Words {
     Words::from_fn(len, |index| {
         shares.iter().filter_map(|share| share.get(index)).fold(0, |sum, word| sum ^ word)
     })
 }
 
-impl MatchShare {
-    pub(crate) fn new<'a>(
-        wire: &mut Wire<'_>,
-        mut slots: Words,
-        id_at: impl Fn(usize) -> Option<&'a str>,
-    ) -> Self {
-        let mut ids = Words::zeroed(ROWS * CELLS_PER_ROW * ID_WORDS);
-        for (slot, id) in (0..32 * slots.len()).filter_map(|slot| Some((slot, id_at(slot)?))) {
-            add(
-                &mut ids,
-                slot,
-                &Words::from_bytes(id.as_bytes()),
-                (slots[slot / 32] >> (slot % 32) & 1).wrapping_neg(),
-            );
-        }
-        wire.rerandomise(&mut slots);
-        wire.rerandomise(&mut ids);
-        Self { slots, ids }
-    }
+fn bit(words: &[u32], slot: usize) -> u8 {
+    (words[slot / LANES] >> (slot % LANES) & 1) as u8
+}
 
+fn table_words() -> usize {
+    id_table::bytes() / size_of::<u32>()
+}
+
+impl MatchShare {
     /// The slots that matched.
     pub(crate) fn slots(shares: [&Self; 3]) -> Vec<usize> {
         let bits = open(shares.map(|share| &share.slots), shares[0].slots.len());
-        (0..32 * bits.len()).filter(|slot| bits[slot / 32] >> (slot % 32) & 1 == 1).collect()
+        (0..LANES * bits.len()).filter(|&slot| bit(&bits, slot) == 1).collect()
     }
 
-    /// The ids that matched, in slot order. With over a hundred or so, some come as `(record N)`.
+    /// How many records matched, whether or not [`Self::ids`] names them all.
+    pub fn count(shares: [&Self; 3]) -> usize {
+        Self::slots(shares).len()
+    }
+
+    /// The ids that matched, in slot order. That is all of them, up to 5,000 ids and 90,000 bytes of
+    /// ids together. Far past either, it is a sample.
     pub fn ids(shares: [&Self; 3]) -> Vec<String> {
-        let mut table = open(shares.map(|share| &share.ids), ROWS * CELLS_PER_ROW * ID_WORDS);
-        let mut found: Vec<_> =
-            Self::slots(shares).into_iter().map(|slot| (slot, cells(slot), None)).collect();
-        let mut load = vec![0usize; table.len()];
-        found.iter().flat_map(|&(_, cells, _)| cells).for_each(|cell| load[cell] += 1);
-        while let Some((entry, cell)) = found.iter_mut().filter(|(.., id)| id.is_none()).find_map(|entry| {
-            let alone = entry.1.into_iter().find(|&cell| load[cell] == 1)?;
-            Some((entry, alone))
-        }) {
-            let id = Words::from(&table[cell..][..ID_WORDS]);
-            add(&mut table, entry.0, &id, u32::MAX);
-            entry.1.into_iter().for_each(|cell| load[cell] -= 1);
-            entry.2 = Some(String::from_utf8_lossy(id.view()).replace(char::is_control, ""));
+        let mut table = open(shares.map(|share| &share.ids), table_words());
+        id_table::read(table.view_mut(), &Self::slots(shares))
+    }
+}
+
+impl Party {
+    /// The sizes in bytes of `slots` and `ids` in every [`MatchShare`] of the next batch, or zeros
+    /// where ids are not revealed. They change only when a gallery of over 65,000 doubles.
+    pub fn match_share_bytes(&self) -> [usize; 2] {
+        match self.scanner().parameters.reveal() {
+            Reveal::Bit => [0, 0],
+            Reveal::Ids => {
+                [self.slots_in_reach().next_power_of_two().max(LEAST_SLOTS) / 8, id_table::bytes()]
+            }
         }
-        found.into_iter().map(|(slot, _, id)| id.unwrap_or_else(|| format!("(record {slot})"))).collect()
+    }
+
+    /// No slot from this one on is occupied by the end of the next batch.
+    fn slots_in_reach(&self) -> usize {
+        self.catalogue.shelves() * LANES + MAX_BATCH
+    }
+
+    /// A share for each row of shared bits by slot. `arrivals` are the slots and ids that the batch stores.
+    pub(crate) fn match_shares(
+        &self,
+        wire: &mut Wire<'_>,
+        rows: &[Words],
+        arrivals: &[(usize, &str)],
+    ) -> Result<Vec<MatchShare>, Error> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let slot_words = self.match_share_bytes()[0] / size_of::<u32>();
+        let empty_share = |row: &Words| {
+            let mut slots = Words::zeroed(slot_words);
+            slots[..row.len()].copy_from_slice(row);
+            MatchShare { slots, ids: Words::zeroed(table_words()) }
+        };
+        let mut shares: Vec<_> = rows.iter().map(empty_share).collect();
+        let end = self.slots_in_reach();
+        for first in (0..end).step_by(PIECE) {
+            if first > 0 {
+                wire.exchange(&Words::zeroed(1))?;
+            }
+            let mut people = Vec::new();
+            for slot in first..end.min(first + PIECE) {
+                let arriving = || arrivals.iter().find(|&&(taken, _)| taken == slot).map(|&(_, id)| id);
+                let id = self.catalogue.at(slot).map(Listing::id).or_else(arriving);
+                people.extend(id.map(|id| (slot, Place::of(slot), id)));
+            }
+            self.scanner().workers.map(&mut shares, |share| {
+                for (slot, place, id) in &people {
+                    id_table::add(share.ids.view_mut(), place, id, bit(&share.slots, *slot).wrapping_neg());
+                }
+            });
+        }
+        for share in &mut shares {
+            wire.rerandomise(&mut share.slots);
+            wire.rerandomise(&mut share.ids);
+        }
+        Ok(shares)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use veilmatch_kernels::Prg;
+    use veilmatch_templates::iris::{Layout, Rules};
 
     use super::*;
-    use crate::{MemoryLink, Session, on_each_party};
+    use crate::{MemoryLink, Parameters, PartyId, Record, Session, Workers, on_each_party};
+
+    fn id(slot: usize) -> String {
+        format!("{slot}{}", "é".repeat(slot % 20))
+    }
+
+    fn party(me: PartyId, reveal: Reveal, enrolled: usize) -> Party {
+        let parameters = Parameters::new(Layout::IRIS_MPC, Rules::default(), reveal).unwrap();
+        let mut party = Party::new(me, parameters, Workers::default());
+        for slot in 0..enrolled {
+            party
+                .catalogue
+                .set(slot, Some(Listing::of(&id(slot), &Record { eyes: [None, None], sharing: 0 })));
+        }
+        party
+    }
 
     #[test]
     fn the_requester_reads_the_matching_ids_and_no_others() {
-        let ids: Vec<String> = (0..3200).map(|slot| format!("{slot}{}", "é".repeat(slot % 125))).collect();
-        for step in [3200, 1000, 40, 5] {
-            let mut bits = [1, 2, 2].map(|seed| Prg::from_key(&[seed; 16]).uniform::<u32>(100));
-            bits[0].fill(0);
-            (7..3200).step_by(step).for_each(|slot| bits[0][slot / 32] |= 1 << (slot % 32));
-            let links = MemoryLink::triple();
-            let shares = on_each_party(bits, |me, bits| {
-                let mut wire = Session::agree(&links[me.index()], me, &[0; 32], &mut Prg::from_os())?.wire();
-                Ok(MatchShare::new(&mut wire, bits, |slot| Some(&ids[slot])))
-            });
-            let shares = shares.unwrap();
-            let expected = (7..3200)
-                .step_by(step)
-                .map(|slot| if step > 5 { ids[slot].clone() } else { format!("(record {slot})") });
-            assert_eq!(MatchShare::ids(shares.each_ref()), expected.collect::<Vec<_>>());
-            assert!(shares.iter().all(|share| share.ids.iter().filter(|&&word| word == 0).count() < 2));
+        const ENROLLED: usize = PIECE + 100;
+        let mut matching: Vec<usize> = (7..ENROLLED).step_by(25).collect();
+        matching.push(ENROLLED);
+        let mut rows =
+            [1, 2].map(|seed| Prg::from_key(&[seed; 16]).uniform::<u32>(ENROLLED / LANES + 1)).to_vec();
+        rows.push(Words::from_fn(rows[0].len(), |word| rows[0][word] ^ rows[1][word]));
+        matching.iter().for_each(|slot| rows[0][slot / LANES] ^= 1 << (slot % LANES));
+
+        let shares = on_each_party(MemoryLink::triple(), |me, link| {
+            let party = party(me, Reveal::Ids, ENROLLED);
+            let mut wire = Session::agree(&link, me, &[0; 32], &mut Prg::from_os())?.wire();
+            let arrivals = [(ENROLLED, &*id(ENROLLED)), (ENROLLED + 1, "a stranger")];
+            let share = party.match_shares(&mut wire, &rows[me.index()..][..1], &arrivals)?.remove(0);
+            assert_eq!([&share.slots, &share.ids].map(|words| 4 * words.len()), party.match_share_bytes());
+            Ok(share)
+        });
+        let shares = shares.unwrap();
+        assert_eq!(MatchShare::count(shares.each_ref()), matching.len());
+        assert_eq!(MatchShare::ids(shares.each_ref()), matching.iter().copied().map(id).collect::<Vec<_>>());
+
+        let mut theirs_alone = Words::zeroed(table_words());
+        for &slot in &matching {
+            id_table::add(theirs_alone.view_mut(), &Place::of(slot), &id(slot), u8::MAX);
         }
+        assert!(*open(shares.each_ref().map(|share| &share.ids), table_words()) == *theirs_alone);
+        for words in shares.iter().flat_map(|share| [&share.slots, &share.ids]) {
+            assert!(words.iter().filter(|&&word| word == 0).count() < 2, "a share is not masked");
+        }
+    }
+
+    #[test]
+    fn the_size_of_a_share_shows_only_the_gallerys_order_of_magnitude() {
+        let bytes = |reveal, enrolled| party(PartyId::ALL[0], reveal, enrolled).match_share_bytes();
+        let sizes = [0, 1, 65_000, 66_000, 130_000].map(|enrolled| bytes(Reveal::Ids, enrolled));
+        assert_eq!(sizes, [8192, 8192, 8192, 16_384, 16_384].map(|slots| [slots, 165_376]));
+        assert_eq!(bytes(Reveal::Bit, 1), [0, 0]);
     }
 }
