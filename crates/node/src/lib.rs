@@ -11,6 +11,7 @@ pub mod metrics;
 pub mod operations;
 mod problem;
 pub mod process;
+pub mod progress;
 pub mod server;
 pub mod store;
 pub mod tls;
