@@ -1,5 +1,6 @@
 //! Reaching a PostgreSQL server: over TLS alone, and only one that keeps a store's promises.
 
+use std::io;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +23,13 @@ use crate::{Error, Result, config};
 const SILENCE: Duration = Duration::from_secs(10);
 /// The longest `archive_timeout` that is accepted, in seconds.
 const LONGEST_SEGMENT: u32 = 3600;
+/// What a server says while it starts, recovers, stops or is full.
+const NOT_READY: [SqlState; 4] = [
+    SqlState::CANNOT_CONNECT_NOW,
+    SqlState::ADMIN_SHUTDOWN,
+    SqlState::CRASH_SHUTDOWN,
+    SqlState::TOO_MANY_CONNECTIONS,
+];
 
 /// Where a store is in PostgreSQL.
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,9 +70,9 @@ impl PostgresSettings {
         }
     }
 
+    /// Fails with [`Error::Unavailable`] if the server is not up, or not ready for clients.
     pub(super) fn connect(&self, access: Access) -> Result<Client> {
-        let mut server: Config = self
-            .url
+        let mut server: Config = without_tls_options(&self.url)
             .parse()
             .map_err(|error| Error::Input(format!("postgres.url: {}", Error::from(error))))?;
         let password = std::fs::read_to_string(&self.password_file).map(Zeroizing::new);
@@ -79,13 +87,17 @@ impl PostgresSettings {
             .keepalives_idle(SILENCE)
             .keepalives_interval(SILENCE / 5)
             .keepalives_retries(5);
-        let mut client = server.connect(MakeRustlsConnect::new(self.tls()?))?;
-        // The server's own keep-alives free the lock of a writer whose host has died.
+        let mut client = server.connect(MakeRustlsConnect::new(self.tls()?)).map_err(connection_error)?;
+        // The server's own keep-alives free the lock of a writer whose host has died. Its time limits
+        // would end the session of one that lives, and some of them are only in later versions.
         client.batch_execute(
             "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
-             SET statement_timeout = 0; SET jit = off;
+             SET jit = off;
+             SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN (
+                'statement_timeout', 'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout'
+             );
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-        )?;
+        ).map_err(connection_error)?;
         if access == Access::Read {
             client.batch_execute("SET default_transaction_read_only = on")?;
             return Ok(client);
@@ -119,6 +131,10 @@ impl PostgresSettings {
     }
 
     fn check_server(&self, client: &mut Client) -> Result<()> {
+        let recovery = client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(connection_error)?;
+        if recovery.try_get(0)? {
+            return Err(Error::Unavailable("PostgreSQL is recovering, or is a standby".to_owned()));
+        }
         let row = client.query_one(
             "SELECT current_setting('fsync')::bool,
              current_setting('wal_recycle')::bool OR current_setting('wal_keep_size') <> '0', setting::int
@@ -141,6 +157,33 @@ impl PostgresSettings {
         } else {
             Ok(())
         }
+    }
+}
+
+/// The connection always has the checks of `sslmode=verify-full`, against the configured authorities.
+/// The client library knows neither that mode nor `sslrootcert`, which providers put in their URLs.
+fn without_tls_options(url: &str) -> String {
+    let is_kept = |option: &&str| !option.starts_with("sslmode=") && !option.starts_with("sslrootcert=");
+    match url.split_once('?') {
+        Some((place, query)) => {
+            let options: Vec<_> = query.split('&').filter(is_kept).collect();
+            format!("{place}?{}", options.join("&"))
+        }
+        None => url.split(' ').filter(is_kept).collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// Tells a server that may yet come up from one that has refused these settings.
+fn connection_error(error: postgres::Error) -> Error {
+    let source = std::error::Error::source(&error);
+    let may_pass = match source.and_then(|source| source.downcast_ref::<io::Error>()) {
+        // TLS gives a certificate that does not verify as invalid data.
+        Some(failure) => failure.kind() != io::ErrorKind::InvalidData,
+        None => error.is_closed() || error.code().is_some_and(|code| NOT_READY.contains(code)),
+    };
+    match Error::from(error) {
+        Error::Storage(cause) if may_pass => Error::Unavailable(cause),
+        refusal => refusal,
     }
 }
 
