@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::agreement::{self, X25519};
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use base64::Engine;
@@ -121,6 +122,33 @@ impl SecretKey {
         HPKE.open(&EncapsulatedSecret(encapsulated.to_vec()), context, &[], ciphertext, &self.unsealing)
             .ok()
             .map(Zeroizing::new)
+    }
+}
+
+/// A key that gives one ciphertext for one message, so that several holders store the same bytes.
+/// AES-GCM-SIV with a fixed nonce shows only whether two messages are equal.
+pub struct DeterministicKey(LessSafeKey);
+
+impl DeterministicKey {
+    /// The key for one purpose that follows from a secret.
+    pub fn derive(purpose: &str, secret: &[u8]) -> Self {
+        let key = Zeroizing::new(blake3::derive_key(purpose, secret));
+        Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, &*key).expect("the key has 32 bytes")))
+    }
+
+    /// The ciphertext and then its tag.
+    pub fn encrypt(&self, mut message: Vec<u8>) -> Bytes {
+        let nonce = Nonce::assume_unique_for_key([0; 12]);
+        self.0.seal_in_place_append_tag(nonce, Aad::empty(), &mut message).expect("the message is short");
+        Bytes(message)
+    }
+
+    /// The message, if this key made the ciphertext.
+    pub fn decrypt(&self, ciphertext: &[u8]) -> Option<Secret<u8>> {
+        let nonce = Nonce::assume_unique_for_key([0; 12]);
+        let mut buffer = Secret::from(ciphertext);
+        let message = self.0.open_in_place(nonce, Aad::empty(), &mut buffer).ok()?;
+        Some(Secret::from(&*message))
     }
 }
 
