@@ -24,6 +24,7 @@ pub fn frames() -> Target {
                 (tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink()), input.len());
             let _channel = Channel::open(
                 connection,
+                veilmatch_node::progress::Progress::new(String::new()),
                 move |_, message| assert!(4 * message.len() < length),
                 |reason| drop(closed.send(reason)),
             );

@@ -26,6 +26,8 @@ class Answer:
     """The ids that matched, where those are revealed."""
     reason: str | None = None
     """Why it was rejected or refused."""
+    more_matches: int | None = None
+    """How many more matched, where there are thousands and a reply cannot name them all."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,14 @@ class ClusterStatus:
     """How the three nodes stand."""
 
     ready: bool
-    enrolled: int
     epoch: int
     step: int
     refreshing: bool
     problems: list[str]
+    enrolled: int | None = None
+    """Only an administrator is told."""
+    reseal_before: str | None = None
+    """What a station sealed without having heard from the cluster since then must be sealed again."""
 
 
 def _answers(call: Callable[[list[Any]], str], items: list[Any]) -> list[Answer]:

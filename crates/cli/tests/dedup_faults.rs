@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use common::cluster::Cluster;
+use common::postgres::Server;
 use common::process::eventually;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -33,9 +34,7 @@ fn assert_enrolled(cluster: &Cluster, enrolled: impl IntoIterator<Item = usize>,
 fn killing_nodes_at_random_loses_nothing() {
     let kills = std::env::var("VEILMATCH_KILLS").map_or(12, |kills| kills.parse().unwrap());
     let (mut cluster, mut rng) = (with_people(300), Xoshiro256PlusPlus::seed_from_u64(1));
-    cluster.edit("cluster.toml", |text| {
-        text.replace("= 10000\n", "= 1000000\n").replace("= 1000\n", "= 1000000\n")
-    });
+    cluster.set_quota("answers_per_day", 1_000_000);
     let (mut enrolled, mut count, mut interrupted) = (BTreeSet::from_iter(0..300), 300, 0);
     let mut usual = [Duration::ZERO; 3];
     for round in 0..kills + 3 {
@@ -241,6 +240,52 @@ fn a_cut_link_or_a_frozen_node_times_out_and_heals() {
     assert!(cluster.refusal().contains("node 1: it does not answer"));
     cluster.nodes[0].as_ref().unwrap().signal("CONT");
     assert_enrolled(&cluster, 0..1, 2);
+}
+
+/// A cluster whose node 2 keeps its data in PostgreSQL, not yet started.
+fn on_postgres(server: &Server) -> Cluster {
+    let cluster = Cluster::configured("8x128x2", &[]);
+    cluster.edit("node2.toml", |text| format!("{text}[postgres]\n{}", server.database("node2")));
+    cluster
+}
+
+#[test]
+fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
+    let Some(server) = Server::on_loopback() else { return };
+    let mut cluster = on_postgres(&server);
+    cluster.start_all();
+    cluster.ask("enroll", &[cluster.people.person(0)]);
+    let session = server.sql(
+        "postgres",
+        "SELECT pid FROM pg_stat_activity WHERE datname = 'node2' AND usename = 'veilmatch'",
+    );
+    let signal = |name| {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -{name} {session}")]).status().unwrap().success()
+        )
+    };
+
+    signal("STOP");
+    let error = cluster.refusal();
+    cluster.wait_for_problem("node 1: node 2 has made no progress");
+    signal("CONT");
+    assert!(
+        error.contains("node 2 has made no progress") && error.contains("its storage does not answer"),
+        "{error}"
+    );
+    assert_enrolled(&cluster, 0..1, 2);
+}
+
+#[test]
+fn a_node_waits_for_a_database_that_is_not_up_yet() {
+    let Some(server) = Server::on_loopback() else { return };
+    let mut cluster = on_postgres(&server);
+    server.crash();
+    (1..=3).for_each(|node| cluster.start(node));
+    cluster.wait_for_problem("node 2: waiting for its database");
+    server.resume();
+    cluster.wait_until_ready();
+    assert_eq!(cluster.ask("enroll", &[cluster.people.person(0)]), "enrolled");
 }
 
 #[test]

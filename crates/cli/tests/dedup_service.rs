@@ -28,13 +28,6 @@ fn call(cluster: &Cluster, node: usize, method: Method, path: &str, body: &str) 
     })
 }
 
-fn add_station(cluster: &Cluster, name: &str, may: &str, change: impl FnOnce(String) -> String) -> String {
-    let entry = change(cluster.ok(&["dedup", "init", name, "--station", name, "--may", may]));
-    cluster.edit("cluster.toml", |text| text + &entry);
-    fs::copy(cluster.path("cluster.toml"), cluster.path(&format!("{name}/cluster.toml"))).unwrap();
-    entry
-}
-
 #[test]
 fn the_service_answers_as_run_does_and_sending_again_is_safe() {
     let cluster = Cluster::started(&["--reveal", "ids", "--mirror"]);
@@ -113,6 +106,9 @@ fn operators_set_up_apart_and_rotate_a_key() {
     let entry = cluster.ok(&["dedup", "init", ".", "--station", "north"]);
     cluster.edit("cluster.toml", |text| text + &entry);
     assert!(cluster.fails(2, &["dedup", "init", ".", "--station", "south"]).contains("exists already"));
+    let defaults =
+        "may = [\"enrol\", \"verify\"]\nanswers_per_day = 10000\nmatches = 250\nverifications = 100\n";
+    assert!(entry.ends_with(defaults), "{entry}");
     cluster.start_all();
     assert_eq!(cluster.ask("enroll", &[cluster.people.person(1)]), "enrolled");
 
@@ -128,7 +124,7 @@ fn operators_set_up_apart_and_rotate_a_key() {
 fn one_person_sent_through_two_stations_at_once_is_enrolled_once() {
     let cluster = Cluster::started(&[]);
     for (round, station) in ["north", "south"].into_iter().enumerate() {
-        add_station(&cluster, station, "enrol", |entry| entry);
+        cluster.add_station(station, "enrol");
         let capture = |number| {
             named(&format!("{station}-{number}"), cluster.people.again(number, 1000 * round + number))
         };
@@ -172,7 +168,7 @@ fn one_person_sent_through_two_stations_at_once_is_enrolled_once() {
 #[test]
 fn each_node_itself_refuses_unknown_revoked_and_underprivileged_stations() {
     let mut cluster = Cluster::configured("8x128x2", &[]);
-    let entry = add_station(&cluster, "north", "check", |entry| entry);
+    let entry = cluster.add_station("north", "check");
     fs::copy(cluster.path("cluster.toml"), cluster.path("third.toml")).unwrap();
     cluster.edit("node3.toml", |text| text.replace("cluster.toml", "third.toml"));
     cluster.start_all();
@@ -195,30 +191,107 @@ fn each_node_itself_refuses_unknown_revoked_and_underprivileged_stations() {
 }
 
 #[test]
-fn quotas_are_exact_and_durable_and_operators_lift_them() {
+fn quotas_count_every_answer_but_an_enrolment_and_are_durable_and_operators_lift_them() {
     let mut cluster = Cluster::started(&[]);
-    assert!(
-        fs::read_to_string(cluster.path("cluster.toml"))
-            .unwrap()
-            .contains("answers_per_day = 10000\nmatches = 1000\n")
-    );
-    cluster.edit("cluster.toml", |text| text.replace("= 10000\n", "= 5\n").replace("= 1000\n", "= 2\n"));
-    let attempt = |cluster: &Cluster, command, people: &[_]| {
-        cluster.write_people("some.jsonl", people);
-        let (_, output, _) =
-            cluster.run(&["dedup", command, "--config", "client.toml", "some.jsonl", "--json"]);
-        statuses(&output.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<_>>())
-    };
+    cluster.set_quota("answers_per_day", 7);
+    cluster.set_quota("matches", 4);
     let originals: Vec<_> = (1..=9).map(|number| cluster.people.person(number)).collect();
-    assert_eq!(cluster.ask("enroll", &[&originals[..], &originals[..]].concat()), ["enrolled"; 18].join(" "));
+    let strangers: Vec<_> = (31..=34).map(|number| cluster.people.person(number)).collect();
     let repeats: Vec<_> = (1..=3).map(|number| cluster.people.again(number, 20 + number)).collect();
-    assert_eq!(attempt(&cluster, "enroll", &repeats), "duplicate duplicate refused");
+    assert_eq!(cluster.ask("enroll", &[&originals[..], &originals[..]].concat()), ["enrolled"; 18].join(" "));
+    assert_eq!(cluster.ask("replace", &originals[8..]), "replaced");
+    assert_eq!(cluster.ask("check", &strangers[..1]), "unique");
+    assert_eq!(cluster.ask("enroll", &repeats), "duplicate duplicate refused");
 
     cluster.start_all();
-    let strangers: Vec<_> = (31..=34).map(|number| cluster.people.person(number)).collect();
-    assert_eq!(attempt(&cluster, "check", &strangers[..1]), "refused");
-    cluster.edit("cluster.toml", |text| text.replace("matches = 2\n", "matches = 50\n"));
-    assert_eq!(attempt(&cluster, "check", &strangers), "unique unique unique refused");
+    assert_eq!(cluster.ask("check", &strangers[..1]), "refused");
+    cluster.set_quota("matches", 50);
+    assert_eq!(cluster.ask("check", &strangers), "unique unique unique refused");
+}
+
+#[test]
+fn verifications_have_a_budget_for_each_station_and_id_and_no_lifetime_count() {
+    let mut cluster = Cluster::started(&[]);
+    cluster.add_station("desk", "verify");
+    cluster.set_quota("matches", 1);
+    cluster.set_quota("verifications", 2);
+    let [a, b] = [1, 2].map(|number| cluster.people.person(number));
+    cluster.ask("enroll", &[a.clone(), b.clone()]);
+    let impostor = named(&a.id, b.clone());
+    assert_eq!(cluster.ask("verify", &[a.clone(), impostor, a.clone()]), "verified mismatch refused");
+
+    cluster.start_all();
+    assert_eq!(cluster.ask("verify", &[a.clone(), b.clone(), b.clone()]), "refused verified verified");
+    assert_eq!(cluster.ask("check", &[a]), "duplicate");
+    let desk = |command| ["dedup", command, "--config", "desk/client.toml", "people.jsonl"];
+    assert_eq!(statuses(&cluster.json(&desk("verify"))), "verified");
+    assert!(cluster.fails(1, &desk("check")).contains("lacks the permission \"check\""));
+}
+
+#[test]
+fn one_eye_at_a_time_does_not_enrol_twice() {
+    let cluster = Cluster::started(&[]);
+    // As in a file from before there was such a setting.
+    cluster.edit("cluster.toml", |text| {
+        assert!(text.contains("requires = [\"left\", \"right\"]\n"));
+        text.replace("requires = [\"left\", \"right\"]\n", "")
+    });
+    cluster.add_station("north", "enrol");
+    let one_eye = |id, missing: usize| {
+        let mut person = named(id, cluster.people.person(1));
+        person.eyes[missing] = None;
+        person
+    };
+    cluster.write_people("some.jsonl", &[one_eye("left", 1), one_eye("right", 0), cluster.people.person(2)]);
+    let answers = cluster.answers(&["dedup", "enroll", "--config", "north/client.toml", "some.jsonl"]);
+    assert_eq!(statuses(&answers), "refused refused enrolled");
+    assert_eq!(
+        answers[0]["reason"],
+        "the person has no right eye, and station north lacks the permission \"exception\""
+    );
+    assert_eq!(cluster.ask("enroll", &[one_eye("left", 1)]), "enrolled");
+}
+
+#[test]
+fn a_courier_learns_no_verdict_and_no_count() {
+    let cluster = Cluster::started(&["--reveal", "ids"]);
+    cluster.add_station("courier", "nothing");
+    cluster.ask("import", &(0..300).map(|number| cluster.people.person(number)).collect::<Vec<_>>());
+    let status = || cluster.json(&["dedup", "status", "--config", "courier/client.toml"]).remove(0);
+    let step = || status()["step"].as_u64().unwrap();
+
+    let taken_id = named(&cluster.people.person(0).id, cluster.people.person(401));
+    let seen = [cluster.people.person(400), cluster.people.again(1, 500), taken_id].map(|person| {
+        cluster.write_people("one.jsonl", &[person]);
+        fs::remove_file(cluster.path("sealed")).ok();
+        cluster.line("dedup seal --config client.toml one.jsonl -o sealed");
+        let before = step();
+        let body = format!("[{}]", fs::read_to_string(cluster.path("sealed")).unwrap());
+        let receipts = call(&cluster, 1, Method::POST, "/v1/requests", &body).unwrap();
+        [receipts.len() as u64, step() - before]
+    });
+    assert_eq!(seen, [seen[0]; 3]);
+    assert_eq!(cluster.status()["enrolled"], 301);
+
+    let before = step();
+    cluster.line("dedup refresh --config client.toml");
+    assert_eq!(
+        status(),
+        json!({"ready": true, "epoch": 1, "step": before + 1, "refreshing": false, "problems": []})
+    );
+}
+
+#[test]
+#[ignore = "needs the open-iris templates in ../shared/data"]
+fn a_cluster_finds_the_seven_duplicates_among_real_templates() {
+    let mut cluster = Cluster::configured("16x256x4", &[]);
+    cluster.start_all();
+    let files = fs::read_dir(common::shared_data("iris").unwrap()).unwrap();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path().display().to_string()).collect();
+    files.retain(|file| file.contains("openiris_"));
+    let mut arguments = vec!["dedup", "enroll", "--config", "client.toml"];
+    arguments.extend(files.iter().map(String::as_str));
+    assert_eq!(statuses(&cluster.json(&arguments)), format!("enrolled{}", " duplicate".repeat(7)));
 }
 
 #[test]
@@ -247,16 +320,16 @@ fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
     );
     assert!(
         submit(&cluster, "first")
-            .contains("a   enrolled\nb   refused    this envelope was handled before, and ended as enrolled")
+            .contains("a   enrolled\nb   enrolled   this envelope was handled before, and ended as enrolled")
     );
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "a"]);
     cluster.start_all();
-    assert!(submit(&cluster, "first").ends_with("2 refused\n"));
+    assert!(submit(&cluster, "first").ends_with("1 enrolled, 1 refused\n"));
     assert!(
         submit(&cluster, "withheld")
             .contains("a   refused    the envelope was sealed before this id was deleted")
     );
-    cluster.ok(&["dedup", "refresh", "--config", "client.toml"]);
+    cluster.ok(&["dedup", "refresh", "--config", "client.toml", "--drop-keys"]);
     assert!(submit(&cluster, "late").contains("b   refused    the envelope was sealed before a refresh"));
     assert_eq!(cluster.status()["enrolled"], 1);
     assert_eq!(cluster.ask("enroll", &[named("a", cluster.people.person(1))]), "enrolled");
@@ -371,8 +444,9 @@ fn nodes_keep_no_template_and_nothing_of_what_is_deleted_or_refreshed() {
     assert_eq!((held(0), cluster.holds(b"to-be-erased")), ([true; 3], true));
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "to-be-erased"]);
     assert_eq!((held(0), cluster.holds(b"to-be-erased"), held(1)), ([false; 3], false, [true; 3]));
-    let sealing_key = fs::read(cluster.path("node1-data/secret")).unwrap();
-    assert_eq!(cluster.json(&["dedup", "refresh", "--config", "client.toml"])[0]["epoch"], 1);
+    // The seed follows the format's name, a count, its epoch and its length.
+    let sealing_key = fs::read(cluster.path("node1-data/secret")).unwrap()[28..60].to_vec();
+    assert_eq!(cluster.json(&["dedup", "refresh", "--config", "client.toml", "--drop-keys"])[0]["epoch"], 1);
     assert_eq!((held(1), cluster.holds(&sealing_key)), ([false; 3], false));
     assert_eq!(cluster.ask("enroll", &[people[1].clone(), cluster.people.again(2, 3)]), "enrolled duplicate");
 }

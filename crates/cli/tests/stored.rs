@@ -62,7 +62,29 @@ fn node_databases_backups_and_sealed_requests_of_format_1_open() {
     assert_whole(&mut cluster);
     // Nodes look at an envelope's date only once they have read it and checked its signature.
     let (_, answer, _) = cluster.run(&["dedup", "submit", "--config", "client.toml", "check.sealed"]);
-    assert!(answer.contains("the envelope has expired") || answer.ends_with("1 duplicate\n"), "{answer}");
+    assert!(answer.contains("the envelope has expired") || answer.contains("was restored"), "{answer}");
+}
+
+#[test]
+fn a_state_of_format_1_keeps_its_keys_deletions_and_order_of_changes() {
+    let mut cluster = stored_cluster();
+    // The station last heard from the cluster at step 4. The refresh was at 3, and the deletion at 4.
+    for step in [2, 4] {
+        cluster.edit("client.sealing.toml", |text| text.replace("step = 4", "step = 2"));
+        cluster.edit("client.sealing.toml", |text| text.replace("step = 2", &format!("step = {step}")));
+        cluster.line(&format!("dedup seal --config client.toml people.jsonl -o enrol{step}"));
+        let people = fs::read_to_string(cluster.path("people.jsonl")).unwrap();
+        cluster.write("new.jsonl", people.lines().nth(2).unwrap().replace("0003", "0001"));
+        cluster
+            .line(&format!("dedup seal --config client.toml new.jsonl --operation replace -o replace{step}"));
+    }
+    assert_whole(&mut cluster);
+    assert!(!cluster.holds(&digest("veilmatch dedup deleted id 1", &[b"synthetic-0003"])));
+    let submit = |file| statuses(&cluster.answers(&["dedup", "submit", "--config", "client.toml", file]));
+    assert_eq!(submit("enrol2"), "enrolled enrolled refused");
+    assert_eq!(submit("replace2"), "refused");
+    assert_eq!(submit("replace4"), "replaced");
+    assert_eq!(submit("enrol4"), "rejected enrolled duplicate");
 }
 
 #[test]

@@ -21,6 +21,9 @@ pub(crate) struct Cluster {
     pub model: Option<String>,
     pub layout: Layout,
     pub reveal: Reveal,
+    /// What a record must have, unless its station may make exceptions.
+    #[serde(default = "both_eyes")]
+    pub requires: Vec<Eye>,
     pub rules: Rules,
     #[serde(default, rename = "node", skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeEntry>,
@@ -58,20 +61,62 @@ pub(crate) struct StationEntry {
     pub name: String,
     pub key: PublicKey,
     pub may: Vec<Permission>,
-    /// Over checks, verifications and duplicates, by the day in UTC.
+    /// Answers of every kind but `enrolled`, by the day in UTC.
     #[serde(default = "default_answers_per_day")]
     pub answers_per_day: u64,
-    /// Over the key's whole life. Operators lift a stop by raising it.
+    /// The same for searches alone, over the key's whole life. Operators lift a stop by raising it.
     #[serde(default = "default_matches")]
     pub matches: u64,
+    /// Of any one id, in each period of [`crate::state::VERIFICATION_DAYS`].
+    #[serde(default = "default_verifications")]
+    pub verifications: u64,
 }
 
-pub(crate) fn default_answers_per_day() -> u64 {
+impl StationEntry {
+    /// An entry with the default quotas.
+    pub fn new(name: &str, key: PublicKey, may: &[Permission]) -> Self {
+        Self {
+            name: name.to_owned(),
+            key,
+            may: may.to_vec(),
+            answers_per_day: default_answers_per_day(),
+            matches: default_matches(),
+            verifications: default_verifications(),
+        }
+    }
+
+    pub fn has(&self, permission: Permission) -> bool {
+        // Whoever may search everyone learns no more from comparing with one.
+        let is_implied = permission == Permission::Verify && self.may.contains(&Permission::Check);
+        is_implied || self.may.contains(&permission)
+    }
+}
+
+fn default_answers_per_day() -> u64 {
     10_000
 }
 
-pub(crate) fn default_matches() -> u64 {
-    1_000
+/// `SECURITY.md` derives this and the next.
+fn default_matches() -> u64 {
+    250
+}
+
+fn default_verifications() -> u64 {
+    100
+}
+
+/// A part of a record that a cluster can require.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Eye {
+    /// The left iris.
+    Left,
+    /// The right iris.
+    Right,
+}
+
+fn both_eyes() -> Vec<Eye> {
+    vec![Eye::Left, Eye::Right]
 }
 
 /// What a station may be allowed to do.
@@ -81,10 +126,14 @@ pub enum Permission {
     /// Enrol people.
     #[serde(alias = "enroll")]
     Enrol,
-    /// Check people, and verify claimed ids.
+    /// Compare people with the ids that they claim.
+    Verify,
+    /// Search everyone without enrolling. It implies [`Self::Verify`].
     Check,
-    /// Import, replace, delete, refresh and back up.
+    /// Import, replace, delete, refresh, back up, and see how many are enrolled.
     Administer,
+    /// Store a person who lacks an eye that the cluster requires.
+    Exception,
 }
 
 pub(crate) fn party_numbered(number: u16) -> Result<PartyId, String> {

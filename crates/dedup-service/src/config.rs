@@ -12,7 +12,7 @@ use veilmatch_node::{Result, config};
 
 use crate::cluster::Cluster;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NodeConfig {
     pub node: u16,

@@ -12,6 +12,8 @@
 //! # Ok::<(), veilmatch_node::Error>(())
 //! ```
 
+#[cfg(test)]
+mod attack_model;
 mod cluster;
 mod config;
 mod envelope;
@@ -19,8 +21,12 @@ mod eyes;
 pub mod maintenance;
 mod node;
 mod operation;
+mod records;
 mod reply;
+mod restore;
+mod secrets;
 pub mod setup;
+mod state;
 mod station;
 
 pub use envelope::{Envelope, MAX_LIFETIME};

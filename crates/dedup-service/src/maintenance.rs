@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::store::{Position, Store};
+use veilmatch_node::store::Position;
 use veilmatch_node::{Error, Result, config, files};
 
 use crate::cluster::{Cluster, party_numbered};
 use crate::config::{APPROVAL_FILE, Approval, NodeConfig};
+pub use crate::restore::{Restored, restore};
 
 /// Records this operator's consent to rebuilding node `number` for the holder of `key`.
 pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result<()> {
@@ -29,13 +30,6 @@ pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result
     }
     let approval = config::to_text("Removed once the repair is done.", &Approval { node: number, key });
     files::replace(&settings.data.join(APPROVAL_FILE), approval.as_bytes())
-}
-
-/// Puts a backup in place of a stopped node's data.
-pub fn restore(config_path: &Path, backup: &Path) -> Result<()> {
-    let settings = NodeConfig::read(config_path)?;
-    let owner = config::read::<Cluster>(&settings.cluster)?.store_owner(settings.node);
-    Store::restore(&settings.data, settings.postgres.as_ref(), &owner, backup)
 }
 
 /// Copies a stopped node's data from the store that one configuration file names to the empty one

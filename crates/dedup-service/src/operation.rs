@@ -23,10 +23,13 @@ pub enum Operation {
     Import,
     /// Erase the id's record.
     Delete,
-    /// Start a new epoch, with new shares of everyone.
+    /// Start a new epoch, with new shares of everyone. Envelopes of the epoch that ends are still opened.
     Refresh,
     /// Have each node copy its data, all at one position.
     Backup,
+    /// A refresh after which no earlier envelope can be opened.
+    #[serde(rename = "refresh-dropping-keys")]
+    RefreshDroppingKeys,
 }
 
 impl Operation {
@@ -38,14 +41,20 @@ impl Operation {
             Self::Verify => Some(Action::Verify),
             Self::Replace => Some(Action::Replace),
             Self::Import => Some(Action::Import),
-            Self::Delete | Self::Refresh | Self::Backup => None,
+            Self::Delete | Self::Refresh | Self::RefreshDroppingKeys | Self::Backup => None,
         }
+    }
+
+    /// Whether it compares the person with everyone.
+    pub(crate) fn searches(self) -> bool {
+        matches!(self, Self::Enrol | Self::Check | Self::Replace)
     }
 
     pub(crate) fn permission(self) -> Permission {
         match self {
             Self::Enrol => Permission::Enrol,
-            Self::Check | Self::Verify => Permission::Check,
+            Self::Check => Permission::Check,
+            Self::Verify => Permission::Verify,
             _ => Permission::Administer,
         }
     }
@@ -56,7 +65,7 @@ pub(crate) fn word(value: impl Serialize) -> String {
     serde_json::to_string(&value).unwrap_or_default().replace('"', "")
 }
 
-/// How a request ended.
+/// How a request ended. Nodes store it by its place in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -82,7 +91,7 @@ pub enum Status {
     Sealed,
     /// The person cannot be admitted.
     Rejected,
-    /// The request was not carried out: it is past a quota, expired, replayed or not allowed.
+    /// The request was not carried out: it is past a quota, expired, outdated or not allowed.
     Refused,
 }
 
@@ -102,12 +111,20 @@ pub struct Answer {
     /// The ids that matched, where those are revealed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<Vec<String>>,
+    /// How many more matched, where there are thousands and a reply cannot name them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_matches: Option<usize>,
     /// Why it was rejected or refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 impl Answer {
+    /// An answer that is a status alone.
+    pub fn new(id: &str, status: Status) -> Self {
+        Self { id: id.to_owned(), status, matches: None, more_matches: None, reason: None }
+    }
+
     /// An enrolment's outcome as an answer.
     pub fn of(id: &str, outcome: Outcome, reveals_ids: bool) -> Self {
         let (status, matches, reason) = match outcome {
@@ -115,6 +132,6 @@ impl Answer {
             Outcome::Duplicate(matches) => (Status::Duplicate, matches, None),
             Outcome::Rejected(refusal) => (Status::Rejected, Vec::new(), Some(refusal.to_string())),
         };
-        Self { id: id.to_owned(), status, matches: reveals_ids.then_some(matches), reason }
+        Self { matches: reveals_ids.then_some(matches), reason, ..Self::new(id, status) }
     }
 }

@@ -10,17 +10,29 @@ use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
 
 use crate::envelope::Header;
 use crate::operation::Status;
+use crate::state::FirstAnswer;
 
 /// What one node tells the station.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub status: Status,
     pub reason: Option<String>,
-    /// For a replay, how the request ended the first time.
-    pub earlier: Option<Status>,
+    /// Set if the request was handled before. The status and reason are then those of that time.
+    pub earlier: Option<Earlier>,
     /// The two parts of a [`MatchShare`].
     pub matches: Option<[Bytes; 2]>,
 }
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Earlier {
+    Stands,
+    /// What the request did to its record has since been undone or overwritten.
+    Superseded,
+}
+
+/// Room for any reply's JSON, apart from its matches.
+const TEXT_BYTES: usize = 512;
 
 fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
     digest("veilmatch dedup reply 1", &[&header.digest(), body])
@@ -29,6 +41,15 @@ fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
 impl Reply {
     pub fn new(status: Status) -> Self {
         Self { status, reason: None, earlier: None, matches: None }
+    }
+
+    pub fn because(status: Status, reason: impl ToString) -> Self {
+        Self { reason: Some(reason.to_string()), ..Self::new(status) }
+    }
+
+    pub fn repeating(first: &FirstAnswer, is_superseded: bool) -> Self {
+        let earlier = if is_superseded { Earlier::Superseded } else { Earlier::Stands };
+        Self { reason: first.reason.clone(), earlier: Some(earlier), ..Self::new(first.status) }
     }
 
     pub fn with_matches(self, share: Option<MatchShare>) -> Self {
@@ -44,10 +65,12 @@ impl Reply {
     }
 
     /// The node's signature and then the reply as JSON, sealed. Empty if the reply key is unusable.
-    pub fn seal(&self, header: &Header, key: &SecretKey) -> Bytes {
+    /// It is as long as if it had matches whose parts take `match_bytes`.
+    pub fn seal(&self, header: &Header, key: &SecretKey, match_bytes: [usize; 2]) -> Bytes {
         let mut body = serde_json::to_vec(self).expect("a reply is plain data");
         // Padded, or its length would tell whoever carries it the verdict.
-        body.resize(body.len().next_multiple_of(256), b' ');
+        let in_base64: usize = match_bytes.iter().map(|bytes| bytes.div_ceil(3) * 4).sum();
+        body.resize(body.len().max(TEXT_BYTES + in_base64), b' ');
         let signed = Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
         keys::seal(&header.reply_key, &header.digest(), &signed).unwrap_or(Bytes(Vec::new()))
     }
@@ -76,8 +99,13 @@ pub(crate) enum Receipt {
 pub(crate) struct NodeStatus {
     /// Why the node is not ready, if it is not.
     pub trouble: Option<String>,
-    pub enrolled: usize,
-    /// How many batches are committed.
+    /// For administrators alone, since it shows verdicts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enrolled: Option<usize>,
+    /// How far a refresh has come, also for administrators alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<usize>,
+    /// It rises with each batch of requests, and leaps at a restore.
     pub step: u64,
     /// How many refreshes have started.
     pub epoch: u64,
@@ -85,4 +113,7 @@ pub(crate) struct NodeStatus {
     /// The X25519 key that shares are sealed to in this epoch.
     #[schema(value_type = String)]
     pub sealing_key: SealingKey,
+    /// What was sealed before this time, in seconds since 1970, can no longer be opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reseal_before: Option<u64>,
 }

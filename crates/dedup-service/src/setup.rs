@@ -9,13 +9,22 @@ use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::{Error, Result, config, files};
 
-pub use crate::cluster::Permission;
-use crate::cluster::{
-    Cluster, Format, NodeEntry, StationEntry, default_answers_per_day, default_matches, party_numbered,
-};
+use crate::cluster::{Cluster, Format, NodeEntry, StationEntry, party_numbered};
+pub use crate::cluster::{Eye, Permission};
 use crate::config::{NodeConfig, StationConfig};
 
 const CLUSTER_FILE: &str = "cluster.toml";
+
+/// What all of a cluster's members agree on.
+pub struct Terms {
+    /// The layout, the rules and what is revealed.
+    pub parameters: Parameters,
+    /// The model that makes every template, if one is named.
+    pub model: Option<String>,
+    /// What a record must have, unless its station has [`Permission::Exception`].
+    pub requires: Vec<Eye>,
+}
+
 fn create(folder: &Path, name: &str, text: &str) -> Result<()> {
     files::create_folder(folder)?;
     files::create(&folder.join(name), text.as_bytes())
@@ -31,15 +40,15 @@ fn member(table: &str, entry: impl Serialize) -> String {
 }
 
 /// Starts a cluster file, followed by these members' entries.
-pub fn cluster(folder: &Path, parameters: &Parameters, model: Option<&str>, members: &str) -> Result<()> {
-    let (layout, reveal, rules) = (parameters.layout(), parameters.reveal(), *parameters.rules());
+pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
     let cluster = Cluster {
         format: Format::First,
         id: Fixed::random(),
-        model: model.map(str::to_owned),
-        layout,
-        reveal,
-        rules,
+        model: terms.model.clone(),
+        layout: terms.parameters.layout(),
+        reveal: terms.parameters.reveal(),
+        requires: terms.requires.clone(),
+        rules: *terms.parameters.rules(),
         nodes: Vec::new(),
         stations: Vec::new(),
     };
@@ -85,18 +94,19 @@ pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> 
 
 /// Makes a station's key and configuration, and returns its entry for the cluster file.
 pub fn station(folder: &Path, name: &str, may: &[Permission]) -> Result<String> {
+    let key = create_station(folder)?;
+    Ok(member("station", StationEntry::new(name, key, may)))
+}
+
+fn create_station(folder: &Path) -> Result<PublicKey> {
     let key = create_key(folder, "client.key")?;
     let settings = StationConfig { cluster: CLUSTER_FILE.into(), key: "client.key".into() };
     create(folder, "client.toml", &config::to_text("Paths are relative to this file.", &settings))?;
-    let (answers_per_day, matches) = (default_answers_per_day(), default_matches());
-    Ok(member(
-        "station",
-        StationEntry { name: name.to_owned(), key, may: may.to_vec(), answers_per_day, matches },
-    ))
+    Ok(key)
 }
 
 /// A whole cluster on three loopback ports, with one station that may do everything.
-pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_port: u16) -> Result<()> {
+pub fn local(folder: &Path, terms: &Terms, base_port: u16) -> Result<()> {
     if folder.join(CLUSTER_FILE).exists() {
         return Err(files::input_error(folder, "it holds a cluster already, and is left as it is"));
     }
@@ -105,6 +115,13 @@ pub fn local(folder: &Path, parameters: &Parameters, model: Option<&str>, base_p
         let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
         members += &node(folder, party.point(), std::slice::from_ref(&address))?;
     }
-    members += &station(folder, "local", &[Permission::Enrol, Permission::Check, Permission::Administer])?;
-    cluster(folder, parameters, model, &members)
+    let may = [Permission::Enrol, Permission::Check, Permission::Administer, Permission::Exception];
+    // It is for trying, where a quota would only be in the way.
+    let station = StationEntry {
+        matches: 1_000_000_000,
+        verifications: 1_000_000,
+        ..StationEntry::new("local", create_station(folder)?, &may)
+    };
+    members += &member("station", station);
+    cluster(folder, terms, &members)
 }

@@ -1,6 +1,7 @@
 //! Numbered streams of messages between two peers, over one TLS connection.
 //!
 //! A frame is its stream and its length in words, each 32 bits with the low byte first, then the words.
+//! A side with nothing to send sends heartbeats, which say how it has stalled if it has.
 
 use std::io::{self, IoSlice};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use veilmatch_kernels::Secret;
 
+use crate::progress::Progress;
 use crate::tls::within;
 
 /// The longest message, in bytes.
@@ -33,15 +35,17 @@ impl Channel {
     /// Starts carrying messages on the current Tokio runtime. `on_close` is told why that ended.
     pub fn open(
         connection: impl AsyncRead + AsyncWrite + Send + 'static,
+        progress: Progress,
         on_message: impl Fn(u32, Secret<u32>) + Send + 'static,
         on_close: impl FnOnce(String) + Send + 'static,
     ) -> Self {
         let (sender, outgoing) = mpsc::unbounded_channel();
         let (reader, writer) = tokio::io::split(connection);
-        let writing = tokio::spawn(write_frames(writer, outgoing));
+        let writing = tokio::spawn(write_frames(writer, outgoing, progress.clone()));
         tokio::spawn(async move {
             // The reader has the last word: after a failed write, the peer's farewell may still be on its way.
-            let reason = read_frames(reader, on_message).await.unwrap_or_else(|error| match error.kind() {
+            let ending = read_frames(reader, progress, on_message).await;
+            let reason = ending.unwrap_or_else(|error| match error.kind() {
                 io::ErrorKind::UnexpectedEof => "the connection was closed".to_owned(),
                 _ => error.to_string(),
             });
@@ -65,9 +69,13 @@ impl Channel {
 async fn write_frames(
     writer: impl AsyncWrite,
     mut outgoing: mpsc::UnboundedReceiver<Frame>,
+    progress: Progress,
 ) -> io::Result<()> {
     let mut writer = std::pin::pin!(writer);
-    let heartbeat = |_| Some((HEARTBEAT, Secret::default()));
+    let heartbeat = |_| {
+        let stall = progress.own_stall().unwrap_or_default();
+        Some((HEARTBEAT, Secret::from_bytes(stall.as_bytes())))
+    };
     while let Some((stream, message)) =
         tokio::time::timeout(HEARTBEAT_EVERY, outgoing.recv()).await.unwrap_or_else(heartbeat)
     {
@@ -86,7 +94,11 @@ async fn write_frames(
 }
 
 /// Reads until the peer's farewell, and returns that.
-async fn read_frames(reader: impl AsyncRead, on_message: impl Fn(u32, Secret<u32>)) -> io::Result<String> {
+async fn read_frames(
+    reader: impl AsyncRead,
+    progress: Progress,
+    on_message: impl Fn(u32, Secret<u32>),
+) -> io::Result<String> {
     let mut reader = std::pin::pin!(reader);
     loop {
         let header = within(SILENCE, reader.read_u64_le()).await?;
@@ -99,11 +111,16 @@ async fn read_frames(reader: impl AsyncRead, on_message: impl Fn(u32, Secret<u32
             within(SILENCE, reader.read_exact(piece)).await?;
         }
         match stream {
-            HEARTBEAT => {}
-            FAREWELL => return Ok(String::from_utf8_lossy(message.view()).replace(char::is_control, "")),
+            HEARTBEAT if message.is_empty() => {}
+            HEARTBEAT => progress.hear_of_stall(text_of(&message)),
+            FAREWELL => return Ok(text_of(&message)),
             stream => on_message(stream, message),
         }
     }
+}
+
+fn text_of(message: &Secret<u32>) -> String {
+    String::from_utf8_lossy(message.view()).replace(char::is_control, "")
 }
 
 #[cfg(test)]
@@ -114,8 +131,9 @@ mod tests {
 
     fn read(bytes: &[u8]) -> (Vec<(u32, Vec<u32>)>, io::Result<String>) {
         let frames = std::sync::Mutex::new(Vec::new());
-        let reading =
-            read_frames(bytes, |stream, message| frames.lock().unwrap().push((stream, message.to_vec())));
+        let reading = read_frames(bytes, Progress::new(String::new()), |stream, message| {
+            frames.lock().unwrap().push((stream, message.to_vec()))
+        });
         let end =
             tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(reading);
         (frames.into_inner().unwrap(), end)

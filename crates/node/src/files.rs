@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::{Error, Result};
 
 /// What a file's name starts with until it is complete.
-const UNFINISHED: &str = ".unfinished-";
+pub const UNFINISHED: &str = ".unfinished-";
 
 /// Names the path in an error that the user can fix.
 pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempDir;
-use veilmatch_node::store::{Entry, Position, PostgresSettings, Store};
+use veilmatch_node::store::{Backup, Entry, Position, PostgresSettings, Store};
 use veilmatch_node::{Error, Result};
 
 use self::postgres::{Server, certificates, holds};
@@ -160,7 +160,9 @@ fn a_backup_restores_what_was_in_force_and_nothing_else_restores() {
     on_both(|place| {
         let elsewhere = tempfile::tempdir().unwrap();
         let [backup, empty] = ["backup", "empty"].map(|name| elsewhere.path().join(name));
-        let restore = |file: &Path| Store::restore(place.folder.path(), place.settings(), "tests", file);
+        let restore = |file: &Path| {
+            Backup::open(place.folder.path(), place.settings(), "tests", file)?.restore(b"another")
+        };
         fill(place);
         place.open().back_up(&backup).unwrap();
         assert!(elsewhere.path().read_dir().unwrap().count() == 1 && !holds(&backup, b"sealing"));
@@ -171,6 +173,7 @@ fn a_backup_restores_what_was_in_force_and_nothing_else_restores() {
         assert_eq!(contents(&place.open()).unwrap(), "b=berry c=cocoa");
         restore(&backup).unwrap();
         let store = place.open();
+        assert_eq!(*store.secret().unwrap().unwrap(), *b"another");
         assert_eq!(
             (contents(&store).unwrap().as_str(), store.committed().unwrap()),
             ("a=apple b=berry", step(1))
@@ -270,5 +273,34 @@ fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused(
     std::fs::write(server.path("data/postgresql.auto.conf"), "").unwrap();
     server.resume();
     std::fs::write(server.path("ca.pem"), &certificates("127.0.0.1")[0]).unwrap();
-    assert!(place.open_as("tests").err().unwrap().to_string().contains("certificate"));
+    let refusal = place.open_as("tests").err().unwrap();
+    assert!(matches!(&refusal, Error::Storage(cause) if cause.contains("certificate")), "{refusal}");
+    server.crash();
+    assert!(matches!(place.open_as("tests"), Err(Error::Unavailable(_))));
+}
+
+#[test]
+fn a_postgresql_that_is_recovering_is_only_unavailable() {
+    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let place = Place::new(Some(&server), "first");
+    server.sql("postgres", "CHECKPOINT");
+    server.crash();
+    std::fs::write(server.path("data/standby.signal"), "").unwrap();
+    server.resume();
+    assert!(matches!(place.open_as("tests"), Err(Error::Unavailable(cause)) if cause.contains("recovering")));
+    server.sql("postgres", "SELECT pg_promote()");
+    place.open();
+}
+
+#[test]
+fn a_providers_url_opens_and_its_idle_timeout_does_not_free_the_writers_lock() {
+    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let mut place = Place::new(Some(&server), "first");
+    let settings = &mut place.postgres.as_mut().unwrap().1;
+    settings.url += "?sslmode=verify-full&sslrootcert=system";
+    server.sql("first", "ALTER ROLE veilmatch SET idle_session_timeout = '500ms'");
+    let mut store = place.open();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(place.open_as("tests").err().unwrap().to_string().contains("in use by another process"));
+    store.write(&[entry("a", Some("apple"))]).unwrap();
 }

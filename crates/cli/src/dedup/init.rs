@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use veilmatch_dedup::{Parameters, Reveal};
-use veilmatch_dedup_service::setup::{self, Permission};
+use veilmatch_dedup_service::setup::{self, Eye, Permission, Terms};
 
 use super::arguments::{RuleArguments, reveal_parser};
 use crate::choice::one_of;
@@ -35,13 +35,18 @@ pub struct Init {
     /// Make a station's key and configuration, and print its entry for the cluster file.
     #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
     station: Option<String>,
-    /// What the station may do.
-    #[arg(long, value_delimiter = ',', default_value = "enrol,check", requires = "station")]
-    #[arg(value_parser = one_of([("enrol", Permission::Enrol), ("check", Permission::Check), ("administer", Permission::Administer)]))]
-    may: Vec<Permission>,
+    /// What the station may do. `check` searches everyone without enrolling, and `exception` stores a
+    /// person who lacks an eye. A courier needs `nothing`.
+    #[arg(long, value_delimiter = ',', default_value = "enrol,verify", requires = "station")]
+    #[arg(value_parser = one_of([("enrol", Some(Permission::Enrol)), ("verify", Some(Permission::Verify)), ("check", Some(Permission::Check)), ("administer", Some(Permission::Administer)), ("exception", Some(Permission::Exception)), ("nothing", None)]))]
+    may: Vec<Option<Permission>>,
     /// What stations learn of a duplicate: one bit, or also the ids it matches.
     #[arg(long, default_value = "bit", value_parser = reveal_parser(), conflicts_with_all = ["node", "station"])]
     reveal: Reveal,
+    /// The eyes that a record must have. Unlike --eyes, it has no bearing on who matches.
+    #[arg(long, value_name = "EYES", value_delimiter = ',', default_value = "left,right", conflicts_with_all = ["node", "station"])]
+    #[arg(value_parser = one_of([("left", Eye::Left), ("right", Eye::Right)]))]
+    require: Vec<Eye>,
     /// The model that makes the templates. Stations must then name it.
     #[arg(long, value_name = "NAME", conflicts_with_all = ["node", "station"])]
     model: Option<String>,
@@ -56,8 +61,9 @@ impl Init {
             (Some(layout), ..) => {
                 let parameters =
                     Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;
+                let terms = Terms { parameters, model: self.model, requires: self.require };
                 if self.local {
-                    setup::local(folder, &parameters, self.model.as_deref(), self.base_port)?;
+                    setup::local(folder, &terms, self.base_port)?;
                     let serve = [1, 2, 3]
                         .map(|node| format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n"))
                         .concat();
@@ -65,14 +71,17 @@ impl Init {
                         "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {shown}/client.toml FILE\n"
                     )
                 } else {
-                    setup::cluster(folder, &parameters, self.model.as_deref(), "")?;
+                    setup::cluster(folder, &terms, "")?;
                     format!(
                         "Add each node's and station's entry to {shown}/cluster.toml, and give every member a copy.\n"
                     )
                 }
             }
             (_, Some(number), _) => setup::node(folder, number, &self.address)?,
-            (.., name) => setup::station(folder, &name.unwrap_or_default(), &self.may)?,
+            (.., name) => {
+                let may: Vec<_> = self.may.into_iter().flatten().collect();
+                setup::station(folder, &name.unwrap_or_default(), &may)?
+            }
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }

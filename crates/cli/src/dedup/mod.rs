@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use veilmatch_dedup_service::maintenance::Restored;
 use veilmatch_dedup_service::{ServeOptions, maintenance};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::process;
@@ -92,7 +93,10 @@ impl Command {
                 )?)
             }
             Self::Station(command) => command.run(),
-            Self::Restore { config, backup } => Ok(maintenance::restore(&config, &backup)?),
+            Self::Restore { config, backup } => {
+                let restored = maintenance::restore(&config, &backup)?;
+                Ok(writeln!(io::stdout(), "{}", describe(restored))?)
+            }
             Self::Move { from, to } => {
                 maintenance::move_store(&from, &to)?;
                 Ok(writeln!(
@@ -105,9 +109,27 @@ impl Command {
                 maintenance::approve_repair(&config, node, key)?;
                 Ok(writeln!(
                     io::stdout(),
-                    "Approved. Node {node} is rebuilt once the other operator approves too."
+                    "Approved. Node {node} is rebuilt once the other operator approves too.\n\
+                     If it lost its data folder, every sealed file that is not yet submitted must be sealed again; \
+                     `status` will say so."
                 )?)
             }
         }
     }
+}
+
+fn describe(restored: Restored) -> String {
+    let since = match restored {
+        Restored::Kept { deletions, unsigned: 0 } => {
+            format!("The quota counts and {deletions} deletions since the backup will be applied again.")
+        }
+        Restored::Kept { deletions, unsigned } => format!(
+            "The quota counts and {deletions} deletions since the backup will be applied again. {unsigned} more \
+             deletions carry no administrator's signature: those people will be back, so delete them again."
+        ),
+        Restored::Lost => "This node no longer has the deletions and quota counts since the backup. Unless another \
+             node has them, people deleted since will be back and quotas refunded, so delete those people again."
+            .to_owned(),
+    };
+    format!("Restored. {since}\nEvery sealed file must be sealed again, after its station has run `status`.")
 }

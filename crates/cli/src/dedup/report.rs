@@ -30,7 +30,9 @@ impl Report {
             .as_ref()
             .filter(|ids| !ids.is_empty())
             .map(|ids| format!("matches {}", ids.join(", ")));
-        let detail = answer.reason.clone().or(named).unwrap_or_default();
+        let more = answer.more_matches.map(|count| format!("and {count} more"));
+        let details: Vec<_> = [named, more, answer.reason.clone()].into_iter().flatten().collect();
+        let detail = details.join("; ");
         let text = format!("{:width$}  {:9}  {detail}", answer.id, answer.status, width = self.id_width);
         *self.counts.entry(answer.status).or_default() += 1;
         self.bar.inc(1);

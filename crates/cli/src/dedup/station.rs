@@ -40,7 +40,7 @@ pub enum Command {
         #[arg(required = true, value_name = "ID", value_parser = |id: &str| check_id(id).map(|()| id.to_owned()))]
         ids: Vec<String>,
     },
-    /// Say whether the cluster is ready, and how many are enrolled.
+    /// Say whether the cluster is ready, and exit with 1 if not. An administrator also sees how many are enrolled.
     Status(Client),
     /// Seal requests into a file, offline, for `submit` to send later.
     Seal {
@@ -65,7 +65,13 @@ pub enum Command {
         file: PathBuf,
     },
     /// Give everyone new shares and change the sealing keys, so that a share stolen earlier is worthless.
-    Refresh(Client),
+    Refresh {
+        #[command(flatten)]
+        client: Client,
+        /// Erase the old sealing keys at once, as after a break-in. Files that are on their way must then be sealed again.
+        #[arg(long)]
+        drop_keys: bool,
+    },
     /// Have each node write a backup in its data folder, all three at one step.
     Backup(Client),
 }
@@ -114,14 +120,18 @@ impl Client {
     }
 
     fn print(&self, status: &ClusterStatus) -> Result<(), Failure> {
-        let &ClusterStatus { enrolled, epoch, step, refreshing, .. } = status;
-        let text = match status.ready {
-            true => format!(
-                "ready: {enrolled} enrolled, epoch {epoch}{}, step {step}",
-                if refreshing { " (refreshing)" } else { "" }
-            ),
-            false => format!("not ready:\n  {}", status.problems.join("\n  ")),
-        };
+        if !status.ready {
+            self.format.result(status, &format!("not ready:\n  {}", status.problems.join("\n  ")))?;
+            return Err(Failure::Other("the cluster is not ready".to_owned()));
+        }
+        let enrolled = status.enrolled.map(|count| format!("{count} enrolled, ")).unwrap_or_default();
+        let refreshing = if status.refreshing { " (refreshing)" } else { "" };
+        let mut text = format!("ready: {enrolled}epoch {}{refreshing}, step {}", status.epoch, status.step);
+        if let Some(time) = status.reseal_before {
+            text += &format!(
+                "\nFiles not yet submitted must be sealed again, unless their station had run `status` since {time} when it sealed them."
+            );
+        }
         Ok(self.format.result(status, &text)?)
     }
 }
@@ -160,12 +170,7 @@ impl Ask {
                     if let Ok(envelope) = &sealed {
                         writeln!(writer, "{}", serde_json::to_string(envelope)?)?;
                     }
-                    answers.push(sealed.err().unwrap_or(Answer {
-                        id: person.id.clone(),
-                        status: Status::Sealed,
-                        matches: None,
-                        reason: None,
-                    }));
+                    answers.push(sealed.err().unwrap_or(Answer::new(&person.id, Status::Sealed)));
                 }
             }
             writer.flush()
@@ -207,7 +212,10 @@ impl Command {
                     },
                 )
             }
-            Self::Refresh(client) => client.print(&client.station()?.refresh()?),
+            Self::Refresh { client, drop_keys: false } => client.print(&client.station()?.refresh()?),
+            Self::Refresh { client, drop_keys: true } => {
+                client.print(&client.station()?.refresh_dropping_keys()?)
+            }
             Self::Backup(client) => {
                 let name = format!("backups/{}", client.station()?.back_up()?);
                 Ok(client.format.result(

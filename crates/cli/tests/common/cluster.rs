@@ -92,7 +92,36 @@ impl Cluster {
     }
 
     pub fn status(&self) -> Value {
-        self.json(&["dedup", "status", "--config", "client.toml"]).remove(0)
+        let (exit, output, errors) = self.run(&["dedup", "status", "--config", "client.toml", "--json"]);
+        let status: Value = serde_json::from_str(&output).expect(&errors);
+        assert_eq!(exit, Some(if status["ready"] == true { 0 } else { 1 }), "{status}");
+        status
+    }
+
+    /// A station command's answers. It must fail exactly if one of them is a refusal.
+    pub fn answers(&self, arguments: &[&str]) -> Vec<Value> {
+        let (exit, output, errors) = self.run(&[arguments, &["--json"]].concat());
+        let answers: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let any_refused = answers.iter().any(|answer| answer["status"] == "refused");
+        assert_eq!(exit, Some(any_refused.into()), "{arguments:?}: {errors}");
+        answers
+    }
+
+    /// Makes a station in the folder of its name, and gives its entry in the cluster file.
+    pub fn add_station(&self, name: &str, may: &str) -> String {
+        let entry = self.ok(&["dedup", "init", name, "--station", name, "--may", may]);
+        self.edit("cluster.toml", |text| text + &entry);
+        fs::copy(self.path("cluster.toml"), self.path(&format!("{name}/cluster.toml"))).unwrap();
+        entry
+    }
+
+    /// Sets one quota of every station.
+    pub fn set_quota(&self, name: &str, limit: u64) {
+        let prefix = format!("{name} = ");
+        let set = |line: &str| {
+            if line.starts_with(&prefix) { format!("{prefix}{limit}\n") } else { format!("{line}\n") }
+        };
+        self.edit("cluster.toml", |text| text.lines().map(set).collect());
     }
 
     pub fn wait_until_ready(&self) -> Value {
@@ -119,7 +148,7 @@ impl Cluster {
     /// The statuses that a command of the local station gives these people.
     pub fn ask(&self, command: &str, people: &[Person]) -> String {
         self.write_people("people.jsonl", people);
-        statuses(&self.json(&["dedup", command, "--config", "client.toml", "people.jsonl"]))
+        statuses(&self.answers(&["dedup", command, "--config", "client.toml", "people.jsonl"]))
     }
 
     /// The error of a check that must get no answer.

@@ -82,7 +82,7 @@ pub struct Envelope {
 }
 
 /// What one node gets of an envelope.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Part {
     pub header: Header,
     hashes: [Fixed<32>; 3],
@@ -90,6 +90,14 @@ pub(crate) struct Part {
     sealed: Bytes,
     #[serde(skip)]
     is_signed: OnceLock<bool>,
+}
+
+/// A part, as node 1 passes it on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub part: Part,
+    /// Whether it came from the station that signed it, and not from a courier.
+    pub by_its_station: bool,
 }
 
 fn hash_share(sealed: &Bytes) -> Fixed<32> {
@@ -145,6 +153,17 @@ impl Part {
         signed_digest(&self.header, &self.hashes)
     }
 
+    /// The signed request, without its share and with another id. It verifies only with its own.
+    pub fn about(&self, id: &str) -> Self {
+        Self {
+            header: Header { id: id.to_owned(), ..self.header.clone() },
+            hashes: self.hashes,
+            signature: self.signature,
+            sealed: Bytes(Vec::new()),
+            is_signed: OnceLock::new(),
+        }
+    }
+
     /// The station that sent this, if it is known and may ask for it.
     pub fn sender<'a>(&self, cluster: &'a Cluster) -> Result<&'a StationEntry, Problem> {
         let header = &self.header;
@@ -160,7 +179,7 @@ impl Part {
         if !self.is_signed.get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature)) {
             return Err(altered());
         }
-        if !station.may.contains(&header.operation.permission()) {
+        if !station.has(header.operation.permission()) {
             let needed = word(header.operation.permission());
             return Err(Problem::new(
                 403,
@@ -171,29 +190,23 @@ impl Part {
         Ok(station)
     }
 
-    /// The share of the node with this index, if the operation comes with one.
+    /// The share of the node with this index, which needs its key of the envelope's epoch.
     pub fn open(
         &self,
         parameters: &Parameters,
         node: usize,
-        key: &SecretKey,
-    ) -> Result<Option<PersonShare>, Problem> {
+        key: Option<&SecretKey>,
+    ) -> Result<PersonShare, Problem> {
         if hash_share(&self.sealed) != self.hashes[node] {
             return Err(altered());
         }
-        let eyes = || unpack_eyes(parameters, &key.unseal(&self.header.digest(), &self.sealed)?);
-        let unreadable = || {
-            Problem::new(
-                409,
-                "stale",
-                "a share does not open with the node's present key; seal the request again",
-            )
+        let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed)) else {
+            let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
+                run `status` while online, and seal the request again";
+            return Err(Problem::new(409, "stale", detail));
         };
-        self.header
-            .operation
-            .action()
-            .map(|_| Ok(PersonShare { eyes: eyes().ok_or_else(unreadable)? }))
-            .transpose()
+        let eyes = unpack_eyes(parameters, &packed);
+        Ok(PersonShare { eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))? })
     }
 }
 

@@ -21,19 +21,14 @@ fn fixture() -> Fixture {
     let (layout, rules, reveal) = ("2x8x2".parse().unwrap(), Rules::default(), Reveal::Bit);
     let parameters = Parameters::new(layout, rules, reveal).unwrap();
     let (station, nodes) = (SecretKey::generate(), [(); 3].map(|()| SecretKey::generate()));
-    let entry = StationEntry {
-        name: "north".into(),
-        key: station.public(),
-        may: vec![Permission::Check],
-        answers_per_day: 1,
-        matches: 1,
-    };
+    let entry = StationEntry::new("north", station.public(), &[Permission::Check]);
     let cluster = Cluster {
         format: Format::First,
         id: Fixed::random(),
         model: None,
         layout,
         reveal,
+        requires: Vec::new(),
         rules,
         nodes: Vec::new(),
         stations: vec![entry],
@@ -60,7 +55,8 @@ fn fixture() -> Fixture {
 
 impl Fixture {
     fn accepts(&self, part: &Part, node: usize) -> bool {
-        part.sender(&self.cluster).is_ok() && part.open(&self.parameters, node, &self.nodes[node]).is_ok()
+        part.sender(&self.cluster).is_ok()
+            && part.open(&self.parameters, node, Some(&self.nodes[node])).is_ok()
     }
 }
 
@@ -79,7 +75,7 @@ fn changing_any_byte_of_a_part_or_a_reply_gets_it_refused() {
     let open = |sealed: &[u8], header, node: usize| {
         Reply::open(sealed, header, &fixture.station, &fixture.nodes[node].public())
     };
-    let sealed = Reply::new(Status::Unique).seal(header, &fixture.nodes[0]);
+    let sealed = Reply::new(Status::Unique).seal(header, &fixture.nodes[0], [0, 0]);
     let other_request = Header { request: Fixed::random(), ..header.clone() };
     assert_eq!(open(&sealed, header, 0).unwrap().status, Status::Unique);
     assert!(open(&sealed, header, 1).is_none() && open(&sealed, &other_request, 0).is_none());

@@ -15,8 +15,8 @@ use veilmatch_node::server::Caller;
 
 use super::queue::Job;
 use super::{LEADER, Shared};
-use crate::cluster::Cluster;
-use crate::envelope::{Envelope, Part};
+use crate::cluster::{Cluster, Permission};
+use crate::envelope::{Delivery, Envelope, Part};
 use crate::operation::Status;
 use crate::reply::{NodeStatus, Receipt};
 
@@ -55,7 +55,7 @@ pub(super) fn routes(shared: Arc<Shared>) -> Router {
         .route("/v1/requests", post(requests))
         .route("/v1/status", get(status))
         .with_state(Arc::new(api));
-    with_operations(routes, Document::openapi(), move || shared.status().trouble.clone().map_or(Ok(()), Err))
+    with_operations(routes, Document::openapi(), move || shared.trouble().map_or(Ok(()), Err))
 }
 
 /// How this node stands. The caller's TLS certificate must carry a station's key.
@@ -67,8 +67,14 @@ async fn status(
     State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<NodeStatus>, Problem> {
-    api.cluster()?.station(caller.key)?;
-    Ok(Json(api.shared.status().clone()))
+    let is_administrator = api.cluster()?.station(caller.key)?.has(Permission::Administer);
+    let mut status = api.shared.status().clone();
+    status.trouble = api.shared.trouble();
+    if !is_administrator {
+        status.enrolled = None;
+        status.refreshed = None;
+    }
+    Ok(Json(status))
 }
 
 /// Carries out up to 128 requests, in order. Only node 1 takes them, and anyone may deliver them.
@@ -77,7 +83,11 @@ async fn status(
     (status = "4XX", description = "The body is unreadable or too large, or no envelope in it is authentic and allowed", body = Problem, content_type = "application/problem+json"),
     (status = 503, description = "Not ready; sending again is safe", body = Problem, content_type = "application/problem+json"),
 ))]
-async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Vec<Receipt>>, Problem> {
+async fn requests(
+    State(api): State<Arc<Api>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Vec<Receipt>>, Problem> {
     let shared = &api.shared;
     if shared.me != LEADER || shared.shard.number > 0 {
         return Err(Problem::new(421, "wrong-node", "requests go to shard 0 of node 1"));
@@ -102,14 +112,20 @@ async fn requests(State(api): State<Arc<Api>>, request: Request) -> Result<Json<
     if let Some(Err(problem)) = checked.first().filter(|_| checked.iter().all(Result::is_err)) {
         return Err(problem.clone());
     }
-    shared.status().trouble.as_ref().map_or(Ok(()), |trouble| Err(Problem::unavailable(trouble)))?;
+    if let Some(trouble) = shared.trouble() {
+        return Err(Problem::unavailable(trouble));
+    }
 
     let (mut jobs, mut pending, memory) = (Vec::new(), Vec::new(), Arc::new(memory));
     for parts in checked {
         let (receipt, answer) = oneshot::channel();
         pending.push(answer);
         match parts {
-            Ok(parts) => jobs.push(Job { parts, receipt, _memory: memory.clone() }),
+            Ok(parts) => {
+                let by_its_station = caller.key == Some(parts[0].header.station);
+                let deliveries = parts.map(|part| Delivery { part, by_its_station });
+                jobs.push(Job { deliveries, receipt, _memory: memory.clone() });
+            }
             Err(problem) => drop(receipt.send(Receipt::Problem(problem))),
         }
     }

@@ -8,9 +8,10 @@ use veilmatch_dedup::{Catalogue, Error as LinkError, Parameters, Record, Search,
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
 
-use super::records::{RECORDS, slot_of, stored_record};
 use super::tether::{Order, Report, Tether};
 use crate::eyes::pack_eyes;
+use crate::records::{slot_of, stored_record};
+use crate::state::space::RECORDS;
 
 /// The shards that are with shard 0 for as long as one mesh lasts. Without it, they start afresh.
 pub(super) struct Crew {

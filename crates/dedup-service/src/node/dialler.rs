@@ -54,7 +54,7 @@ impl Dialler {
         match nodes.iter().flatten().position(|node| node.key == key) {
             Some(index) if index > shared.me.index() => self.arrivals().peers[index] = Some((key, stream)),
             _ if key == shared.key.public() && shared.shard.number == 0 => {
-                self.arrivals().shards.push(Tether::open(stream))
+                self.arrivals().shards.push(Tether::open(stream, shared.progress.clone()))
             }
             _ => return,
         }
@@ -72,13 +72,14 @@ impl Dialler {
         let stream = self.dial(self.shared.me, 0, self.shared.key.public());
         let stream = stream.map_err(|error| Error::Unavailable(format!("waiting for shard 0: {error}")))?;
         let _entered = self.runtime.enter();
-        Ok(Tether::open(stream))
+        Ok(Tether::open(stream, self.shared.progress.clone()))
     }
 
     /// Waits for both peers, telling `waiting` what is missing meanwhile, unless that fails.
     pub fn connect(&self, mut waiting: impl FnMut(String) -> Result<()>) -> Result<Mesh> {
         let started = Instant::now();
-        let mut wires = Wires::new(self.shared.me, self.shared.metrics.peer_bytes.clone());
+        let mut wires =
+            Wires::new(self.shared.me, self.shared.metrics.peer_bytes.clone(), self.shared.progress.clone());
         while !self.shared.is_stopping() {
             let mut missing = Vec::new();
             for peer in self.shared.me.peers() {

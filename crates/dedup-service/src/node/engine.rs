@@ -5,27 +5,29 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{Error as LinkError, Link, PartyId};
-use veilmatch_kernels::{Prg, Secret};
 use veilmatch_node::encoding::{Bytes, Fixed};
-use veilmatch_node::keys::SecretKey;
 use veilmatch_node::process::now;
 use veilmatch_node::store::{Entry, Position, Store};
 use veilmatch_node::{Error, Problem, Result};
 
 use super::crew::{Crew, Others};
 use super::dialler::Dialler;
-use super::ledger::Ledger;
 use super::mesh::Mesh;
 use super::queue::Job;
-use super::records::{changes_in, empty_slice};
-use super::vetting::vet;
+use super::replica::Replica;
+use super::slice::empty_slice;
 use super::{IDLE_TICK, LEADER, Shared, link_error, pause_after, shutting_down};
 use crate::cluster::Cluster;
-use crate::envelope::Part;
+use crate::envelope::Delivery;
+use crate::records::changes_in;
 use crate::reply::Receipt;
+use crate::secrets::SealingKeys;
+use crate::state::MarkerKey;
 
 /// How long requests have the cluster to themselves after a piece of a refresh fails.
 const REFRESH_BACKOFF: Duration = Duration::from_secs(10);
+/// How often an idle node makes sure that its store still answers.
+const PING_EVERY: Duration = Duration::from_secs(1);
 
 /// What node 1 asks the others to do next.
 #[derive(Serialize, Deserialize)]
@@ -49,29 +51,31 @@ pub(super) struct Engine {
     pub shared: Arc<Shared>,
     pub cluster_id: Fixed<16>,
     pub store: Store,
-    pub ledger: Ledger,
+    pub replica: Replica,
     crew: Crew,
-    /// Whether the ledger is known to hold what the store does.
+    /// Whether the replica is known to hold what the store does.
     pub loaded: bool,
     /// What is wrong with the stored data, if anything.
     pub damage: Option<String>,
-    /// The key of the ledger's epoch.
-    pub sealing: Option<(u64, SecretKey)>,
+    pub sealing_keys: SealingKeys,
+    /// The cluster's, once the nodes are in step.
+    pub marker_key: MarkerKey,
     refresh_resumes: Instant,
 }
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, cluster_id: Fixed<16>, store: Store) -> Self {
-        let (ledger, crew) = (Ledger::new(empty_slice(&shared)), Crew::new(shared.shard.of));
+        let (replica, crew) = (Replica::new(empty_slice(&shared)), Crew::new(shared.shard.of));
         Self {
+            store: store.watched_by(&shared.progress),
             shared,
             cluster_id,
-            store,
-            ledger,
+            replica,
             crew,
             loaded: false,
             damage: None,
-            sealing: None,
+            sealing_keys: SealingKeys::default(),
+            marker_key: MarkerKey::generate(),
             refresh_resumes: Instant::now(),
         }
     }
@@ -101,11 +105,17 @@ impl Engine {
 
     /// Publishes the node's status.
     pub fn report(&self, trouble: Option<String>) {
-        let (calendar, mut status) = (self.ledger.calendar().unwrap_or_default(), self.shared.status());
-        (status.enrolled, status.step) = (self.ledger.party.catalogue.enrolled(), self.ledger.position.step);
-        (status.epoch, status.refreshing) = (calendar.epoch, calendar.refresh_from.is_some());
-        status.sealing_key = self.sealing.as_ref().map_or(status.sealing_key, |(_, key)| key.sealing_key());
-        self.shared.metrics.enrolled.set(status.enrolled as i64);
+        let calendar = self.replica.public.calendar().unwrap_or_default();
+        let enrolled = self.replica.party.catalogue.enrolled();
+        self.shared.metrics.enrolled.set(enrolled as i64);
+        let mut status = self.shared.status();
+        status.enrolled = Some(enrolled);
+        status.step = calendar.step;
+        status.epoch = calendar.epoch;
+        status.refreshing = calendar.refresh_from.is_some();
+        status.refreshed = calendar.refresh_from;
+        status.sealing_key = self.sealing_keys.newest().unwrap_or(status.sealing_key);
+        status.reseal_before = self.sealing_keys.reseal_before(now());
         drop(status);
         self.shared.report(trouble);
     }
@@ -137,12 +147,14 @@ impl Engine {
         while let Some(trouble) = self.get_in_step(mesh)? {
             self.wait(trouble, IDLE_TICK)?;
         }
+        self.resume(mesh)?;
         while let Some(trouble) = self.muster(mesh, dialler)? {
             self.wait(trouble, IDLE_TICK / 10)?;
         }
-        self.ledger.party.slice.expect_delay(mesh.warm_up(&self.shared)?);
-        self.use_epochs_key()?;
+        self.replica.party.slice.expect_delay(mesh.warm_up(&self.shared)?);
+        self.follow_epoch()?;
         self.report(None);
+        let mut pinged = Instant::now();
         loop {
             if self.shared.me == LEADER {
                 self.lead(mesh)?
@@ -151,6 +163,12 @@ impl Engine {
             }
             self.crew.check()?;
             self.store.tidy(now())?;
+            if pinged.elapsed() >= PING_EVERY {
+                self.store.ping()?;
+                self.follow_epoch()?;
+                self.report(None);
+                pinged = Instant::now();
+            }
         }
     }
 
@@ -164,7 +182,7 @@ impl Engine {
     /// Says which shard of which node is not ready, if any.
     fn muster(&mut self, mesh: &Mesh, dialler: &Dialler) -> Result<Option<String>> {
         self.cluster(mesh)?;
-        let own = self.crew.muster(dialler.new_shards(), &self.ledger.party.catalogue)?;
+        let own = self.crew.muster(dialler.new_shards(), &self.replica.party.catalogue)?;
         let troubles = mesh.exchange(own)?.into_iter().zip(1..);
         let named: Vec<_> =
             troubles.filter_map(|(trouble, node)| Some(format!("node {node}, {}", trouble?))).collect();
@@ -173,12 +191,12 @@ impl Engine {
 
     /// One batch of requests if there are any, then one piece of a refresh if there is one.
     fn lead(&mut self, mesh: &Mesh) -> Result<()> {
-        let refreshing = |engine: &Self| {
-            engine
-                .ledger
-                .calendar()
-                .map(|calendar| calendar.refresh_from.is_some() && engine.refresh_resumes <= Instant::now())
-        };
+        let refreshing =
+            |engine: &Self| {
+                engine.replica.public.calendar().map(|calendar| {
+                    calendar.refresh_from.is_some() && engine.refresh_resumes <= Instant::now()
+                })
+            };
         let mut jobs = self.shared.queue.take(if refreshing(self)? { Duration::ZERO } else { IDLE_TICK });
         let outcome = self.propose(mesh, &jobs);
         let answered = jobs.drain(..outcome.as_ref().map_or(0, Vec::len)).collect::<Vec<_>>();
@@ -191,7 +209,7 @@ impl Engine {
             LEADER
                 .peers()
                 .into_iter()
-                .try_for_each(|peer| mesh.tell(peer, &Proposal::<&Part>::Refresh { nonce }))?;
+                .try_for_each(|peer| mesh.tell(peer, &Proposal::<&Delivery>::Refresh { nonce }))?;
             self.refresh_some(mesh, &nonce)
                 .inspect_err(|_| self.refresh_resumes = Instant::now() + REFRESH_BACKOFF)?;
         }
@@ -202,9 +220,9 @@ impl Engine {
     fn propose(&mut self, mesh: &Mesh, jobs: &[Job]) -> Result<Vec<Receipt>> {
         let (cluster, nonce, time) = (self.cluster(mesh)?, Fixed::random(), now());
         let parts_for = |node: PartyId, count| {
-            jobs[..count].iter().map(|job| &job.parts[node.index()]).collect::<Vec<_>>()
+            jobs[..count].iter().map(|job| &job.deliveries[node.index()]).collect::<Vec<_>>()
         };
-        let count = vet(&self.ledger, &cluster, &parts_for(LEADER, jobs.len()), time)?.len();
+        let count = self.validator(&cluster, time).rule_on(&parts_for(LEADER, jobs.len()))?.len();
         for peer in LEADER.peers() {
             mesh.tell(
                 peer,
@@ -230,7 +248,7 @@ impl Engine {
     }
 
     fn follow(&mut self, mesh: &Mesh) -> Result<()> {
-        let proposal: Proposal<Part> = mesh.hear(LEADER)?;
+        let proposal: Proposal<Delivery> = mesh.hear(LEADER)?;
         let cluster = self.cluster(mesh)?;
         match proposal {
             Proposal::Idle => Ok(()),
@@ -245,15 +263,13 @@ impl Engine {
 
     /// Takes one step. No node commits it before all three have it on disk.
     pub fn take_step(&mut self, mesh: &Mesh, tag: &[u8], entries: &[Entry], started: Instant) -> Result<()> {
-        let position = self.ledger.position.next(tag);
+        let position = self.replica.position.next(tag);
         self.store.prepare(position, entries)?;
         if mesh.exchange(position)? != [position; 3] {
             return Err(Error::Unavailable("the nodes prepared different steps".to_owned()));
         }
         self.commit(position, entries)?;
-        self.use_epochs_key()?;
         self.shared.metrics.batch_seconds.observe(started.elapsed().as_secs_f64());
-        self.report(None);
         Ok(())
     }
 
@@ -262,26 +278,13 @@ impl Engine {
         self.loaded = false;
         self.store.commit()?;
         self.crew.store(entries)?;
-        self.ledger.party.slice.store(&changes_in(&self.shared.parameters, entries)?).map_err(link_error)?;
-        entries.iter().try_for_each(|entry| self.ledger.apply(entry))?;
-        (self.ledger.position, self.loaded) = (position, true);
+        self.replica.party.slice.store(&changes_in(&self.shared.parameters, entries)?).map_err(link_error)?;
+        entries.iter().try_for_each(|entry| self.replica.apply(entry))?;
+        (self.replica.position, self.loaded) = (position, true);
         Ok(())
     }
 
-    /// Reads the sealing key of the ledger's epoch, or makes one in place of any other.
-    fn use_epochs_key(&mut self) -> Result<()> {
-        let epoch = self.ledger.calendar()?.epoch;
-        if self.sealing.as_ref().is_none_or(|&(held, _)| held != epoch) {
-            let stored = self.store.secret()?;
-            let seed = match stored.as_ref().and_then(|secret| secret.strip_prefix(&epoch.to_le_bytes())) {
-                Some(seed) => seed.into(),
-                None => {
-                    let seed = Prg::from_os().uniform(32);
-                    self.store.set_secret(&Secret::concat(&[&epoch.to_le_bytes(), &seed])).map(|()| seed)?
-                }
-            };
-            self.sealing = Some((epoch, SecretKey::from_seed(seed)));
-        }
-        Ok(())
+    pub fn follow_epoch(&mut self) -> Result<()> {
+        self.sealing_keys.follow(&self.replica.public.calendar()?, now(), &mut self.store)
     }
 }

@@ -1,29 +1,32 @@
 //! One shard of one of the three nodes.
 //!
-//! Node 1's shard 0 takes requests and proposes batches. Every node's shard 0 vets, decides,
+//! Node 1's shard 0 takes requests and proposes batches. Every node's shard 0 validates, decides,
 //! prepares and commits each one on a thread of its own, the *engine*, while the HTTP API and the
 //! links run on Tokio. Any other shard only scans.
 
 mod api;
+mod backup;
 mod batch;
 mod crew;
 mod dialler;
 mod engine;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod ledger;
 mod mesh;
 mod metrics;
 mod nccl;
 mod queue;
-mod records;
 mod recovery;
+mod refresh;
 mod repair;
+mod replica;
+mod resume;
 mod shard;
+mod slice;
 mod start;
+mod tasks;
 mod tether;
-mod upkeep;
-mod vetting;
+mod validation;
 mod wires;
 
 use std::path::PathBuf;
@@ -34,6 +37,7 @@ use std::time::{Duration, Instant};
 use veilmatch_dedup::{Error as LinkError, Parameters, PartyId, Shard, Workers};
 use veilmatch_node::config::Watched;
 use veilmatch_node::keys::SecretKey;
+use veilmatch_node::progress::Progress;
 use veilmatch_node::{Error, Result};
 
 use self::metrics::Metrics;
@@ -45,7 +49,7 @@ use crate::reply::NodeStatus;
 
 const LEADER: PartyId = PartyId::ALL[0];
 /// Nodes work together only if they have the same.
-const PROTOCOL_VERSION: u32 = 1;
+const PROTOCOL_VERSION: u32 = 2;
 const IDLE_TICK: Duration = Duration::from_millis(250);
 
 /// What the engine and the API both see.
@@ -64,12 +68,22 @@ struct Shared {
     queue: Queue,
     metrics: Metrics,
     status: Mutex<NodeStatus>,
+    progress: Progress,
     stopping: AtomicBool,
 }
 
 impl Shared {
     fn status(&self) -> MutexGuard<'_, NodeStatus> {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why the shard is not ready, if it is not. An engine that has stalled cannot report that itself.
+    fn trouble(&self) -> Option<String> {
+        let reported = self.status().trouble.clone();
+        match self.progress.stall() {
+            Some(stall) => Some(reported.map_or(stall.clone(), |reported| format!("{reported}; {stall}"))),
+            None => reported,
+        }
     }
 
     fn nodes(&self) -> Result<[NodeEntry; 3]> {
@@ -82,6 +96,7 @@ impl Shared {
 
     /// Publishes whether the shard is ready. While there is trouble, requests are turned away.
     fn report(&self, trouble: Option<String>) {
+        self.progress.advance();
         self.metrics.ready.set(trouble.is_none().into());
         let mut status = self.status();
         match &trouble {

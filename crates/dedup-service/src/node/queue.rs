@@ -8,11 +8,11 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use veilmatch_dedup::MAX_BATCH;
 use veilmatch_node::Problem;
 
-use crate::envelope::Part;
+use crate::envelope::Delivery;
 use crate::reply::Receipt;
 
 pub(super) struct Job {
-    pub parts: [Part; 3],
+    pub deliveries: [Delivery; 3],
     pub receipt: oneshot::Sender<Receipt>,
     /// The post's claim on memory, which must outlive a caller who hangs up.
     pub _memory: Arc<Option<OwnedSemaphorePermit>>,

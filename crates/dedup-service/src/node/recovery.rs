@@ -8,11 +8,13 @@ use veilmatch_node::store::Position;
 use veilmatch_node::{Error, Result, config};
 
 use super::engine::Engine;
-use super::ledger::Ledger;
 use super::mesh::Mesh;
-use super::records::{RECORDS, empty_slice, load_slice};
+use super::replica::Replica;
+use super::slice::{empty_slice, load_slice};
 use super::{PROTOCOL_VERSION, link_error};
 use crate::config::{APPROVAL_FILE, Approval};
+use crate::secrets::SealingKeys;
+use crate::state::space::RECORDS;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Standing {
@@ -24,14 +26,15 @@ struct Standing {
 }
 
 impl Engine {
-    /// Reads the store, unless the ledger already holds it. Damage is noted, for a repair to mend.
+    /// Reads the store, unless the replica already holds it. Damage is noted, for a repair to mend.
     pub fn load(&mut self) -> Result<()> {
         if self.loaded {
             return Ok(());
         }
         self.report(Some("it is loading its shares".to_owned()));
         // The old shares go first, to make room.
-        self.ledger = Ledger::new(empty_slice(&self.shared));
+        self.replica = Replica::new(empty_slice(&self.shared));
+        self.sealing_keys = SealingKeys::default();
         self.damage = match self.read_store() {
             Err(Error::Corrupt(damage)) => Some(damage),
             other => other.map(|()| None)?,
@@ -41,11 +44,11 @@ impl Engine {
     }
 
     fn read_store(&mut self) -> Result<()> {
-        self.ledger.position = self.store.committed()?;
+        self.replica.position = self.store.committed()?;
         self.store.prepared()?;
-        self.ledger.party.slice = load_slice(&self.shared, &self.store)?;
-        self.store.read_spaces(u16::from(RECORDS) + 1..256, |entry| self.ledger.apply(&entry))?;
-        let party = &self.ledger.party;
+        self.replica.party.slice = load_slice(&self.shared, &self.store)?;
+        self.store.read_spaces(u16::from(RECORDS) + 1..256, |entry| self.replica.apply(&entry))?;
+        let party = &self.replica.party;
         let is_whole = party.slice.digest() == party.catalogue.slice_digest(0);
         is_whole
             .then_some(())
@@ -55,13 +58,13 @@ impl Engine {
     /// One attempt to agree with the peers on the state. Says what is in the way, if anything.
     pub fn get_in_step(&mut self, mesh: &Mesh) -> Result<Option<String>> {
         self.cluster(mesh)?;
-        if self.damage.is_none() && self.store.committed()? != self.ledger.position {
+        if self.damage.is_none() && self.store.committed()? != self.replica.position {
             self.loaded = false;
             return Err(Error::Storage("its store was changed while it could not be reached".to_owned()));
         }
         let settings =
             (PROTOCOL_VERSION, self.cluster_id, self.shared.parameters.fingerprint(), self.shared.shard.of);
-        let greetings = mesh.exchange((settings, self.ledger.position))?;
+        let greetings = mesh.exchange((settings, self.replica.position))?;
         if let Some(other) = greetings.iter().position(|(theirs, _)| *theirs != settings) {
             return Ok(Some(format!(
                 "node {} has other rules or another number of shards, or is of another cluster or release",
@@ -80,8 +83,8 @@ impl Engine {
         let is_approved =
             |peer: &PartyId| mesh.key_of(*peer).map(|key| Approval { node: peer.point(), key }) == approval;
         let approves = self.shared.me.peers().into_iter().find(is_approved).map(PartyId::point);
-        let state = self.damage.clone().map_or_else(|| Ok(self.ledger.digest()), Err);
-        let standings = mesh.exchange(Standing { position: self.ledger.position, state, approves })?;
+        let state = self.damage.clone().map_or_else(|| Ok(self.replica.digest()), Err);
+        let standings = mesh.exchange(Standing { position: self.replica.position, state, approves })?;
         let agree = |[a, b]: [PartyId; 2]| {
             standings[a.index()].state.is_ok() && standings[a.index()].state == standings[b.index()].state
         };

@@ -8,16 +8,21 @@ use veilmatch_node::{Error, Result, files};
 use super::engine::Engine;
 use super::link_error;
 use super::mesh::Mesh;
-use super::records::{RECORDS, entries_of, read_record, slot_of};
 use crate::config::APPROVAL_FILE;
+use crate::records::{entries_of, read_record, slot_of};
+use crate::secrets::Secrets;
+use crate::state::space::RECORDS;
+
+/// How many entries that are not records, and so are small, go in one parcel.
+const SMALL_ENTRIES: usize = 4096;
 
 /// Entries on their way to a node under repair. Records in it are masked.
 pub(super) type Parcel = Vec<(u8, Vec<u8>, Hidden)>;
 
 impl Engine {
     pub fn repair(&mut self, mesh: &Mesh, mut masks: RepairMasks<'_>, lost: PartyId) -> Result<()> {
-        let party = &self.ledger.party;
-        let (mut listed, mut public) = (party.catalogue.listed_from(0), self.ledger.public_entries());
+        let party = &self.replica.party;
+        let (mut listed, mut public) = (party.catalogue.listed_from(0), self.replica.public.entries());
         let mut next_parcel = || -> Result<Parcel> {
             let (slots, listings): (Vec<_>, Vec<_>) = listed.by_ref().take(MAX_BATCH).unzip();
             let records =
@@ -31,7 +36,7 @@ impl Engine {
                     record
                 },
             );
-            let entries = masked.chain(&mut public).take(MAX_BATCH);
+            let entries = masked.chain(public.by_ref().take(SMALL_ENTRIES));
             Ok(entries
                 .map(|entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default())))
                 .collect())
@@ -53,6 +58,11 @@ impl Engine {
     /// Until the last parcel the store stays at the start, so an interrupted repair just begins again.
     pub fn be_repaired(&mut self, mesh: &Mesh, masks: &RepairMasks<'_>, position: Position) -> Result<()> {
         self.loaded = false;
+        let mut secrets = Secrets::read(&self.store)?;
+        if let Some(carried) = &mut secrets.carried {
+            carried.is_from_repaired_node = true;
+            secrets.write(&mut self.store)?;
+        }
         self.store.reset()?;
         loop {
             let [first, second] = self.shared.me.peers().map(|peer| mesh.hear::<Parcel>(peer));
@@ -88,7 +98,9 @@ impl Engine {
             }
             self.shared.me.peers().into_iter().try_for_each(|peer| mesh.tell(peer, &true))?;
             if count == 0 {
-                return self.load();
+                self.load()?;
+                secrets.forget_keys_unless_of(self.replica.public.calendar()?.epoch);
+                return secrets.write(&mut self.store);
             }
         }
     }

@@ -11,10 +11,11 @@ use veilmatch_node::{Error, Result};
 
 use super::dialler::Dialler;
 use super::mesh::Mesh;
-use super::records::{load_slice, read_record};
+use super::slice::load_slice;
 use super::tether::{Message, Order, Report, Tether};
 use super::{IDLE_TICK, PROTOCOL_VERSION, Shared, link_error, shutting_down};
 use crate::eyes::unpack_eyes;
+use crate::records::read_record;
 
 pub(super) struct Scanner {
     shared: Arc<Shared>,
@@ -53,7 +54,8 @@ impl Scanner {
     fn load(&mut self) -> Result<()> {
         self.shared.report(Some("it is loading its shares".to_owned()));
         self.slice = None;
-        self.slice = Some(load_slice(&self.shared, &Store::open_to_read(&self.postgres, &self.owner)?)?);
+        let store = Store::open_to_read(&self.postgres, &self.owner)?.watched_by(&self.shared.progress);
+        self.slice = Some(load_slice(&self.shared, &store)?);
         Ok(())
     }
 

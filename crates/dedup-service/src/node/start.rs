@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use veilmatch_cuda::Communicator;
 use veilmatch_dedup::{Hardware, Shard};
@@ -10,6 +11,7 @@ use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::files::{self, input_error};
 use veilmatch_node::keys::SecretKey;
+use veilmatch_node::progress::{Activity, Progress};
 use veilmatch_node::store::Store;
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Result, process, server};
@@ -18,10 +20,16 @@ use super::dialler::Dialler;
 use super::engine::Engine;
 use super::metrics::Metrics;
 use super::shard::Scanner;
-use super::{Shared, api};
+use super::{IDLE_TICK, Shared, api};
 use crate::cluster::{Cluster, party_numbered};
 use crate::config::{NodeConfig, Transport};
 use crate::reply::NodeStatus;
+
+/// How often a shard looks whether it has stalled.
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// All that a shard does beside serving its API.
+type Work = Box<dyn FnOnce(&Dialler) -> Result<()> + Send>;
 
 /// What may differ between the processes that share a node's configuration file.
 #[derive(Clone, Debug, Default)]
@@ -101,35 +109,27 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         metrics,
         status: Mutex::new(NodeStatus {
             trouble,
-            enrolled: 0,
+            enrolled: None,
+            refreshed: None,
             step: 0,
             epoch: 0,
             refreshing: false,
             sealing_key: Bytes([0; 32]),
+            reseal_before: None,
+        }),
+        progress: Progress::new(match shard.number {
+            0 => format!("node {}", settings.node),
+            number => format!("shard {number} of node {}", settings.node),
         }),
         stopping: false.into(),
     });
-    let work: Box<dyn FnOnce(&Dialler) + Send> = match settings.postgres.clone().filter(|_| shard.number > 0)
-    {
-        Some(postgres) => {
-            let scanner = Scanner::new(shared.clone(), postgres, at_start.store_owner(settings.node));
-            Box::new(|dialler| scanner.run(dialler))
-        }
-        None => {
-            let store = settings.open_store(&at_start)?;
-            // Three empty stores would agree with each other, and let everyone enrol again.
-            if settings.postgres.is_some()
-                && Store::is_in(&settings.data)
-                && store.committed().is_ok_and(|at| at.step == 0)
-            {
-                let cause = "PostgreSQL is empty, and this folder has a store; run `veilmatch dedup move`, or remove it";
-                return Err(input_error(&settings.data, cause));
-            }
-            let engine = Engine::new(shared.clone(), at_start.id, store);
-            Box::new(|dialler| engine.run(dialler))
-        }
-    };
-    veilmatch_node::metrics::serve(&runtime, metrics_address.as_deref(), settings.monitors, registry)?;
+    let work = work_of(shared.clone(), settings.clone(), at_start.clone())?;
+    veilmatch_node::metrics::serve(
+        &runtime,
+        metrics_address.as_deref(),
+        settings.monitors.clone(),
+        registry,
+    )?;
     let listener = runtime.block_on(server::bind(&listen))?;
     tracing::info!(
         node = settings.node,
@@ -139,18 +139,26 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         "listening"
     );
 
-    let dialler =
-        Arc::new(Dialler::new(shared.clone(), endpoint.clone(), settings.dial, runtime.handle().clone()));
+    let dialler = Arc::new(Dialler::new(
+        shared.clone(),
+        endpoint.clone(),
+        settings.dial.clone(),
+        runtime.handle().clone(),
+    ));
     let (welcoming, members) = (dialler.clone(), shared.clone());
     let mut work = runtime.spawn_blocking(move || work(&dialler));
-    let mut finished = Ok(());
+    runtime.spawn(publish_stalls(shared.clone()));
+    let mut finished = Ok(Ok(()));
     let stop = async {
         // The engine finishes its batch first, so that those answers still go out.
         finished = tokio::select! {
             crashed = &mut work => crashed,
             () = process::stop_signal() => {
                 shared.stopping.store(true, Ordering::Relaxed);
-                (&mut work).await
+                tokio::select! {
+                    finished = &mut work => finished,
+                    stall = stalled(&shared) => Ok(Err(Error::Unavailable(stall))),
+                }
             }
         };
     };
@@ -160,5 +168,72 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     let on_peer = move |key, stream| welcoming.welcome(key, stream);
     runtime.block_on(server::serve(listener, &endpoint, routes, server::PATIENCE, is_member, on_peer, stop));
     tracing::info!("stopped");
-    finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))
+    // An engine that has stalled would never be done.
+    runtime.shutdown_background();
+    finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
+}
+
+fn work_of(shared: Arc<Shared>, settings: NodeConfig, cluster: Arc<Cluster>) -> Result<Work> {
+    if shared.shard.number > 0
+        && let Some(postgres) = settings.postgres
+    {
+        let scanner = Scanner::new(shared, postgres, cluster.store_owner(settings.node));
+        return Ok(Box::new(move |dialler| {
+            scanner.run(dialler);
+            Ok(())
+        }));
+    }
+    // A mistake in the settings ends the process before it listens. A database that is not up is waited for.
+    let mut opened = open_if_up(&shared, &settings, &cluster)?;
+    Ok(Box::new(move |dialler| {
+        while opened.is_none() && !shared.is_stopping() {
+            std::thread::sleep(IDLE_TICK);
+            opened = open_if_up(&shared, &settings, &cluster)?;
+        }
+        if let Some(store) = opened {
+            Engine::new(shared, cluster.id, store).run(dialler);
+        }
+        Ok(())
+    }))
+}
+
+fn open_if_up(shared: &Shared, settings: &NodeConfig, cluster: &Cluster) -> Result<Option<Store>> {
+    let store = match shared.progress.during(Activity::UsingStorage, || settings.open_store(cluster)) {
+        Err(Error::Unavailable(cause)) => {
+            shared.report(Some(format!("waiting for its database: {cause}")));
+            return Ok(None);
+        }
+        opened => opened?,
+    };
+    // Three empty stores would agree with each other, and let everyone enrol again.
+    if shared.uses_postgres && Store::is_in(&settings.data) && store.committed().is_ok_and(|at| at.step == 0)
+    {
+        let cause =
+            "PostgreSQL is empty, and this folder has a store; run `veilmatch dedup move`, or remove it";
+        return Err(input_error(&settings.data, cause));
+    }
+    Ok(Some(store))
+}
+
+/// Completes once this shard or a neighbour has stalled.
+async fn stalled(shared: &Shared) -> String {
+    loop {
+        if let Some(stall) = shared.progress.stall() {
+            return stall;
+        }
+        tokio::time::sleep(WATCH_EVERY).await;
+    }
+}
+
+/// Tells the log and the metrics of each stall.
+async fn publish_stalls(shared: Arc<Shared>) {
+    loop {
+        let trouble = stalled(&shared).await;
+        tracing::warn!(trouble, "not ready");
+        while shared.progress.stall().is_some() {
+            shared.metrics.ready.set(0);
+            tokio::time::sleep(WATCH_EVERY).await;
+        }
+        shared.metrics.ready.set(shared.trouble().is_none().into());
+    }
 }

@@ -9,6 +9,7 @@ use veilmatch_dedup::Words;
 use veilmatch_kernels::Secret;
 use veilmatch_node::channel::Channel;
 use veilmatch_node::encoding::{decode, encode};
+use veilmatch_node::progress::{Activity, Progress};
 use veilmatch_node::{Error, Result, tls};
 
 /// What shard 0 says.
@@ -43,19 +44,21 @@ pub(super) type Message<T> = (T, Vec<Secret<u8>>);
 pub(super) struct Tether {
     channel: Channel,
     incoming: Receiver<Result<Words, String>>,
+    progress: Progress,
 }
 
 impl Tether {
     /// Must be called within the Tokio runtime.
-    pub fn open(stream: tls::Stream) -> Self {
+    pub fn open(stream: tls::Stream, progress: Progress) -> Self {
         let (arrived, incoming) = mpsc::channel();
         let ended = arrived.clone();
         let channel = Channel::open(
             stream,
+            progress.clone(),
             move |_, frame| drop(arrived.send(Ok(frame))),
             move |reason| drop(ended.send(Err(reason))),
         );
-        Self { channel, incoming }
+        Self { channel, incoming, progress }
     }
 
     /// Sends a frame for the message, then one for each attachment.
@@ -86,7 +89,7 @@ impl Tether {
     }
 
     fn frame(&self, wait: Duration) -> Result<Option<Words>> {
-        match self.incoming.recv_timeout(wait) {
+        match self.progress.during(Activity::Waiting, || self.incoming.recv_timeout(wait)) {
             Ok(frame) => frame.map(Some).map_err(Error::Unavailable),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {

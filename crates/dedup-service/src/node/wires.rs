@@ -9,6 +9,7 @@ use veilmatch_dedup::{Error as LinkError, Inbox, Link, PartyId, Stream, Words};
 use veilmatch_node::channel::{Channel, LAST_STREAM};
 use veilmatch_node::encoding::{decode, encode_padded};
 use veilmatch_node::keys::PublicKey;
+use veilmatch_node::progress::{Activity, Progress};
 use veilmatch_node::{Result, tls};
 
 use super::link_error;
@@ -22,11 +23,12 @@ pub(super) struct Wires {
     peers: [Option<(PublicKey, Channel)>; 3],
     inbox: Arc<Inbox>,
     pub sent: Counter,
+    progress: Progress,
 }
 
 impl Wires {
-    pub fn new(me: PartyId, sent: Counter) -> Self {
-        Self { me, peers: Default::default(), inbox: Arc::default(), sent }
+    pub fn new(me: PartyId, sent: Counter, progress: Progress) -> Self {
+        Self { me, peers: Default::default(), inbox: Arc::default(), sent, progress }
     }
 
     /// Must be called within the Tokio runtime.
@@ -34,6 +36,7 @@ impl Wires {
         let (delivering, closing) = (self.inbox.clone(), self.inbox.clone());
         let channel = Channel::open(
             stream,
+            self.progress.clone(),
             move |stream, message| drop(delivering.deliver(peer, stream, message)),
             move |reason| {
                 closing
@@ -62,7 +65,8 @@ impl Wires {
     }
 
     pub fn hear<T: DeserializeOwned>(&self, peer: PartyId) -> Result<T> {
-        decode(self.receive(peer, CONTROL).map_err(link_error)?.view())
+        let message = self.progress.during(Activity::Waiting, || self.receive(peer, CONTROL));
+        decode(message.map_err(link_error)?.view())
     }
 
     /// Every node says one thing and hears the others'. The result is in node order.
@@ -77,6 +81,7 @@ impl Wires {
 impl Link for Wires {
     fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
         self.inbox.check_open()?;
+        self.progress.advance();
         self.sent.inc_by(size_of_val(&*message) as u64);
         self.peers[to.index()].as_ref().expect("a mesh has both peers").1.send(stream, message);
         Ok(())

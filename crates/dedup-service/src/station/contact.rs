@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use veilmatch_node::{Error, Problem, Result};
@@ -18,21 +19,27 @@ const WATCH_EVERY: Duration = Duration::from_secs(1);
 pub struct ClusterStatus {
     /// Whether all three nodes answer and can take requests.
     pub ready: bool,
-    /// How many people are enrolled.
-    pub enrolled: usize,
+    /// How many people are enrolled. Only an administrator is told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enrolled: Option<usize>,
     /// How many refreshes have started.
     pub epoch: u64,
-    /// How many batches are committed.
+    /// It rises with each batch of requests, and leaps at a restore.
     pub step: u64,
     /// Whether the last refresh is still under way.
     pub refreshing: bool,
+    #[serde(skip)]
+    pub(super) refreshed: Option<usize>,
+    /// What a station sealed without having heard from the cluster since this time must be sealed again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reseal_before: Option<Timestamp>,
     /// What keeps it from being ready.
     pub problems: Vec<String>,
 }
 
 impl Station {
     /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
-    pub(super) async fn post(&self, envelopes: &[Envelope]) -> Result<Vec<Receipt>> {
+    pub(super) async fn post(&self, envelopes: &[&Envelope]) -> Result<Vec<Receipt>> {
         let post = async {
             if envelopes.is_empty() {
                 Ok(Vec::new())
@@ -101,7 +108,11 @@ impl Station {
             problems.extend(trouble.map(|trouble| format!("node {number}: {trouble}")));
         }
         let latest = nodes.iter().max_by_key(|node| node.step);
-        let (enrolled, epoch, step) = latest.map_or((0, 0, 0), |node| (node.enrolled, node.epoch, node.step));
+        let (epoch, step) = latest.map_or((0, 0), |node| (node.epoch, node.step));
+        let enrolled = latest.and_then(|node| node.enrolled);
+        let refreshed = nodes.iter().filter_map(|node| node.refreshed).max();
+        let reseal_before = nodes.iter().filter_map(|node| node.reseal_before).max();
+        let reseal_before = reseal_before.and_then(|time| Timestamp::from_second(time.cast_signed()).ok());
         if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
             problems.push("the nodes are changing epoch".to_owned());
         }
@@ -112,6 +123,9 @@ impl Station {
             step,
             keys: [0, 1, 2].map(|node| nodes[node].sealing_key),
         });
-        Ok((ClusterStatus { ready, enrolled, epoch, step, refreshing, problems }, sealing))
+        Ok((
+            ClusterStatus { ready, enrolled, epoch, step, refreshing, refreshed, reseal_before, problems },
+            sealing,
+        ))
     }
 }

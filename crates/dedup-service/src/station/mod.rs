@@ -2,6 +2,7 @@
 
 mod contact;
 mod sealing;
+mod sending;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -21,11 +22,11 @@ use veilmatch_templates::iris::Person;
 
 pub use self::contact::ClusterStatus;
 use self::sealing::Sealing;
+use self::sending::Source;
 use crate::cluster::{Cluster, NodeEntry};
 use crate::config::StationConfig;
 use crate::envelope::Envelope;
 use crate::operation::{Answer, Operation, Status};
-use crate::reply::Receipt;
 
 /// How long an envelope that is sent at once stays valid. It allows for a queue and a wrong clock.
 const ONLINE_LIFETIME: u64 = 3600;
@@ -97,10 +98,14 @@ impl Station {
             return Err(Error::Input("this operation takes no templates".to_owned()));
         }
         let send = |people| {
-            self.send_each(people, true, |person, sealing| {
+            self.send_each(people, Source::Station, |person, sealing| {
                 self.seal_person(operation, person, sealing, ONLINE_LIFETIME)
             })
         };
+        if operation == Operation::Replace {
+            // Each must be sealed after the one before is stored, in case they are of one id.
+            return Ok(people.chunks(1).map(send).collect::<Result<Vec<_>>>()?.concat());
+        }
         let mut ids = HashSet::new();
         if operation != Operation::Import || !people.iter().all(|person| ids.insert(&person.id)) {
             return send(people);
@@ -119,7 +124,7 @@ impl Station {
 
     /// Erases people.
     pub fn delete(&self, ids: &[String]) -> Result<Vec<Answer>> {
-        self.send_each(ids, true, |id, sealing| {
+        self.send_each(ids, Source::Station, |id, sealing| {
             self.envelope(Operation::Delete, id, None, sealing, ONLINE_LIFETIME).map(Ok)
         })
     }
@@ -130,16 +135,27 @@ impl Station {
     }
 
     /// Gives everyone new shares, and waits for that. Once started it finishes by itself.
+    /// Files that are sealed already can still be sent, until the next refresh.
     pub fn refresh(&self) -> Result<ClusterStatus> {
         self.command(Operation::Refresh)?;
+        self.wait_for_refresh()
+    }
+
+    /// Like [`Self::refresh`], but the nodes erase their old sealing keys at once, which voids those files.
+    pub fn refresh_dropping_keys(&self) -> Result<ClusterStatus> {
+        self.command(Operation::RefreshDroppingKeys)?;
+        self.wait_for_refresh()
+    }
+
+    fn wait_for_refresh(&self) -> Result<ClusterStatus> {
         let started = Instant::now();
-        let (mut reached, mut since) = (0, started);
+        let (mut reached, mut since) = (None, started);
         loop {
             let (status, _) = self.runtime.block_on(self.when_ready(since, None))?;
             if !status.refreshing {
                 return self.status();
-            } else if status.step > reached {
-                (reached, since) = (status.step, Instant::now());
+            } else if status.refreshed > reached {
+                (reached, since) = (status.refreshed, Instant::now());
             } else if since.elapsed() > self.patience.max(Self::DEFAULT_PATIENCE) {
                 return Err(Error::Unavailable(
                     "the refresh is making no progress; the nodes' logs say why".to_owned(),
@@ -171,11 +187,11 @@ impl Station {
 
     /// Sends envelopes that were sealed earlier, by this station or another.
     pub fn submit(&self, envelopes: &[Envelope]) -> Result<Vec<Answer>> {
-        self.send_each(envelopes, false, |envelope, _| Ok(Ok(envelope.clone())))
+        self.send_each(envelopes, Source::File, |envelope, _| Ok(Ok(envelope.clone())))
     }
 
     fn command(&self, operation: Operation) -> Result<String> {
-        let answers = self.send_each(&[()], true, |(), sealing| {
+        let answers = self.send_each(&[()], Source::Station, |(), sealing| {
             self.envelope(operation, "", None, sealing, ONLINE_LIFETIME).map(Ok)
         })?;
         let reason = answers[0].reason.clone().unwrap_or_default();
@@ -183,71 +199,6 @@ impl Station {
             Ok(reason)
         } else {
             Err(Error::Refused(Problem::new(403, "refused", reason)))
-        }
-    }
-
-    /// Sends each item's envelope, and again for as long as the cluster may come back.
-    /// `fresh` says that `seal` makes a new envelope each time, which mends a stale one.
-    fn send_each<T: Sync>(
-        &self,
-        items: &[T],
-        fresh: bool,
-        seal: impl Fn(&T, &Sealing) -> Result<Result<Envelope, Answer>> + Sync,
-    ) -> Result<Vec<Answer>> {
-        let (mut answers, mut attempts) = (vec![None; items.len()], vec![0; items.len()]);
-        let mut first_step = None;
-        let mut trouble: Option<(Instant, String)> = None;
-        loop {
-            let waiting: Vec<usize> =
-                (0..items.len()).filter(|&index| answers[index].is_none()).take(MAX_BATCH).collect();
-            if waiting.is_empty() {
-                return Ok(answers.into_iter().flatten().collect());
-            }
-            let (since, cause) = trouble.take().unzip();
-            let (_, mut sealing) =
-                self.runtime.block_on(self.when_ready(since.unwrap_or_else(Instant::now), cause))?;
-            // A retry is no newer than its first attempt, and must not undo a deletion since then.
-            sealing.step = *first_step.get_or_insert(sealing.step);
-            let (mut sent, mut envelopes) = (Vec::new(), Vec::new());
-            for (&index, sealed) in
-                waiting.iter().zip(threads::map(&waiting, |&index| seal(&items[index], &sealing)))
-            {
-                match sealed? {
-                    Ok(envelope) => {
-                        attempts[index] += 1;
-                        sent.push(index);
-                        envelopes.push(envelope);
-                    }
-                    Err(answer) => answers[index] = Some(answer),
-                }
-            }
-            let receipts = match self.runtime.block_on(self.post(&envelopes)) {
-                Err(Error::Unavailable(cause)) => {
-                    sent.iter().map(|_| Receipt::Problem(Problem::unavailable(&cause))).collect()
-                }
-                Err(Error::Refused(problem)) if !fresh && problem.status != 503 => {
-                    sent.iter().map(|_| Receipt::Problem(problem.clone())).collect()
-                }
-                receipts => receipts?,
-            };
-            let settled =
-                threads::map(envelopes.iter().zip(receipts).zip(&sent), |((envelope, receipt), &index)| {
-                    match receipt {
-                        Receipt::Problem(problem)
-                            if problem.status == 503 || fresh && problem.is("stale") =>
-                        {
-                            Ok(Err(problem.detail))
-                        }
-                        receipt => self.read(&envelope.header, receipt, attempts[index] > 1).map(Ok),
-                    }
-                });
-            let mut since = since;
-            for (index, settled) in sent.into_iter().zip(settled) {
-                match settled? {
-                    Ok(answer) => (answers[index], since) = (Some(answer), None),
-                    Err(cause) => trouble = Some((since.unwrap_or_else(Instant::now), cause)),
-                }
-            }
         }
     }
 }

@@ -12,7 +12,10 @@ use veilmatch_templates::iris::{Outcome, Person, Refusal};
 use super::Station;
 use crate::envelope::{Envelope, Header, VERSION};
 use crate::operation::{Answer, Operation, Status};
-use crate::reply::{Receipt, Reply};
+use crate::reply::{Earlier, Receipt, Reply};
+
+/// An envelope, or the answer for a person who is unfit to be sent.
+pub(super) type Sealed = Result<Envelope, Answer>;
 
 /// What sealing needs from the nodes.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +33,7 @@ impl Station {
         person: &Person,
         sealing: &Sealing,
         lifetime: u64,
-    ) -> Result<Result<Envelope, Answer>> {
+    ) -> Result<Sealed> {
         let rejected = |refusal: Refusal| {
             Answer::of(&person.id, Outcome::Rejected(refusal), self.parameters.reveal() == Reveal::Ids)
         };
@@ -64,18 +67,18 @@ impl Station {
         sealed.ok_or_else(|| Error::Corrupt("a node gave an unusable sealing key".to_owned()))
     }
 
-    /// An answer counts only when all three nodes have signed the same. A replay that was this
-    /// station's own `retry` stands for the answer that got lost.
-    pub(super) fn read(&self, header: &Header, receipt: Receipt, retry: bool) -> Result<Answer> {
-        let answer = |status, matches, reason| Ok(Answer { id: header.id.clone(), status, matches, reason });
+    /// An answer counts only when all three nodes have signed the same. A request that was handled
+    /// before says so, unless this is the station's own retry.
+    pub(super) fn read(&self, header: &Header, receipt: Receipt, is_retry: bool) -> Result<Answer> {
+        let because =
+            |status, reason: String| Answer { reason: Some(reason), ..Answer::new(&header.id, status) };
         let sealed = match receipt {
-            Receipt::Problem(problem) => return answer(Status::Refused, None, Some(problem.detail)),
+            Receipt::Problem(problem) => return Ok(because(Status::Refused, problem.detail)),
             Receipt::Replies(_) if header.station != self.key.public() => {
-                return answer(
+                return Ok(because(
                     Status::Done,
-                    None,
-                    Some("the answer is sealed to the station that asked".to_owned()),
-                );
+                    "the answer is sealed to the station that asked".to_owned(),
+                ));
             }
             Receipt::Replies(sealed) => sealed,
         };
@@ -84,22 +87,34 @@ impl Station {
         let [Some(first), Some(second), Some(third)] = &replies else {
             return Err(Error::Corrupt("a reply does not carry its node's signature".to_owned()));
         };
-        if [second, third].iter().any(|other| (other.status, &other.reason) != (first.status, &first.reason))
-        {
+        let agrees = |other: &&Reply| {
+            other.status == first.status && other.reason == first.reason && other.earlier == first.earlier
+        };
+        if ![second, third].iter().all(agrees) {
             return Err(Error::Corrupt("the nodes' replies disagree".to_owned()));
         }
-        if let Some(earlier) = first.earlier.filter(|_| retry) {
-            return answer(earlier, None, None);
+
+        let mut answer = Answer { reason: first.reason.clone(), ..Answer::new(&header.id, first.status) };
+        if let [Some(first), Some(second), Some(third)] = &[first, second, third].map(Reply::match_share) {
+            let mut ids = MatchShare::ids([first, second, third]);
+            let unnamed = MatchShare::count([first, second, third]).saturating_sub(ids.len());
+            // The ids for a repeated answer come from a search that leaves nobody out.
+            ids.retain(|id| header.operation != Operation::Replace || *id != header.id);
+            answer.matches = Some(ids);
+            answer.more_matches = (unnamed > 0).then_some(unnamed);
+        } else if header.operation.searches() && self.parameters.reveal() == Reveal::Ids {
+            answer.matches = (answer.status != Status::Duplicate).then(Vec::new);
         }
-        let ids = match [first, second, third].map(Reply::match_share) {
-            [Some(first), Some(second), Some(third)] => MatchShare::ids([&first, &second, &third]),
-            _ => Vec::new(),
-        };
-        let searched = matches!(header.operation, Operation::Enrol | Operation::Check | Operation::Replace);
-        answer(
-            first.status,
-            (searched && self.parameters.reveal() == Reveal::Ids).then_some(ids),
-            first.reason.clone(),
-        )
+
+        let handled = format!("this envelope was handled before, and ended as {}", first.status);
+        match first.earlier {
+            _ if is_retry => {}
+            None => {}
+            Some(Earlier::Stands) => answer.reason = answer.reason.or(Some(handled)),
+            Some(Earlier::Superseded) => {
+                answer = because(Status::Refused, format!("{handled}, but the record has changed since"));
+            }
+        }
+        Ok(answer)
     }
 }

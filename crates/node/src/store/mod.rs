@@ -9,6 +9,7 @@ mod entry;
 mod postgres;
 mod sqlite;
 mod tables;
+mod watched;
 
 use std::fs::File;
 use std::ops::Range;
@@ -17,12 +18,15 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use veilmatch_kernels::Secret;
 
+pub use self::copy::Backup;
 pub use self::entry::{Entry, Position};
 pub use self::postgres::PostgresSettings;
 use self::postgres::{Access, Postgres};
 use self::sqlite::Sqlite;
 use self::tables::{Selection, Tables, Write};
+use self::watched::Watched;
 use crate::encoding::{decode, encode};
+use crate::progress::Progress;
 use crate::{Error, Result, files};
 
 /// The file that a store's folder keeps its data in, unless that is in PostgreSQL.
@@ -37,7 +41,7 @@ const ERASED: &str = "erased";
 /// One process's store.
 pub struct Store {
     owner: String,
-    tables: Box<dyn Tables>,
+    tables: Watched,
     _lock: Option<File>,
 }
 
@@ -78,13 +82,20 @@ impl Store {
     }
 
     fn claim(tables: impl Tables + 'static, owner: &str) -> Result<Self> {
-        let mut store = Self { owner: owner.to_owned(), tables: Box::new(tables), _lock: None };
+        let tables = Watched { tables: Box::new(tables), progress: Progress::new(owner.to_owned()) };
+        let mut store = Self { owner: owner.to_owned(), tables, _lock: None };
         match store.fact::<String>(OWNER)? {
             Some(found) if found == owner => {}
             Some(found) => return Err(Error::Input(format!("it holds the data of {found}, not of {owner}"))),
             None => store.tables.write(&[Write::Fact(OWNER, Some(encode(&owner)))])?,
         }
         Ok(store)
+    }
+
+    /// The same store, whose calls now show in this progress.
+    pub fn watched_by(mut self, progress: &Progress) -> Self {
+        self.tables.progress = progress.clone();
+        self
     }
 
     fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -132,6 +143,17 @@ impl Store {
     /// One key's value that is in force.
     pub fn get(&self, space: u8, key: &[u8]) -> Result<Option<Secret<u8>>> {
         Ok(self.range(space, key..&[key, &[0]].concat())?.pop().and_then(|entry| entry.value))
+    }
+
+    /// Each key that is in force in a space, with a step that is no earlier than its last change.
+    pub fn written_at(&self, space: u8) -> Result<Vec<(Vec<u8>, u64)>> {
+        let selection = Selection::Spaces(self.committed()?.step, space.into()..u16::from(space) + 1);
+        let mut steps = Vec::new();
+        self.tables.read(selection, &mut |entry, step, _| {
+            steps.push((entry.key, step));
+            Ok(())
+        })?;
+        Ok(steps)
     }
 
     /// A key that none in the space comes after, unless the space is empty.
@@ -196,9 +218,15 @@ impl Store {
         self.tables.set_secret(secret)
     }
 
+    /// Fails unless the database answers.
+    pub fn ping(&self) -> Result<()> {
+        self.tables.fact(COMMITTED).map(drop)
+    }
+
     /// Gets rid of what deleted entries have left in the database's files, if that is due.
     pub fn tidy(&mut self, now: u64) -> Result<()> {
-        self.tables.tidy(now)
+        let progress = self.tables.progress.clone();
+        self.tables.tidy(now, &progress)
     }
 }
 

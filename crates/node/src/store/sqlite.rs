@@ -10,6 +10,7 @@ use veilmatch_kernels::Secret;
 
 use super::Entry;
 use super::tables::{Selection, Tables, Visitor, Write, pending};
+use crate::progress::Progress;
 use crate::{Error, Result, files};
 
 /// Each takes the schema from the version that is its index to the next.
@@ -35,6 +36,19 @@ impl From<rusqlite::Error> for Error {
             Some(_) => Self::Storage(format!("storage failed: {error}")),
         }
     }
+}
+
+pub(super) fn read_secret(folder: &Path) -> Result<Option<Secret<u8>>> {
+    let path = folder.join(SECRET_FILE);
+    match std::fs::read(&path) {
+        Ok(secret) => Ok(Some(secret.into())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(files::storage_error(&path, error)),
+    }
+}
+
+pub(super) fn write_secret(folder: &Path, secret: &[u8]) -> Result<()> {
+    files::replace(&folder.join(SECRET_FILE), secret)
 }
 
 pub(super) struct Sqlite {
@@ -148,18 +162,14 @@ impl Tables for Sqlite {
     }
 
     fn secret(&self) -> Result<Option<Secret<u8>>> {
-        let path = self.path.with_file_name(SECRET_FILE);
-        match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(read.map_err(|error| files::storage_error(&path, error))?.into())),
-        }
+        read_secret(files::folder_of(&self.path))
     }
 
     fn set_secret(&mut self, secret: &[u8]) -> Result<()> {
-        files::replace(&self.path.with_file_name(SECRET_FILE), secret)
+        write_secret(files::folder_of(&self.path), secret)
     }
 
-    fn tidy(&mut self, _: u64) -> Result<()> {
+    fn tidy(&mut self, _: u64, _: &Progress) -> Result<()> {
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use veilmatch_kernels::Secret;
 
 use super::Entry;
+use crate::progress::Progress;
 use crate::{Error, Result};
 
 pub(super) enum Selection<'a> {
@@ -42,7 +43,7 @@ pub(super) trait Tables: Send {
     fn reset(&mut self) -> Result<()>;
     fn secret(&self) -> Result<Option<Secret<u8>>>;
     fn set_secret(&mut self, secret: &[u8]) -> Result<()>;
-    fn tidy(&mut self, now: u64) -> Result<()>;
+    fn tidy(&mut self, now: u64, progress: &Progress) -> Result<()>;
     /// The SQLite file that holds the rows and facts, if one does.
     fn file(&self) -> Option<&Path>;
 }

@@ -22,8 +22,9 @@ pub use self::connect::PostgresSettings;
 use self::purge::Purge;
 use super::tables::{Selection, Tables, Visitor, Write, pending};
 use super::{COMMITTED, ERASED, Entry, PREPARED};
-use crate::Result;
 use crate::encoding::{decode, digest, encode};
+use crate::progress::Progress;
+use crate::{Error, Result};
 
 /// Each takes the schema from the version that is its index to the next. The planner's statistics
 /// would keep samples of the columns that they are turned off for.
@@ -77,7 +78,14 @@ impl Postgres {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-        let mut client = self.client.take().map_or_else(|| self.settings.connect(self.access), Ok)?;
+        let mut client = match self.client.take() {
+            Some(client) => client,
+            // To whoever is using the store, a server that has gone is a failure of storage.
+            None => self.settings.connect(self.access).map_err(|error| match error {
+                Error::Unavailable(cause) => Error::Storage(cause),
+                other => other,
+            })?,
+        };
         work(&mut client).inspect(|_| drop(self.client.replace(Some(client))))
     }
 }
@@ -247,7 +255,7 @@ impl Tables for Postgres {
         })
     }
 
-    fn tidy(&mut self, now: u64) -> Result<()> {
+    fn tidy(&mut self, now: u64, progress: &Progress) -> Result<()> {
         if self.looked.abs_diff(now) < PURGE_POLL {
             return Ok(());
         }
@@ -257,7 +265,7 @@ impl Tables for Postgres {
             return Ok(());
         }
         let purge = self.purge.take().map_or_else(|| self.with(|client| Purge::new(client, now)), Ok)?;
-        match self.with(|client| purge.attempt(client))? {
+        match self.with(|client| purge.attempt(client, &self.settings, progress))? {
             None => self.write(&[Write::Fact(PURGED, Some(encode(&purge.due)))]),
             Some(obstacle) => {
                 tracing::warn!(

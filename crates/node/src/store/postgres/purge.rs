@@ -1,9 +1,17 @@
 //! Rewriting the small tables, so that nothing is left of the rows that were deleted from them.
 
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
 use postgres::Client;
 use postgres::error::SqlState;
 
+use super::{Access, PostgresSettings};
+use crate::progress::Progress;
 use crate::{Error, Result};
+
+const WATCH_EVERY: Duration = Duration::from_secs(2);
 
 /// A purge that is due. It covers what was deleted before it fell due.
 pub(super) struct Purge {
@@ -18,7 +26,12 @@ impl Purge {
     }
 
     /// Says what is in the way, if it could not be done.
-    pub fn attempt(&self, client: &mut Client) -> Result<Option<&'static str>> {
+    pub fn attempt(
+        &self,
+        client: &mut Client,
+        settings: &PostgresSettings,
+        progress: &Progress,
+    ) -> Result<Option<&'static str>> {
         // The server would copy into the new tables whatever these might still want to see.
         let older = "SELECT EXISTS (SELECT FROM (
                 SELECT backend_xid FROM pg_stat_activity
@@ -38,7 +51,11 @@ impl Purge {
         };
         let before = files(client)?;
         client.batch_execute("SET lock_timeout = '1s'")?;
-        let rewritten = client.batch_execute("VACUUM FULL veilmatch_entries, veilmatch_facts");
+        let rewritten = thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel();
+            scope.spawn(move || watch_rewrite(settings, progress, &ended));
+            client.batch_execute("VACUUM FULL veilmatch_entries, veilmatch_facts")
+        });
         client.batch_execute("RESET lock_timeout")?;
         match rewritten {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
@@ -51,4 +68,24 @@ impl Purge {
             )),
         }
     }
+}
+
+/// A large table takes minutes in one call, so a second session asks the server how far it has come.
+fn watch_rewrite(settings: &PostgresSettings, progress: &Progress, ended: &Receiver<()>) -> Result<()> {
+    let select = "SELECT coalesce(string_agg(rewrite::text, ''), '') FROM pg_stat_progress_cluster AS rewrite
+        WHERE datname = current_database()";
+    let mut session = None;
+    let mut last = String::new();
+    while ended.recv_timeout(WATCH_EVERY) == Err(RecvTimeoutError::Timeout) {
+        let client = match &mut session {
+            Some(client) => client,
+            None => session.insert(settings.connect(Access::Read)?),
+        };
+        let latest: String = client.query_one(select, &[])?.try_get(0)?;
+        if latest != last {
+            progress.advance();
+            last = latest;
+        }
+    }
+    Ok(())
 }
