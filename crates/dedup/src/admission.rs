@@ -1,7 +1,7 @@
 //! Checks on shares, before they go near the gallery. Only verdicts are opened.
 
 use veilmatch_kernels::device::{BLOCK_LINES, Device};
-use veilmatch_kernels::{Field, LANES, Secret};
+use veilmatch_kernels::{LANES, Secret};
 use veilmatch_templates::iris::Refusal;
 
 use crate::circuit::Circuit;
@@ -38,7 +38,7 @@ impl Admission<'_> {
             backend.update(&mut sums, &more, |sum, more| field.add(sum, more));
             sums
         });
-        for (share, vanishes) in passed.iter_mut().zip(open_all_zero(&mut wire, field, &sums)?) {
+        for (share, vanishes) in passed.iter_mut().zip(wire.open_all_zero(field, &sums)?) {
             *share = share.filter(|_| vanishes);
         }
 
@@ -90,12 +90,12 @@ impl Admission<'_> {
             });
             self.combine(&combinations, differences.each_ref().map(Option::as_deref), lagrange)
         });
-        let vanishing = open_all_zero(&mut wire, field, &sums)?;
+        let vanishing = wire.open_all_zero(field, &sums)?;
         Ok(pairs.iter().zip(vanishing).map(|(pair, vanishes)| vanishes && same_eyes(pair)).collect())
     }
 
     /// Random coefficients for both eyes, repeated until a cheat passes with probability 2⁻⁶⁴.
-    /// One repeat is passed with probability at most 2/p.
+    /// With n repeats, they and the opening each let it pass with probability p⁻ⁿ.
     fn combinations(&self, wire: &mut Wire<'_>) -> Vec<[Secret<u16>; 2]> {
         let prime = self.parameters.field().prime();
         let repeats = 64u32.div_ceil((prime / 2).ilog2());
@@ -167,11 +167,4 @@ impl Admission<'_> {
         let opened = circuit.wire.open_bits(either_short)?;
         Ok((0..shares.len()).map(|index| opened[index / LANES] >> (index % LANES) & 1 == 0).collect())
     }
-}
-
-/// Opens which lists of additive shares are all zero.
-fn open_all_zero(wire: &mut Wire<'_>, field: Field, lists: &[Secret<u16>]) -> Result<Vec<bool>, Error> {
-    let parts: Vec<&[u16]> = lists.iter().map(|list| &**list).collect();
-    let mut opened = wire.open_random_multiples(field, &Secret::concat(&parts))?.into_iter();
-    Ok(lists.iter().map(|list| opened.by_ref().take(list.len()).max() == Some(0)).collect())
 }

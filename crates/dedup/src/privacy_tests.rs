@@ -14,6 +14,7 @@ use veilmatch_kernels::device::BLOCK;
 use veilmatch_kernels::{Backend, Prg, Secret};
 use veilmatch_templates::iris::{Layout, Person, Rules, Template};
 
+use crate::admission::Admission;
 use crate::circuit::Circuit;
 use crate::threshold::Threshold;
 use crate::*;
@@ -96,7 +97,19 @@ fn features(messages: &[Words]) -> Vec<u32> {
         }
         words.extend(sum);
     }
+    words.extend(messages.array_windows().flat_map(opened_residues));
     words
+}
+
+/// What three messages would open as additive shares, each value with a bit that says if it is zero.
+fn opened_residues(shares: &[Words; 3]) -> Vec<u32> {
+    let field = parameters().field();
+    let [first, second, third] = shares.each_ref().map(Words::view::<u16>);
+    if first.len() != second.len() || first.len() != third.len() || first.len() > 4096 {
+        return Vec::new();
+    }
+    let sum = |i: usize| field.reduce([first[i], second[i], third[i]].into_iter().map(u32::from).sum());
+    (0..first.len()).map(sum).map(|value| u32::from(value) << 1 | u32::from(value == 0)).collect()
 }
 
 /// How often each bit of the observer's view is set, and how many hidden pads were drawn.
@@ -207,6 +220,49 @@ fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 
         }
     }
     shares
+}
+
+/// In this small field, about five of these shares' repeats of a zero test are zero by chance.
+fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
+    let parameters = parameters();
+    let seed = if me == observer { 0 } else { 4 * world + me.point() as u8 };
+    let mut rng = Prg::from_key(&[seed; 16]);
+    let mut eye = || Some(rng.below(parameters.field().prime(), parameters.share_len()));
+    (0..MAX_BATCH).map(|_| PersonShare { eyes: [eye(), eye()] }).collect()
+}
+
+#[test]
+fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
+    let parameters = parameters();
+    let admission = Admission { parameters: &parameters, workers: Workers { threads: 1, ..Workers::default() } };
+    let stored = Record { eyes: [(); 2].map(|()| Some(Secret::zeroed(parameters.share_len()))), sharing: 0 };
+    let admit = |session: &mut Session<'_>, shares: &[PersonShare]| {
+        let refusals = admission.refusals(session, &shares.iter().collect::<Vec<_>>())?;
+        Ok(refusals.iter().any(Option::is_none))
+    };
+    let compare = |session: &mut Session<'_>, shares: &[PersonShare]| {
+        let records: Vec<_> = shares.iter().map(|share| Record { eyes: share.eyes.clone(), sharing: 0 }).collect();
+        let pairs: Vec<_> = records.iter().map(|new| (new, &stored)).collect();
+        Ok(admission.same_records(session, &pairs)?.contains(&true))
+    };
+    type AnyPasses<'a> = &'a (dyn Fn(&mut Session<'_>, &[PersonShare]) -> Result<bool, Error> + Sync);
+    for (name, any_passes) in [("admission", &admit as AnyPasses<'_>), ("equality", &compare)] {
+        for observer in PartyId::ALL {
+            let view = |world, target| {
+                let shares = PartyId::ALL.map(|me| junk_shares(me, observer, world));
+                observe(observer, target, |me, link, rng| {
+                    assert!(!any_passes(&mut Session::agree(link, me, &[0; 32], rng)?, &shares[me.index()])?);
+                    Ok(())
+                })
+            };
+            let differs = |target| distinguishable(&view(1, target).0, &view(2, target).0);
+            assert!(!differs(None), "{observer} learns more than the result of {name}");
+            // The pad on the values, and then the secret matrix.
+            for pad in [0, 1] {
+                assert!(differs(Some(pad)), "{observer} does not notice that pad {pad} of {name} is gone");
+            }
+        }
+    }
 }
 
 fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {

@@ -1,5 +1,7 @@
 //! Fresh keys for one batch, and the pads and openings that they give.
 
+use std::ops::Range;
+
 use veilmatch_cuda::Parcel;
 use veilmatch_kernels::{Field, Prg, Secret};
 use zeroize::{Zeroize, Zeroizing};
@@ -197,24 +199,41 @@ impl Wire<'_> {
         Secret::from_fn(terms.len(), |i| field.add(terms[i], field.sub(plus[i], minus[i])))
     }
 
-    /// Opens a secret random multiple of each additively shared value, which shows only whether it
-    /// is zero. The value itself would be an equation in somebody's template.
-    pub(crate) fn open_random_multiples(&mut self, field: Field, terms: &[u16]) -> Result<Vec<u16>, Error> {
-        let own = self.rerandomised(field, terms);
+    /// Opens whether each list of additively shared values is all zero, and nothing else about it.
+    /// A value would be an equation in somebody's template, and so would the news that it is zero.
+    ///
+    /// What is opened is each list times a secret random matrix. That is uniform unless the list is
+    /// all zero, so one of n values passes wrongly with probability p⁻ⁿ.
+    pub(crate) fn open_all_zero(&mut self, field: Field, lists: &[Secret<u16>]) -> Result<Vec<bool>, Error> {
+        let terms = Secret::concat(&lists.iter().map(|list| &**list).collect::<Vec<_>>());
+        let own = self.rerandomised(field, &terms);
         self.send(self.me.next(), Words::from_bytes(own.view()))?;
         let previous = self.receive(self.me.previous(), terms.len().div_ceil(2))?;
+
         // Both factors are now replicated, so each party has three of the nine products.
+        let entries = lists.iter().map(|list| list.len().pow(2)).sum();
         let [with_next, with_previous] =
-            self.me.peers().map(|peer| self.pad_below(peer, field.prime(), terms.len()));
-        let products = Secret::from_fn(terms.len(), |i| {
-            let factor = field.add(with_next[i], with_previous[i]);
-            field.add(field.mul(own[i], factor), field.mul(previous.view()[i], with_next[i]))
-        });
+            self.me.peers().map(|peer| self.pad_below(peer, field.prime(), entries));
+        let mut matrices = with_next.iter().zip(with_previous.iter());
+        let mut products = Secret::zeroed(terms.len());
+        let mut spans = Vec::new();
+        for list in lists {
+            let start = spans.last().map_or(0, |span: &Range<usize>| span.end);
+            let span = start..start + list.len();
+            for sum in &mut products[span.clone()] {
+                for (column, (&with_next, &with_previous)) in span.clone().zip(&mut matrices) {
+                    *sum = field.add(*sum, field.mul(own[column], field.add(with_next, with_previous)));
+                    *sum = field.add(*sum, field.mul(previous.view()[column], with_next));
+                }
+            }
+            spans.push(span);
+        }
+
         let ours = self.rerandomised(field, &products);
         let theirs = self.exchange(&Words::from_bytes(ours.view()))?;
         let sum = |i: usize| {
             theirs.iter().map(|share| u32::from(share.view::<u16>()[i])).sum::<u32>() + u32::from(ours[i])
         };
-        Ok((0..terms.len()).map(|i| field.reduce(sum(i))).collect())
+        Ok(spans.into_iter().map(|mut span| span.all(|i| field.reduce(sum(i)) == 0)).collect())
     }
 }
