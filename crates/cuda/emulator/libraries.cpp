@@ -8,6 +8,7 @@
 //   EMULATED_CARDS   how many cards there are (1)
 //   EMULATED_MB      each one's memory (1024)
 //   EMULATED_FAULT   "kernel" skips the kernel that draws pads, and "nccl" corrupts a payload
+//   EMULATED_FLIP    a path. When a file appears there, it is removed and a bit flips in the next tile scanned
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -192,6 +193,10 @@ int cuLaunchKernel(void* kernel, unsigned blocks, unsigned, unsigned, unsigned t
     }
     return stream->later([=] {
         const std::lock_guard guard(kernel_lock);
+        const char* flip = std::getenv("EMULATED_FLIP");
+        if (kernel == reinterpret_cast<void*>(place_sums) && flip && unlink(flip) == 0) {
+            reinterpret_cast<u32**>(launch.p[3])[0][1000] ^= 1 << 20;
+        }
         run(launch);
     });
 }

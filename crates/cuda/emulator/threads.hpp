@@ -49,6 +49,7 @@ static Fibre& yield(Wait wait) {
 
 static unsigned min(unsigned a, unsigned b) { return std::min(a, b); }
 static unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long long>(a) * b >> 32; }
+static void atomicAdd(unsigned* sum, unsigned addend) { *sum += addend; }
 static void atomicAdd(unsigned long long* sum, unsigned long long addend) { *sum += addend; }
 static void __syncthreads() { yield(Wait::Barrier); }
 

@@ -30,6 +30,30 @@ KERNEL uncentre(u64 words, u32* tile, u64 prime) {
     FOR_EACH(i, words) tile[i] += (tile[i] >> 15 & 0x10001) * (u32(prime) - 0x10000);
 }
 
+// Adds to `out[tile][lane]` the checksums of `kernels/src/checksum.rs`, which are of centred residues.
+// A tile's pieces are dealt out among `stripes` warps.
+KERNEL checksums(u64 threads, u32* out, const u32* const* tiles, u64 stripes, u64 places, u64 first_lines,
+                 u64 second_lines, u64 prime) {
+    const auto centre = [=](u32 value) { return (value - u32(prime) * (value > u32(prime) / 2)) & 0xffff; };
+    FOR_EACH(thread, threads) {
+        const u32 lane = thread % LANES, warp = u32(thread / LANES), tile = warp / u32(stripes);
+        u32 checksum = 0;
+        for (u32 piece = warp % u32(stripes); piece < 2 * places; piece += u32(stripes)) {
+            const u32 lines = u32(piece < places ? first_lines : second_lines);
+            const u64 start = piece < places ? piece * lines : places * first_lines + (piece - places) * lines;
+            const u32* words = tiles[tile] + start * LANES + lane;
+            u32 sum = (piece + 1) * 0x9e3779b9;
+            for (u32 line = 0; line < lines; line++) {
+                const u32 word = words[line * LANES];
+                sum += centre(word & 0xffff) | centre(word >> 16) << 16;
+            }
+            sum = (sum ^ sum >> 16) * 0x7feb352d;
+            checksum += sum ^ sum >> 15;
+        }
+        atomicAdd(&out[tile * LANES + lane], checksum);
+    }
+}
+
 // Lays matrices out as left operands. Entry (row, column) of matrix m is
 // `factor * source[starts[m] + row * row_stride + column]`.
 KERNEL prepare(u64 words, u32* out, const unsigned short* source, const u32* starts, u64 rows, u64 row_stride,

@@ -1,7 +1,7 @@
 //! Correlating probes with tiles, as `kernels/scan.cu` describes.
 
-use veilmatch_kernels::device::Span;
-use veilmatch_kernels::{Field, LANES, Planes, Recipe, Secret, Tile};
+use veilmatch_kernels::device::{Device, Span};
+use veilmatch_kernels::{Checksums, Damaged, Field, LANES, Planes, Recipe, Secret, Tile};
 
 use crate::{Buffer, CardSpan, Parcel, Queue};
 
@@ -9,10 +9,24 @@ use crate::{Buffer, CardSpan, Parcel, Queue};
 const BAND: usize = 32;
 const STEP_COLUMNS: usize = 16;
 const STEP_WORDS: usize = 512;
+/// The warps that share the checksums of one tile.
+const STRIPES: usize = 32;
+
+/// Why a correlation's results are not to be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ScanFailure {
+    /// The driver reported an error.
+    #[error("{0}")]
+    Card(String),
+    /// A tile changed: on the host, on its way or on the card.
+    #[error(transparent)]
+    Damaged(#[from] Damaged),
+}
 
 /// A copy of a tile on a card.
 pub struct CardTile {
     words: Parcel,
+    checksums: Checksums,
     /// Whether the card has room to keep it. Otherwise it is for one use.
     pub may_stay: bool,
 }
@@ -36,7 +50,7 @@ impl Queue {
         // SAFETY: it changes each word of the buffer.
         unsafe { self.launch("uncentre", words.words(), &[words.address(), field.prime().into()]) };
         let may_stay = self.stream.call(|_| self.card.has_room()) == Some(true);
-        Ok(CardTile { words: self.wrap(words)?, may_stay })
+        Ok(CardTile { words: self.wrap(words)?, checksums: tile.checksums().clone(), may_stay })
     }
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
@@ -92,6 +106,7 @@ impl Queue {
 
     /// Correlates every probe with each tile, whose results go to the lines from the one given on.
     /// `counts` has a row of lines for each shift. It waits until that is done, so the tiles may then go.
+    /// It fails if a tile is not what was stored.
     ///
     /// # Panics
     /// If the tiles or the probes are on another card.
@@ -100,7 +115,7 @@ impl Queue {
         probes: &CardProbes,
         tiles: &[(&CardTile, usize)],
         counts: &mut CardSpan,
-    ) -> Result<(), String> {
+    ) -> Result<(), ScanFailure> {
         assert!(probes.inverse.is_on(self.card) && tiles.iter().all(|(tile, _)| tile.words.is_on(self.card)));
         let CardProbes { count, lines, places, shifts, .. } = *probes;
         let (pairs, stride, prime) =
@@ -139,7 +154,19 @@ impl Queue {
             // SAFETY: the assertion keeps each tile's lines within a row of `counts`.
             unsafe { self.launch("invert", warps * LANES, &[&buffers[..], &numbers].concat()) };
         }
-        self.finish()
+
+        let found = self.zeros(tiles.len() * LANES);
+        let buffers = [found.address(), addresses.address()];
+        let numbers = [STRIPES, places, lines[0], lines[1], prime].map(|n| n as u64);
+        // SAFETY: the tiles have the probes' shape, and each has a word for each lane in `found`.
+        unsafe {
+            self.launch("checksums", tiles.len() * STRIPES * LANES, &[&buffers[..], &numbers].concat())
+        };
+        let found = self.download(found).map_err(ScanFailure::Card)?;
+        for ((tile, _), found) in tiles.iter().zip(found.view()) {
+            tile.checksums.check(found)?;
+        }
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ mod steps;
 
 pub use card::{Card, Unusable, cards};
 pub use compile::compile;
-pub use correlate::{CardProbes, CardTile};
+pub use correlate::{CardProbes, CardTile, ScanFailure};
 pub use memory::{Buffer, CardSpan, Parcel};
 pub use nccl::{Communicator, CommunicatorId};
 pub use queue::Queue;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_kernels::LANES;
 
 use crate::slice::Fingerprint;
-use crate::{Record, Shard};
+use crate::{Error, Record, Shard};
 
 /// What is public about a record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +68,22 @@ impl Catalogue {
         self.listings.get(slot)?.as_ref()
     }
 
+    /// Who is in a slot. Each id is held twice, and this fails if damage has set the two apart.
+    pub(crate) fn checked_at(&self, slot: usize) -> Result<Option<&Listing>, Error> {
+        match self.at(slot) {
+            Some(listing) if self.slot_of(&listing.id) != Some(slot) => Err(Error::Damaged),
+            listing => Ok(listing),
+        }
+    }
+
+    /// The slot of an enrolled id, checked likewise.
+    pub(crate) fn checked_slot_of(&self, id: &str) -> Result<Option<usize>, Error> {
+        match self.slot_of(id) {
+            Some(slot) if self.at(slot).map(Listing::id) != Some(id) => Err(Error::Damaged),
+            slot => Ok(slot),
+        }
+    }
+
     /// The occupied slots from `first` on, lowest first.
     pub fn listed_from(&self, first: usize) -> impl Iterator<Item = (usize, &Listing)> {
         (first..self.listings.len()).filter_map(|slot| Some((slot, self.at(slot)?)))
@@ -121,5 +137,13 @@ impl Catalogue {
     /// Every free slot, lowest first.
     pub(crate) fn free_slots(&self) -> impl Iterator<Item = usize> {
         self.vacant.iter().copied().chain(self.listings.len()..)
+    }
+}
+
+#[cfg(test)]
+impl Catalogue {
+    /// Changes a slot's id in its listing alone.
+    pub(crate) fn garble(&mut self, slot: usize) {
+        self.listings[slot].as_mut().unwrap().id.push('?');
     }
 }

@@ -60,7 +60,13 @@ impl Engine for OnCpu<'_> {
             for (probes, racks) in sides {
                 for (rack, first) in racks {
                     let tile = rack.tile(self.correlator, spare)?;
-                    self.correlator.correlate(probes, tile, scratch, &mut counts.view_mut()[first..], lines);
+                    self.correlator.correlate(
+                        probes,
+                        tile,
+                        scratch,
+                        &mut counts.view_mut()[first..],
+                        lines,
+                    )?;
                 }
             }
             Ok((self.backend, counts))
@@ -117,7 +123,7 @@ impl Engine for OnCards<'_> {
             }
             let tiles: Vec<_> =
                 tiles.into_iter().chain(streamed.iter().map(|(copy, first)| (copy, *first))).collect();
-            queue.correlate(&probes[card], &tiles, &mut counts).map_err(Error::Hardware)?;
+            queue.correlate(&probes[card], &tiles, &mut counts)?;
         }
         Ok((queue, counts))
     }

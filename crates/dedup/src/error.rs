@@ -1,5 +1,8 @@
 //! Why a batch can fail.
 
+use veilmatch_cuda::ScanFailure;
+use veilmatch_kernels::{Damaged, Unreadable};
+
 use crate::PartyId;
 
 /// Why a batch was not decided. The link it ran on is of no further use.
@@ -31,5 +34,29 @@ pub enum Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Disk(error.to_string())
+    }
+}
+
+impl From<Damaged> for Error {
+    fn from(_: Damaged) -> Self {
+        Self::Damaged
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Disk(error) => error.into(),
+            Unreadable::Damaged(_) => Self::Damaged,
+        }
+    }
+}
+
+impl From<ScanFailure> for Error {
+    fn from(failure: ScanFailure) -> Self {
+        match failure {
+            ScanFailure::Card(cause) => Self::Hardware(cause),
+            ScanFailure::Damaged(_) => Self::Damaged,
+        }
     }
 }

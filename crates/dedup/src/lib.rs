@@ -22,6 +22,8 @@
 mod admission;
 mod catalogue;
 mod circuit;
+#[cfg(test)]
+mod damage_tests;
 mod engine;
 mod error;
 mod hardware;

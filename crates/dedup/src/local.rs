@@ -29,7 +29,7 @@ pub struct LocalCluster<L = MemoryLink> {
     parameters: Parameters,
     workers: Workers,
     /// Each party's shard 0, and its other shards.
-    parties: [(Party, Vec<Slice>); 3],
+    pub(crate) parties: [(Party, Vec<Slice>); 3],
     /// For each shard.
     links: Vec<[L; 3]>,
     rng: Prg,

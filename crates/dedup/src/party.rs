@@ -53,9 +53,10 @@ impl Party {
         let listed = |(&slot, own): (&usize, Option<Record>)| {
             let shard = Shard::holding(slot, self.slice.shard().of).number;
             let record = if shard == 0 { own } else { siblings.record(slot)? };
-            let is_listed =
-                |record: &Record| self.catalogue.at(slot).is_some_and(|listing| listing.describes(record));
-            record.filter(is_listed).ok_or(Error::Stale(shard))
+            let listing = self.catalogue.checked_at(slot)?;
+            let is_listed = |record: &Record| listing.is_some_and(|listing| listing.describes(record));
+            // This shard's slice and the catalogue change together, so only damage sets them apart.
+            record.filter(is_listed).ok_or(if shard == 0 { Error::Damaged } else { Error::Stale(shard) })
         };
         slots.iter().zip(self.slice.records(slots)?).map(listed).collect()
     }
@@ -99,7 +100,7 @@ impl Party {
     ) -> Result<Vec<Decision>, Error> {
         closing_on_failure(link, || {
             let requests = batch.requests();
-            self.slice.check(Some(self.catalogue.slice_digest(0)))?;
+            self.slice.check(Some(self.catalogue.slice_digest(0))).or(Err(Error::Damaged))?;
             let mut session = self.slice.session(link, &self.context(requests), rng)?;
             let (mut decisions, entrants) = self.admit(&mut session, siblings, requests)?;
             let matches = self.search(&mut session, siblings, &entrants)?;
@@ -169,11 +170,10 @@ impl Party {
             .map(|refusal| refusal.map(Verdict::Rejected))
             .collect();
         for (request, verdict) in requests.iter().zip(&mut verdicts) {
+            let slot = self.catalogue.checked_slot_of(&request.id)?;
             if let Err(fault) = check_id(&request.id) {
                 verdict.get_or_insert(Verdict::Rejected(Refusal::Unfit(fault)));
-            } else if matches!(request.action, Action::Verify | Action::Replace)
-                && self.catalogue.slot_of(&request.id).is_none()
-            {
+            } else if matches!(request.action, Action::Verify | Action::Replace) && slot.is_none() {
                 verdict.get_or_insert(Verdict::Rejected(Refusal::UnknownId));
             }
         }

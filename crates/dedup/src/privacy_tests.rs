@@ -234,14 +234,16 @@ fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
 #[test]
 fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     let parameters = parameters();
-    let admission = Admission { parameters: &parameters, workers: Workers { threads: 1, ..Workers::default() } };
+    let admission =
+        Admission { parameters: &parameters, workers: Workers { threads: 1, ..Workers::default() } };
     let stored = Record { eyes: [(); 2].map(|()| Some(Secret::zeroed(parameters.share_len()))), sharing: 0 };
     let admit = |session: &mut Session<'_>, shares: &[PersonShare]| {
         let refusals = admission.refusals(session, &shares.iter().collect::<Vec<_>>())?;
         Ok(refusals.iter().any(Option::is_none))
     };
     let compare = |session: &mut Session<'_>, shares: &[PersonShare]| {
-        let records: Vec<_> = shares.iter().map(|share| Record { eyes: share.eyes.clone(), sharing: 0 }).collect();
+        let records: Vec<_> =
+            shares.iter().map(|share| Record { eyes: share.eyes.clone(), sharing: 0 }).collect();
         let pairs: Vec<_> = records.iter().map(|new| (new, &stored)).collect();
         Ok(admission.same_records(session, &pairs)?.contains(&true))
     };

@@ -101,7 +101,7 @@ impl Party {
             let mut people = Vec::new();
             for slot in first..end.min(first + PIECE) {
                 let arriving = || arrivals.iter().find(|&&(taken, _)| taken == slot).map(|&(_, id)| id);
-                let id = self.catalogue.at(slot).map(Listing::id).or_else(arriving);
+                let id = self.catalogue.checked_at(slot)?.map(Listing::id).or_else(arriving);
                 people.extend(id.map(|id| (slot, Place::of(slot), id)));
             }
             self.scanner().workers.map(&mut shares, |share| {

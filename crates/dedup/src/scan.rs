@@ -76,14 +76,18 @@ impl Scanner {
     }
 
     /// For each person of each sweep, three-party XOR shares of a word for each shelf, whose bits
-    /// say which of its records match.
+    /// say which of its records match. It fails if anything that it read was damaged.
     pub fn scan(&self, session: &mut Session<'_>, sweeps: &[Sweep<'_>]) -> Result<Vec<Words>, Error> {
         let Self { correlator, benches, workers, .. } = self;
-        if workers.cards.is_empty() {
+        let check = || sweeps.iter().flat_map(|sweep| &sweep.shelves).try_for_each(|shelf| shelf.check());
+        // Before, since the shelves decide the sizes of the messages, and again once they have been used.
+        check()?;
+        let rows = if workers.cards.is_empty() {
             self.scan_on(&OnCpu { backend: workers.backend, correlator, benches }, session, sweeps)
         } else {
             self.scan_on(&OnCards::new(workers, correlator), session, sweeps)
-        }
+        };
+        check().and(rows)
     }
 
     fn scan_on(

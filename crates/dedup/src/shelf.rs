@@ -1,11 +1,12 @@
 //! Records side by side, laid out for scanning.
 
 use std::cell::OnceCell;
-use std::io;
 use std::sync::OnceLock;
 
 use veilmatch_cuda::CardTile;
 use veilmatch_kernels::{Correlator, LANES, Secret, Spill, Spilled, Tile};
+
+use crate::Error;
 
 /// One party's share of a person as it is kept: each eye's spectrum.
 #[derive(Clone, Debug)]
@@ -18,13 +19,20 @@ pub struct Record {
 }
 
 /// [`LANES`] slots. A missing eye is all zeros: a share of a wholly masked eye, which matches nothing.
-#[derive(Default)]
 pub(crate) struct Shelf {
     /// For each side, a rack if any slot has that eye.
     pub racks: [Option<Rack>; 2],
     /// For each side, a bit for each slot that has that eye.
     pub present: [u32; 2],
+    /// The complement of `present`, kept apart so that a flipped bit in either shows.
+    absent: [u32; 2],
     sharings: [u64; LANES],
+}
+
+impl Default for Shelf {
+    fn default() -> Self {
+        Self { racks: [None, None], present: [0; 2], absent: [u32::MAX; 2], sharings: [0; LANES] }
+    }
 }
 
 /// A tile, wherever it is kept.
@@ -41,28 +49,47 @@ enum Place {
 
 impl Rack {
     /// The tile, which is read into `spare` if it is on disk.
-    pub fn tile<'a>(&'a self, correlator: &Correlator, spare: &'a mut Option<Tile>) -> io::Result<&'a Tile> {
+    pub fn tile<'a>(
+        &'a self,
+        correlator: &Correlator,
+        spare: &'a mut Option<Tile>,
+    ) -> Result<&'a Tile, Error> {
         match &self.place {
             Place::Memory(tile) => Ok(tile),
             Place::Disk(spilled) => {
                 let tile = spare.get_or_insert_with(|| correlator.tile());
-                spilled.read(tile).map(|()| &*tile)
+                spilled.read(tile)?;
+                Ok(tile)
             }
         }
     }
 
-    fn into_tile(self, correlator: &Correlator) -> io::Result<Tile> {
+    fn into_tile(self, correlator: &Correlator) -> Result<Tile, Error> {
         match self.place {
             Place::Memory(tile) => Ok(tile),
             Place::Disk(spilled) => {
                 let mut tile = correlator.tile();
-                spilled.read(&mut tile).map(|()| tile)
+                spilled.read(&mut tile)?;
+                Ok(tile)
             }
         }
     }
 }
 
 impl Shelf {
+    /// Fails if what says which lanes are present has been damaged. The tiles are checked as they are read.
+    pub fn check(&self) -> Result<(), Error> {
+        let is_sound = |side: usize| {
+            self.present[side] == !self.absent[side]
+                && self.racks[side].is_some() == (self.present[side] != 0)
+        };
+        if is_sound(0) && is_sound(1) { Ok(()) } else { Err(Error::Damaged) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.racks.iter().all(Option::is_none)
+    }
+
     /// The sharing and the eyes in a lane, if it is occupied.
     pub fn occupant(&self, lane: usize) -> Option<(u64, [bool; 2])> {
         let eyes = self.present.map(|present| present >> lane & 1 == 1);
@@ -70,12 +97,13 @@ impl Shelf {
     }
 
     /// The records in some lanes, where there are any.
-    pub fn records(&self, correlator: &Correlator, lanes: &[usize]) -> io::Result<Vec<Option<Record>>> {
+    pub fn records(&self, correlator: &Correlator, lanes: &[usize]) -> Result<Vec<Option<Record>>, Error> {
+        self.check()?;
         let (mut spare, mut eyes) = (None, vec![[None, None]; lanes.len()]);
         for (side, rack) in self.racks.iter().enumerate() {
             let is_present = |lane: &usize| self.present[side] >> lane & 1 == 1;
             let Some(rack) = rack.as_ref().filter(|_| lanes.iter().any(is_present)) else { continue };
-            let spectra = correlator.load(rack.tile(correlator, &mut spare)?, lanes);
+            let spectra = correlator.load(rack.tile(correlator, &mut spare)?, lanes)?;
             for ((eyes, lane), spectrum) in eyes.iter_mut().zip(lanes).zip(spectra) {
                 eyes[side] = is_present(lane).then_some(spectrum);
             }
@@ -90,7 +118,8 @@ impl Shelf {
         correlator: &Correlator,
         lanes: &[(usize, Option<&Record>)],
         disk: Option<(&Spill, usize)>,
-    ) -> io::Result<()> {
+    ) -> Result<(), Error> {
+        self.check()?;
         for (side, (rack, present)) in self.racks.iter_mut().zip(&mut self.present).enumerate() {
             let (blank, mut spectra) = (OnceCell::new(), Vec::new());
             for &(lane, record) in lanes {
@@ -98,10 +127,12 @@ impl Shelf {
                     Some(eye) => {
                         spectra.push((lane, eye));
                         *present |= 1 << lane;
+                        self.absent[side] &= !(1 << lane);
                     }
                     None if *present >> lane & 1 == 1 => {
                         spectra.push((lane, &blank.get_or_init(|| vec![0; correlator.signal_len()])[..]));
                         *present &= !(1 << lane);
+                        self.absent[side] |= 1 << lane;
                     }
                     None => {}
                 }
@@ -123,5 +154,21 @@ impl Shelf {
             self.sharings[lane] = record.map_or(0, |record| record.sharing);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+impl Shelf {
+    /// The words that say which lanes are present.
+    pub fn bookkeeping(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.present.iter_mut().chain(&mut self.absent)
+    }
+
+    /// The words of a tile that is in memory.
+    pub fn words(&mut self, side: usize) -> &mut [u32] {
+        match &mut self.racks[side] {
+            Some(Rack { place: Place::Memory(tile), .. }) => tile.words_mut(),
+            _ => panic!("the tile is not in memory"),
+        }
     }
 }

@@ -124,7 +124,7 @@ impl Slice {
                 }
             }
         }
-        while self.shelves.pop_if(|shelf| shelf.present == [0, 0]).is_some() {}
+        while self.shelves.pop_if(|shelf| shelf.is_empty()).is_some() {}
         Ok(())
     }
 

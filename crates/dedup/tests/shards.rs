@@ -118,5 +118,23 @@ fn a_streamed_record_is_on_disk_until_it_is_deleted_and_a_failed_disk_is_an_erro
 
     slice.store(&[change(3, 1)]).unwrap();
     file.write_all_at(&[1], 5000).unwrap();
+    assert_eq!(slice.records(&[3]).err(), Some(Error::Damaged));
+    file.set_len(0).unwrap();
     assert!(matches!(slice.records(&[3]), Err(Error::Disk(_))));
+}
+
+#[test]
+fn a_damaged_file_fails_a_scan_and_an_update() {
+    let stranger = Synthesizer::new(parameters().layout(), 1).person(9);
+    for action in [Action::Check, Action::Import] {
+        let files = PartyId::ALL.map(|_| tempfile::tempfile().unwrap());
+        let links = vec![MemoryLink::triple()];
+        let mut cluster = LocalCluster::of_slices(parameters(), links, Prg::from_os(), |party, shard| {
+            let spill = Spill::new(files[party.index()].try_clone().unwrap());
+            Slice::new(party, shard, parameters(), Workers::default()).streaming(0, spill)
+        });
+        cluster.enrol(&[Synthesizer::new(parameters().layout(), 1).person(1)]).unwrap();
+        files[1].write_all_at(&[1], 5000).unwrap();
+        assert_eq!(cluster.submit(&[(action, &stranger)]).err(), Some(Error::Damaged));
+    }
 }

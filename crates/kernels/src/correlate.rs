@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::arena::{Arena, Block};
+use crate::checksum::{self, Checksums, Damaged};
 use crate::product::{Form, Multiplier, Rows, Steps};
 use crate::{Backend, Field, LANES, Line, Secret};
 
@@ -39,7 +40,10 @@ pub struct Correlator {
 }
 
 /// The spectra of [`LANES`] records, interleaved in the order that a scan reads them.
-pub struct Tile(Block);
+pub struct Tile {
+    lines: Block,
+    pub(crate) checksums: Checksums,
+}
 
 /// A correlation as two plain matrix products. A tile is, for each plane and place, a line for each
 /// pair of channels, in centred residues.
@@ -64,6 +68,10 @@ pub struct Probes {
 pub struct Scratch {
     products: Secret<Line>,
     partial: Secret<Line>,
+    /// For each place of a group, the sum of its lines.
+    line_sums: Secret<[Line; 2]>,
+    /// One line: the checksums of what has been read of the tile.
+    read: Secret<Line>,
 }
 
 impl Correlator {
@@ -145,6 +153,7 @@ impl Correlator {
                     Form::Reduced,
                     &mut result,
                     Steps::once(1),
+                    None,
                 );
                 for (frequency, line) in result.iter().enumerate() {
                     spectrum[run(frequency)]
@@ -162,38 +171,49 @@ impl Correlator {
 
     /// A tile of all-zero spectra.
     pub fn tile(&self) -> Tile {
-        Tile(self.tiles.block())
+        Tile { lines: self.tiles.block(), checksums: Checksums::of_zeros(2 * self.columns) }
     }
 
     /// Replaces the records in some lanes of a tile. Together, they take one pass over it.
     pub fn store(&self, tile: &mut Tile, spectra: &[(usize, &[u16])]) {
         let field = self.field;
         let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
+        let mut checksums = Secret::<u32>::zeroed(spectra.len());
         for (plane, place) in self.places() {
-            let (column, lines) =
-                (self.column(plane, self.frequency(place)), &mut tile.0[self.lines(plane, place)]);
-            for &(lane, spectrum) in spectra {
+            let column = self.column(plane, self.frequency(place));
+            let lines = &mut tile.lines[self.lines(plane, place)];
+            for (&(lane, spectrum), checksum) in spectra.iter().zip(checksums.iter_mut()) {
                 let halves = &mut centred[plane].view_mut()[..column.len()];
                 self.backend.update(halves, &spectrum[column.clone()], |_, value| field.centre(value));
                 lines.iter_mut().zip(&*centred[plane]).for_each(|(line, &pair)| line.0[lane] = pair);
+                checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
             }
+        }
+        for (&(lane, _), &checksum) in spectra.iter().zip(checksums.iter()) {
+            tile.checksums.set(lane, checksum);
         }
     }
 
-    /// The spectra of the records in some lanes of a tile.
-    pub fn load(&self, tile: &Tile, lanes: &[usize]) -> Vec<Secret<u16>> {
-        let (field, mut spectra) = (self.field, vec![Secret::zeroed(self.signal_len()); lanes.len()]);
+    /// The spectra of the records in some lanes of a tile, if they are what was stored.
+    pub fn load(&self, tile: &Tile, lanes: &[usize]) -> Result<Vec<Secret<u16>>, Damaged> {
+        let field = self.field;
+        let mut spectra = vec![Secret::zeroed(self.signal_len()); lanes.len()];
         let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
+        let mut checksums = Secret::<u32>::zeroed(lanes.len());
         for (plane, place) in self.places() {
-            let (column, lines) =
-                (self.column(plane, self.frequency(place)), &tile.0[self.lines(plane, place)]);
-            for (&lane, spectrum) in lanes.iter().zip(&mut spectra) {
+            let column = self.column(plane, self.frequency(place));
+            let lines = &tile.lines[self.lines(plane, place)];
+            for ((&lane, spectrum), checksum) in lanes.iter().zip(&mut spectra).zip(checksums.iter_mut()) {
                 centred[plane].iter_mut().zip(lines).for_each(|(pair, line)| *pair = line.0[lane]);
+                checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
                 let halves = &centred[plane].view()[..column.len()];
                 self.backend.update(&mut spectrum[column.clone()], halves, |_, half| field.uncentre(half));
             }
         }
-        spectra
+        for (&lane, &checksum) in lanes.iter().zip(checksums.iter()) {
+            tile.checksums.check_lane(lane, checksum)?;
+        }
+        Ok(spectra)
     }
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
@@ -239,11 +259,14 @@ impl Correlator {
         Scratch {
             products: Secret::zeroed(PROBE_BLOCK * 2 * self.radix.div_ceil(2)),
             partial: Secret::zeroed(PROBE_BLOCK * 2 * self.second_stage.len() * self.groups.div_ceil(2)),
+            line_sums: Secret::zeroed(self.radix.div_ceil(2)),
+            read: Secret::zeroed(1),
         }
     }
 
     /// Correlates every probe with every record of a tile. `out[shift · stride + probe]` gets, for
-    /// each record, the two planes' sums of `probe[column - shift] · record[column]`.
+    /// each record, the two planes' sums of `probe[column - shift] · record[column]`. It fails if
+    /// what it read is not what was stored.
     pub fn correlate(
         &self,
         probes: &Probes,
@@ -251,12 +274,18 @@ impl Correlator {
         scratch: &mut Scratch,
         out: &mut [[u32; LANES]],
         stride: usize,
-    ) {
+    ) -> Result<(), Damaged> {
         let group_pairs = self.groups.div_ceil(2);
         for (block, first) in probes.blocks.iter().zip((0..).step_by(PROBE_BLOCK)) {
             let count = PROBE_BLOCK.min(probes.count - first);
+            // The last reading vouches for those before it.
+            let is_last = first + count == probes.count;
+            scratch.read.view_mut::<u32>().fill(0);
             for (plane, rows) in block.iter().enumerate() {
-                self.partial_inverses(plane, rows, count, tile, scratch);
+                self.partial_inverses(plane, rows, count, tile, scratch, is_last);
+            }
+            if is_last {
+                tile.checksums.check(&scratch.read[0].0)?;
             }
             for (class, rows) in self.second_stage.iter().enumerate() {
                 let partial = |plane| (0, &scratch.partial[self.partial_at(plane, class, count)..]);
@@ -267,9 +296,11 @@ impl Correlator {
                     Form::Reduced,
                     &mut out[class * stride + first..],
                     steps,
+                    None,
                 );
             }
         }
+        Ok(())
     }
 
     /// Multiplies one plane of a block of probes with a tile, and runs the inverse's first stage.
@@ -280,6 +311,7 @@ impl Correlator {
         count: usize,
         tile: &Tile,
         scratch: &mut Scratch,
+        with_checksums: bool,
     ) {
         let (radix_pairs, group_pairs) = (self.radix.div_ceil(2), self.groups.div_ceil(2));
         for group_pair in 0..group_pairs {
@@ -289,7 +321,7 @@ impl Correlator {
                 for pair in 0..radix_pairs {
                     let product = |k: usize| {
                         let place = group * self.radix + k.min(self.radix - 1);
-                        (place, &tile.0[self.lines(plane, place)])
+                        (place, &tile.lines[self.lines(plane, place)])
                     };
                     let out = &mut scratch.products[group % 2 * radix_pairs + pair..];
                     self.multiplier.multiply(
@@ -298,7 +330,13 @@ impl Correlator {
                         Form::Small,
                         out,
                         Steps::once(2 * radix_pairs),
+                        with_checksums.then(|| &mut scratch.line_sums[pair]),
                     );
+                }
+                if with_checksums {
+                    let sums = &scratch.line_sums.as_flattened()[..self.radix];
+                    let first = self.piece(plane, group * self.radix);
+                    checksum::add_pieces(self.backend, &mut scratch.read[0], first, sums);
                 }
             }
             let (even, odd) = (&scratch.products[..], &scratch.products[radix_pairs..]);
@@ -309,7 +347,7 @@ impl Correlator {
                 row: count * group_pairs,
             };
             let out = &mut scratch.partial[self.partial_at(plane, 0, count) + group_pair..];
-            self.multiplier.multiply(&self.first_stage, [(0, even), (0, odd)], Form::Small, out, steps);
+            self.multiplier.multiply(&self.first_stage, [(0, even), (0, odd)], Form::Small, out, steps, None);
         }
     }
 
@@ -321,6 +359,10 @@ impl Correlator {
     /// Every plane and place of a tile. Places order the frequencies group by group.
     fn places(&self) -> impl Iterator<Item = (usize, usize)> {
         (0..2).flat_map(|plane| (0..self.columns).map(move |place| (plane, place)))
+    }
+
+    fn piece(&self, plane: usize, place: usize) -> usize {
+        plane * self.columns + place
     }
 
     fn frequency(&self, place: usize) -> usize {
@@ -346,12 +388,17 @@ impl Correlator {
 impl Tile {
     /// The tile as it lies in memory.
     pub fn words(&self) -> &[u32] {
-        bytemuck::cast_slice(&self.0)
+        bytemuck::cast_slice(&self.lines)
     }
 
-    /// The mutable form of [`Self::words`], for reading a tile back.
-    pub(crate) fn words_mut(&mut self) -> &mut [u32] {
-        bytemuck::cast_slice_mut(&mut self.0)
+    /// What the checksums of [`Self::words`] must be.
+    pub fn checksums(&self) -> &Checksums {
+        &self.checksums
+    }
+
+    /// The mutable form of [`Self::words`]. The checksums stay as they are, so a change is damage.
+    pub fn words_mut(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(&mut self.lines)
     }
 }
 
@@ -383,6 +430,39 @@ mod tests {
     use crate::Prg;
 
     #[test]
+    fn every_flipped_bit_is_noticed_and_only_storing_its_own_lane_clears_it() {
+        let mut prg = Prg::from_key(&[5; 16]);
+        // Odd and even columns, channels that leave padding, and one block of probes or two.
+        let shapes = [(53, 13, [3, 1], 1), (17, 4, [2, 2], PROBE_BLOCK + 1)];
+        let every_band = [2, 3, 4, 5, 9].map(|count| (17, 1, [3, 1], count));
+        for (prime, columns, channels, count) in shapes.into_iter().chain(every_band) {
+            for backend in Backend::available() {
+                let field = Field::new(prime).unwrap();
+                let correlator = Correlator::new(backend, field, columns, channels, 0..1).unwrap();
+                let record = prg.below(prime, correlator.signal_len());
+                let probes = correlator.probes(&vec![&record[..]; count], 1);
+                let mut scratch = correlator.scratch();
+                let mut out = vec![[0; LANES]; count];
+                let mut scan =
+                    |tile: &Tile| correlator.correlate(&probes, tile, &mut scratch, &mut out, count);
+                let mut tile = correlator.tile();
+                for word in 0..tile.words().len() {
+                    let lane = word % LANES;
+                    let neighbour = (lane + 1) % LANES;
+                    for bit in 0..32 {
+                        tile.words_mut()[word] ^= 1 << bit;
+                        correlator.store(&mut tile, &[(neighbour, &record)]);
+                        assert_eq!(scan(&tile), Err(Damaged), "{backend}, word {word}, bit {bit}");
+                        assert!(correlator.load(&tile, &[neighbour, lane]).is_err());
+                        correlator.store(&mut tile, &[(lane, &record)]);
+                    }
+                    assert_eq!(scan(&tile), Ok(()));
+                }
+            }
+        }
+    }
+
+    #[test]
     fn correlations_equal_the_direct_sums() {
         let mut prg = Prg::from_key(&[4; 16]);
         let shapes = [
@@ -404,13 +484,13 @@ mod tests {
                 let mut tile = correlator.tile();
                 for (lane, record) in &records {
                     correlator.store(&mut tile, &[(*lane, &correlator.transform(record))]);
-                    assert_eq!(*correlator.load(&tile, &[*lane])[0], *correlator.transform(record));
+                    assert_eq!(*correlator.load(&tile, &[*lane]).unwrap()[0], *correlator.transform(record));
                 }
                 let spectra: Vec<_> = probes.iter().map(|probe| correlator.transform(probe)).collect();
                 let prepared =
                     correlator.probes(&spectra.iter().map(|spectrum| &**spectrum).collect::<Vec<_>>(), 3);
                 let mut out = vec![[0; LANES]; shifts.len() * count];
-                correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count);
+                correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count).unwrap();
 
                 for (index, line) in out.iter().enumerate() {
                     let (shift, probe) = (shifts.start + (index / count) as isize, &probes[index % count]);

@@ -9,6 +9,7 @@ compile_error!("veilmatch's wire and storage formats assume a little-endian CPU"
 mod arena;
 mod backend;
 mod bitslice;
+mod checksum;
 mod correlate;
 pub mod device;
 mod field;
@@ -24,6 +25,7 @@ pub mod threads;
 
 pub use backend::Backend;
 pub use bitslice::transpose;
+pub use checksum::{Checksums, Damaged};
 pub use correlate::{Correlator, Planes, Probes, Recipe, Scratch, Tile};
 pub use field::Field;
 pub use gaussian::{gaussian, round};
@@ -32,4 +34,4 @@ pub use permutation::permute;
 pub use prg::Prg;
 pub use product::{LANES, Line};
 pub use secret::Secret;
-pub use spill::{Spill, Spilled};
+pub use spill::{Spill, Spilled, Unreadable};

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use crate::Tile;
+use crate::{Checksums, Damaged, Tile};
 
 /// What is read and then checked at a time, while it is in cache.
 const PIECE: usize = 256 << 10;
@@ -17,8 +17,20 @@ pub struct Spill(Arc<File>);
 pub struct Spilled {
     file: Arc<File>,
     offset: u64,
-    /// A share that the disk had changed would spoil answers, and nothing else would show it.
-    checksum: u32,
+    /// A disk can garble a whole sector, which a CRC is surer to show than the tile's own checksums.
+    crc: u32,
+    checksums: Checksums,
+}
+
+/// Why a tile was not read back.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    /// The file could not be read.
+    #[error(transparent)]
+    Disk(#[from] io::Error),
+    /// It no longer holds what was written.
+    #[error(transparent)]
+    Damaged(#[from] Damaged),
 }
 
 impl Spill {
@@ -32,21 +44,25 @@ impl Spill {
         let bytes: &[u8] = bytemuck::cast_slice(tile.words());
         let offset = (number * bytes.len()) as u64;
         self.0.write_all_at(bytes, offset)?;
-        Ok(Spilled { file: self.0.clone(), offset, checksum: crc32fast::hash(bytes) })
+        Ok(Spilled {
+            file: self.0.clone(),
+            offset,
+            crc: crc32fast::hash(bytes),
+            checksums: tile.checksums.clone(),
+        })
     }
 }
 
 impl Spilled {
     /// Fills `tile` with what was written.
-    pub fn read(&self, tile: &mut Tile) -> io::Result<()> {
-        let mut checksum = crc32fast::Hasher::new();
+    pub fn read(&self, tile: &mut Tile) -> Result<(), Unreadable> {
+        let mut crc = crc32fast::Hasher::new();
         let pieces = bytemuck::cast_slice_mut(tile.words_mut()).chunks_mut(PIECE);
         for (piece, offset) in pieces.zip((self.offset..).step_by(PIECE)) {
             self.file.read_exact_at(piece, offset)?;
-            checksum.update(piece);
+            crc.update(piece);
         }
-        (checksum.finalize() == self.checksum)
-            .then_some(())
-            .ok_or_else(|| io::Error::other("a tile fails its checksum"))
+        tile.checksums = self.checksums.clone();
+        if crc.finalize() == self.crc { Ok(()) } else { Err(Damaged.into()) }
     }
 }

@@ -159,6 +159,7 @@ impl Multiplier {
     }
 
     /// Computes two products. The first goes to the low halves of `out`, and the second to the high.
+    /// `line_sums` get the sum of each right operand's lines, just as they were read.
     #[inline]
     pub(crate) fn multiply(
         &self,
@@ -167,6 +168,7 @@ impl Multiplier {
         form: Form,
         out: &mut [impl Pod],
         steps: Steps,
+        line_sums: Option<&mut [Line; 2]>,
     ) {
         let &Rows { height, pairs, start, .. } = rows;
         let last = |count: usize, step: usize| count.strict_sub(1).strict_mul(step);
@@ -181,6 +183,7 @@ impl Multiplier {
                 lines[..last(steps.repeats, steps.input).strict_add(pairs)].as_ptr().cast()
             }),
             out: out.as_mut_ptr().cast(),
+            line_sums: line_sums.map_or(std::ptr::null_mut(), |sums| sums.as_mut_ptr().cast()),
             steps,
             start,
             pairs,

@@ -25,6 +25,11 @@ impl Vector for Neon {
     }
 
     #[inline(always)]
+    unsafe fn wrapping_add(self, other: Self) -> Self {
+        Self(vreinterpretq_u16_u32(vaddq_u32(vreinterpretq_u32_u16(self.0), vreinterpretq_u32_u16(other.0))))
+    }
+
+    #[inline(always)]
     unsafe fn sums(self) -> Self::Sums {
         let (words, zero) = (vreinterpretq_s32_u16(self.0), vdupq_n_s32(0));
         [vzip1q_s32(words, zero), vzip2q_s32(words, zero)]

@@ -30,6 +30,12 @@ impl Vector for Portable {
     }
 
     #[inline(always)]
+    unsafe fn wrapping_add(self, other: Self) -> Self {
+        let [a, b]: [[u32; 4]; 2] = bytemuck::cast([self.0, other.0]);
+        Self(bytemuck::cast::<[u32; 4], _>(from_fn(|i| a[i].wrapping_add(b[i]))))
+    }
+
+    #[inline(always)]
     unsafe fn sums(self) -> [i32; 4] {
         bytemuck::cast(self.0)
     }

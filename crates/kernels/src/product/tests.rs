@@ -12,6 +12,7 @@ fn multiply(field: Field, rows: &Rows, lines: &[Line], form: Form) -> Vec<u16> {
             form,
             &mut out,
             Steps::once(1),
+            None,
         );
         out.view::<u16>().to_vec()
     };

@@ -15,6 +15,7 @@ pub(super) trait Vector: Copy {
 
     unsafe fn splat(word: u32) -> Self;
     unsafe fn xor(self, other: Self) -> Self;
+    unsafe fn wrapping_add(self, other: Self) -> Self;
 
     unsafe fn sums(self) -> Self::Sums;
     /// Adds to each sum the products of `a`'s signed halves with `b`'s.
@@ -39,6 +40,8 @@ pub(super) struct Job {
     pub rows: [*const u32; 2],
     pub lines: [*const u32; 2],
     pub out: *mut u32,
+    /// Null, or a line for each product, which gets the sum of its right operand's lines.
+    pub line_sums: *mut u32,
     pub steps: Steps,
     pub start: u32,
     pub pairs: usize,
@@ -55,24 +58,38 @@ const PREFETCH_DISTANCE: usize = 64 * LANES;
 #[inline(always)]
 pub(super) unsafe fn multiply<V: Vector>(multiplier: &Multiplier, job: &Job) {
     let mut row = 0;
+    if !job.line_sums.is_null() {
+        // The first band waits on memory, so the additions cost it next to nothing.
+        row += tallest_band::<V, true>(multiplier, job, row);
+    }
     while row < job.height {
-        row += match job.height - row {
-            8.. if V::MANY_REGISTERS => band::<V, 8, 2>(multiplier, job, row),
-            5 | 9.. => band::<V, 5, 2>(multiplier, job, row),
-            4.. => band::<V, 4, 2>(multiplier, job, row),
-            3 => band::<V, 3, 2>(multiplier, job, row),
-            // Few rows wait on memory, which is quickest read in order.
-            2 if 4 * V::WORDS == LANES => band::<V, 2, 4>(multiplier, job, row),
-            1 if 4 * V::WORDS == LANES => band::<V, 1, 4>(multiplier, job, row),
-            2 => band::<V, 2, 2>(multiplier, job, row),
-            _ => band::<V, 1, 2>(multiplier, job, row),
-        };
+        row += tallest_band::<V, false>(multiplier, job, row);
+    }
+}
+
+/// Computes as many rows from `row` on as suit the registers, and returns how many.
+#[inline(always)]
+unsafe fn tallest_band<V: Vector, const SUM_LINES: bool>(
+    multiplier: &Multiplier,
+    job: &Job,
+    row: usize,
+) -> usize {
+    match job.height - row {
+        8.. if V::MANY_REGISTERS => band::<V, 8, 2, SUM_LINES>(multiplier, job, row),
+        5 | 9.. => band::<V, 5, 2, SUM_LINES>(multiplier, job, row),
+        4.. => band::<V, 4, 2, SUM_LINES>(multiplier, job, row),
+        3 => band::<V, 3, 2, SUM_LINES>(multiplier, job, row),
+        // Few rows wait on memory, which is quickest read in order.
+        2 if 4 * V::WORDS == LANES => band::<V, 2, 4, SUM_LINES>(multiplier, job, row),
+        1 if 4 * V::WORDS == LANES => band::<V, 1, 4, SUM_LINES>(multiplier, job, row),
+        2 => band::<V, 2, 2, SUM_LINES>(multiplier, job, row),
+        _ => band::<V, 1, 2, SUM_LINES>(multiplier, job, row),
     }
 }
 
 /// Computes `ROWS` rows of both products, `WIDTH` vectors at a time, and returns `ROWS`.
 #[inline(always)]
-unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize>(
+unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize, const SUM_LINES: bool>(
     multiplier: &Multiplier,
     job: &Job,
     first_row: usize,
@@ -89,12 +106,18 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize>(
         let mut line = job.lines[product].add(repeat * steps.input * LANES + lane);
         let end = line.wrapping_add(pairs * LANES);
         let mut sums = [[V::splat(start).sums(); WIDTH]; ROWS];
+        let mut line_sum = [V::splat(0); WIDTH];
         loop {
             let fold_at = end.min(line.wrapping_add(pairs_per_fold * LANES));
             loop {
                 let columns = line.cast::<[V; WIDTH]>().read();
                 for word in (0..WIDTH * V::WORDS).step_by(CACHE_LINE) {
                     V::prefetch(line.wrapping_add(PREFETCH_DISTANCE + word));
+                }
+                if SUM_LINES {
+                    for (sum, column) in line_sum.iter_mut().zip(columns) {
+                        *sum = sum.wrapping_add(column);
+                    }
                 }
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let entry = V::splat(entries.add(row).read());
@@ -114,6 +137,10 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize>(
             if line == end {
                 break;
             }
+        }
+
+        if SUM_LINES {
+            job.line_sums.add(product * LANES + lane).cast::<[V; WIDTH]>().write(line_sum);
         }
 
         let out = job.out.add(repeat * steps.output * LANES + first_row * stride + lane);

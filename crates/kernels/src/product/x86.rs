@@ -60,6 +60,11 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn wrapping_add(self, other: Self) -> Self {
+        Self(_mm256_add_epi32(self.0, other.0))
+    }
+
+    #[inline(always)]
     unsafe fn sums(self) -> Self::Sums {
         self.0
     }
@@ -126,6 +131,11 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn xor(self, other: Self) -> Self {
         Self(_mm512_xor_si512(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn wrapping_add(self, other: Self) -> Self {
+        Self(_mm512_add_epi32(self.0, other.0))
     }
 
     #[inline(always)]
