@@ -267,6 +267,25 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     }
 }
 
+#[test]
+fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
+    let parameters = parameters();
+    let admission = Admission { parameters: &parameters, workers: Workers::default() };
+    let eye = |value| Some(Secret::from_fn(parameters.share_len(), |_| value));
+    let stored = Record { eyes: [eye(0), eye(0)], sharing: 0 };
+    let observer = PartyId::ALL[0];
+    let [same, other] = [0, 1].map(|difference| {
+        let view = observe(observer, None, |me, link, rng| {
+            let new = Record { eyes: [eye(if me == observer { 0 } else { difference }), None], sharing: 0 };
+            admission
+                .same_records(&mut Session::agree(link, me, &[0; 32], rng)?, &[(&new, &stored)])
+                .map(drop)
+        });
+        view.0
+    });
+    assert!(!distinguishable(&same, &other));
+}
+
 fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
     let mut rng = Prg::from_key(&[seed; 16]);
     let mut eye = || {

@@ -31,13 +31,13 @@ impl PersonShare {
         Ok(shares)
     }
 
-    /// Whether there is an eye, and each has the right number of residues.
+    /// Whether each eye has the right number of residues.
     pub(crate) fn is_well_formed(&self, parameters: &Parameters) -> bool {
         let fits = |eye: &Secret<u16>| {
             eye.len() == parameters.share_len()
                 && eye.iter().copied().max() < Some(parameters.field().prime())
         };
-        self.eyes.iter().any(Option::is_some) && self.eyes.iter().flatten().all(fits)
+        self.eyes.iter().flatten().all(fits)
     }
 }
 

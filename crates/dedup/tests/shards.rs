@@ -1,6 +1,8 @@
 //! Shards and streaming change no answer, and a shard that is missing or stale gives none.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -100,6 +102,77 @@ fn a_shard_that_is_missing_stale_or_cut_short_fails_the_batch() {
     }
     assert_eq!(check(Some(&[change(40, 1)]), |_| Vec::new()), Some(Error::Stale(1)));
     assert_eq!(check(Some(&[change(40, 1)]), |_| vec![Words::default()]), Some(Error::Stale(1)));
+}
+
+#[test]
+fn a_record_from_another_shard_must_be_the_one_that_is_listed() {
+    let me = PartyId::ALL[0];
+    let links = MemoryLink::triple();
+    let mut party = Party::leading(slice(me, 0));
+    party.store(&[change(40, 1)]).unwrap();
+    let failure = |held: Change| {
+        let mut second = slice(me, 1);
+        second.store(&[held]).unwrap();
+        party.records_at(&Second(second, &links[0], |rows| rows), &[40]).err()
+    };
+    assert_eq!(failure(change(40, 1)), None);
+    let mut other_eye = change(40, 1);
+    other_eye.person.as_mut().unwrap().1.eyes.swap(0, 1);
+    for held in [change(40, 2), change(41, 1), other_eye] {
+        assert_eq!(failure(held), Some(Error::Stale(1)));
+    }
+}
+
+#[test]
+fn shards_scan_together_only_for_one_batch_slice_and_number() {
+    let scan = |odd_one: (u8, &[Change], usize)| {
+        on_each_party(MemoryLink::triple(), |me, link| {
+            let (tag, held, number) = if me == PartyId::ALL[2] { odd_one } else { (0, &[][..], 1) };
+            let mut slice = slice(me, number);
+            slice.store(held)?;
+            let search = Search { tag: [tag; 32], digests: vec![*slice.digest(); 2], people: &[] };
+            slice.scan(&link, &search, &mut Prg::from_os())
+        })
+    };
+    assert!(scan((0, &[], 1)).is_ok());
+    for odd_one in [(1, &[][..], 1), (0, &[change(40, 1)], 1), (0, &[], 0)] {
+        assert!(matches!(scan(odd_one), Err(Error::Disagreement(_))));
+    }
+}
+
+/// Notes the streams that a party sends on.
+struct Watched(MemoryLink, Mutex<BTreeSet<Stream>>);
+
+impl Link for Watched {
+    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+        self.1.lock().unwrap().insert(stream);
+        self.0.send(to, stream, message)
+    }
+
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+        self.0.receive(from, stream)
+    }
+
+    fn close(&self, reason: Error) {
+        self.0.close(reason);
+    }
+}
+
+#[test]
+fn every_party_sends_something_for_every_64_shelves_that_it_scans() {
+    const RUNS: usize = 7;
+    let gallery: Vec<_> = (0..64 * RUNS).map(|shelf| change(64 * shelf, 1)).collect();
+    let (_, probe) = gallery[0].person.as_ref().unwrap();
+    let links = MemoryLink::triple().map(|link| Watched(link, Mutex::default()));
+    let scanned = on_each_party(links.each_ref(), |me, link| {
+        let mut slice = slice(me, 0);
+        slice.store(&gallery)?;
+        let search = Search { tag: [0; 32], digests: vec![*slice.digest()], people: &[vec![probe]] };
+        slice.scan(link, &search, &mut Prg::from_os())
+    });
+    scanned.unwrap();
+    // Stream 0 agrees the keys.
+    assert!(links.iter().all(|link| link.1.lock().unwrap().len() > RUNS));
 }
 
 #[test]
