@@ -4,8 +4,10 @@
 //! for y is `Σ yᵢ·sᵢ`. Vectors sit at evenly spaced coefficients, and only those are computed and kept,
 //! rounded to their top bits. Keys and ciphertexts are bytes, and start with their setup's id.
 
+use std::io::Read;
+
 use veilmatch_kernels::ntt::{Lanes, Modulus, Ntt, POLYNOMIALS};
-use veilmatch_kernels::{Backend, Prg, Secret, gaussian, threads};
+use veilmatch_kernels::{Backend, Prg, Secret, WidePrg, gaussian, threads};
 
 use crate::packing::{pack, packed_len, unpack};
 use crate::{Error, Parameters};
@@ -14,6 +16,9 @@ use crate::{Error, Parameters};
 type SetupId = [u8; 16];
 /// Products of two residues that fit a 64-bit sum.
 const PRODUCTS_PER_SUM: usize = 512;
+/// How many groups of a public key each core gets at a time, when the key is read in parts.
+const GROUPS_PER_CORE: usize = 4;
+const BAD_PUBLIC_KEY: Error = Error::Mismatch("the public key");
 
 /// Makes the key for any vector, and so opens every ciphertext whole.
 pub struct MasterKey {
@@ -37,6 +42,13 @@ struct Prime {
     /// The inverse of q over this prime, and 2⁹⁶ over it: together they give its part of a value over q.
     cofactor_inverse: u32,
     reciprocal: u128,
+}
+
+/// What every entry of one ciphertext shares.
+struct Encryption {
+    /// Under each prime, the spectrum of r over the degree.
+    randomness: Vec<Secret<u32>>,
+    rng: WidePrg,
 }
 
 impl Scheme {
@@ -78,9 +90,14 @@ impl Scheme {
         self.primes.len() * self.parameters.degree
     }
 
+    /// One group's part of a public key.
+    fn group_bytes(&self) -> usize {
+        self.residues() * size_of::<Lanes>()
+    }
+
     /// The size of a public key.
     pub fn public_key_bytes(&self) -> usize {
-        size_of::<SetupId>() + self.groups() * self.residues() * size_of::<Lanes>()
+        size_of::<SetupId>() + self.groups() * self.group_bytes()
     }
 
     /// The size of a ciphertext that holds this many vectors.
@@ -101,7 +118,7 @@ impl Scheme {
         self.primes.iter().map(|prime| spectrum(prime.ntt.modulus)).collect()
     }
 
-    fn sample(&self, rng: &mut Prg, width: usize, rows: usize) -> Secret<Lanes<i64>> {
+    fn sample(&self, rng: &mut WidePrg, width: usize, rows: usize) -> Secret<Lanes<i64>> {
         let mut samples = Secret::<Lanes<i64>>::zeroed(rows);
         gaussian(self.backend, rng, self.parameters.deviations[width], samples.as_flattened_mut());
         samples
@@ -125,7 +142,9 @@ impl Scheme {
     /// Like [`Self::setup`], into a buffer of [`Self::public_key_bytes`].
     pub fn setup_into(&self, public: &mut [u8], rng: &mut Prg) -> MasterKey {
         assert_eq!(public.len(), self.public_key_bytes());
-        let (id, degree): (SetupId, _) = (rng.uniform(1)[0], self.parameters.degree);
+        let mut rng = rng.wide();
+        let id: SetupId = rng.uniform(1)[0];
+        let degree = self.parameters.degree;
         let (head, groups) = public.split_at_mut(id.len());
         head.copy_from_slice(&id);
         let (a, groups) =
@@ -229,11 +248,44 @@ impl Scheme {
         vectors: &[impl AsRef<[i32]> + Sync],
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
-        let Parameters { degree, kept_bytes, bounds, .. } = self.parameters;
-        let (id, groups) = public
-            .split_first_chunk()
-            .filter(|_| public.len() == self.public_key_bytes())
-            .ok_or(Error::Mismatch("the public key"))?;
+        if public.len() != self.public_key_bytes() {
+            return Err(BAD_PUBLIC_KEY);
+        }
+        let (id, groups) = public.split_first_chunk().ok_or(BAD_PUBLIC_KEY)?;
+        let (mut encryption, mut ciphertext) = self.begin(id, vectors, rng)?;
+        self.encrypt_groups(&mut encryption, 0, groups, vectors, &mut ciphertext);
+        Ok(ciphertext)
+    }
+
+    /// Like [`Self::encrypt`], for a public key too large to hold. It reads each of the key's
+    /// [`Self::public_key_bytes`] once, a few megabytes at a time.
+    pub fn encrypt_from(
+        &self,
+        mut public: impl Read,
+        vectors: &[impl AsRef<[i32]> + Sync],
+        rng: &mut Prg,
+    ) -> Result<Vec<u8>, Error> {
+        let mut id = SetupId::default();
+        public.read_exact(&mut id).map_err(|_| BAD_PUBLIC_KEY)?;
+        let (mut encryption, mut ciphertext) = self.begin(&id, vectors, rng)?;
+        let at_once = self.groups().min(GROUPS_PER_CORE * threads::cores());
+        let mut buffer = vec![0; at_once * self.group_bytes()];
+        for first in (0..self.groups()).step_by(at_once) {
+            let groups = &mut buffer[..at_once.min(self.groups() - first) * self.group_bytes()];
+            public.read_exact(groups).map_err(|_| BAD_PUBLIC_KEY)?;
+            self.encrypt_groups(&mut encryption, first, groups, vectors, &mut ciphertext);
+        }
+        Ok(ciphertext)
+    }
+
+    /// Draws a ciphertext's randomness, and gives that ciphertext with its entries still blank.
+    fn begin(
+        &self,
+        id: &SetupId,
+        vectors: &[impl AsRef<[i32]>],
+        rng: &mut Prg,
+    ) -> Result<(Encryption, Vec<u8>), Error> {
+        let Parameters { degree, bounds, .. } = self.parameters;
         if !(1..=degree).contains(&vectors.len()) {
             return Err(Error::Input(format!(
                 "a ciphertext holds 1 to {degree} vectors, not {}",
@@ -242,9 +294,10 @@ impl Scheme {
         }
         vectors.iter().try_for_each(|vector| self.check(vector.as_ref(), bounds[0]))?;
 
+        let mut rng = rng.wide();
         // Lane 0 is r and lane 1 is f₀.
         let (mut randomness, mut drawn) = (Secret::<Lanes<i64>>::zeroed(degree), Secret::zeroed(2 * degree));
-        gaussian(self.backend, rng, self.parameters.deviations[1], &mut drawn);
+        gaussian(self.backend, &mut rng, self.parameters.deviations[1], &mut drawn);
         randomness
             .iter_mut()
             .zip(drawn.as_chunks::<2>().0)
@@ -259,13 +312,28 @@ impl Scheme {
             scaled.push(Secret::from_fn(degree, |index| modulus.times(spectra[index][0], unscale)));
         }
 
-        let (count, mut ciphertext) = (vectors.len(), vec![0; self.ciphertext_bytes(vectors.len())]);
-        let (head, body) = ciphertext.split_at_mut(self.ciphertext_bytes(0));
-        head.copy_from_slice(&[&id[..], &pack(&first)].concat());
-        let groups = bytemuck::cast_slice::<u8, Lanes<[u8; 4]>>(groups)
+        let mut ciphertext = [&id[..], &pack(&first)].concat();
+        ciphertext.resize(self.ciphertext_bytes(vectors.len()), 0);
+        Ok((Encryption { randomness: scaled, rng }, ciphertext))
+    }
+
+    /// Fills in the entries that some groups of the public key serve, from group number `first` on.
+    fn encrypt_groups(
+        &self,
+        Encryption { randomness, rng }: &mut Encryption,
+        first: usize,
+        groups: &[u8],
+        vectors: &[impl AsRef<[i32]> + Sync],
+        ciphertext: &mut [u8],
+    ) {
+        let Parameters { degree, kept_bytes, .. } = self.parameters;
+        let count = vectors.len();
+        let outputs = ciphertext[self.ciphertext_bytes(0)..].chunks_mut(POLYNOMIALS * count * kept_bytes);
+        let jobs = bytemuck::cast_slice::<u8, Lanes<[u8; 4]>>(groups)
             .chunks_exact(self.residues())
-            .zip(body.chunks_mut(POLYNOMIALS * count * kept_bytes));
-        threads::map(groups.enumerate().map(|job| (job, rng.fork())), |((index, (group, out)), mut rng)| {
+            .zip(outputs.enumerate().skip(first))
+            .map(|(group, (index, out))| (index, group, out, rng.fork()));
+        threads::map(jobs, |(index, group, out, mut rng)| {
             let (entries, noise) = (out.len() / count / kept_bytes, self.sample(&mut rng, 2, count));
             let (mut messages, mut fractions) =
                 (Secret::<Lanes<i32>>::zeroed(count), Secret::<Lanes<u64>>::zeroed(count));
@@ -273,7 +341,9 @@ impl Scheme {
                 lanes[..entries].copy_from_slice(&vector.as_ref()[index * POLYNOMIALS..][..entries])
             });
             let mut additions = Secret::<i64>::zeroed(count * POLYNOMIALS);
-            for ((prime, public), scaled) in self.primes.iter().zip(group.chunks_exact(degree)).zip(&scaled) {
+            for ((prime, public), scaled) in
+                self.primes.iter().zip(group.chunks_exact(degree)).zip(randomness.iter())
+            {
                 let (modulus, scale) = (prime.ntt.modulus, i64::from(prime.message_scale));
                 let mut sums = self.spaced_products(&prime.ntt, public, scaled, count.next_power_of_two());
                 let residues = sums[..count].as_flattened_mut();
@@ -299,7 +369,6 @@ impl Scheme {
                 }
             }
         });
-        Ok(ciphertext)
     }
 
     /// The key that opens inner products with `vector`. It holds the vector too.

@@ -98,6 +98,20 @@ fn every_back_end_gives_the_same_bytes() {
 }
 
 #[test]
+fn a_public_key_read_in_parts_gives_the_same_ciphertext() {
+    let scheme = Scheme::new(Parameters::derive(300, 1, 1, Level::Standard).unwrap());
+    let rng = || Prg::from_key(&[1; 16]);
+    let (_, public) = scheme.setup(&mut rng());
+    let vectors = [vector(&mut rng(), 300, 1), vec![1; 300]];
+    let whole = scheme.encrypt(&public, &vectors, &mut rng()).unwrap();
+    assert!(scheme.encrypt_from(&public[..], &vectors, &mut rng()).unwrap() == whole);
+    for length in [0, public.len() - 1] {
+        let refusal = scheme.encrypt_from(&public[..length], &vectors, &mut rng()).unwrap_err();
+        assert_eq!(refusal, Error::Mismatch("the public key"));
+    }
+}
+
+#[test]
 fn setups_and_encryptions_differ_and_mismatches_are_refused() {
     let scheme = Scheme::new(Parameters::derive(32, 1, 1, Level::Standard).unwrap());
     let [(master, public), (other_master, other_public)] =

@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, SQRT_2};
 
-use crate::{Backend, Prg, Secret};
+use crate::{Backend, Secret, WidePrg};
 
 /// Past this deviation a double's precision would show in the low bits, so two samples are combined.
 const WIDE: f64 = (1 << 18) as f64;
@@ -78,7 +78,7 @@ fn normal_pair(radial: u64, angular: u64) -> (f64, f64) {
 }
 
 /// Fills `samples` with integers of mean 0 and this deviation, which is from 1 to 2⁴⁸.
-pub fn gaussian(backend: Backend, rng: &mut Prg, deviation: f64, samples: &mut [i64]) {
+pub fn gaussian(backend: Backend, rng: &mut WidePrg, deviation: f64, samples: &mut [i64]) {
     let (mut random, mut pairs) = (Secret::<u64>::zeroed(2 * RUN), Secret::<i64>::zeroed(2 * RUN));
     // A wide sample is a coarse one times a step, plus a fine one broad enough to hide the steps.
     let shift = (deviation.log2() / 2.0) as u32;
@@ -110,6 +110,7 @@ pub fn gaussian(backend: Backend, rng: &mut Prg, deviation: f64, samples: &mut [
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Prg;
 
     #[test]
     fn the_polynomials_are_as_good_as_the_library_functions() {
@@ -140,7 +141,7 @@ mod tests {
         {
             let draw = |backend| {
                 let mut samples = vec![0; COUNT];
-                gaussian(backend, &mut Prg::from_key(&[deviation as u8; 16]), deviation, &mut samples);
+                gaussian(backend, &mut Prg::from_key(&[deviation as u8; 16]).wide(), deviation, &mut samples);
                 samples
             };
             let samples = draw(Backend::PORTABLE);

@@ -31,7 +31,7 @@ pub use field::Field;
 pub use gaussian::{gaussian, round};
 pub use mapped::MappedFile;
 pub use permutation::permute;
-pub use prg::Prg;
+pub use prg::{Prg, WidePrg};
 pub use product::{LANES, Line};
 pub use secret::Secret;
 pub use spill::{Spill, Spilled, Unreadable};

@@ -1,7 +1,8 @@
-//! Pseudorandom bytes, bits and residues from AES-128 in counter mode.
+//! Pseudorandom bytes, bits and residues from AES in counter mode.
 
-use aes::Aes128Enc;
+use aes::cipher::consts::U16;
 use aes::cipher::{Array, BlockCipherEncrypt, KeyInit};
+use aes::{Aes128Enc, Aes256Enc};
 use bytemuck::Pod;
 use zeroize::Zeroizing;
 
@@ -16,6 +17,8 @@ pub struct Prg {
     keys: Box<(Aes128Enc, Zeroizing<[u8; 16]>)>,
     counter: u64,
     backend: Backend,
+    /// Whether its key goes back to the operating system, so that nobody expects to repeat its stream.
+    is_from_os: bool,
 }
 
 impl Prg {
@@ -24,9 +27,7 @@ impl Prg {
     /// # Panics
     /// If the operating system has no randomness to give. Nothing is safe without it.
     pub fn from_os() -> Self {
-        let mut key = Zeroizing::new([0; 16]);
-        getrandom::fill(&mut *key).expect("the operating system gave no randomness");
-        Self::from_key(&key)
+        Self { is_from_os: true, ..Self::from_key(&key_from_os()) }
     }
 
     /// The generator that `key` determines.
@@ -35,6 +36,7 @@ impl Prg {
             keys: Box::new((Aes128Enc::new(key.into()), Zeroizing::new(*key))),
             counter: 0,
             backend: Backend::best(),
+            is_from_os: false,
         }
     }
 
@@ -42,7 +44,16 @@ impl Prg {
     pub fn fork(&mut self) -> Self {
         let mut key = Zeroizing::new([0; 16]);
         self.fill(&mut *key);
-        Self::from_key(&key)
+        Self { is_from_os: self.is_from_os, ..Self::from_key(&key) }
+    }
+
+    /// An independent generator with a key of 256 bits. This one's key has too few to supply them,
+    /// so they come from the operating system, unless this stream is one that a caller's key determines.
+    pub fn wide(&mut self) -> WidePrg {
+        if self.is_from_os {
+            return WidePrg::from_key(&key_from_os());
+        }
+        WidePrg::from_key(&self.uniform(1)[0])
     }
 
     /// Overwrites `values` with uniform bits.
@@ -58,27 +69,8 @@ impl Prg {
         (&self.keys.1, first)
     }
 
-    /// The blocks `[first, attempt]`, `[first + 1, attempt]` and so on, encrypted.
-    fn encrypt(&self, mut first: u64, attempt: u64, bytes: &mut [u8]) {
-        let (blocks, tail) = bytes.as_chunks_mut::<16>();
-        // Runs short enough that the counters are still in the first-level cache when encrypted.
-        for run in blocks.chunks_mut(1024) {
-            self.backend.run(
-                #[inline(always)]
-                || {
-                    for (offset, block) in run.iter_mut().enumerate() {
-                        *block = bytemuck::cast([first.wrapping_add(offset as u64), attempt]);
-                    }
-                },
-            );
-            self.keys.0.encrypt_blocks(Array::cast_slice_from_core_mut(run));
-            first += run.len() as u64;
-        }
-        if !tail.is_empty() {
-            let mut block = Zeroizing::new([0u8; 16]);
-            self.encrypt(first, attempt, &mut *block);
-            tail.copy_from_slice(&block[..tail.len()]);
-        }
+    fn encrypt(&self, first: u64, attempt: u64, bytes: &mut [u8]) {
+        encrypt_counters(&self.keys.0, self.backend, first, attempt, bytes);
     }
 
     /// `len` uniform values.
@@ -119,6 +111,73 @@ impl Prg {
                 }
             }
         }
+    }
+}
+
+/// A stream from AES-256, for secrets that must resist a quantum computer. That would find a key of
+/// 128 bits in about 2⁶⁴ steps. [`Prg::wide`] gives one.
+pub struct WidePrg {
+    /// Boxed, so that moving a generator leaves no copy of its key behind.
+    cipher: Box<Aes256Enc>,
+    counter: u64,
+}
+
+impl WidePrg {
+    fn from_key(key: &[u8; 32]) -> Self {
+        Self { cipher: Box::new(Aes256Enc::new(key.into())), counter: 0 }
+    }
+
+    /// An independent generator, for another thread.
+    pub fn fork(&mut self) -> Self {
+        Self::from_key(&self.uniform(1)[0])
+    }
+
+    /// Overwrites `values` with uniform bits.
+    pub fn fill<T: Pod>(&mut self, values: &mut [T]) {
+        encrypt_counters(&*self.cipher, Backend::best(), self.counter, 0, bytemuck::cast_slice_mut(values));
+        self.counter += size_of_val(values).div_ceil(16) as u64;
+    }
+
+    /// `len` uniform values.
+    pub fn uniform<T: Pod>(&mut self, len: usize) -> Secret<T> {
+        let mut values = Secret::zeroed(len);
+        self.fill(&mut values);
+        values
+    }
+}
+
+fn key_from_os<const BYTES: usize>() -> Zeroizing<[u8; BYTES]> {
+    let mut key = Zeroizing::new([0; BYTES]);
+    getrandom::fill(&mut *key).expect("the operating system gave no randomness");
+    key
+}
+
+/// The blocks `[first, attempt]`, `[first + 1, attempt]` and so on, encrypted.
+fn encrypt_counters(
+    cipher: &impl BlockCipherEncrypt<BlockSize = U16>,
+    backend: Backend,
+    mut first: u64,
+    attempt: u64,
+    bytes: &mut [u8],
+) {
+    let (blocks, tail) = bytes.as_chunks_mut::<16>();
+    // Runs short enough that the counters are still in the first-level cache when encrypted.
+    for run in blocks.chunks_mut(1024) {
+        backend.run(
+            #[inline(always)]
+            || {
+                for (offset, block) in run.iter_mut().enumerate() {
+                    *block = bytemuck::cast([first.wrapping_add(offset as u64), attempt]);
+                }
+            },
+        );
+        cipher.encrypt_blocks(Array::cast_slice_from_core_mut(run));
+        first += run.len() as u64;
+    }
+    if !tail.is_empty() {
+        let mut block = Zeroizing::new([0u8; 16]);
+        encrypt_counters(cipher, backend, first, attempt, &mut *block);
+        tail.copy_from_slice(&block[..tail.len()]);
     }
 }
 
@@ -169,6 +228,26 @@ mod tests {
         let draws =
             [parent.fork(), parent.fork(), parent, Prg::from_os()].map(|mut prg| prg.uniform::<u128>(1)[0]);
         assert_eq!(std::collections::HashSet::from(draws).len(), 4);
+    }
+
+    #[test]
+    fn a_wide_stream_is_aes_256_and_repeats_no_block() {
+        let mut wide = WidePrg::from_key(&[0; 32]);
+        assert_eq!(*wide.uniform::<u8>(4), [0xdc, 0x95, 0xc0, 0x78], "AES-256 of zero under the zero key");
+        let mut second = 1u128.to_le_bytes().into();
+        Aes256Enc::new(&[0; 32].into()).encrypt_block(&mut second);
+        assert_eq!(*wide.uniform::<u8>(16), second[..]);
+        assert_ne!(*wide.fork().uniform::<u128>(1), *wide.fork().uniform::<u128>(1));
+    }
+
+    #[test]
+    fn guessing_a_system_generators_key_does_not_give_its_wide_stream() {
+        let draw = |mut prg: Prg| prg.wide().uniform::<u128>(1)[0];
+        for secret in [Prg::from_os(), Prg::from_os().fork()] {
+            let key = *secret.keys.1;
+            assert_eq!(draw(Prg::from_key(&key)), draw(Prg::from_key(&key)));
+            assert_ne!(draw(secret), draw(Prg::from_key(&key)));
+        }
     }
 
     #[test]
