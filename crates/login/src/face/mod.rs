@@ -9,3 +9,5 @@ mod schnorr;
 mod search;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod vectors;
