@@ -1,12 +1,13 @@
 //! A device's or an operator's side.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
-use veilmatch_kernels::{MappedFile, Prg};
+use veilmatch_kernels::Prg;
 use veilmatch_login::{CaptureKey, Context, Device, Policy, Sample, Scheme};
 use veilmatch_node::client::Connection;
 use veilmatch_node::encoding::Bytes;
@@ -42,17 +43,32 @@ fn unusable(error: veilmatch_login::Error) -> Error {
     }
 }
 
-fn read_key<'a>(path: &Path, file: &'a MappedFile) -> Result<(Head, Device<'a>)> {
-    let (head, key) = file.split_at_checked(HEAD_BYTES).unwrap_or_default();
-    let device = Device::new(key).map_err(|error| files::input_error(path, error))?;
-    Ok((
-        serde_json::from_slice(head).map_err(|_| files::input_error(path, "the device key is damaged"))?,
-        device,
-    ))
+/// A device's key file, read as far as the end of its label.
+struct KeyFile<'a> {
+    path: &'a Path,
+    start: [u8; HEAD_BYTES + Device::LABEL_BYTES],
+    rest: File,
 }
 
-fn map(path: &Path) -> Result<MappedFile> {
-    MappedFile::open(path).map_err(|error| files::input_error(path, error))
+impl<'a> KeyFile<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let mut rest = File::open(path).map_err(|error| files::input_error(path, error))?;
+        let mut start = [0; _];
+        rest.read_exact(&mut start).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => files::input_error(path, "the device key is damaged, or is not one"),
+            _ => files::input_error(path, error),
+        })?;
+        Ok(Self { path, start, rest })
+    }
+
+    fn head(&self) -> Result<Head> {
+        serde_json::from_slice(&self.start[..HEAD_BYTES])
+            .map_err(|_| files::input_error(self.path, "the device key is damaged"))
+    }
+
+    fn device(&self) -> Result<Device<'_>> {
+        Device::new(&self.start[HEAD_BYTES..]).map_err(|error| files::input_error(self.path, error))
+    }
 }
 
 impl Client {
@@ -75,7 +91,7 @@ impl Client {
 
     /// The policy that a device key was made under.
     pub fn policy_of(device_key: &Path) -> Result<Policy> {
-        Ok(read_key(device_key, &map(device_key)?)?.1.policy())
+        Ok(KeyFile::open(device_key)?.device()?.policy())
     }
 
     /// Arithmetic stays outside this, since it would hold up other threads' connections.
@@ -161,14 +177,16 @@ impl Client {
 
     /// Logs in once.
     pub fn verify(&self, device_key: &Path, sample: Sample<'_>, model: Option<&str>) -> Result<Verdict> {
-        let file = map(device_key)?;
-        let (Head { server, account }, device) = read_key(device_key, &file)?;
+        let file = KeyFile::open(device_key)?;
+        let device = file.device()?;
+        let Head { server, account } = file.head()?;
         if server != self.settings.name {
             return Err(files::input_error(device_key, format!("this key is for the server {server}")));
         }
         let hello = Hello { account, token: None, scheme: None, model: model.map(str::to_owned) };
         let (connection, context, _) = self.greet(&hello)?;
-        let message = device.login(&context, (sample, self.capture.as_ref()), &mut Prg::from_os());
+        let message =
+            device.login_from(&file.rest, &context, (sample, self.capture.as_ref()), &mut Prg::from_os());
         self.respond(connection, message.map_err(unusable)?)
     }
 

@@ -20,13 +20,9 @@ impl CaptureKey {
         self.0.verifying_key().to_bytes()
     }
 
-    /// A thief who could alter the key file could have this device sign a perfect match, or learn
-    /// the template from which alterations still decrypt.
-    pub(crate) fn seal_of(&self, key_file: &[u8]) -> blake3::Hash {
-        blake3::keyed_hash(
-            &Zeroizing::new(blake3::derive_key("veilmatch capture seal 1", self.0.as_bytes())),
-            key_file,
-        )
+    /// The key of the seals that this device puts on its key files.
+    pub(crate) fn sealing_key(&self, purpose: &str) -> Zeroizing<[u8; 32]> {
+        Zeroizing::new(blake3::derive_key(purpose, self.0.as_bytes()))
     }
 
     pub(crate) fn signed(&self, transcript: &Transcript, mut message: Vec<u8>) -> Vec<u8> {
@@ -36,17 +32,21 @@ impl CaptureKey {
     }
 }
 
-/// The message without its signature, if that is by `signer` and the signer is trusted.
+/// The message without its signature, if that is by `signer` on one of the transcripts and the signer
+/// is trusted. A signer that is not trusted costs the same work.
 pub(crate) fn verified<'a>(
-    transcript: &Transcript,
+    transcripts: &[&Transcript],
     trusted: &[[u8; 32]],
     signer: &[u8; 32],
     signed: &'a [u8],
 ) -> Result<&'a [u8], Error> {
-    let (message, signature) =
-        signed.split_last_chunk().filter(|_| trusted.contains(signer)).ok_or(Error::Invalid)?;
-    let digest = transcript.clone().with(message).digest::<32>();
-    let check = VerifyingKey::from_bytes(signer)
-        .and_then(|key| key.verify_strict(&digest, &Signature::from_bytes(signature)));
-    check.map(|()| message).map_err(|_| Error::Invalid)
+    let (message, signature) = signed.split_last_chunk().ok_or(Error::Invalid)?;
+    let key = VerifyingKey::from_bytes(signer).map_err(|_| Error::Invalid)?;
+    let is_signed = transcripts.iter().any(|&transcript| {
+        #[cfg(test)]
+        crate::decoy::tests::count_verification();
+        let digest = transcript.clone().with(message).digest::<32>();
+        key.verify_strict(&digest, &Signature::from_bytes(signature)).is_ok()
+    });
+    if is_signed && trusted.contains(signer) { Ok(message) } else { Err(Error::Invalid) }
 }

@@ -1,12 +1,17 @@
 //! The device, over any scheme.
 
+use std::io::{self, Read};
+
 use veilmatch_kernels::{Prg, Secret};
 
 use crate::face::{pairing, ristretto};
 use crate::label::{LABEL_BYTES, Label, enrolling};
+use crate::seal::{Coverage, Seal};
 use crate::{CaptureKey, Context, Error, Policy, Sample, Scheme, lattice, quantise};
 
 const DEVICE_MAGIC: &[u8] = b"veilmatch-device-key-1\n";
+/// Format 2 is the lattice scheme's alone. Its seal covers the label.
+const SEALED_LABEL_MAGIC: &[u8] = b"veilmatch-device-key-2\n";
 
 fn face(policy: &Policy, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
     match (*policy, sample) {
@@ -18,10 +23,14 @@ fn face(policy: &Policy, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
 /// A view of a device key. Alone, the key says nothing of its owner's face, and of an iris only its mask.
 pub struct Device<'a> {
     label: Label,
+    coverage: Coverage<'a>,
     body: &'a [u8],
 }
 
 impl<'a> Device<'a> {
+    /// How much of a key [`Self::new`] needs, where [`Self::login_from`] gets the rest.
+    pub const LABEL_BYTES: usize = LABEL_BYTES;
+
     /// Answers [`crate::Server::invite`]. Gives the key to keep, and the message for [`crate::Server::enrol`].
     /// Only the lattice scheme needs a `capture` key.
     pub fn enrol(
@@ -44,15 +53,23 @@ impl<'a> Device<'a> {
                 lattice::Iris::new(&policy)?.enrol(&transcript, sample, capture, LABEL_BYTES, rng)?
             }
         };
-        key[..LABEL_BYTES].copy_from_slice(
-            &Label { scheme, policy, enrolment: transcript.with(&upload).digest() }.write(DEVICE_MAGIC),
-        );
+        let is_sealed = scheme == Scheme::Lattice;
+        let label = Label { scheme, policy, enrolment: transcript.with(&upload).digest() }
+            .write(if is_sealed { SEALED_LABEL_MAGIC } else { DEVICE_MAGIC });
+        key[..LABEL_BYTES].copy_from_slice(&label);
+        if is_sealed && let Some(capture) = capture {
+            Seal::new(capture, Coverage::WithLabel(&label)).close(&mut key[LABEL_BYTES..]);
+        }
         Ok((key, upload))
     }
 
     /// Reads a key that [`Self::enrol`] gave.
     pub fn new(key: &'a [u8]) -> Result<Self, Error> {
-        Label::read(DEVICE_MAGIC, key).map(|(label, body)| Self { label, body }).ok_or_else(damaged_key)
+        if let Some((label, body)) = Label::read(SEALED_LABEL_MAGIC, key) {
+            return Ok(Self { label, coverage: Coverage::WithLabel(&key[..LABEL_BYTES]), body });
+        }
+        let (label, body) = Label::read(DEVICE_MAGIC, key).ok_or_else(damaged_key)?;
+        Ok(Self { label, coverage: Coverage::KeyAlone, body })
     }
 
     /// The policy at the time of enrolment.
@@ -64,19 +81,44 @@ impl<'a> Device<'a> {
     pub fn login(
         &self,
         context: &Context<'_>,
+        capture: (Sample<'_>, Option<&CaptureKey>),
+        rng: &mut Prg,
+    ) -> Result<Vec<u8>, Error> {
+        self.login_from(io::empty(), context, capture, rng)
+    }
+
+    /// Like [`Self::login`], where `rest` reads what follows the bytes that [`Self::new`] was given.
+    /// An iris key is never held whole.
+    pub fn login_from(
+        &self,
+        rest: impl Read,
+        context: &Context<'_>,
         (sample, capture): (Sample<'_>, Option<&CaptureKey>),
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
-        let (transcript, policy) = (self.label.transcript(context), &self.label.policy);
+        let transcript = self.label.transcript(context);
+        let policy = &self.label.policy;
+        let key = self.body.chain(rest);
         let message = match self.label.scheme {
-            Scheme::Ristretto => ristretto::login(&transcript, self.body, &face(policy, sample)?, rng),
-            Scheme::Pairing => pairing::login(&transcript, self.body, &face(policy, sample)?, rng),
+            Scheme::Ristretto => {
+                let probe = face(policy, sample)?;
+                ristretto::login(&transcript, &read(key, ristretto::key_bytes(probe.len()))?, &probe, rng)
+            }
+            Scheme::Pairing => {
+                pairing::login(&transcript, &read(key, pairing::KEY_BYTES)?, &face(policy, sample)?, rng)
+            }
             Scheme::Lattice => {
-                lattice::Iris::new(policy)?.login(&transcript, self.body, sample, capture, rng)
+                lattice::Iris::new(policy)?.login(&transcript, key, self.coverage, sample, capture, rng)
             }
         };
         message.map_err(|error| if error == Error::Invalid { damaged_key() } else { error })
     }
+}
+
+fn read(mut key: impl Read, length: usize) -> Result<Secret<u8>, Error> {
+    let mut bytes = Secret::zeroed(length);
+    key.read_exact(&mut bytes).map_err(|_| damaged_key())?;
+    Ok(bytes)
 }
 
 fn damaged_key() -> Error {

@@ -4,16 +4,29 @@
 //! random. At a login the device encrypts every rotation of the probe, zeroed outside both masks and
 //! padded likewise. Nothing proves a ciphertext honest, so a trusted capture device signs it.
 
+use std::io::Read;
+
 use veilmatch_ipfe::{Level, Parameters, Scheme};
 use veilmatch_kernels::{Prg, Secret};
 use veilmatch_templates::iris::{Distance, Layout, Rules, Template};
 
 use crate::capture::{CaptureKey, verified};
 use crate::context::Transcript;
+use crate::seal::{Coverage, SEAL_BYTES, Seal, SealedReader};
 use crate::{Attempt, Error, Policy, Sample};
 
 fn invalid(_: veilmatch_ipfe::Error) -> Error {
     Error::Invalid
+}
+
+fn altered() -> Error {
+    Error::Input("the device key is altered, or is another capture device's".to_owned())
+}
+
+/// A login's transcript, with the rules by which the device admits a probe. The seal of a format 1 key
+/// leaves them out, so its device signs them, and the server compares them with those of the enrolment.
+fn with_admission(transcript: &Transcript, rules: Rules) -> Transcript {
+    transcript.clone().with(&rules.min_valid.millionths().to_le_bytes()).with(&[rules.paired_masks.into()])
 }
 
 pub(crate) struct Iris {
@@ -56,7 +69,7 @@ impl Iris {
         })
     }
 
-    /// The device's key, after `room` blank bytes: the pad, the public key, and a seal on both.
+    /// The device's key, after `room` blank bytes: the pad, the public key, and space for the seal.
     /// The master key does not outlive this call.
     pub fn enrol(
         &self,
@@ -67,18 +80,16 @@ impl Iris {
         rng: &mut Prg,
     ) -> Result<(Secret<u8>, Vec<u8>), Error> {
         let ((eye, capture), bits) = (self.admitted(sample, capture)?, self.layout.bits());
-        let (code, random) = (self.ternary(eye), rng.uniform::<u8>(bits));
+        let (code, random) = (self.ternary(eye), rng.wide().uniform::<u8>(bits));
         // A uniform key vector is the code times a uniform pad, and hides the mask as well.
         let padded = Secret::from_fn(bits, |index| 1 - 2 * i32::from(random[index] & 1));
-        let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes() + 32);
-        let (sealed, seal) = key[room..].split_last_chunk_mut().expect("there is room for the seal");
-        let (pad, public) = sealed.split_at_mut(bits);
+        let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes() + SEAL_BYTES);
+        let (pad, public) = key[room..][..bits + self.scheme.public_key_bytes()].split_at_mut(bits);
         pad.iter_mut()
             .zip(code.iter().zip(padded.iter()))
             .for_each(|(pad, (code, padded))| *pad = (code * padded) as u8);
         let functional =
             self.scheme.key_for(&self.scheme.setup_into(public, rng), &padded).map_err(invalid)?;
-        *seal = capture.seal_of(sealed).into();
         Ok((key, capture.signed(transcript, [&capture.public()[..], &functional].concat())))
     }
 
@@ -88,7 +99,7 @@ impl Iris {
         trusted: &[[u8; 32]],
         upload: &[u8],
     ) -> Result<Secret<u8>, Error> {
-        let record = verified(transcript, trusted, upload.first_chunk().ok_or(Error::Invalid)?, upload)?;
+        let record = verified(&[transcript], trusted, upload.first_chunk().ok_or(Error::Invalid)?, upload)?;
         (record.len() == 32 + self.scheme.key_bytes()).then(|| record.into()).ok_or(Error::Invalid)
     }
 
@@ -96,17 +107,20 @@ impl Iris {
     pub fn login(
         &self,
         transcript: &Transcript,
-        key: &[u8],
+        key: impl Read,
+        coverage: Coverage<'_>,
         sample: Sample<'_>,
         capture: Option<&CaptureKey>,
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
         let ((eye, capture), bits) = (self.admitted(sample, capture)?, self.layout.bits());
-        let sealed = key.split_last_chunk::<32>().filter(|(sealed, seal)| capture.seal_of(sealed) == **seal);
-        let (sealed, _) = sealed.ok_or_else(|| {
-            Error::Input("the device key is altered, or is another capture device's".to_owned())
-        })?;
-        let (pad, public) = sealed.split_at_checked(bits).ok_or(Error::Invalid)?;
+        let mut key = SealedReader::new(Seal::new(capture, coverage), key);
+        let mut pad = Secret::<i8>::zeroed(bits);
+        key.read_exact(pad.view_mut()).map_err(|_| altered())?;
+        // Left to the encryption, a pad out of bounds would be refused only where the probe is not masked.
+        if pad.iter().fold(0, |largest, entry| entry.unsigned_abs().max(largest)) > 1 {
+            return Err(altered());
+        }
         let mut vectors = Vec::new();
         for view in std::iter::once(eye).chain(self.rules.mirror.then(|| eye.mirrored()).as_ref()) {
             let code = self.ternary(view);
@@ -115,7 +129,7 @@ impl Iris {
                 vector.rotate_right(
                     shift.rem_euclid(self.layout.columns() as isize) as usize * self.layout.channels(),
                 );
-                vector.iter_mut().zip(pad).for_each(|(entry, pad)| *entry *= i32::from(pad.cast_signed()));
+                vector.iter_mut().zip(pad.iter()).for_each(|(entry, &pad)| *entry *= i32::from(pad));
                 vectors.push(vector);
             }
         }
@@ -123,20 +137,29 @@ impl Iris {
         let overlaps = vectors
             .iter()
             .flat_map(|vector| vector.iter().map(|entry| entry.unsigned_abs()).sum::<u32>().to_le_bytes());
-        let message =
-            [overlaps.collect(), self.scheme.encrypt(public, &vectors, rng).map_err(invalid)?].concat();
-        Ok(capture.signed(transcript, message))
+        let ciphertext = self.scheme.encrypt_from(&mut key, &vectors, rng).map_err(|_| altered())?;
+        if !key.is_intact() {
+            return Err(altered());
+        }
+        let message = [overlaps.collect(), ciphertext].concat();
+        Ok(match coverage {
+            Coverage::KeyAlone => capture.signed(&with_admission(transcript, self.rules), message),
+            Coverage::WithLabel(_) => capture.signed(transcript, message),
+        })
     }
 
+    /// `enrolled` are the rules that the account was enrolled under.
     pub fn check<'a>(
         self,
         transcript: &Transcript,
         trusted: &[[u8; 32]],
+        enrolled: Rules,
         record: &'a [u8],
         signed: &'a [u8],
     ) -> Result<Attempt<'a>, Error> {
         let (signer, functional) = record.split_first_chunk().ok_or(Error::Invalid)?;
-        let message = Some(verified(transcript, trusted, signer, signed)?)
+        let transcripts = [transcript, &with_admission(transcript, enrolled)];
+        let message = Some(verified(&transcripts, trusted, signer, signed)?)
             .filter(|message| message.len() == 4 * self.slots() + self.scheme.ciphertext_bytes(self.slots()));
         let (overlaps, ciphertext) = message.ok_or(Error::Invalid)?.split_at(4 * self.slots());
         Ok(Attempt(Box::new(move || {
@@ -161,48 +184,4 @@ impl Iris {
 }
 
 #[cfg(test)]
-mod tests {
-    use veilmatch_templates::iris::Synthesizer;
-
-    use super::*;
-
-    #[test]
-    fn a_stranger_who_echoes_the_servers_vector_is_refused_and_so_is_a_damaged_key() {
-        let (layout, transcript, mut rng) =
-            ("2x64x2".parse().unwrap(), Transcript::new("test"), Prg::from_key(&[1; 16]));
-        let fresh = || Iris::new(&Policy::Iris { layout, rules: Rules::default() }).unwrap();
-        let iris = fresh();
-        let ([Some(eye), _], [trusted, stranger]) =
-            (Synthesizer::new(layout, 1).person(1).eyes, [1, 2].map(|seed| CaptureKey::new(&[seed; 32])))
-        else {
-            panic!()
-        };
-        let (mut key, upload) =
-            iris.enrol(&transcript, Sample::Iris(&eye), Some(&trusted), 0, &mut rng).unwrap();
-        assert!(iris.admit(&transcript, &[stranger.public()], &upload).is_err());
-        let record = iris.admit(&transcript, &[trusted.public()], &upload).unwrap();
-        let decide = |registered: &[[u8; 32]], message: &[u8]| {
-            fresh().check(&transcript, registered, &record, message).map(Attempt::is_accepted)
-        };
-
-        // The echo scores perfectly, so only the signature stands in its way.
-        let padded = Secret::<i32>::from_bytes(&record[48..][..4 * 256]);
-        assert!(padded.iter().all(|entry| entry.abs() == 1), "the server's vector shows the mask");
-        let echo = [
-            256u32.to_le_bytes().repeat(31),
-            iris.scheme.encrypt(&key[256..key.len() - 32], &vec![padded; 31], &mut rng).unwrap(),
-        ]
-        .concat();
-        let both = [trusted.public(), stranger.public()];
-        assert_eq!(decide(&both, &stranger.signed(&transcript, echo.clone())), Err(Error::Invalid));
-        assert_eq!(decide(&both, &trusted.signed(&transcript, echo)), Ok(true));
-
-        let honest = iris.login(&transcript, &key, Sample::Iris(&eye), Some(&trusted), &mut rng).unwrap();
-        assert_eq!((decide(&both, &honest), decide(&both[1..], &honest)), (Ok(true), Err(Error::Invalid)));
-        key[9000] ^= 1;
-        assert!(matches!(
-            iris.login(&transcript, &key, Sample::Iris(&eye), Some(&trusted), &mut rng),
-            Err(Error::Input(_))
-        ));
-    }
-}
+mod tests;

@@ -19,12 +19,14 @@
 mod attempt;
 mod capture;
 mod context;
+mod decoy;
 mod device;
 mod face;
 mod label;
 mod lattice;
 mod local;
 mod policy;
+mod seal;
 mod server;
 
 pub use attempt::Attempt;

@@ -6,7 +6,7 @@ use veilmatch_templates::iris::{Layout, Rules, Template};
 use crate::{Error, quantise};
 
 /// A way of logging in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheme {
     /// Faces, by ElGamal on Ristretto255 under a key that device and server share between them.
@@ -52,6 +52,14 @@ impl Policy {
     pub fn face(length: usize, threshold: f64) -> Result<Self, Error> {
         let policy = Self::Face { length, threshold };
         policy.check(Scheme::Ristretto).map(|()| policy)
+    }
+
+    /// The scheme that serves this policy unless another is asked for.
+    pub fn default_scheme(&self) -> Scheme {
+        match self {
+            Self::Face { .. } => Scheme::Ristretto,
+            Self::Iris { .. } => Scheme::Lattice,
+        }
     }
 
     /// Checks that a scheme can serve this policy.
@@ -104,13 +112,15 @@ impl Policy {
     pub fn largest_message(&self) -> usize {
         let for_entries = match *self {
             Self::Face { length, .. } => 144 * length,
-            Self::Iris { layout, rules } => 8 * layout.bits() * rules.shifts(layout).len(),
+            Self::Iris { layout, rules } => {
+                (8 * layout.bits() * rules.shifts(layout).len()) << u8::from(rules.mirror)
+            }
         };
         for_entries.saturating_add(256 << 10)
     }
 
     /// What is fixed at enrolment. The server may change the rest.
-    pub(crate) fn shape(&self) -> [u64; 5] {
+    pub fn shape(&self) -> [u64; 5] {
         match *self {
             Self::Face { length, .. } => [length, 0, 0, 0, 0],
             Self::Iris { layout, rules } => [

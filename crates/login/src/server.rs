@@ -2,6 +2,7 @@
 
 use veilmatch_kernels::{Prg, Secret};
 
+use crate::decoy::decoy;
 use crate::face::{pairing, ristretto};
 use crate::label::{Label, enrolling};
 use crate::{Attempt, Context, Error, Policy, Scheme, face_cutoff, lattice};
@@ -76,33 +77,60 @@ impl Server<'_> {
     }
 
     /// Checks a login's proof or signature, to be decided under the server's present policy.
-    pub fn login<'m>(
+    ///
+    /// Pass None for an account that does not exist. That is refused after the work of a wrong proof,
+    /// and so is an account of another scheme or shape than the message.
+    pub fn login<'a, 'm: 'a>(
         &self,
-        account: &Account<'m>,
+        account: impl Into<Option<&'a Account<'m>>>,
         policy: &Policy,
         context: &Context<'_>,
         message: &'m [u8],
     ) -> Result<Attempt<'m>, Error> {
-        let (transcript, scheme) = (account.label.transcript(context), account.label.scheme);
-        if policy.shape() != account.label.policy.shape() {
-            return Err(Error::Invalid);
+        let scheme = scheme_of(message, policy)?;
+        // Fetched for every login, because the first one has to make it.
+        let decoy = decoy(scheme, policy);
+        if let Some(account) = account.into()
+            && account.label.scheme == scheme
+            && account.label.policy.shape() == policy.shape()
+        {
+            return self.check(account, policy, context, message);
         }
-        policy.check(scheme)?;
-        match (*policy, scheme) {
-            (Policy::Face { length, threshold }, Scheme::Pairing) => {
-                pairing::check(&transcript, account.body, length, face_cutoff(threshold), message)
+        let decoy = Account { label: Label { scheme, policy: *policy, enrolment: [0; 32] }, body: &decoy };
+        drop(std::hint::black_box(self.check(&decoy, policy, context, message)));
+        Err(Error::Invalid)
+    }
+
+    fn check<'m>(
+        &self,
+        Account { label, body }: &Account<'m>,
+        policy: &Policy,
+        context: &Context<'_>,
+        message: &'m [u8],
+    ) -> Result<Attempt<'m>, Error> {
+        let transcript = label.transcript(context);
+        match (*policy, label.policy) {
+            (Policy::Face { length, threshold }, _) if label.scheme == Scheme::Pairing => {
+                pairing::check(&transcript, body, length, face_cutoff(threshold), message)
             }
-            (Policy::Face { length, threshold }, _) => ristretto::check(
-                &transcript,
-                self.master,
-                account.body,
-                length,
-                face_cutoff(threshold),
-                message,
-            ),
-            (Policy::Iris { .. }, _) => {
-                lattice::Iris::new(policy)?.check(&transcript, self.capture_devices, account.body, message)
+            (Policy::Face { length, threshold }, _) => {
+                ristretto::check(&transcript, self.master, body, length, face_cutoff(threshold), message)
             }
+            (_, Policy::Iris { rules, .. }) => {
+                lattice::Iris::new(policy)?.check(&transcript, self.capture_devices, rules, body, message)
+            }
+            _ => Err(Error::Invalid),
         }
     }
+}
+
+/// The scheme that a login is checked under. The message says which, so that the work shows nothing
+/// of the account.
+fn scheme_of(message: &[u8], policy: &Policy) -> Result<Scheme, Error> {
+    let usual = policy.default_scheme();
+    policy.check(usual)?;
+    Ok(match *policy {
+        Policy::Face { length, .. } if message.len() == pairing::login_bytes(length) => Scheme::Pairing,
+        _ => usual,
+    })
 }

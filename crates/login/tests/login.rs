@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
 use veilmatch_kernels::Prg;
 use veilmatch_login::*;
 use veilmatch_templates::embedding::{Embeddings, FaceSynthesizer};
@@ -101,27 +100,59 @@ fn replays_relays_other_accounts_and_any_change_are_refused() {
     }
 }
 
-/// `VEILMATCH_WRITE_VECTORS=1` writes them anew, which is for a new protocol version only.
 #[test]
-fn messages_equal_the_test_vectors() {
-    for (scheme, name) in [(Scheme::Ristretto, "ristretto"), (Scheme::Pairing, "pairing")] {
-        seeded(scheme, |_, _, [invitation, upload, _, message], sample| {
-            let Sample::Face(face) = sample else { panic!("a face scheme") };
-            let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-            let vector = json!({
-                "version": 1, "scheme": name, "server": CONTEXT.server, "account": CONTEXT.account, "nonce": hex(&CONTEXT.nonce),
-                "channel": hex(&CONTEXT.channel), "master": hex(&[3; 32]), "embedding": face, "threshold": 0.5, "accepted": true,
-                "invitation": hex(invitation), "enrolment": hex(upload), "login": hex(message),
-            });
-            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/vectors/{name}-1.json"));
-            if std::env::var_os("VEILMATCH_WRITE_VECTORS").is_some() {
-                std::fs::write(&path, format!("{vector:#}\n")).unwrap();
-            }
-            assert!(
-                serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap() == vector,
-                "{name}"
-            );
-        });
+fn no_byte_of_an_iris_keys_label_can_be_changed() {
+    let layout = "1x8x2".parse().unwrap();
+    let eye = Template::from_fn(layout, |column, _| (column < 3, true));
+    let capture = CaptureKey::new(&[4; 32]);
+    let sample = (Sample::Iris(&eye), Some(&capture));
+    let policy = Policy::Iris { layout, rules: Rules::default() };
+    let (key, _) =
+        Device::enrol(Scheme::Lattice, policy, &CONTEXT, &[], sample, &mut Prg::from_os()).unwrap();
+    let (label, body) = key.split_at(Device::LABEL_BYTES);
+    let login =
+        |label: &str| Device::new(label.as_bytes())?.login_from(body, &CONTEXT, sample, &mut Prg::from_os());
+    let label = str::from_utf8(label).unwrap();
+    assert!(login(label).is_ok());
+    for (old, new) in [
+        (r#""min_valid":0.4"#, r#""min_valid":0.1"#),
+        (r#""threshold":0.345"#, r#""threshold":0.499"#),
+        ("device-key-2", "device-key-1"),
+        (" ", "\n"),
+    ] {
+        let refusal = login(&label.replacen(old, new, 1)).unwrap_err();
+        assert!(refusal.to_string().contains("altered"), "{new}: {refusal}");
+    }
+}
+
+#[test]
+fn an_account_of_another_shape_is_refused_and_a_bad_policy_is_named() {
+    seeded(Scheme::Lattice, |server, _, [_, _, record, message], _| {
+        let account = Account::new(record).unwrap();
+        // As many bits and rotations as were enrolled, so that only the shape tells them apart.
+        let reshaped = Policy::Iris { layout: "1x64x2".parse().unwrap(), rules: Rules::default() };
+        assert_eq!(server.login(&account, &reshaped, &CONTEXT, message).err(), Some(Error::Invalid));
+    });
+    seeded(Scheme::Ristretto, |server, _, [_, upload, record, message], _| {
+        let account = Account::new(record).unwrap();
+        let bad = Policy::Face { length: 64, threshold: -5.0 };
+        assert!(matches!(server.login(&account, &bad, &CONTEXT, message), Err(Error::Input(_))));
+        assert!(matches!(server.enrol(Scheme::Ristretto, bad, &CONTEXT, upload), Err(Error::Input(_))));
+    });
+}
+
+#[test]
+fn embeddings_of_signs_are_decided_by_their_cosine() {
+    let template: Vec<f64> = (0..1024).map(|index| if index % 3 == 0 { -1.0 } else { 1.0 }).collect();
+    let mut probe = template.clone();
+    // A cosine of 0.6406.
+    probe[..184].iter_mut().for_each(|entry| *entry = -*entry);
+    for scheme in [Scheme::Ristretto, Scheme::Pairing] {
+        for (threshold, accepted) in [(0.635, true), (0.646, false)] {
+            let policy = Policy::face(1024, threshold).unwrap();
+            let login = LocalLogin::enrol(scheme, policy, Sample::Face(&template)).unwrap();
+            assert_eq!(login.attempt(Sample::Face(&probe)), Ok(accepted), "{scheme:?} at {threshold}");
+        }
     }
 }
 

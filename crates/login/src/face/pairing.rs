@@ -11,13 +11,16 @@ use group::{Curve as _, Group};
 use veilmatch_kernels::{Prg, Secret};
 
 use super::curve::{
-    Curve, FixedBase, Reader, Scalars, encode, from_i64, from_wide, inner_product, random_scalars,
+    Curve, FixedBase, Reader, Scalars, encode, from_i64, from_wide, generators, inner_product, random_scalars,
 };
-use super::proof::{Link, Links, Witness, verify};
+use super::proof::{Link, Links, Witness, proof_bytes, verify};
 use super::schnorr;
 use super::search::{Scores, reaches};
 use crate::context::Transcript;
 use crate::{Attempt, Error};
+
+/// A device keeps only a seed.
+pub(crate) const KEY_BYTES: usize = 32;
 
 static GENERATOR: LazyLock<FixedBase<Point>> = LazyLock::new(|| FixedBase::new(Point::generator()));
 
@@ -51,7 +54,7 @@ impl<F: Fn(&[Scalar]) -> Point> Links<Point> for Statement<F> {
 
 /// The device keeps a seed. It sends K, T₀ to Tₙ, H₁ to Hₙ, and D.
 pub(crate) fn enrol(transcript: &Transcript, template: &[i64], rng: &mut Prg) -> (Secret<u8>, Vec<u8>) {
-    let (seed, randomness) = (rng.uniform(32), random_scalars::<Scalar>(rng, 1));
+    let (seed, randomness) = (rng.uniform(KEY_BYTES), random_scalars::<Scalar>(rng, 1));
     let keys = Keys::new(&seed, template.len());
     let (key, first_secret, for_probe, for_template) = keys.split();
     let hidden: Scalars<Scalar> = template
@@ -86,6 +89,18 @@ pub(crate) fn admit(transcript: &Transcript, length: usize, upload: &[u8]) -> Re
     Ok(in_second.iter().flat_map(G2Projective::to_uncompressed).chain(in_first).collect())
 }
 
+/// A record for which nobody has the device's key.
+pub(crate) fn decoy(length: usize) -> Vec<u8> {
+    let mut record = G2Projective::generator().to_uncompressed().repeat(length + 2);
+    record.extend(generators::<Point>(1 + length).iter().flat_map(Point::to_uncompressed));
+    record
+}
+
+/// The size of a login. One of the other face scheme is shorter.
+pub(crate) fn login_bytes(length: usize) -> usize {
+    48 * (length + 2) + proof_bytes::<Point>(length)
+}
+
 /// P*, then P₀ to Pₙ.
 pub(super) fn encrypt(keys: &Keys, probe: &[Scalar], randomness: Scalar) -> Vec<Point> {
     let (_, first_secret, for_probe, for_template) = keys.split();
@@ -104,7 +119,7 @@ pub(crate) fn login(
     rng: &mut Prg,
 ) -> Result<Vec<u8>, Error> {
     let (keys, randomness) =
-        (Keys::new(Reader(seed).bytes(32)?, probe.len()), random_scalars::<Scalar>(rng, 1));
+        (Keys::new(Reader(seed).bytes(KEY_BYTES)?, probe.len()), random_scalars::<Scalar>(rng, 1));
     let (key, _, for_probe, _) = keys.split();
     let ciphertext = encode(&encrypt(
         &keys,

@@ -188,6 +188,11 @@ impl<P: Curve> Witness<P> {
     }
 }
 
+/// The size of a proof: C, M and Q₁, the projection, then c, z and f.
+pub(crate) fn proof_bytes<P: Curve>(length: usize) -> usize {
+    3 * size_of::<P::Repr>() + ROWS * ROW_BYTES + 32 * (1 + (length + PADDING + 4) + 1)
+}
+
 /// Checks the rest of a message. `images` gives the links' right sides, and `key` is D.
 pub(crate) fn verify<P: Curve>(
     transcript: Transcript,
@@ -219,5 +224,7 @@ pub(crate) fn verify<P: Curve>(
     let excess = inner_product(&responses[..length + PADDING], &responses)
         - claimed.square() * from_i64::<P::Scalar>(MAX_SQUARE);
     let square = P::vartime_sum(&[excess, blinder, -claimed], &[P::generator(), blind, cross]);
+    #[cfg(test)]
+    crate::decoy::tests::count_verification();
     (challenge(transcript, projected, cross, square, &mapped) == claimed).then_some(()).ok_or(Error::Invalid)
 }

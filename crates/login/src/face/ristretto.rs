@@ -9,7 +9,7 @@ use curve25519_dalek::{RistrettoPoint as Point, Scalar};
 use veilmatch_kernels::{Prg, Secret};
 use zeroize::Zeroizing;
 
-use super::curve::{Reader, encode, from_i64, from_wide, random_scalars, short_sum};
+use super::curve::{Reader, encode, from_i64, from_wide, generators, random_scalars, short_sum};
 use super::proof::{Link, Links, Witness, verify};
 use super::schnorr;
 use super::search::{Scores, reaches};
@@ -92,6 +92,17 @@ pub(crate) fn admit(
     reader.finish()?;
     Reader(ciphertexts).points::<Point>(2 * length)?;
     Ok([enrolment, &encode(&[device_key])[..], ciphertexts].concat())
+}
+
+/// A record for which nobody has the device's key.
+pub(crate) fn decoy(length: usize) -> Vec<u8> {
+    let points = encode(&generators::<Point>(1 + length));
+    [&[0; 32], &points[..], &points[32..]].concat()
+}
+
+/// The size of what a device keeps.
+pub(crate) fn key_bytes(length: usize) -> usize {
+    64 * (1 + length)
 }
 
 pub(crate) fn login(

@@ -29,33 +29,44 @@ fn scalars<F: Field + From<u64>>(vector: &[i64]) -> Vec<F> {
     vector.iter().map(|&entry| from_i64(entry)).collect()
 }
 
-/// A witness for any padded vector at all.
-fn forge<P: Curve>(vector: &[P::Scalar], randomness: P::Scalar, key: P::Scalar, rng: &mut Prg) -> Witness<P> {
-    let (honest, bases) =
-        (Witness::<P>::new(&[0; LENGTH], randomness, key, rng), generators::<P>(129 + LENGTH + PADDING));
-    let scalars = vector.iter().chain(&honest.scalars[vector.len()..]).copied().collect();
-    Witness {
-        commitments: [
-            P::secret_sum(vector, &bases[129..]) + bases[0] * honest.scalars[vector.len()],
-            honest.commitments[1],
-        ],
-        scalars,
-        ..honest
-    }
-}
-
-/// What a cheat encrypts and commits to, what it adds to its last share, and whether it has the key.
+/// What a cheat sends and proves.
 struct Cheat<F> {
     encrypted: Vec<F>,
+    /// The padded vector that it commits to, and the one that it gives the proof.
     committed: Vec<F>,
+    proved: Vec<F>,
+    /// What it adds to the share that holds its randomness, and to the one that holds the score.
+    randomness_shift: i64,
     shift: i64,
     has_key: bool,
+}
+
+/// A witness for any padded vector at all.
+fn forge<P: Curve>(
+    cheat: &Cheat<P::Scalar>,
+    randomness: P::Scalar,
+    key: P::Scalar,
+    rng: &mut Prg,
+) -> Witness<P> {
+    let honest = Witness::<P>::new(&[0; LENGTH], randomness, key, rng);
+    let bases = generators::<P>(129 + LENGTH + PADDING);
+    let rest = &honest.scalars[LENGTH + PADDING..];
+    Witness {
+        commitments: [
+            P::secret_sum(&cheat.committed, &bases[129..]) + bases[0] * rest[0],
+            honest.commitments[1],
+        ],
+        scalars: cheat.proved.iter().chain(rest).copied().collect(),
+        ..honest
+    }
 }
 
 fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>) {
     let of = |vector: Vec<F>| Cheat {
         encrypted: vector[..LENGTH].to_vec(),
-        committed: vector,
+        committed: vector.clone(),
+        proved: vector,
+        randomness_shift: 0,
         shift: 0,
         has_key: true,
     };
@@ -75,6 +86,16 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
         "unequal copies"
     );
     assert_ne!(attempt(&Cheat { shift: 250_000, ..honest(&stranger) }), Ok(true), "a shifted share");
+    assert_eq!(
+        attempt(&Cheat { randomness_shift: 1, ..honest(&owner) }),
+        Err(Error::Invalid),
+        "other randomness than the proof's"
+    );
+    assert_eq!(
+        attempt(&Cheat { committed: scalars(&padded(&stranger)), ..honest(&owner) }),
+        Err(Error::Invalid),
+        "a vector chosen after the commitment"
+    );
 
     let mut overlong = vec![0; LENGTH + PADDING];
     let largest = (0..LENGTH).max_by_key(|&index| owner[index]).unwrap();
@@ -108,14 +129,15 @@ fn ristretto_refuses_every_cheat() {
         let (firsts, seconds, random) =
             (reader.points(LENGTH)?, reader.points(LENGTH)?, random_scalars::<Scalar>(&mut rng, 2));
         let secret = if cheat.has_key { secret } else { random[1] };
-        let first =
-            RistrettoPoint::secret_sum(&cheat.encrypted, &firsts) + RistrettoPoint::mul_base(&random[0]);
+        let first = RistrettoPoint::secret_sum(&cheat.encrypted, &firsts)
+            + RistrettoPoint::mul_base(&random[0])
+            + RistrettoPoint::of(cheat.randomness_shift);
         let second = RistrettoPoint::secret_sum(&cheat.encrypted, &seconds) + joint_key * random[0]
             - first * secret
             + RistrettoPoint::of(cheat.shift);
         let (ciphertext, statement) =
             (encode(&[first, second]), ristretto::Statement { firsts, seconds, joint_key, first });
-        let proof = forge(&cheat.committed, random[0], secret, &mut rng).prove(
+        let proof = forge(cheat, random[0], secret, &mut rng).prove(
             transcript.clone().with(&ciphertext),
             &statement,
             &mut rng,
@@ -153,13 +175,13 @@ fn pairing_refuses_every_cheat() {
         let (mut rng, (secret, _, for_probe, _)) = (Prg::from_key(&[2; 16]), keys.split());
         let random = random_scalars::<blstrs::Scalar>(&mut rng, 2);
         let mut points = pairing::encrypt(&keys, &cheat.encrypted, random[0]);
+        points[0] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.randomness_shift);
         points[1] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.shift);
         let (ciphertext, statement) = (
             encode(&points),
             pairing::Statement(|weights: &[_]| G1Projective::generator() * inner_product(weights, for_probe)),
         );
-        let witness =
-            forge(&cheat.committed, random[0], if cheat.has_key { secret } else { random[1] }, &mut rng);
+        let witness = forge(cheat, random[0], if cheat.has_key { secret } else { random[1] }, &mut rng);
         pairing::check(
             &transcript,
             &record,
@@ -219,6 +241,39 @@ fn identities_and_points_off_the_subgroup_are_not_read() {
             && Reader(&[0; 32]).point::<RistrettoPoint>().is_err()
     );
     assert!(Reader(&encode(&[G1Projective::generator()])).point::<G1Projective>().is_ok());
+}
+
+#[test]
+fn a_scalar_has_one_encoding() {
+    let largest = (-Scalar::ONE).to_bytes();
+    assert!(Reader(&largest).scalar::<Scalar>().is_ok());
+    let order = [&[largest[0] + 1], &largest[1..]].concat();
+    assert_eq!(Reader(&order).scalar::<Scalar>(), Err(Error::Invalid));
+}
+
+#[test]
+fn an_enrolment_that_announces_its_key_rightly_must_still_hold_points() {
+    fn announced<P: Curve>(points: &[u8]) -> Vec<u8> {
+        let transcript = Transcript::new("test").with(points);
+        [points, &schnorr::announce::<P>(transcript, P::Scalar::ONE, &mut Prg::from_os())].concat()
+    }
+    let transcript = Transcript::new("test");
+    let admit = |last| {
+        let points = encode(&[&[RistrettoPoint::generator(); 2 * LENGTH - 1][..], &[last]].concat());
+        ristretto::admit(&transcript, &[1; 32], LENGTH, &announced::<RistrettoPoint>(&points)).is_ok()
+    };
+    assert!(admit(RistrettoPoint::generator()));
+    assert!(!admit(RistrettoPoint::identity()));
+
+    // With T₀ the identity, nothing would hide the template or bind P₀.
+    let admit = |second| {
+        let mut in_second = [blstrs::G2Projective::generator(); LENGTH + 2];
+        in_second[1] = second;
+        let points = [encode(&in_second), encode(&[G1Projective::generator(); LENGTH])].concat();
+        pairing::admit(&transcript, LENGTH, &announced::<G1Projective>(&points)).is_ok()
+    };
+    assert!(admit(blstrs::G2Projective::generator()));
+    assert!(!admit(blstrs::G2Projective::identity()));
 }
 
 #[test]
