@@ -12,6 +12,8 @@ pub enum Failure {
     Other(String),
     /// Whatever was reading the output has stopped, as `head` does.
     OutputClosed,
+    /// A login was rejected, which the output has said.
+    Rejected,
 }
 
 impl Failure {
@@ -20,6 +22,7 @@ impl Failure {
             Self::Input(message) => (2, message),
             Self::Other(message) => (1, message),
             Self::OutputClosed => return 1,
+            Self::Rejected => return 3,
         };
         writeln!(io::stderr(), "error: {message}").ok();
         status

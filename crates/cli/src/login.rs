@@ -81,7 +81,7 @@ pub enum Command {
         #[arg(long, value_parser = scheme_parser())]
         scheme: Option<Scheme>,
     },
-    /// Log in, and print the token if that is accepted.
+    /// Log in, and print the token if that is accepted. A rejection exits with status 3.
     Verify(DeviceArguments),
     /// As an operator, print a token that enrols an account once, within a week.
     Invite(OperatorArguments),
@@ -249,13 +249,12 @@ impl Command {
                 let capture =
                     Capture::only(&sample, Capture::read_for(&sample, Client::policy_of(&device)?)?)?;
                 let verdict = Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
-                Ok(format.result(
-                    &verdict,
-                    &verdict
-                        .token
-                        .as_ref()
-                        .map_or("rejected".to_owned(), |token| format!("accepted\n{token}")),
-                )?)
+                let text = match &verdict.token {
+                    Some(token) => format!("accepted\n{token}"),
+                    None => "rejected".to_owned(),
+                };
+                format.result(&verdict, &text)?;
+                if verdict.accepted { Ok(()) } else { Err(Failure::Rejected) }
             }
             Self::Invite(arguments) => arguments.change(Change::Invite, "invited"),
             Self::Unlock(arguments) => arguments.change(Change::Unlock, "unlocked"),
