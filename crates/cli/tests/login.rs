@@ -3,14 +3,17 @@
 mod common;
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use common::login::Login;
+use common::process::eventually;
 use serde_json::{Value, json};
 use veilmatch_kernels::Prg;
-use veilmatch_login::{Context, Device, Sample};
-use veilmatch_node::client::Connection;
+use veilmatch_login::{Context, Device, Policy, Sample, Scheme};
+use veilmatch_login_service::Client;
+use veilmatch_node::client::{Connection, Method};
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::{self, SecretKey};
 use veilmatch_node::tls::Endpoint;
@@ -27,6 +30,35 @@ fn write_irises(login: &Login) {
         .zip(&eyes)
         .for_each(|(file, eye)| login.write(file, eye));
     login.write("irises.jsonl", eyes[1..].concat());
+}
+
+/// Talks to the server over one connection, as the holder of a key file.
+fn connected<T>(login: &Login, key: &str, talk: impl AsyncFnOnce(&mut Connection) -> T) -> T {
+    let [own, server] = [key, "server.key"].map(|file| SecretKey::load(&login.path(file)).unwrap());
+    process::client_runtime().unwrap().block_on(async {
+        talk(&mut Connection::open(&Endpoint::new(&own), &login.address, server.public()).await.unwrap())
+            .await
+    })
+}
+
+/// The title of the problem that a request is refused with.
+async fn refusal(connection: &mut Connection, path: &str, body: Value) -> String {
+    match connection.post::<Value>(path, &body).await {
+        Err(Error::Refused(problem)) => problem.title,
+        other => panic!("{path} gave {other:?}"),
+    }
+}
+
+/// Waits until `/readyz` says something that has these words in it.
+fn await_readiness(login: &Login, words: &str) {
+    eventually(|| {
+        let answer = connected(login, "server.key", async |connection| {
+            connection.call(Method::GET, "/readyz", Vec::new()).await
+        });
+        let answer =
+            answer.map_or_else(|cause| cause.to_string(), |text| String::from_utf8_lossy_owned(text.into()));
+        if answer.contains(words) { Ok(()) } else { Err(answer) }
+    });
 }
 
 #[test]
@@ -68,11 +100,10 @@ fn a_login_earns_a_token_that_the_published_key_checks() {
         serde_json::from_str(&login.ok(&["login", "keys", "--config", "client.toml"])).unwrap();
     for scheme in ["ristretto", "pairing"] {
         login.enrol(scheme, &["enrolled.npy", "--scheme", scheme]);
-        let verify = |file| {
-            login.json(&["login", "verify", "--config", "client.toml", "--device", scheme, file]).remove(0)
-        };
-        assert_eq!(verify("stranger.npy"), json!({"accepted": false}));
-        let verdict = verify("owner.npy");
+        let verify = |file| ["login", "verify", "--config", "client.toml", "--device", scheme, file];
+        let rejection = login.run(&[&verify("stranger.npy")[..], &["--json"]].concat());
+        assert_eq!(rejection, (Some(3), "{\"accepted\":false}\n".to_owned(), String::new()));
+        let verdict = login.json(&verify("owner.npy")).remove(0);
         let (signed, signature) = verdict["token"].as_str().unwrap().rsplit_once('.').unwrap();
         let key = Bytes(decode(published["keys"][0]["x"].as_str().unwrap()).try_into().unwrap());
         assert!(keys::verify(&key, signed.as_bytes(), &Bytes(decode(signature).try_into().unwrap())));
@@ -141,20 +172,165 @@ fn the_lockout_is_exact_and_durable_and_strangers_cannot_trigger_it() {
 }
 
 #[test]
+fn the_owners_logins_give_a_thief_no_more_than_100_guesses() {
+    let mut login = Login::configured(&["--length", "64", "--threshold", "0.9"]);
+    login.edit("server.toml", |text| text.replace("failure_budget = 100\n", ""));
+    login.start();
+    login.line("synth face --people 2 --length 64 -o faces.npy");
+    let faces = Embeddings::read(&login.path("faces.npy")).unwrap();
+    let client = Client::open(&login.path("client.toml")).unwrap();
+    let device = login.path("device");
+    let token = login.operator("invite", "account");
+    client.enrol("account", &token, &device, Sample::Face(&faces.row(0)), None, None).unwrap();
+    let attempt = |person| client.verify(&device, Sample::Face(&faces.row(person)), None);
+    for guess in 0..100 {
+        if guess % 4 == 0 {
+            assert!(attempt(0).unwrap().accepted);
+        }
+        assert!(!attempt(1).unwrap().accepted);
+    }
+    login.start();
+    assert!(matches!(attempt(0), Err(Error::Refused(problem)) if problem.is("locked")));
+    login.edit("server.toml", |text| format!("failure_budget = 101\n{text}"));
+    assert!(attempt(0).unwrap().accepted);
+}
+
+#[test]
+fn removing_an_operator_voids_its_invitations_for_good() {
+    let login = Login::for_faces();
+    let second = login.line("keygen second.key");
+    let alone = fs::read_to_string(login.path("server.toml")).unwrap();
+    let both = alone.replace("operators = [", &format!("operators = [{:?}, ", second.trim()));
+    login.write(
+        "second.toml",
+        fs::read_to_string(login.path("operator.toml")).unwrap().replace("operator.key", "second.key"),
+    );
+    let invite = || {
+        login.edit("server.toml", |_| both.clone());
+        login.line("login invite --config second.toml void")
+    };
+    let kept = login.operator("invite", "kept");
+
+    // The key is put back with no request in between.
+    let token = invite();
+    login.edit("server.toml", |_| alone.clone());
+    eventually(|| {
+        let log = fs::read_to_string(login.path("server.log")).unwrap();
+        if log.contains("invitations voided") { Ok(()) } else { Err(log) }
+    });
+    login.edit("server.toml", |_| both.clone());
+    assert!(login.enrol_with("void", &token, &["enrolled.npy"]).contains("token is wrong"));
+
+    // The key is removed while an enrolment is under way.
+    let hello = json!({"account": "void", "token": invite(), "scheme": "pairing"});
+    connected(&login, "server.key", async |connection| {
+        let challenge: Value = connection.post("/v1/challenge", &hello).await.unwrap();
+        let nonce = challenge["nonce"].as_str().unwrap().parse::<Fixed<32>>().unwrap().0;
+        let context = Context { server: "localhost", account: "void", nonce, channel: connection.channel };
+        let policy = Policy::face(512, 0.5).unwrap();
+        let sample = (Sample::Face(&[1.0; 512]), None);
+        let (_, upload) =
+            Device::enrol(Scheme::Pairing, policy, &context, &[], sample, &mut Prg::from_os()).unwrap();
+        login.edit("server.toml", |_| alone.clone());
+        assert_eq!(refusal(connection, "/v1/response", json!({"message": Bytes(upload)})).await, "bad token");
+    });
+    assert!(login.enrol_with("kept", &kept, &["enrolled.npy"]).contains("is enrolled"));
+}
+
+#[test]
+fn a_refusal_shows_nothing_of_the_account_and_waits_out_the_lookup() {
+    let login = Login::for_faces();
+    login.enrol("known", &["enrolled.npy"]);
+    login.enrol("revoked", &["enrolled.npy", "--scheme", "pairing"]);
+    login.operator("revoke", "revoked");
+    connected(&login, "server.key", async |connection| {
+        for account in ["known", "revoked", "unknown"] {
+            connection.post::<Value>("/v1/challenge", &json!({"account": account})).await.unwrap();
+            let started = Instant::now();
+            assert_eq!(refusal(connection, "/v1/response", json!({"message": ""})).await, "invalid");
+            assert!(started.elapsed() >= Duration::from_millis(50), "{account} was refused early");
+        }
+    });
+}
+
+#[test]
+fn malformed_and_oversized_requests_are_refused() {
+    let login = Login::for_faces();
+    let token = login.operator("invite", "account");
+    for (path, body, expected) in [
+        ("/v1/challenge", json!({"account": ""}), "malformed"),
+        ("/v1/challenge", json!({"account": "account", "model": "a\nb"}), "malformed"),
+        ("/v1/challenge", json!({"account": "account", "token": "a\nb"}), "malformed"),
+        ("/v1/challenge", json!({"account": "account", "token": "wrong"}), "bad token"),
+        ("/v1/challenge", json!({"account": "account", "token": token, "scheme": "lattice"}), "not offered"),
+        ("/v1/challenge", json!({"account": "a".repeat(9000)}), "too large"),
+        ("/v1/accounts", json!({"account": "", "change": "invite"}), "malformed"),
+    ] {
+        let title =
+            connected(&login, "operator.key", async |connection| refusal(connection, path, body).await);
+        assert_eq!(title, expected);
+    }
+}
+
+#[test]
+fn the_server_is_ready_only_while_it_can_count_a_failure() {
+    let login = Login::for_faces();
+    login.enrol("account", &["enrolled.npy"]);
+    await_readiness(&login, "ready\n");
+
+    let data = login.path("server-data/data.sqlite");
+    fs::rename(&data, login.path("away")).unwrap();
+    await_readiness(&login, "cannot be read and written");
+    fs::rename(login.path("away"), &data).unwrap();
+    await_readiness(&login, "ready\n");
+
+    let holder = rusqlite::Connection::open(&data).unwrap();
+    holder.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    await_readiness(&login, "does not answer");
+    drop(holder);
+    await_readiness(&login, "ready\n");
+
+    let settings = fs::read_to_string(login.path("server.toml")).unwrap();
+    for (old, new, cause) in [
+        ("length = 512", "length = 4096", "needs a restart"),
+        ("threshold = 0.5", "threshold = 5.0", "from -1 to 1"),
+        ("operators", "operator", "unreadable"),
+    ] {
+        login.edit("server.toml", |_| settings.replace(old, new));
+        await_readiness(&login, cause);
+    }
+    login.edit("server.toml", |_| settings);
+    await_readiness(&login, "ready\n");
+    assert_eq!(login.verify("account", &["owner.npy"]), "accepted");
+}
+
+#[test]
 fn a_nonce_serves_once_and_only_on_its_own_connection() {
     let login = Login::for_faces();
     login.enrol("owner", &["enrolled.npy"]);
     let (key_file, face) =
         (fs::read(login.path("owner")).unwrap(), Embeddings::read(&login.path("owner.npy")).unwrap().row(0));
-    let server_key = SecretKey::load(&login.path("server.key")).unwrap().public();
-    process::client_runtime().unwrap().block_on(async {
-        let mut connection = Connection::open(&Endpoint::new(&SecretKey::generate()), &login.address, server_key).await.unwrap();
+    connected(&login, "server.key", async |connection| {
         let (mut last, own) = (Value::Null, connection.channel);
         // An honest login, its replay with and without a new challenge, and one relayed from another connection.
-        for (asks, channel, expected) in [(true, Some(own), "accepted"), (false, None, "no challenge"), (true, None, "invalid"), (true, Some([0; 32]), "invalid")] {
-            let challenge: Value = if asks { connection.post("/v1/challenge", &json!({"account": "owner"})).await.unwrap() } else { Value::Null };
+        for (asks, channel, expected) in [
+            (true, Some(own), "accepted"),
+            (false, None, "no challenge"),
+            (true, None, "invalid"),
+            (true, Some([0; 32]), "invalid"),
+        ] {
+            let challenge: Value = if asks {
+                connection.post("/v1/challenge", &json!({"account": "owner"})).await.unwrap()
+            } else {
+                Value::Null
+            };
             if let Some(channel) = channel {
-                let context = Context { server: "localhost", account: "owner", nonce: challenge["nonce"].as_str().unwrap().parse::<Fixed<32>>().unwrap().0, channel };
+                let context = Context {
+                    server: "localhost",
+                    account: "owner",
+                    nonce: challenge["nonce"].as_str().unwrap().parse::<Fixed<32>>().unwrap().0,
+                    channel,
+                };
                 last = json!({"message": Bytes(Device::new(&key_file[4096..]).unwrap().login(&context, (Sample::Face(&face), None), &mut Prg::from_os()).unwrap())});
             }
             match connection.post::<Value>("/v1/response", &last).await {

@@ -1,7 +1,8 @@
 //! The server.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
@@ -27,19 +28,25 @@ use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Problem, Result, files, process};
 use veilmatch_templates::iris::check_id;
 
-use crate::accounts::Accounts;
-use crate::config::{ServerConfig, check_policy};
+use crate::accounts::{self, Accounts, Claim, Enrolment, Limits};
+use crate::config::ServerConfig;
 use crate::messages::{Challenge, Hello, Order, Response, Verdict};
+use crate::readiness::{NotReady, StorageCheck};
 use crate::token::Issuer;
 
 const NONCE_TIME: Duration = Duration::from_secs(120);
+/// What a refusal allows for looking its account up. It waits out the rest, because the time that
+/// the store takes would show whether there is a record, and of what size.
+const LOOKUP_TIME: Duration = Duration::from_millis(50);
+/// How often the operators are read while no request comes.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 const SMALL_BODY: usize = 8 << 10;
 const BODIES_TOGETHER: usize = 2 << 30;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "veilmatch login", description = "Biometric login that never shows the server a template."),
-    paths(policy, challenge, response, accounts, keys)
+    paths(policy, challenge, response, order, keys)
 )]
 struct Document;
 
@@ -48,7 +55,10 @@ struct Service {
     key: SecretKey,
     issuer: Issuer,
     settings: Watched<ServerConfig>,
+    /// That of the policy at the start, which bounds a response.
+    shape: [u64; 5],
     accounts: Mutex<Accounts>,
+    storage: Arc<StorageCheck>,
     small_bodies: BodyLimits,
     responses: BodyLimits,
     /// One for each core, so that a crowd queues rather than thrashes.
@@ -63,6 +73,12 @@ struct Pending {
     nonce: Fixed<32>,
     enrolment: Option<(Scheme, Policy)>,
     issued: Instant,
+}
+
+impl Pending {
+    fn is_fresh(&self, now: Instant) -> bool {
+        now < self.issued + NONCE_TIME
+    }
 }
 
 fn invalid(error: veilmatch_login::Error) -> Problem {
@@ -82,8 +98,16 @@ async fn read<T: DeserializeOwned>(
 }
 
 impl Service {
-    fn accounts(&self) -> MutexGuard<'_, Accounts> {
-        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The accounts, told who the operators are now. Those are read under the lock, so that an older
+    /// list never follows a newer one.
+    fn administered(&self) -> Result<MutexGuard<'_, Accounts>> {
+        let mut accounts = accounts::lock(&self.accounts);
+        accounts.set_operators(&self.settings.current()?.operators)?;
+        Ok(accounts)
+    }
+
+    fn context<'a>(&'a self, account: &'a str, nonce: Fixed<32>, caller: &Caller) -> Context<'a> {
+        Context { server: &self.name, account, nonce: nonce.0, channel: caller.channel }
     }
 
     fn with_server<T>(&self, settings: &ServerConfig, work: impl FnOnce(Server<'_>) -> T) -> T {
@@ -94,40 +118,88 @@ impl Service {
         })
     }
 
-    fn conclude(
+    async fn conclude(&self, pending: &Pending, caller: &Caller, message: &[u8]) -> Result<Verdict, Problem> {
+        let Pending { hello, nonce, enrolment, .. } = pending;
+        let context = self.context(&hello.account, *nonce, caller);
+        let worker = self.workers.acquire().await;
+        if let Some((terms, token)) = enrolment.zip(hello.token.as_ref()) {
+            return block_in_place(|| self.enrol(terms, token, hello.model.clone(), &context, message));
+        }
+        let started = Instant::now();
+        let record = block_in_place(|| accounts::lock(&self.accounts).record(&hello.account))?;
+        let time_left = LOOKUP_TIME.saturating_sub(started.elapsed());
+        let verdict =
+            block_in_place(|| self.log_in(record.as_deref(), hello.model.as_deref(), &context, message));
+        drop(worker);
+        if verdict.is_err() {
+            tokio::time::sleep(time_left).await;
+        }
+        verdict
+    }
+
+    fn enrol(
         &self,
-        Pending { hello, nonce, enrolment, .. }: Pending,
-        caller: &Caller,
+        (scheme, policy): (Scheme, Policy),
+        token: &str,
+        model: Option<String>,
+        context: &Context<'_>,
+        upload: &[u8],
+    ) -> Result<Verdict, Problem> {
+        let settings = self.settings.current()?;
+        let record = self
+            .with_server(&settings, |server| server.enrol(scheme, policy, context, upload))
+            .map_err(invalid)?;
+        let id = Account::new(&record).map_err(invalid)?.enrolment();
+        self.administered()?.enrol(
+            context.account,
+            token,
+            Enrolment { id, model, record },
+            process::now(),
+        )?;
+        Ok(Verdict { accepted: true, token: None })
+    }
+
+    /// An account with no record gets the answer that a wrong proof does, after the same work.
+    fn log_in(
+        &self,
+        record: Option<&[u8]>,
+        model: Option<&str>,
+        context: &Context<'_>,
         message: &[u8],
     ) -> Result<Verdict, Problem> {
-        let (settings, name) = (self.settings.current()?, hello.account.as_str());
-        let context = Context { server: &self.name, account: name, nonce: nonce.0, channel: caller.channel };
-        if let Some(((scheme, policy), token)) = enrolment.zip(hello.token.as_ref()) {
-            let record = self
-                .with_server(&settings, |server| server.enrol(scheme, policy, &context, message))
-                .map_err(invalid)?;
-            let enrolment = Account::new(&record).map_err(invalid)?.enrolment();
-            self.accounts().enrol(name, token, hello.model.clone(), enrolment, record)?;
-            return Ok(Verdict { accepted: true, token: None });
-        }
-        // An unknown account gets the answer that a wrong proof does, though sooner, even under a bad policy.
-        check_policy(&settings.policy)?;
-        let record = self.accounts().record(name)?.ok_or(invalid(veilmatch_login::Error::Invalid))?;
-        let account = Account::new(&record).map_err(invalid)?;
+        let settings = self.settings.current()?;
+        let account = record.map(Account::new).transpose().map_err(invalid)?;
         let attempt = self
-            .with_server(&settings, |server| server.login(&account, &settings.policy, &context, message))
+            .with_server(&settings, |server| {
+                server.login(account.as_ref(), &settings.policy, context, message)
+            })
             .map_err(invalid)?;
-        let standing = |accounts: &Accounts| {
-            accounts.standing(name, account.enrolment(), hello.model.as_deref(), settings.max_failures)
-        };
-        standing(&self.accounts())?;
-        let (accepted, mut accounts) = (attempt.is_accepted(), self.accounts());
-        // Asked again under the lock that counts, so that attempts side by side get no extra guess.
-        standing(&accounts).and_then(|standing| accounts.count(name, standing, accepted))?;
-        Ok(Verdict {
-            accepted,
-            token: accepted.then(|| self.issuer.issue(&self.name, name, settings.token_seconds)),
-        })
+        let enrolment = account.ok_or(invalid(veilmatch_login::Error::Invalid))?.enrolment();
+        let claim = Claim { account: context.account, enrolment, model, time: process::now() };
+        let limits = Limits { in_a_row: settings.max_failures, budget: settings.failure_budget };
+        let accepted = accounts::decide(&self.accounts, &claim, limits, || attempt.is_accepted())?;
+        let token = accepted.then(|| self.issuer.issue(&self.name, context.account, settings.token_seconds));
+        Ok(Verdict { accepted, token })
+    }
+
+    fn readiness(self: &Arc<Self>) -> Result<(), NotReady> {
+        let settings = self.settings.current().map_err(|_| NotReady::Configuration)?;
+        settings.offer(None).map_err(NotReady::Policy)?;
+        if settings.policy.shape() != self.shape {
+            return Err(NotReady::Reshaped);
+        }
+        let service = self.clone();
+        self.storage.run(move || service.administered()?.probe())
+    }
+}
+
+/// Sees an operator's removal even if the key is put back before any request comes.
+fn watch_operators(service: &Weak<Service>) {
+    while let Some(service) = service.upgrade() {
+        // What fails here fails every invitation and the readiness check too, which report it.
+        drop(service.administered());
+        drop(service);
+        thread::sleep(WATCH_INTERVAL);
     }
 }
 
@@ -137,23 +209,24 @@ pub fn serve(config_path: &Path) -> Result<()> {
     let at_start = settings.current()?;
     at_start.offer(None).map_err(|problem| files::input_error(config_path, problem))?;
     let key = SecretKey::load(&config::beside(config_path, &at_start.key))?;
-    let store = Store::open(
-        &config::beside(config_path, &at_start.data),
-        None,
-        &format!("login server {} with key {}", at_start.name, key.public()),
-    )?;
+    let store = Store::open(&config::beside(config_path, &at_start.data), None, &at_start.store_owner(&key))?;
     let (endpoint, runtime) = (Endpoint::new(&key), process::runtime()?);
     let service = Arc::new(Service {
         name: at_start.name.clone(),
         issuer: Issuer::new(&key),
         key,
         settings,
-        accounts: Mutex::new(Accounts::new(store)),
+        shape: at_start.policy.shape(),
+        accounts: Mutex::new(Accounts::open(store, &at_start.operators)?),
+        storage: Arc::default(),
         small_bodies: BodyLimits::new(SMALL_BODY, BODIES_TOGETHER),
         responses: BodyLimits::new(at_start.policy.largest_message() * 4 / 3 + SMALL_BODY, BODIES_TOGETHER),
         workers: Semaphore::new(threads::cores()),
         outcomes: Family::default(),
     });
+
+    let watched = Arc::downgrade(&service);
+    thread::spawn(move || watch_operators(&watched));
 
     let mut metrics = Registry::with_prefix("veilmatch_login");
     metrics.register("responses", "Enrolments and logins, by how they ended", service.outcomes.clone());
@@ -161,14 +234,11 @@ pub fn serve(config_path: &Path) -> Result<()> {
         .route("/v1/policy", get(policy))
         .route("/v1/challenge", post(challenge))
         .route("/v1/response", post(response))
-        .route("/v1/accounts", post(accounts));
-    let (routes, watcher) =
-        (routes.route("/.well-known/jwks.json", get(keys)).with_state(service.clone()), service.clone());
-    let readiness = move || {
-        let settings =
-            watcher.settings.current().map_err(|_| "the configuration is unreadable".to_owned())?;
-        settings.offer(None).map(drop).map_err(|problem| problem.detail)
-    };
+        .route("/v1/accounts", post(order))
+        .route("/.well-known/jwks.json", get(keys))
+        .with_state(service.clone());
+    let checked = service.clone();
+    let readiness = move || block_in_place(|| checked.readiness()).map_err(|cause| cause.to_string());
     let routes = with_operations(routes, Document::openapi(), readiness);
     let monitors = at_start.monitors.clone();
     veilmatch_node::metrics::serve(&runtime, at_start.metrics.as_deref(), monitors, metrics)?;
@@ -206,16 +276,9 @@ async fn challenge(
         .try_for_each(check_id)
         .map_err(Problem::malformed)?;
     let invite = |token: &String| {
-        block_in_place(|| service.accounts().check_token(&hello.account, token))?;
-        let (scheme, context) = (
-            settings.offer(hello.scheme)?,
-            Context {
-                server: &service.name,
-                account: &hello.account,
-                nonce: nonce.0,
-                channel: caller.channel,
-            },
-        );
+        block_in_place(|| service.administered()?.check_token(&hello.account, token, process::now()))?;
+        let scheme = settings.offer(hello.scheme)?;
+        let context = service.context(&hello.account, nonce, &caller);
         let invitation = service.with_server(&settings, |server| {
             server.invite(scheme, &settings.policy, &context, &mut Prg::from_os())
         });
@@ -244,12 +307,11 @@ async fn response(
 ) -> Result<Json<Verdict>, Problem> {
     let pending = caller.memory.lock().unwrap_or_else(PoisonError::into_inner).remove::<Pending>();
     let (Response { message }, _memory) = read(&service.responses, request).await?;
-    let pending = pending.filter(|pending| pending.issued.elapsed() < NONCE_TIME);
+    let pending = pending.filter(|pending| pending.is_fresh(Instant::now()));
     let pending = pending.ok_or_else(|| {
         Problem::new(409, "no-challenge", "this connection has no challenge, or it is spent or expired")
     })?;
-    let _worker = service.workers.acquire().await;
-    let verdict = block_in_place(|| service.conclude(pending, &caller, &message));
+    let verdict = service.conclude(&pending, &caller, &message).await;
     let outcome = verdict.as_ref().map_or_else(
         |problem| problem.title.as_str(),
         |verdict| match verdict {
@@ -264,23 +326,21 @@ async fn response(
 }
 
 /// Invites, unlocks, revokes or deletes. The caller's TLS certificate must carry an operator's key.
-#[utoipa::path(post, path = "/v1/accounts", request_body = Order, responses(
+#[utoipa::path(post, path = "/v1/accounts", operation_id = "accounts", request_body = Order, responses(
     (status = 200, description = "The token for an invitation, or null", body = Option<String>),
     (status = "4XX", description = "Not an operator, or no such account", body = Problem, content_type = "application/problem+json"),
 ))]
-async fn accounts(
+async fn order(
     State(service): State<Arc<Service>>,
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Json<Option<String>>, Problem> {
-    let ((Order { account, change }, _), settings) =
-        (read(&service.small_bodies, request).await?, service.settings.current()?);
-    if !caller.key.is_some_and(|key| settings.operators.contains(&key)) {
-        return Err(Problem::new(403, "forbidden", "the caller is not an operator"));
-    }
+    let (Order { account, change }, _) = read(&service.small_bodies, request).await?;
     check_id(&account).map_err(Problem::malformed)?;
+    let token =
+        block_in_place(|| service.administered()?.change(caller.key, &account, change, process::now()))?;
     tracing::info!(?change, "order");
-    block_in_place(|| service.accounts().change(&account, change)).map(Json)
+    Ok(Json(token))
 }
 
 /// The keys that check this server's tokens.
@@ -293,4 +353,18 @@ async fn keys(State(service): State<Arc<Service>>) -> Json<serde_json::Value> {
 #[utoipa::path(get, path = "/v1/policy", responses((status = 200, description = "The policy")))]
 async fn policy(State(service): State<Arc<Service>>) -> Result<Json<Policy>, Problem> {
     Ok(Json(service.settings.current()?.policy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_challenge_lasts_two_minutes() {
+        let hello = Hello { account: "account".to_owned(), token: None, scheme: None, model: None };
+        let issued = Instant::now();
+        let pending = Pending { hello: Arc::new(hello), nonce: Fixed::random(), enrolment: None, issued };
+        assert!(pending.is_fresh(issued + Duration::from_secs(119)));
+        assert!(!pending.is_fresh(issued + Duration::from_secs(120)));
+    }
 }

@@ -24,6 +24,9 @@ pub(crate) struct ServerConfig {
     /// Failed attempts in a row that lock an account.
     #[serde(default = "default_max_failures")]
     pub max_failures: u32,
+    /// Failed attempts in any 30 days that lock an account, whatever succeeds between them.
+    #[serde(default = "default_failure_budget")]
+    pub failure_budget: u32,
     #[serde(default = "default_token_seconds")]
     pub token_seconds: u32,
     /// Where `/metrics` is served, if anywhere.
@@ -46,26 +49,28 @@ fn default_max_failures() -> u32 {
     5
 }
 
+fn default_failure_budget() -> u32 {
+    100
+}
+
 fn default_token_seconds() -> u32 {
     300
 }
 
 /// Checks that a policy suits its own scheme.
-pub(crate) fn check_policy(policy: &Policy) -> Result<()> {
-    policy.check(default_scheme(policy)).map_err(|error| Error::Input(error.to_string()))
-}
-
-fn default_scheme(policy: &Policy) -> Scheme {
-    match policy {
-        Policy::Face { .. } => Scheme::Ristretto,
-        Policy::Iris { .. } => Scheme::Lattice,
-    }
+fn check_policy(policy: &Policy) -> Result<()> {
+    policy.check(policy.default_scheme()).map_err(|error| Error::Input(error.to_string()))
 }
 
 impl ServerConfig {
+    /// Whose data the store must hold.
+    pub fn store_owner(&self, key: &SecretKey) -> String {
+        format!("login server {} with key {}", self.name, key.public())
+    }
+
     /// The scheme that was asked for, or the policy's own, if this server offers it.
     pub fn offer(&self, scheme: Option<Scheme>) -> Result<Scheme, Problem> {
-        let scheme = scheme.unwrap_or(default_scheme(&self.policy));
+        let scheme = scheme.unwrap_or(self.policy.default_scheme());
         let refusal = |cause: &dyn std::fmt::Display| Problem::new(400, "not-offered", cause);
         self.policy.check(scheme).map_err(|error| refusal(&error))?;
         if scheme == Scheme::Lattice && self.capture_devices.is_empty() {
@@ -94,6 +99,7 @@ pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<
         operators: vec![operator],
         capture_devices: Vec::new(),
         max_failures: default_max_failures(),
+        failure_budget: default_failure_budget(),
         token_seconds: default_token_seconds(),
         metrics: None,
         monitors: None,

@@ -5,6 +5,7 @@ mod api;
 mod client;
 mod config;
 mod messages;
+mod readiness;
 mod token;
 
 pub use api::serve;

@@ -106,8 +106,11 @@ impl Login {
 
     /// The first line of standard output, or the error.
     pub fn verify(&self, device: &str, arguments: &[&str]) -> String {
-        let (_, output, error) = self
+        let (status, output, error) = self
             .run(&[&["login", "verify", "--config", "client.toml", "--device", device], arguments].concat());
-        output.lines().next().map_or(error, str::to_owned)
+        let verdict = output.lines().next().map_or(error, str::to_owned);
+        assert_eq!(status == Some(0), verdict == "accepted", "{verdict}");
+        assert_eq!(status == Some(3), verdict == "rejected", "{verdict}");
+        verdict
     }
 }
