@@ -264,12 +264,22 @@ fn malformed_and_oversized_requests_are_refused() {
         ("/v1/challenge", json!({"account": "account", "token": "wrong"}), "bad token"),
         ("/v1/challenge", json!({"account": "account", "token": token, "scheme": "lattice"}), "not offered"),
         ("/v1/challenge", json!({"account": "a".repeat(9000)}), "too large"),
+        ("/v1/response", json!({"message": "A".repeat(460_000)}), "too large"),
         ("/v1/accounts", json!({"account": "", "change": "invite"}), "malformed"),
     ] {
         let title =
             connected(&login, "operator.key", async |connection| refusal(connection, path, body).await);
         assert_eq!(title, expected);
     }
+}
+
+#[test]
+fn a_key_file_is_never_overwritten_or_used_with_another_server() {
+    let login = Login::for_faces();
+    login.enrol("account", &["enrolled.npy"]);
+    assert!(login.enrol_with("account", "token", &["enrolled.npy"]).contains("exists already"));
+    login.edit("client.toml", |text| text.replace("localhost", "elsewhere"));
+    assert!(login.verify("account", &["owner.npy"]).contains("is for the server localhost"));
 }
 
 #[test]

@@ -142,6 +142,18 @@ fn an_account_of_another_shape_is_refused_and_a_bad_policy_is_named() {
 }
 
 #[test]
+fn an_embedding_that_is_not_finite_and_a_label_with_an_impossible_policy_are_refused() {
+    for entry in [f64::NAN, f64::INFINITY] {
+        assert!(quantise(&[entry; 64]).unwrap_err().to_string().contains("NaN or infinity"));
+    }
+    seeded(Scheme::Ristretto, |_, _, [_, _, record, _], _| {
+        let label = str::from_utf8(&record[..Device::LABEL_BYTES]).unwrap();
+        assert!(Account::new(label.as_bytes()).is_ok());
+        assert!(Account::new(label.replace(r#""length":64"#, r#""length":63"#).as_bytes()).is_err());
+    });
+}
+
+#[test]
 fn embeddings_of_signs_are_decided_by_their_cosine() {
     let template: Vec<f64> = (0..1024).map(|index| if index % 3 == 0 { -1.0 } else { 1.0 }).collect();
     let mut probe = template.clone();

@@ -87,6 +87,14 @@ mod tests {
     }
 
     #[test]
+    fn a_rounding_that_is_too_long_is_not_taken_even_if_it_does_not_drift() {
+        let unit = unit_vector(&[1.0; 64]).unwrap();
+        let spread = |error: i64| [75 + error, 75 - error].repeat(32);
+        assert!(is_faithful(&spread(6), &unit));
+        assert!(!is_faithful(&spread(7), &unit));
+    }
+
+    #[test]
     fn whole_number_embeddings_score_their_cosine() {
         let alphabets: [Vec<i32>; 8] = [
             vec![-1, 1],
