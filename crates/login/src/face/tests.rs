@@ -85,7 +85,8 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
         Err(Error::Invalid),
         "unequal copies"
     );
-    assert_ne!(attempt(&Cheat { shift: 250_000, ..honest(&stranger) }), Ok(true), "a shifted share");
+    let shortfall = CUTOFF - owner.iter().zip(&stranger).map(|(x, y)| x * y).sum::<i64>();
+    assert_ne!(attempt(&Cheat { shift: shortfall, ..honest(&stranger) }), Ok(true), "a shifted share");
     assert_eq!(
         attempt(&Cheat { randomness_shift: 1, ..honest(&owner) }),
         Err(Error::Invalid),

@@ -121,14 +121,22 @@ fn a_pad_out_of_bounds_is_refused_before_it_meets_the_probe() {
 
 #[test]
 fn the_largest_message_has_room_for_every_shape() {
-    for layout in ["1x4x2", "8x128x2", "16x200x4", "16x256x4", "16x384x4", "16x512x4"] {
+    let policy = |layout: &str, rotations, mirror| Policy::Iris {
+        layout: layout.parse().unwrap(),
+        rules: Rules { rotations, mirror, ..Rules::default() },
+    };
+    let needed = |policy: Policy| {
+        let iris = Iris::new(&policy).unwrap();
+        let login = 4 * iris.slots() + iris.scheme.ciphertext_bytes(iris.slots());
+        let enrolment = 32 + iris.scheme.key_bytes();
+        login.max(enrolment) + ed25519_dalek::SIGNATURE_LENGTH
+    };
+    for layout in ["1x4x2", "8x128x2", "16x256x4", "16x344x4", "16x512x4"] {
         for (rotations, mirror) in [(0, false), (0, true), (15, false), (15, true), (127, true)] {
-            let rules = Rules { rotations, mirror, ..Rules::default() };
-            let policy = Policy::Iris { layout: layout.parse().unwrap(), rules };
-            let iris = Iris::new(&policy).unwrap();
-            let login = 4 * iris.slots() + iris.scheme.ciphertext_bytes(iris.slots());
-            let enrolment = 32 + iris.scheme.key_bytes();
-            assert!(login.max(enrolment) + 64 < policy.largest_message(), "{layout}, {rotations}, {mirror}");
+            let policy = policy(layout, rotations, mirror);
+            assert!(needed(policy) < policy.largest_message(), "{policy:?}");
         }
     }
+    // This layout keeps eight bytes of each entry, so its mirror images need room of their own.
+    assert!(needed(policy("16x344x4", 15, true)) > policy("16x344x4", 15, false).largest_message());
 }
