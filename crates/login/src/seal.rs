@@ -54,9 +54,9 @@ impl<R: Read> SealedReader<R> {
     }
 
     /// Whether all that is left is the seal of what was read.
-    pub fn is_intact(self) -> bool {
+    pub fn is_intact(&mut self) -> bool {
         let mut rest = Vec::new();
-        let is_read = self.source.take(SEAL_BYTES as u64 + 1).read_to_end(&mut rest).is_ok();
+        let is_read = self.source.by_ref().take(SEAL_BYTES as u64 + 1).read_to_end(&mut rest).is_ok();
         is_read && self.seal.0.finalize() == rest[..]
     }
 }
