@@ -3,6 +3,7 @@
 mod bench;
 mod calibrate;
 mod choice;
+mod columns;
 mod dedup;
 mod eye_rules;
 mod failure;

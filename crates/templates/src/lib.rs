@@ -6,10 +6,12 @@ pub mod embedding;
 mod input;
 pub mod iris;
 mod labels;
+mod memory;
 mod model;
 mod proportion;
 
 pub use input::{InputError, MAX_FILE_BYTES};
 pub use labels::read_labels;
+pub use memory::check_memory;
 pub use model::check_model;
 pub use proportion::Proportion;

@@ -1,9 +1,12 @@
 //! Face embeddings and other vectors: reading them, and turning their metrics into integers.
 
+mod check;
 mod cholesky;
+mod columns;
 mod json;
 mod metric;
 mod npy;
+mod origin;
 mod read;
 mod standard;
 mod synth;
@@ -11,7 +14,10 @@ mod table;
 
 use veilmatch_kernels::Secret;
 
+pub use self::check::{NotAnEmbedding, check_vector};
+pub use self::columns::Columns;
 pub use self::metric::{Encoded, Metric, Role};
+use self::origin::Origin;
 pub use self::standard::{MetricKind, MetricSpec, StandardMetric, unit_vector};
 pub use self::synth::{FaceSynthesizer, write_npy};
 
@@ -22,6 +28,7 @@ pub(crate) const MAX_LENGTH: usize = 1 << 16;
 pub struct Embeddings {
     length: usize,
     values: Values,
+    origin: Origin,
 }
 
 /// Entries row by row, in the precision that they came in.
@@ -66,7 +73,7 @@ impl Embeddings {
         } else if let Some((index, fault)) = fault {
             Err(format!("row {} holds {fault}", index / length))
         } else {
-            Ok(Self { length, values })
+            Ok(Self { length, values, origin: Origin::default() })
         }
     }
 

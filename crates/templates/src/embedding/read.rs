@@ -4,15 +4,29 @@ use std::path::Path;
 
 use veilmatch_kernels::Secret;
 
-use super::{Embeddings, first_not_finite, json, npy, table};
+use super::check::EMBEDDING_WIDTH;
+use super::{Columns, Embeddings, first_not_finite, json, npy, table};
 use crate::input::{InputError, Text, open_if_starts_with, read_bytes};
-
-/// From this many columns on, a column of whole numbers beside fractions is no coordinate.
-pub(super) const EMBEDDING_WIDTH: usize = 16;
 
 impl Embeddings {
     /// Reads npy, npz, CSV, TSV, JSON or JSON Lines, going by what the file starts with.
     pub fn read(path: &Path) -> Result<Self, InputError> {
+        Self::read_with(path, &Columns::default())
+    }
+
+    /// Reads a table whose id and vector are in these columns.
+    pub fn read_with(path: &Path, _columns: &Columns) -> Result<Self, InputError> {
+        let mut embeddings = Self::read_rows(path)?;
+        embeddings.origin.source = Some(path.display().to_string());
+        Ok(embeddings)
+    }
+
+    /// Reads a matrix, such as Mahalanobis's, whose rows are no embeddings.
+    pub fn read_matrix(path: &Path) -> Result<Vec<Vec<f64>>, InputError> {
+        Ok(Self::read_rows(path)?.rows().map(|row| row.to_vec()).collect())
+    }
+
+    fn read_rows(path: &Path) -> Result<Self, InputError> {
         let in_file = |cause| InputError::in_file(path, cause);
         let array = match open_if_starts_with(path, npy::MAGIC) {
             Some((file, size)) => npy::read(file, size).map_err(in_file)?,

@@ -3,7 +3,8 @@
 use csv::StringRecord;
 
 use super::Embeddings;
-use super::read::{EMBEDDING_WIDTH, Rows};
+use super::check::EMBEDDING_WIDTH;
+use super::read::Rows;
 use crate::input::{InputError, Text};
 
 const ID_NAMES: [&str; 12] = [

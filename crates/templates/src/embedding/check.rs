@@ -1,0 +1,124 @@
+//! Telling an embedding from what is often mistaken for one.
+
+use veilmatch_kernels::Secret;
+
+use super::{Embeddings, MetricKind, first_not_finite};
+use crate::InputError;
+
+/// From this many entries on, a vector is taken to come from a model. Shorter ones may be any point.
+pub(super) const EMBEDDING_WIDTH: usize = 16;
+
+/// Why a vector cannot be matched. Columns count from 1.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NotAnEmbedding {
+    /// NaN or infinity.
+    #[error("the vector holds {0}")]
+    NotFinite(&'static str),
+    /// One entry, under cosine.
+    #[error("the vector has a single entry, so its cosine with any other is 1 or -1")]
+    SingleEntry,
+    /// All zeros.
+    #[error("it is a zero vector, as is saved where no face was found; remove it")]
+    Zero,
+    /// Quantised entries that were never centred.
+    #[error(
+        "the entries are whole numbers clustered round {0:.0}, so strangers would match; \
+         subtract the model's zero point, which is often 128"
+    )]
+    ZeroPoint(f64),
+    /// Columns on another scale than the rest.
+    #[error(
+        "the rest is dwarfed by {}, as by a time, a box or an id, so strangers would match; \
+         name the embedding's own columns with --vector-columns",
+        name_columns(.0)
+    )]
+    Dwarfed(Vec<usize>),
+}
+
+fn name_columns(columns: &[usize]) -> String {
+    let numbers: Vec<String> = columns.iter().map(usize::to_string).collect();
+    match &numbers[..] {
+        [others @ .., last] if !others.is_empty() => format!("columns {} and {last}", others.join(", ")),
+        _ => format!("column {}", numbers.concat()),
+    }
+}
+
+/// Refuses a vector that would make strangers match under this metric.
+pub fn check_vector(kind: MetricKind, vector: &[f64]) -> Result<(), NotAnEmbedding> {
+    if let Some((_, fault)) = first_not_finite(vector) {
+        return Err(NotAnEmbedding::NotFinite(fault));
+    }
+    if kind == MetricKind::Cosine && vector.len() == 1 {
+        return Err(NotAnEmbedding::SingleEntry);
+    }
+    let is_from_model = vector.len() >= EMBEDDING_WIDTH && kind != MetricKind::Hamming;
+    if (is_from_model || kind == MetricKind::Cosine) && vector.iter().all(|&entry| entry == 0.0) {
+        return Err(NotAnEmbedding::Zero);
+    }
+    if !is_from_model {
+        return Ok(());
+    }
+    // A zero point cancels in a distance.
+    if matches!(kind, MetricKind::Cosine | MetricKind::Dot) {
+        check_centred(vector)?;
+    }
+    // Mahalanobis's matrix is there to weigh columns of different scales.
+    if kind != MetricKind::Mahalanobis {
+        check_balanced(vector, 0.9)?;
+    }
+    Ok(())
+}
+
+/// Entries that are merely never negative have a mean of under twice their deviation.
+fn check_centred(vector: &[f64]) -> Result<(), NotAnEmbedding> {
+    if vector.iter().any(|entry| entry.fract() != 0.0) {
+        return Ok(());
+    }
+    let count = vector.len() as f64;
+    let mean = vector.iter().sum::<f64>() / count;
+    let variance = vector.iter().map(|entry| (entry - mean).powi(2)).sum::<f64>() / count;
+    if mean.abs() > 7.0 && mean * mean > 4.0 * variance {
+        return Err(NotAnEmbedding::ZeroPoint(mean));
+    }
+    Ok(())
+}
+
+/// Refuses a few entries that are ten times the rest and make up over `share` of the squared length.
+fn check_balanced(vector: &[f64], share: f64) -> Result<(), NotAnEmbedding> {
+    let few = (vector.len() / 8).min(16);
+    let mut total = 0.0;
+    let mut largest = 0f64;
+    for entry in vector {
+        total += entry * entry;
+        largest = largest.max(entry * entry);
+    }
+    if largest * few as f64 <= share * total {
+        return Ok(());
+    }
+
+    // A sparse vector's zeros say nothing about its scale.
+    let mut squares = Secret::from_fn(vector.len(), |column| vector[column].powi(2));
+    squares.sort_unstable_by(|a, b| b.total_cmp(a));
+    let rest = &squares[few..squares.partition_point(|&square| square > 0.0).max(few)];
+    if rest.len() < vector.len() / 2 {
+        return Ok(());
+    }
+    let limit = 100.0 * rest.iter().sum::<f64>() / rest.len() as f64;
+    let towering: f64 = squares.iter().take_while(|&&square| square > limit).sum();
+    if towering <= share * total {
+        return Ok(());
+    }
+    let columns = (1..=vector.len()).filter(|column| vector[column - 1].powi(2) > limit);
+    Err(NotAnEmbedding::Dwarfed(columns.collect()))
+}
+
+impl Embeddings {
+    /// Refuses a set that would make strangers match under this metric, and names the row.
+    pub fn check(&self, kind: MetricKind) -> Result<(), InputError> {
+        for (row, vector) in self.rows().enumerate() {
+            check_vector(kind, &vector)
+                .map_err(|fault| InputError { place: self.place(row), cause: fault.to_string() })?;
+        }
+        Ok(())
+    }
+}
