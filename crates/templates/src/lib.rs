@@ -8,10 +8,12 @@ pub mod iris;
 mod labels;
 mod memory;
 mod model;
+mod profile;
 mod proportion;
 
 pub use input::{InputError, MAX_FILE_BYTES};
 pub use labels::read_labels;
 pub use memory::check_memory;
 pub use model::check_model;
+pub use profile::{FaceProfile, IrisProfile, Profile};
 pub use proportion::Proportion;

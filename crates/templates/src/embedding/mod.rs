@@ -1,5 +1,6 @@
 //! Face embeddings and other vectors: reading them, and turning their metrics into integers.
 
+mod centre;
 mod check;
 mod cholesky;
 mod columns;
@@ -14,6 +15,7 @@ mod table;
 
 use veilmatch_kernels::Secret;
 
+pub use self::centre::{Centre, CentreError};
 pub use self::check::{NotAnEmbedding, check_vector};
 pub use self::columns::Columns;
 pub use self::metric::{Encoded, Metric, Role};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Secret, round};
 
 use super::cholesky::square_root;
-use super::{Encoded, MAX_LENGTH, Metric, Role, Vectors};
+use super::{Centre, Encoded, MAX_LENGTH, Metric, Role, Vectors};
 
 /// The metrics that come with veilmatch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,12 +41,24 @@ pub struct MetricSpec {
     pub finest_threshold: Option<f64>,
     /// Mahalanobis's M, row by row.
     pub matrix: Option<Vec<Vec<f64>>>,
+    /// What cosine takes from each raw vector first. A metric without one is encoded without this
+    /// field, so that its door's terms stay the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub centre: Option<Centre>,
 }
 
 impl MetricSpec {
     /// A metric with nothing optional given.
     pub fn new(kind: MetricKind, length: usize) -> Self {
-        Self { kind, length, bound: None, whole_numbers: false, finest_threshold: None, matrix: None }
+        Self {
+            kind,
+            length,
+            bound: None,
+            whole_numbers: false,
+            finest_threshold: None,
+            matrix: None,
+            centre: None,
+        }
     }
 
     /// Fills in what is not given from the data and the threshold themselves. That is for a process
@@ -82,6 +94,7 @@ pub struct StandardMetric {
     scale: f64,
     /// The rows of a matrix whose square is Mahalanobis's.
     factor: Vec<Vec<f64>>,
+    centre: Option<Centre>,
     /// The longest that a scaled vector can be before rounding, and its largest entry.
     reach: f64,
     largest: f64,
@@ -126,6 +139,13 @@ impl StandardMetric {
             (_, Some(_)) => return Err("only Mahalanobis distance takes a matrix".to_owned()),
             (_, None) => Vec::new(),
         };
+        let centre = spec.centre.clone();
+        if let Some(centre) = &centre {
+            if kind != MetricKind::Cosine {
+                return Err("only cosine takes a centre".to_owned());
+            }
+            centre.check_length(length).map_err(|error| error.to_string())?;
+        }
         let exact = kind == MetricKind::Hamming
             || spec.whole_numbers && matches!(kind, MetricKind::Dot | MetricKind::Euclidean);
         // Rounding moves a distance by at most the root of the length.
@@ -153,7 +173,7 @@ impl StandardMetric {
             );
         }
         let largest = scale * limits.into_iter().fold(0.0, f64::max);
-        Ok(Self { kind, length, bound, exact, scale, factor, reach, largest })
+        Ok(Self { kind, length, bound, exact, scale, factor, centre, reach, largest })
     }
 }
 
@@ -202,6 +222,9 @@ impl Metric for StandardMetric {
             return Err("an entry is not a whole number, as the metric promises".to_owned());
         }
         let mapped = match self.kind {
+            _ if let Some(centre) = &self.centre => {
+                centre.apply(vector).map_err(|error| error.to_string())?
+            }
             MetricKind::Cosine => unit_vector(vector)?,
             MetricKind::Mahalanobis => Secret::from_fn(self.length, |row| {
                 self.factor[row].iter().zip(vector).map(|(a, b)| a * b).sum()

@@ -1,0 +1,204 @@
+//! A model's settings, kept together so that a threshold never travels without them.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Proportion;
+use crate::embedding::{Centre, Metric, MetricKind, MetricSpec, StandardMetric};
+use crate::input::{InputError, Text, read_bytes};
+use crate::iris::{Layout, Rules};
+
+const DLIB: &str = include_str!("../profiles/dlib.toml");
+
+/// What is known of a model, as `veilmatch calibrate --save` writes it.
+///
+/// ```
+/// use veilmatch_templates::FaceProfile;
+///
+/// let profile = FaceProfile::load("dlib")?;
+/// assert_eq!(profile.length, 128);
+/// # Ok::<(), veilmatch_templates::InputError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub enum Profile {
+    /// For embeddings.
+    Face(FaceProfile),
+    /// For iris codes.
+    Iris(IrisProfile),
+}
+
+/// How one model's embeddings are matched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FaceProfile {
+    /// The model's name.
+    pub model: Option<String>,
+    /// How many entries an embedding has.
+    pub length: usize,
+    /// What is taken from each raw embedding first. Only cosine has one.
+    pub centre: Option<Centre>,
+    /// How two are compared.
+    pub metric: MetricKind,
+    /// Where a match starts, once they are centred.
+    pub threshold: f64,
+}
+
+/// How one encoder's iris codes are matched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IrisProfile {
+    /// The encoder's name.
+    pub model: Option<String>,
+    /// The codes' shape.
+    pub layout: Layout,
+    /// The share of differing bits to stay below.
+    pub threshold: Proportion,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Format {
+    #[serde(rename = "veilmatch-profile-1")]
+    First,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    format: Format,
+    model: Option<String>,
+    layout: Option<Layout>,
+    length: Option<usize>,
+    metric: Option<MetricKind>,
+    threshold: f64,
+    centre: Option<Centre>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("a profile has `length` and `metric` for faces, or else `layout` and no `centre` for irises")]
+    Kind,
+    #[error("a profile cannot hold Mahalanobis's matrix; whiten the embeddings, and use Euclidean distance")]
+    Mahalanobis,
+    #[error("{0}")]
+    Setting(String),
+}
+
+impl Profile {
+    /// Reads a file, or gives the built-in profile `dlib`. A file of that name is `./dlib`.
+    pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
+        let path = source.as_ref();
+        if path.as_os_str().eq_ignore_ascii_case("dlib") {
+            return Self::parse(Text { path, body: DLIB });
+        }
+        if !path.exists() {
+            return Err(InputError::in_file(
+                path,
+                "there is no such file, and the only built-in profile is dlib",
+            ));
+        }
+        Self::parse(Text::new(path, &read_bytes(path)?)?)
+    }
+
+    fn parse(text: Text<'_>) -> Result<Self, InputError> {
+        let file: File = toml::from_str(text.body).map_err(|error| {
+            let cause = format!("not a valid profile: {}", error.message());
+            match error.span().and_then(|span| text.body.get(span)) {
+                Some(part) => text.error_at(part, cause),
+                None => InputError::in_file(text.path, cause),
+            }
+        })?;
+        Self::from_file(file).map_err(|fault| InputError::in_file(text.path, fault))
+    }
+
+    fn from_file(file: File) -> Result<Self, Fault> {
+        match file {
+            File { metric: Some(MetricKind::Mahalanobis), .. } => Err(Fault::Mahalanobis),
+            File {
+                model,
+                layout: None,
+                length: Some(length),
+                metric: Some(metric),
+                threshold,
+                centre,
+                ..
+            } => {
+                let profile = FaceProfile { model, length, centre, metric, threshold };
+                let bound = Some(threshold.abs().max(1e-9));
+                let metric = StandardMetric::new(&MetricSpec { bound, ..profile.spec() });
+                metric.and_then(|metric| metric.cutoff(threshold)).map_err(Fault::Setting)?;
+                Ok(Self::Face(profile))
+            }
+            File {
+                model, layout: Some(layout), length: None, metric: None, threshold, centre: None, ..
+            } => {
+                let threshold = Proportion::try_from(threshold)
+                    .map_err(|cause| Fault::Setting(format!("the threshold {cause}")))?;
+                let rules = Rules { threshold, rotations: 0, ..Rules::default() };
+                rules.check(layout).map_err(|cause| Fault::Setting(cause.to_string()))?;
+                Ok(Self::Iris(IrisProfile { model, layout, threshold }))
+            }
+            _ => Err(Fault::Kind),
+        }
+    }
+
+    /// The text of its file.
+    pub fn to_toml(&self) -> String {
+        let file = match self.clone() {
+            Self::Face(FaceProfile { model, length, centre, metric, threshold }) => File {
+                format: Format::First,
+                model,
+                layout: None,
+                length: Some(length),
+                metric: Some(metric),
+                threshold,
+                centre,
+            },
+            Self::Iris(IrisProfile { model, layout, threshold }) => File {
+                format: Format::First,
+                model,
+                layout: Some(layout),
+                length: None,
+                metric: None,
+                threshold: threshold.into(),
+                centre: None,
+            },
+        };
+        toml::to_string(&file).expect("a profile is plain data")
+    }
+
+    /// The model's name, if it has one.
+    pub fn model(&self) -> Option<&str> {
+        match self {
+            Self::Face(profile) => profile.model.as_deref(),
+            Self::Iris(profile) => profile.model.as_deref(),
+        }
+    }
+}
+
+impl FaceProfile {
+    /// As [`Profile::load`], where only embeddings will do.
+    pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
+        match Profile::load(&source)? {
+            Profile::Face(profile) => Ok(profile),
+            Profile::Iris(_) => {
+                Err(InputError::in_file(source.as_ref(), "this profile is for irises, not for embeddings"))
+            }
+        }
+    }
+
+    /// Its metric, which takes the model's raw embeddings and centres them itself.
+    pub fn spec(&self) -> MetricSpec {
+        MetricSpec { centre: self.centre.clone(), ..MetricSpec::new(self.metric, self.length) }
+    }
+}
+
+impl IrisProfile {
+    /// As [`Profile::load`], where only irises will do.
+    pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
+        match Profile::load(&source)? {
+            Profile::Iris(profile) => Ok(profile),
+            Profile::Face(_) => {
+                Err(InputError::in_file(source.as_ref(), "this profile is for embeddings, not for irises"))
+            }
+        }
+    }
+}
