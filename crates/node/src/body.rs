@@ -12,7 +12,8 @@ use veilmatch_kernels::Secret;
 
 use crate::Problem;
 use crate::encoding::decode;
-use crate::server::{Caller, PATIENCE};
+use crate::room::{CLOSING_TIME, Stage};
+use crate::server::{Caller, PATIENCE, busy};
 
 /// Bounds each request's body, and the memory of all that are being handled.
 pub struct BodyLimits {
@@ -36,15 +37,26 @@ impl BodyLimits {
     /// A request's body, and its claim on memory, to keep while the request is handled. Memory is
     /// claimed as bytes arrive, so that announcing a large body costs others nothing.
     pub async fn read(&self, request: Request) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+        let caller = request.extensions().get::<Caller>();
+        let caller = caller.expect("the server gives every request its caller").clone();
+        caller.seat.reach(Stage::SendingBody);
+        let body = self.receive(&caller, request.into_body()).await;
+        caller.seat.reach(Stage::BeingServed);
+        body
+    }
+
+    async fn receive(
+        &self,
+        caller: &Caller,
+        mut body: axum::body::Body,
+    ) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
         let too_large = || Problem::new(413, "too-large", format!("a body may have {} bytes", self.each));
-        let is_member = request.extensions().get::<Caller>().is_some_and(|caller| caller.is_member);
-        let (memory, mut body) = (&self.memory[usize::from(is_member)], request.into_body());
         let announced = usize::try_from(body.size_hint().lower())
             .ok()
             .filter(|&size| size <= self.each)
             .ok_or_else(too_large)?;
-        let (mut bytes, mut claim) =
-            (Vec::with_capacity(if is_member { announced } else { 0 }), None::<OwnedSemaphorePermit>);
+        let mut bytes = Vec::with_capacity(if caller.is_member { announced } else { 0 });
+        let mut claim = None::<OwnedSemaphorePermit>;
         while let Some(frame) = timeout(PATIENCE, body.frame())
             .await
             .map_err(|_| Problem::new(408, "timeout", "the body stopped arriving"))?
@@ -56,10 +68,8 @@ impl BodyLimits {
             if bytes.len() + data.len() > self.each {
                 return Err(too_large());
             }
-            let more = memory
-                .clone()
-                .try_acquire_many_owned(data.len() as u32)
-                .map_err(|_| Problem::new(503, "busy", "too many requests are waiting"))?;
+            caller.seat.received(data.len());
+            let more = self.claim(caller, data.len() as u32).await.ok_or_else(busy)?;
             match &mut claim {
                 Some(claim) => claim.merge(more),
                 None => claim = Some(more),
@@ -67,5 +77,19 @@ impl BodyLimits {
             bytes.extend_from_slice(&data);
         }
         Ok((bytes, claim))
+    }
+
+    /// Where strangers have used their memory up, those whose bodies have stalled give theirs back.
+    async fn claim(&self, caller: &Caller, bytes: u32) -> Option<OwnedSemaphorePermit> {
+        let memory = &self.memory[usize::from(caller.is_member)];
+        loop {
+            if let Ok(claim) = memory.clone().try_acquire_many_owned(bytes) {
+                return Some(claim);
+            }
+            if caller.is_member || !caller.seat.drop_stalled_body() {
+                return None;
+            }
+            tokio::time::sleep(CLOSING_TIME).await;
+        }
     }
 }

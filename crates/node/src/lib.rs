@@ -12,6 +12,7 @@ pub mod operations;
 mod problem;
 pub mod process;
 pub mod progress;
+mod room;
 pub mod server;
 pub mod store;
 pub mod tls;

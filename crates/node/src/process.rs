@@ -1,4 +1,4 @@
-//! A service's process: its runtime, logs, clock and signals.
+//! A service's process: its runtime, limits, logs, clock and signals.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -23,6 +23,13 @@ pub fn shared_client_runtime() -> Result<Runtime> {
 
 fn start(builder: &mut Builder) -> Result<Runtime> {
     builder.enable_all().build().map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
+}
+
+/// Lets the process open as many files as it may ask for, and returns how many that is.
+pub fn raise_open_file_limit() -> u64 {
+    const COMMON_LIMIT: u64 = 1024;
+    let raised = rlimit::increase_nofile_limit(u64::MAX);
+    raised.or_else(|_| rlimit::Resource::NOFILE.get_soft()).unwrap_or(COMMON_LIMIT)
 }
 
 /// Sends logs to standard error, one JSON object a line.

@@ -24,7 +24,7 @@ use crate::{Error, Result};
 pub type Stream = tokio_rustls::TlsStream<BufReader<TcpStream>>;
 
 /// What a connection is for, as ALPN names it.
-pub(crate) const HTTP: &[u8] = b"http/1.1";
+const HTTP: &[u8] = b"http/1.1";
 pub(crate) const PEER: &[u8] = b"veilmatch-peer/1";
 
 /// What comes before an Ed25519 key in a certificate, by RFC 8410.
@@ -86,7 +86,12 @@ impl Endpoint {
         self.connect(address, key, PEER).await
     }
 
-    pub(crate) async fn connect(&self, address: &str, key: PublicKey, protocol: &[u8]) -> Result<Stream> {
+    /// Opens a connection for HTTP to the holder of `key`.
+    pub async fn dial_http(&self, address: &str, key: PublicKey) -> Result<Stream> {
+        self.connect(address, key, HTTP).await
+    }
+
+    async fn connect(&self, address: &str, key: PublicKey, protocol: &[u8]) -> Result<Stream> {
         let mut config = ClientConfig::builder_with_provider(self.provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .expect("the provider has TLS 1.3")
@@ -135,8 +140,18 @@ fn widen(stream: impl Into<Stream>) -> Stream {
     stream
 }
 
-pub(crate) async fn accept(acceptor: &TlsAcceptor, tcp: TcpStream) -> io::Result<Stream> {
-    within(HANDSHAKE_TIME, acceptor.accept(tune(tcp)?)).await.map(widen)
+/// Calls `on_first_byte` once the caller has begun. Until then, the connection has no buffers.
+pub(crate) async fn accept(
+    acceptor: &TlsAcceptor,
+    tcp: TcpStream,
+    on_first_byte: impl FnOnce(),
+) -> io::Result<Stream> {
+    let handshake = async {
+        tcp.peek(&mut [0]).await?;
+        on_first_byte();
+        acceptor.accept(tune(tcp)?).await
+    };
+    within(HANDSHAKE_TIME, handshake).await.map(widen)
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
