@@ -6,10 +6,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::process::Command;
 
-use common::door::Door;
-use serde_json::json;
+use common::door::{Door, SERVICES};
+use serde_json::{Value, json};
 
 const PROBE: [&str; 5] = ["gate", "probe", "--config", "sensor.toml", "probes.npy"];
+const RETIRED: &str = "the dealer has changed its threshold";
 
 #[test]
 fn run_reveals_what_is_asked_and_refuses_bad_input_by_name() {
@@ -131,15 +132,110 @@ fn changed_references_and_thresholds_retire_old_material() {
     fs::rename(door.path("next.npy"), door.path("gallery.npy")).unwrap();
     assert_eq!(door.matches(), [false, true]);
 
-    door.roles.remove("dealer");
-    door.edit("dealer.toml", |text| text.replace("0.6", "0.95"));
+    tighten(&mut door);
     let error = door.fails(2, &["gate", "serve", "--config", "dealer.toml"]);
-    let tag = error[error.find("threshold_tag").unwrap()..].trim();
-    door.edit("door.toml", |text| {
-        text.replace(text.lines().find(|line| line.starts_with("threshold_tag")).unwrap(), tag)
-    });
+    // The sensor and the agent still have stock, and no door file has been edited.
+    assert!(door.fails(1, &PROBE).contains(RETIRED));
+    door.await_readiness("agent", "would not take a report");
+    door.start("verifier");
+    assert!(door.fails(1, &PROBE).contains(RETIRED));
+    door.await_readiness("verifier", "threshold tag");
+    assert_eq!(door.events().len(), 4);
+
+    adopt_tag(&door, error.split('"').nth(1).unwrap());
     door.start("dealer");
     assert_eq!(door.matches(), [false, false]);
+}
+
+/// Stops the dealer, and gives it a threshold that no probe reaches.
+fn tighten(door: &mut Door) {
+    door.roles.remove("dealer");
+    door.edit("dealer.toml", |text| text.replace("threshold = 0.6", "threshold = 0.95"));
+}
+
+fn adopt_tag(door: &Door, tag: &str) {
+    door.edit("door.toml", |text| {
+        let old = text.lines().find(|line| line.starts_with("threshold_tag")).unwrap();
+        text.replace(old, &format!("threshold_tag = \"{tag}\""))
+    });
+}
+
+#[test]
+fn a_verifier_that_was_down_learns_the_new_threshold_before_it_listens() {
+    let mut door = Door::configured("any").start_all();
+    assert_eq!(door.matches(), [true, false]);
+    door.roles.remove("verifier");
+    tighten(&mut door);
+    // The dealer's own announcements go astray, so only the verifier's question can help.
+    door.write("dealer-door.toml", misdirect_verifier(&door, &door.text("door.toml")));
+    door.edit("dealer.toml", |text| text.replace("door.toml", "dealer-door.toml"));
+    door.start("dealer");
+    door.start("verifier");
+    assert!(door.fails(1, &PROBE).contains(RETIRED));
+}
+
+#[test]
+fn a_dealer_keeps_trying_to_tell_a_verifier_that_it_cannot_reach() {
+    let mut door = Door::configured("any").start_all();
+    assert_eq!(door.matches(), [true, false]);
+    tighten(&mut door);
+    let intact = door.text("door.toml");
+    door.edit("door.toml", |text| misdirect_verifier(&door, &text));
+    door.start("dealer");
+    door.await_readiness("dealer", "threshold tag");
+    door.edit("door.toml", |_| intact);
+    door.await_readiness("verifier", "threshold tag");
+    assert!(door.fails(1, &PROBE).contains(RETIRED));
+
+    let warning: Value = serde_json::from_str(door.text("dealer.log").lines().next().unwrap()).unwrap();
+    adopt_tag(&door, warning["threshold_tag"].as_str().unwrap());
+    assert_eq!(door.matches(), [false, false]);
+}
+
+/// A door file that has the verifier at the agent's port.
+fn misdirect_verifier(door: &Door, text: &str) -> String {
+    text.replace(&format!(":{}\"", door.base_port + 1), &format!(":{}\"", door.base_port + 2))
+}
+
+#[test]
+fn a_sensors_budget_counts_every_verdict_and_outlasts_a_crash() {
+    let mut door = Door::configured("any").start_all();
+    door.edit("door.toml", |text| text + "verdicts_per_day = 3\n");
+    assert_eq!(door.matches(), [true, false]);
+    door.start("verifier");
+    assert!(door.fails(1, &PROBE).contains("has had its 3 verdicts"));
+    let aborted: Vec<_> = door.events().iter().map(|event| event["aborted"] == true).collect();
+    assert_eq!(aborted, [false, false, false, true]);
+    door.edit("door.toml", |text| text.replace("per_day = 3", "per_day = 5"));
+    assert_eq!(door.matches(), [true, false]);
+}
+
+#[test]
+fn each_role_is_ready_only_with_what_a_request_needs() {
+    let mut door = Door::configured("any").start_all();
+    SERVICES.into_iter().for_each(|role| door.await_readiness(role, "ready"));
+    for (name, role, expected) in [
+        ("gallery.npy", "agent", "references are unusable"),
+        ("agent-stock", "agent", "stock folder cannot be written"),
+        ("verifier-data", "verifier", "data folder is unusable"),
+        ("door.toml", "dealer", "door file is unusable"),
+    ] {
+        fs::rename(door.path(name), door.path("aside")).unwrap();
+        door.write(name, "junk");
+        door.await_readiness(role, expected);
+        fs::remove_file(door.path(name)).unwrap();
+        fs::rename(door.path("aside"), door.path(name)).unwrap();
+        door.await_readiness(role, "ready");
+    }
+
+    door.roles["verifier"].signal("STOP");
+    door.await_readiness("agent", "yet to answer");
+    door.roles.remove("verifier");
+    door.await_readiness("agent", "would not take a report");
+    door.edit("door.toml", |text| {
+        format!("{}{}", &text[..text.find("[[agent]]").unwrap()], &text[text.find("[[sensor]]").unwrap()..])
+    });
+    door.await_readiness("agent", "does not give this role's key");
 }
 
 #[test]
@@ -182,4 +278,5 @@ fn a_gallery_travels_in_parts_and_a_result_that_reaches_no_lock_is_a_failure() {
     std::os::unix::fs::symlink("/dev/full", door.path("events")).unwrap();
     door.start("verifier");
     assert!(door.fails(1, &PROBE).contains("cannot pass results on"));
+    door.await_readiness("verifier", "could not be passed on");
 }

@@ -1,11 +1,10 @@
 //! The identity agent, which holds references.
 
-use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Router;
 use tokio::task::block_in_place;
@@ -13,16 +12,15 @@ use veilmatch_gate::{Gallery, GalleryMask, Holder, Material, Plan, Step, Tally};
 use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Problem, Result, files};
+use veilmatch_node::{Problem, Result, files, process};
 use veilmatch_templates::embedding::Embeddings;
 
-use crate::door::{Door, forbidden};
+use crate::door::Door;
 use crate::messages::{Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject};
-use crate::role::Role;
-use crate::stock::{Stock, identity};
-
-const SESSION_TIME: Duration = Duration::from_secs(120);
-const MAX_SESSIONS: usize = 4096;
+use crate::readiness::Unready;
+use crate::role::{Duty, Role};
+use crate::sessions::{Session, Sessions};
+use crate::stock::{self, Stock, identity};
 
 /// The references, and what their file and the door looked like when they were read.
 struct Loaded {
@@ -38,44 +36,37 @@ enum Stage {
     Tallying(Tally),
 }
 
-struct Session {
-    started: Instant,
-    references: Arc<Loaded>,
-    stage: Stage,
-}
-
-struct Agent {
+pub(crate) struct Agent {
     role: Arc<Role>,
     file: PathBuf,
     stock: PathBuf,
     loaded: Mutex<Option<Arc<Loaded>>>,
-    sessions: Mutex<HashMap<(PublicKey, SessionId), Session>>,
+    sessions: Sessions<Stage>,
     _lock: File,
 }
 
-pub(crate) fn routes(role: &Arc<Role>) -> Result<Router> {
-    let (file, stock) = (
-        role.needs_path("references", &role.settings.references)?,
-        role.needs_path("stock", &role.settings.stock)?,
-    );
-    let agent = Arc::new(Agent {
-        role: role.clone(),
-        file,
-        _lock: files::lock_folder(&stock)?,
-        stock,
-        loaded: Mutex::default(),
-        sessions: Mutex::default(),
-    });
-    agent.references(&*role.door()?)?;
-    let for_sensors = role
-        .route("/v1/edition", &agent, edition)
-        .merge(role.route("/v1/gallery", &agent, gallery))
-        .merge(role.route("/v1/move", &agent, play));
-    Ok(for_sensors.merge(role.route("/v1/mask", &agent, mask)).merge(role.route(
-        "/v1/delivery",
-        &agent,
-        delivery,
-    )))
+impl Duty for Agent {
+    const NAME: &str = "agent";
+
+    fn is_given_to(door: &Door, key: PublicKey) -> bool {
+        door.agent_with(key).is_ok()
+    }
+
+    fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .merge(self.role.route("/v1/edition", self, edition))
+            .merge(self.role.route("/v1/gallery", self, gallery))
+            .merge(self.role.route("/v1/move", self, play))
+            .merge(self.role.route("/v1/mask", self, mask))
+            .merge(self.role.route("/v1/delivery", self, delivery))
+    }
+
+    /// The dealer is not needed while there is stock.
+    async fn check(&self, door: &Door) -> Result<(), Unready> {
+        self.references(door).map_err(Unready::References.logged())?;
+        block_in_place(|| stock::check_writable(&self.stock)).map_err(Unready::Stock.logged())?;
+        self.role.call(&door.verifier, "/v1/terms", &door.terms()).await.map_err(Unready::Verifier.logged())
+    }
 }
 
 /// Changes whenever a file is written or replaced, even by one of the same size and date.
@@ -88,6 +79,22 @@ fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
 }
 
 impl Agent {
+    pub fn start(role: &Arc<Role>) -> Result<Self> {
+        let file = role.needs_path("references", &role.settings.references)?;
+        let stock = role.needs_path("stock", &role.settings.stock)?;
+        let agent = Self {
+            role: role.clone(),
+            file,
+            _lock: files::lock_folder(&stock)?,
+            stock,
+            loaded: Mutex::default(),
+            sessions: Sessions::new(),
+        };
+        stock::undated_since(&agent.stock)?;
+        agent.references(&*role.door()?)?;
+        Ok(agent)
+    }
+
     /// The references as their file has them now.
     fn references(&self, door: &Door) -> Result<Arc<Loaded>> {
         let stamp = self
@@ -125,39 +132,29 @@ impl Agent {
         Ok(Loaded { source, edition, seed: seed[..].into(), plan, holder: Holder::new(gallery) })
     }
 
-    /// The references, for a caller in the right role who has the same terms.
-    fn references_for(
-        &self,
-        caller: PublicKey,
-        is_dealer: bool,
-        terms: Option<Fixed<32>>,
-    ) -> Result<Arc<Loaded>, Problem> {
+    /// The door file, for a caller who is one of its sensors.
+    fn door_for_sensor(&self, caller: PublicKey) -> Result<Arc<Door>, Problem> {
         let door = self.role.door()?;
-        if is_dealer {
-            (caller == door.dealer.key).then_some(()).ok_or_else(|| forbidden("the dealer"))?
-        } else {
-            door.sensor(Some(caller)).map(drop)?
-        }
-        terms.map_or(Ok(()), |terms| door.check_terms(terms))?;
-        Ok(self.references(&door)?)
+        door.sensor(caller)?;
+        Ok(door)
     }
 
-    fn stock_for(&self, sensor: &PublicKey, references: &Loaded, edition: Edition) -> Result<Stock, Problem> {
-        references.edition.check(edition)?;
-        Ok(Stock::open(&self.stock, sensor, &edition.version)?)
+    /// The door file, for a caller who is its dealer.
+    fn door_for_dealer(&self, caller: PublicKey) -> Result<Arc<Door>, Problem> {
+        let door = self.role.door()?;
+        door.dealer.check_caller(caller, "the dealer")?;
+        Ok(door)
     }
 
-    fn keep(&self, name: (PublicKey, SessionId), session: Session) -> Result<(), Problem> {
-        let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
-        sessions.retain(|_, session| session.started.elapsed() < SESSION_TIME);
-        (sessions.len() < MAX_SESSIONS)
-            .then(|| drop(sessions.insert(name, session)))
-            .ok_or_else(|| Problem::unavailable("too many sessions are open"))
+    fn stock_for(&self, door: &Door, sensor: &PublicKey, edition: Edition) -> Result<Stock> {
+        Stock::open(&self.stock, sensor, &edition.version, door.stock_term())
     }
 }
 
 async fn edition(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<Edition, Problem> {
-    Ok(agent.references_for(caller, false, Some(terms))?.edition)
+    let door = agent.door_for_sensor(caller)?;
+    door.check_terms(terms)?;
+    Ok(agent.references(&door)?.edition)
 }
 
 async fn gallery(
@@ -165,7 +162,7 @@ async fn gallery(
     caller: PublicKey,
     (edition, part): (Edition, usize),
 ) -> Result<Hidden, Problem> {
-    let references = agent.references_for(caller, false, None)?;
+    let references = agent.references(&*agent.door_for_sensor(caller)?)?;
     references.edition.check(edition)?;
     let mask = GalleryMask::new(references.seed[..].try_into().expect("a digest has 32 bytes"));
     let masked = block_in_place(|| references.holder.gallery().masked_part(&mask, part));
@@ -173,17 +170,21 @@ async fn gallery(
 }
 
 async fn mask(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<(Edition, Hidden), Problem> {
-    let references = agent.references_for(caller, true, Some(terms))?;
+    let door = agent.door_for_dealer(caller)?;
+    door.check_terms(terms)?;
+    let references = agent.references(&door)?;
     Ok((references.edition, Bytes(references.seed.clone())))
 }
 
 async fn delivery(agent: Arc<Agent>, caller: PublicKey, delivery: Delivery) -> Result<(), Problem> {
-    let references = agent.references_for(caller, true, None)?;
-    let stock = agent.stock_for(&delivery.sensor, &references, delivery.edition)?;
+    let door = agent.door_for_dealer(caller)?;
+    agent.references(&door)?.edition.check(delivery.edition)?;
+    let stock = agent.stock_for(&door, &delivery.sensor, delivery.edition)?;
     block_in_place(|| {
+        stock.erase_expired()?;
         // Any surplus must be halves that the sensor has lost.
         stock.ids().iter().skip(MAX_STOCK).try_for_each(|id| stock.take(id).map(drop))?;
-        Ok(stock.put(&delivery.materials)?)
+        Ok(stock.put(&delivery.materials, process::now())?)
     })
 }
 
@@ -193,20 +194,17 @@ async fn play(
     sensor: PublicKey,
     (id, next): (SessionId, Move),
 ) -> Result<Countermove, Problem> {
-    let current = agent.references_for(sensor, false, None)?;
-    let session = agent.sessions.lock().unwrap_or_else(PoisonError::into_inner).remove(&(sensor, id));
-    // A session whose references have changed ends too, so that a removed face never opens the door.
-    let session = session.filter(|session| {
-        session.started.elapsed() < SESSION_TIME && session.references.edition == current.edition
-    });
+    let door = agent.door_for_sensor(sensor)?;
+    let current = agent.references(&door)?;
+    let session = agent.sessions.take(&(sensor, id), current.edition);
     let started = session.as_ref().map_or_else(Instant::now, |session| session.started);
-    let keep = |stage| agent.keep((sensor, id), Session { started, references: current.clone(), stage });
+    let keep =
+        |stage| agent.sessions.keep((sensor, id), Session { started, edition: current.edition, stage });
     let (step, masked) = match (next, session.map(|session| session.stage)) {
         (Move::Abort, _) => return Ok(Countermove::default()),
         (Move::Claim(edition), None) => {
-            let piece = block_in_place(|| {
-                agent.stock_for(&sensor, &current, edition)?.take(&id).map_err(Problem::from)
-            })?;
+            current.edition.check(edition)?;
+            let piece = block_in_place(|| agent.stock_for(&door, &sensor, edition)?.take(&id))?;
             let piece =
                 piece.ok_or_else(|| Problem::new(409, "spent", "that material is spent or unknown"))?;
             keep(Stage::Claimed(Material::from_bytes(current.plan, &piece).map_err(Problem::malformed)?))?;
@@ -227,7 +225,6 @@ async fn play(
             keep(Stage::Tallying(tally)).map(|()| Countermove { masked, tally: Some(own) })
         }
         Step::Done(share) => {
-            let door = agent.role.door()?;
             let subject = Subject {
                 session: id,
                 sensor,

@@ -1,5 +1,6 @@
 //! The door file, which is public, and each role's own configuration.
 
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -11,6 +12,9 @@ use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
 
+const STOCK_DAYS: u16 = 30;
+const VERDICTS_PER_DAY: u32 = 2000;
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Door {
@@ -20,6 +24,8 @@ pub(crate) struct Door {
     pub model: Option<String>,
     /// The dealer's secret hash of its threshold. Changing it retires all material dealt before.
     pub threshold_tag: Fixed<32>,
+    /// How long material may be kept.
+    pub stock_days: Option<NonZeroU16>,
     pub metric: MetricSpec,
     pub dealer: Service,
     pub verifier: Service,
@@ -52,11 +58,25 @@ pub(crate) struct Service {
     pub key: PublicKey,
 }
 
+impl Service {
+    pub fn check_caller(&self, caller: PublicKey, role: &str) -> Result<(), Problem> {
+        if caller == self.key { Ok(()) } else { Err(forbidden(role)) }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SensorEntry {
     pub name: String,
     pub key: PublicKey,
+    pub verdicts_per_day: Option<u32>,
+}
+
+impl SensorEntry {
+    /// How many verdicts the verifier gives it in any 24 hours.
+    pub fn budget(&self) -> u32 {
+        self.verdicts_per_day.unwrap_or(VERDICTS_PER_DAY)
+    }
 }
 
 /// One role's settings. Which role it is follows from where the door file has its key.
@@ -70,6 +90,8 @@ pub(crate) struct RoleConfig {
     pub socks: Option<String>,
     /// Where a sensor or an agent keeps its material.
     pub stock: Option<PathBuf>,
+    /// Where the verifier keeps its ledger.
+    pub data: Option<PathBuf>,
     /// The dealer's.
     pub threshold: Option<f64>,
     /// An agent's.
@@ -110,6 +132,11 @@ impl Door {
         (theirs == self.terms()).then_some(()).ok_or_else(differ)
     }
 
+    /// How many seconds material may be kept.
+    pub fn stock_term(&self) -> u64 {
+        u64::from(self.stock_days.map_or(STOCK_DAYS, NonZeroU16::get)) * 24 * 3600
+    }
+
     pub fn check_model(&self, model: Option<&str>) -> Result<()> {
         veilmatch_templates::check_model(self.model.as_deref(), model).map_err(Error::Input)
     }
@@ -133,8 +160,12 @@ impl Door {
             .ok_or_else(|| Problem::new(404, "unknown-agent", "the door file has no agent of that name"))
     }
 
-    pub fn sensor(&self, key: Option<PublicKey>) -> Result<&SensorEntry, Problem> {
-        self.sensors.iter().find(|sensor| Some(sensor.key) == key).ok_or_else(|| forbidden("a sensor"))
+    pub fn agent_with(&self, key: PublicKey) -> Result<&Service, Problem> {
+        self.agents.iter().find(|agent| agent.key == key).ok_or_else(|| forbidden("an agent"))
+    }
+
+    pub fn sensor(&self, key: PublicKey) -> Result<&SensorEntry, Problem> {
+        self.sensors.iter().find(|sensor| sensor.key == key).ok_or_else(|| forbidden("a sensor"))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = PublicKey> {

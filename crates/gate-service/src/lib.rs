@@ -6,12 +6,17 @@
 mod agent;
 mod dealer;
 mod door;
+mod ledger;
 mod messages;
+mod readiness;
 mod role;
 mod sensor;
 mod serve;
+mod sessions;
 mod setup;
 mod stock;
+#[cfg(test)]
+mod tests;
 mod verifier;
 
 pub use sensor::DoorSensor;

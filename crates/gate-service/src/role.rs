@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
@@ -22,6 +23,23 @@ use veilmatch_node::{Problem, Result, files};
 
 use crate::door::{Door, RoleConfig, Service, forbidden};
 use crate::messages::MAX_DELIVERY;
+use crate::readiness::Unready;
+
+/// How long a role that is starting waits for another, which may be down.
+pub(crate) const START_UP_CALL_TIME: Duration = Duration::from_secs(5);
+
+/// What a role that listens does.
+pub(crate) trait Duty: Send + Sync + 'static {
+    const NAME: &str;
+
+    /// Whether the door file gives this duty to a key.
+    fn is_given_to(door: &Door, key: PublicKey) -> bool;
+
+    fn routes(self: &Arc<Self>) -> Router;
+
+    /// Tries what a request needs, besides the door file.
+    fn check(&self, door: &Door) -> impl Future<Output = Result<(), Unready>> + Send;
+}
 
 pub(crate) struct Role {
     path: PathBuf,
@@ -73,6 +91,13 @@ impl Role {
 
     pub fn needs_path(&self, name: &str, setting: &Option<PathBuf>) -> Result<PathBuf> {
         Ok(config::beside(&self.path, self.needs(name, setting.as_ref())?))
+    }
+
+    /// The folder that `data` names, or else one that is named after the configuration file.
+    pub fn data_folder(&self) -> PathBuf {
+        let named_after_file =
+            || format!("{}-data", self.path.file_stem().unwrap_or_default().display()).into();
+        config::beside(&self.path, &self.settings.data.clone().unwrap_or_else(named_after_file))
     }
 
     pub async fn call<T: DeserializeOwned>(

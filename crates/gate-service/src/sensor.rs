@@ -53,7 +53,7 @@ impl DoorSensor {
     /// Reads a sensor's configuration, for probes from this model. It contacts nobody.
     pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
         let role = Role::open(config_path)?;
-        role.door()?.sensor(Some(role.key.public())).map_err(|_| {
+        role.door()?.sensor(role.key.public()).map_err(|_| {
             Error::Input(format!("the door file has no sensor with the key {}", role.key.public()))
         })?;
         Ok(Self {
@@ -104,8 +104,8 @@ impl DoorSensor {
     async fn visit<'a>(&self, door: &'a Door, agent: &str) -> Result<Visit<'a>> {
         let agent = door.agent(agent).map_err(|problem| Error::Input(problem.detail))?;
         let edition: Edition = self.role.call(agent, "/v1/edition", &door.terms()).await?;
-        let (plan, stock) =
-            (door.plan(edition.references)?, Stock::open(&self.stock, &agent.key, &edition.version)?);
+        let plan = door.plan(edition.references)?;
+        let stock = Stock::open(&self.stock, &agent.key, &edition.version, door.stock_term())?;
         Ok(Visit { door, agent, edition, plan, stock })
     }
 
@@ -120,12 +120,13 @@ impl DoorSensor {
     }
 
     async fn refill(&self, visit: &Visit<'_>, pieces: usize) -> Result<usize> {
+        visit.stock.erase_expired()?;
         let mut held = visit.stock.ids().len();
         while held < pieces {
             let order =
                 Order { agent: visit.agent.name.clone(), edition: visit.edition, count: pieces - held };
             let materials: Materials = self.role.call(&visit.door.dealer, "/v1/order", &order).await?;
-            visit.stock.put(&materials)?;
+            visit.stock.put(&materials, process::now())?;
             held += materials.len().max(1);
         }
         Ok(held)

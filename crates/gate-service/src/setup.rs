@@ -42,7 +42,8 @@ pub fn init_local(
     };
     let (dealer, dealer_key) =
         role("dealer", 0, RoleConfig { threshold: Some(threshold), ..RoleConfig::default() })?;
-    let (verifier, _) = role("verifier", 1, RoleConfig::default())?;
+    let (verifier, _) =
+        role("verifier", 1, RoleConfig { data: Some("verifier-data".into()), ..RoleConfig::default() })?;
     let (agent, _) = role(
         "agent",
         2,
@@ -61,11 +62,12 @@ pub fn init_local(
         model: model.map(str::to_owned),
         reveal,
         threshold_tag,
+        stock_days: None,
         metric,
         dealer,
         verifier,
         agents: vec![agent],
-        sensors: vec![SensorEntry { name, key }],
+        sensors: vec![SensorEntry { name, key, verdicts_per_day: None }],
         derived: Default::default(),
     };
     files::create(

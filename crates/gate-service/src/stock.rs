@@ -1,28 +1,90 @@
 //! One-time material on disk.
 //!
 //! Each piece is a file, which is durably emptied and removed before its contents are used. It is tied
-//! to that very file, so a copy or a restored backup of it is refused.
+//! to that very file, so a copy or a restored backup of it is refused. So is a piece that has outlived
+//! its term, which bounds how long a dealer that cannot be heard goes on opening the door.
 
 use std::fs::{self, File, Metadata};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
-use veilmatch_node::{Result, files};
+use veilmatch_node::{Result, files, process};
 
 use crate::messages::SessionId;
 
-const MAGIC: &[u8] = b"veilmatch-stock-1\n";
+/// A piece is this, a checksum, the second at which it came, and the material.
+const MAGIC: &[u8] = b"veilmatch-stock-2\n";
+/// Format 1 has no date.
+const UNDATED_MAGIC: &[u8] = b"veilmatch-stock-1\n";
+const HEADER_BYTES: usize = MAGIC.len() + 32 + 8;
+/// The file that says from which second the term of undated pieces runs.
+const UNDATED_SINCE: &str = "undated-since";
 
 /// The material for one peer and one edition of the references.
 pub(crate) struct Stock {
     folder: PathBuf,
+    undated_since: u64,
+    /// Pieces that came before this second have expired.
+    oldest: u64,
 }
 
-fn checksum(file: &Metadata, id: &SessionId, material: &[u8]) -> Fixed<32> {
-    digest("veilmatch gate stock 1", &[&identity(file), id, material])
+/// A piece's file, or the start of it.
+struct Piece<'a> {
+    checksum: &'a [u8; 32],
+    date: Option<u64>,
+    material: &'a [u8],
+}
+
+impl<'a> Piece<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (magic, rest) = bytes.split_at_checked(MAGIC.len())?;
+        let (checksum, rest) = rest.split_first_chunk()?;
+        match magic {
+            MAGIC => {
+                let (date, material) = rest.split_first_chunk()?;
+                Some(Self { checksum, date: Some(u64::from_le_bytes(*date)), material })
+            }
+            UNDATED_MAGIC => Some(Self { checksum, date: None, material: rest }),
+            _ => None,
+        }
+    }
+
+    fn belongs_in(&self, file: &Metadata, id: &SessionId) -> bool {
+        *self.checksum == checksum(file, id, self.date, self.material).0
+    }
+}
+
+fn checksum(file: &Metadata, id: &SessionId, date: Option<u64>, material: &[u8]) -> Fixed<32> {
+    match date {
+        Some(date) => digest("veilmatch gate stock 2", &[&identity(file), id, &date.to_le_bytes(), material]),
+        None => digest("veilmatch gate stock 1", &[&identity(file), id, material]),
+    }
+}
+
+/// When the term of a stock folder's undated pieces began, which is when this was first asked.
+pub(crate) fn undated_since(root: &Path) -> Result<u64> {
+    let path = root.join(UNDATED_SINCE);
+    if !path.exists() {
+        files::create_folder(root)?;
+        let created = files::create(&path, format!("{}\n", process::now()).as_bytes());
+        // Another process may have been first.
+        if !path.exists() {
+            created?;
+        }
+    }
+    let text = fs::read(&path).map_err(|error| files::storage_error(&path, error))?;
+    // A date that is damaged must not start the term again.
+    Ok(String::from_utf8_lossy(&text).trim().parse().unwrap_or(0))
+}
+
+/// Tries what storing a piece takes.
+pub(crate) fn check_writable(root: &Path) -> Result<()> {
+    undated_since(root)?;
+    let mut file = files::scratch(root)?;
+    file.write_all(MAGIC).and_then(|()| file.sync_all()).map_err(|error| files::storage_error(root, error))
 }
 
 /// What tells a file from any copy of it, or any other that takes its name.
@@ -31,8 +93,8 @@ pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
 }
 
 impl Stock {
-    /// Also erases what the peer had for any other version.
-    pub fn open(root: &Path, peer: &Fixed<32>, version: &Fixed<32>) -> Result<Self> {
+    /// Pieces last for `term` seconds. Also erases what the peer had for any other version.
+    pub fn open(root: &Path, peer: &Fixed<32>, version: &Fixed<32>, term: u64) -> Result<Self> {
         let (peers, own) = (root.join(peer.hex()), version.hex());
         files::create_folder(&peers.join(&own))?;
         for old in
@@ -40,7 +102,24 @@ impl Stock {
         {
             fs::remove_dir_all(old.path()).ok();
         }
-        Ok(Self { folder: peers.join(own) })
+        let oldest = process::now().saturating_sub(term);
+        Ok(Self { folder: peers.join(own), undated_since: undated_since(root)?, oldest })
+    }
+
+    fn has_expired(&self, piece: &Piece<'_>) -> bool {
+        piece.date.unwrap_or(self.undated_since) < self.oldest
+    }
+
+    pub fn erase_expired(&self) -> Result<()> {
+        for id in self.ids() {
+            let mut header = Secret::<u8>::zeroed(HEADER_BYTES);
+            let read =
+                File::open(self.folder.join(id.hex())).and_then(|mut file| file.read_exact(&mut header));
+            if read.is_ok() && Piece::parse(&header).is_some_and(|piece| self.has_expired(&piece)) {
+                self.reserve(&id)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn ids(&self) -> Vec<SessionId> {
@@ -53,17 +132,19 @@ impl Stock {
             .collect()
     }
 
-    pub fn put(&self, pieces: &[(SessionId, Hidden)]) -> Result<()> {
+    pub fn put(&self, pieces: &[(SessionId, Hidden)], date: u64) -> Result<()> {
         for (id, material) in pieces {
             files::place(&self.folder.join(id.hex()), false, |file| {
-                let checksum = checksum(&file.as_file().metadata()?, id, material);
-                [MAGIC, &checksum, material].into_iter().try_for_each(|part| file.write_all(part))
+                let checksum = checksum(&file.as_file().metadata()?, id, Some(date), material);
+                [MAGIC, &checksum, &date.to_le_bytes(), material]
+                    .into_iter()
+                    .try_for_each(|part| file.write_all(part))
             })?;
         }
         files::sync_folder(&self.folder).map_err(|error| files::storage_error(&self.folder, error))
     }
 
-    /// Spends a piece. None if it is gone, damaged or a copy. Of many takers, one at most gets it.
+    /// Spends a piece. None if it is gone, damaged, expired or a copy. One taker at most gets it.
     pub fn take(&self, id: &SessionId) -> Result<Option<Secret<u8>>> {
         self.reserve(id)?.map(Reserved::spend).transpose()
     }
@@ -81,13 +162,13 @@ impl Stock {
             file.set_len(0)?;
             fs::remove_file(&path)?;
             file.unlock()?;
-            let parts = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_at_checked(32));
-            Ok(parts
-                .filter(|(sum, material)| **sum == *checksum(&metadata, id, material))
-                .map(|(_, material)| Reserved { folder: &self.folder, file, material: material.into() }))
+            let piece = Piece::parse(&bytes);
+            Ok(piece
+                .filter(|piece| piece.belongs_in(&metadata, id) && !self.has_expired(piece))
+                .map(|piece| Reserved { folder: &self.folder, file, material: piece.material.into() }))
         };
-        reserve().or_else(|error: std::io::Error| match error.kind() {
-            std::io::ErrorKind::NotFound => Ok(None),
+        reserve().or_else(|error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => Ok(None),
             _ => Err(files::storage_error(&path, error)),
         })
     }
@@ -111,11 +192,38 @@ impl Reserved<'_> {
 mod tests {
     use super::*;
 
+    const TERM: u64 = 1000;
+
+    #[test]
+    fn a_piece_expires_and_cannot_be_given_a_later_date() {
+        let root = tempfile::tempdir().unwrap();
+        let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32]), TERM).unwrap();
+        let put = |date| {
+            let id = SessionId::random();
+            stock.put(&[(id, Bytes(b"material"[..].into()))], date).unwrap();
+            id
+        };
+        let live = put(stock.oldest);
+        assert!(stock.take(&put(stock.oldest - 1)).unwrap().is_none());
+
+        let redated = put(stock.oldest - 1);
+        let path = stock.folder.join(redated.hex());
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&process::now().to_le_bytes());
+        fs::write(path, bytes).unwrap();
+        assert!(stock.take(&redated).unwrap().is_none());
+
+        put(stock.oldest - 1);
+        stock.erase_expired().unwrap();
+        assert_eq!(stock.ids(), [live]);
+        assert!(stock.take(&live).unwrap().is_some());
+    }
+
     #[test]
     fn a_piece_comes_out_once_and_never_from_a_copy() {
         let (root, id) = (tempfile::tempdir().unwrap(), SessionId::random());
-        let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32])).unwrap();
-        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
+        let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32]), TERM).unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
         assert_eq!(stock.ids(), [id]);
         let (path, backup) = (stock.folder.join(id.hex()), root.path().join("backup"));
         fs::copy(&path, &backup).unwrap();
@@ -125,14 +233,14 @@ mod tests {
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none() && stock.ids().is_empty());
 
-        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
         fs::hard_link(&path, &backup).unwrap();
         assert!(stock.take(&id).unwrap().is_some());
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none());
 
-        stock.put(&[(id, Bytes(b"material"[..].into()))]).unwrap();
-        Stock::open(root.path(), &Bytes([1; 32]), &Bytes([3; 32])).unwrap();
+        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
+        Stock::open(root.path(), &Bytes([1; 32]), &Bytes([3; 32]), TERM).unwrap();
         assert!(!path.exists());
     }
 }

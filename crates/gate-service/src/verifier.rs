@@ -1,24 +1,28 @@
 //! The verifier, which alone learns results.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
 use serde::Serialize;
+use tokio::time::timeout;
 use veilmatch_gate::{Decision, Share};
-use veilmatch_node::Problem;
 use veilmatch_node::client::Pool;
-use veilmatch_node::encoding::Hidden;
+use veilmatch_node::encoding::{Fixed, Hidden};
 use veilmatch_node::keys::PublicKey;
+use veilmatch_node::{Error, Problem, Result, process};
 
-use crate::door::forbidden;
+use crate::door::{Door, SensorEntry, forbidden};
+use crate::ledger::Ledger;
 use crate::messages::{Report, Subject};
-use crate::role::Role;
+use crate::readiness::Unready;
+use crate::role::{Duty, Role, START_UP_CALL_TIME};
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_WAITING: usize = 16_384;
+pub(crate) const MAX_WAITING: usize = 16_384;
 
 /// How a session ended.
 #[derive(Clone, Debug, Serialize)]
@@ -29,7 +33,7 @@ pub struct Event {
     pub sensor: String,
     /// The agent's name.
     pub agent: String,
-    /// Whether a party gave up or fell silent. Then nothing matched.
+    /// Whether a party gave up or fell silent, or the sensor's budget is spent. Then nothing matched.
     pub aborted: bool,
     /// The result.
     #[serde(flatten)]
@@ -41,18 +45,47 @@ pub(crate) type OnEvent = Box<dyn Fn(Event) -> std::io::Result<()> + Send + Sync
 /// The first party's share, or none once a session has been given up.
 type Waiting = HashMap<Subject, Option<(PublicKey, Hidden)>>;
 
-struct Verifier {
+pub(crate) struct Verifier {
     role: Arc<Role>,
+    ledger: Ledger,
     waiting: Mutex<Waiting>,
     on_event: OnEvent,
+    output_failed: AtomicBool,
 }
 
-pub(crate) fn routes(role: &Arc<Role>, on_event: OnEvent) -> Router {
-    role.route(
-        "/v1/report",
-        &Arc::new(Verifier { role: role.clone(), waiting: Mutex::default(), on_event }),
-        report,
-    )
+impl Duty for Verifier {
+    const NAME: &str = "verifier";
+
+    fn is_given_to(door: &Door, key: PublicKey) -> bool {
+        door.verifier.key == key
+    }
+
+    fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .merge(self.role.route("/v1/report", self, report))
+            .merge(self.role.route("/v1/terms", self, terms))
+            .merge(self.role.route("/v1/threshold", self, threshold))
+    }
+
+    async fn check(&self, door: &Door) -> Result<(), Unready> {
+        self.ledger.check().map_err(Unready::Data.logged())?;
+        self.check_tag(door).map_err(Unready::Threshold.logged())?;
+        if self.output_failed.load(Ordering::Relaxed) {
+            return Err(Unready::Output);
+        }
+        Ok(())
+    }
+}
+
+async fn threshold(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) -> Result<(), Problem> {
+    verifier.role.door()?.dealer.check_caller(caller, "the dealer")?;
+    Ok(verifier.ledger.set_threshold_tag(&caller, tag)?)
+}
+
+/// Whether a report under these terms would be taken.
+async fn terms(verifier: Arc<Verifier>, caller: PublicKey, terms: Fixed<32>) -> Result<(), Problem> {
+    let door = verifier.door_under(terms)?;
+    door.agent_with(caller).map(drop)
 }
 
 async fn report(
@@ -60,33 +93,33 @@ async fn report(
     caller: PublicKey,
     Report { subject, share }: Report,
 ) -> Result<(), Problem> {
-    let door = verifier.role.door()?;
-    door.check_terms(subject.terms)?;
-    let agent = door
-        .agents
-        .iter()
-        .find(|agent| agent.key == subject.agent && [subject.agent, subject.sensor].contains(&caller));
-    let (sensor, agent) = (
-        door.sensor(Some(subject.sensor))?.name.clone(),
-        agent.ok_or_else(|| forbidden("a party"))?.name.clone(),
-    );
+    let door = verifier.door_under(subject.terms)?;
+    let sensor = door.sensor(subject.sensor)?;
+    let agent = door.agent_with(subject.agent)?;
+    if caller != sensor.key && caller != agent.key {
+        return Err(forbidden("a party"));
+    }
     let aborted = Event {
         session: subject.session.hex(),
-        sensor,
-        agent,
+        sensor: sensor.name.clone(),
+        agent: agent.name.clone(),
         aborted: true,
         decision: Decision { matched: false, count: None, matches: None },
     };
     let plan = door.plan(subject.references)?;
 
     let mut waiting = verifier.waiting();
-    let decision = match (waiting.remove(&subject), share) {
-        (Some(None), None) => return Ok(()),
-        (Some(None), Some(_)) => return Err(Problem::new(409, "aborted", "the session was aborted")),
-        (Some(Some((first, theirs))), Some(ours)) if first != caller => {
+    if matches!(waiting.get(&subject), Some(None)) {
+        return share.map_or(Ok(()), |_| Err(Problem::new(409, "aborted", "the session was aborted")));
+    }
+    let decision = match (waiting.remove(&subject).flatten(), share) {
+        (Some((first, theirs)), Some(ours)) if first != caller => {
             Share::combine(&plan, [&Share(theirs.0), &Share(ours.0)]).ok()
         }
-        (Some(Some(_)), _) => None,
+        (Some(_), _) => {
+            waiting.insert(subject, None);
+            None
+        }
         (None, _) if waiting.len() >= MAX_WAITING => {
             return Err(Problem::unavailable("too many sessions are open"));
         }
@@ -101,10 +134,67 @@ async fn report(
         }
     };
     drop(waiting);
-    verifier.tell(decision.map_or(aborted.clone(), |decision| Event { aborted: false, decision, ..aborted }))
+    let Some(decision) = decision else { return verifier.tell(aborted) };
+    if let Err(refusal) = verifier.charge(sensor) {
+        verifier.tell(aborted)?;
+        return Err(refusal);
+    }
+    verifier.tell(Event { aborted: false, decision, ..aborted })
 }
 
 impl Verifier {
+    /// Asks the dealer for its threshold, which may have changed while this was down.
+    pub async fn start(role: &Arc<Role>, on_event: OnEvent) -> Result<Self> {
+        let ledger = Ledger::open(&role.data_folder()).map_err(|error| match error {
+            Error::Input(cause) => Error::Input(format!("{cause}; set `data` to a folder for the verifier")),
+            other => other,
+        })?;
+        let dealer = &role.door()?.dealer;
+        match timeout(START_UP_CALL_TIME, role.call(dealer, "/v1/threshold", &())).await {
+            Ok(Ok(tag)) => ledger.set_threshold_tag(&dealer.key, tag)?,
+            _ => tracing::warn!("the dealer does not answer, so the last threshold that it gave stands"),
+        }
+        Ok(Self {
+            role: role.clone(),
+            ledger,
+            waiting: Mutex::default(),
+            on_event,
+            output_failed: false.into(),
+        })
+    }
+
+    /// The door file, if it has these terms and the dealer has not retired them.
+    fn door_under(&self, terms: Fixed<32>) -> Result<Arc<Door>, Problem> {
+        let door = self.role.door()?;
+        door.check_terms(terms)?;
+        self.check_tag(&door)?;
+        Ok(door)
+    }
+
+    fn check_tag(&self, door: &Door) -> Result<(), Problem> {
+        match self.ledger.threshold_tag(&door.dealer.key)? {
+            Some(tag) if tag != door.threshold_tag => Err(Problem::new(
+                409,
+                "retired",
+                format!(
+                    "the dealer has changed its threshold; every door file must have threshold_tag = \"{tag}\""
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Every verdict counts, since a match and a mismatch each say something of the references.
+    fn charge(&self, sensor: &SensorEntry) -> Result<(), Problem> {
+        let budget = sensor.budget();
+        if self.ledger.charge(&sensor.key, budget, process::now())? {
+            return Ok(());
+        }
+        tracing::warn!(sensor = sensor.name, budget, "a sensor's budget is spent");
+        let detail = format!("this sensor has had its {budget} verdicts for the day; see verdicts_per_day");
+        Err(Problem::new(429, "quota", detail))
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -123,7 +213,9 @@ impl Verifier {
 
     /// A result that reaches no lock must not pass for a delivered one.
     fn tell(&self, event: Event) -> Result<(), Problem> {
-        (self.on_event)(event).map_err(|error| {
+        let outcome = (self.on_event)(event);
+        self.output_failed.store(outcome.is_err(), Ordering::Relaxed);
+        outcome.map_err(|error| {
             tracing::error!(cause = %error, "a result could not be passed on");
             Problem::unavailable("the verifier cannot pass results on")
         })

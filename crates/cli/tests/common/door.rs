@@ -5,9 +5,15 @@ use std::fs::{self, File};
 use std::ops::Deref;
 
 use serde_json::Value;
+use veilmatch_node::client::{Connection, Method};
+use veilmatch_node::keys::SecretKey;
+use veilmatch_node::tls::Endpoint;
 
 use super::Sandbox;
 use super::process::{Running, eventually, free_ports};
+
+/// In the order of their ports.
+pub const SERVICES: [&str; 3] = ["dealer", "verifier", "agent"];
 
 /// The gallery has people 0 to 2. `probes.npy` has other captures of people 2 and 3.
 pub struct Door {
@@ -42,7 +48,7 @@ impl Door {
     }
 
     pub fn start_all(mut self) -> Self {
-        ["dealer", "verifier", "agent"].into_iter().for_each(|role| self.start(role));
+        SERVICES.into_iter().for_each(|role| self.start(role));
         self
     }
 
@@ -62,6 +68,30 @@ impl Door {
                 .filter(|log| !log.contains("listening"))
                 .map_or(Ok(()), Err)
         });
+    }
+
+    /// Waits until a role's `/readyz`, or its reason for not being ready, says this.
+    #[track_caller]
+    pub fn await_readiness(&self, role: &str, expected: &str) {
+        let offset = SERVICES.iter().position(|&service| service == role).unwrap();
+        let address = format!("127.0.0.1:{}", self.base_port + offset as u16);
+        let key = SecretKey::load(&self.path(&format!("{role}.key"))).unwrap().public();
+        let stranger = Endpoint::new(&SecretKey::generate());
+        let runtime = veilmatch_node::process::client_runtime().unwrap();
+        eventually(|| {
+            let answer = runtime.block_on(async {
+                Connection::open(&stranger, &address, key)
+                    .await?
+                    .call(Method::GET, "/readyz", Vec::new())
+                    .await
+            });
+            let text = answer.map_or_else(|error| error.to_string(), |body| body.escape_ascii().to_string());
+            if text.contains(expected) { Ok(()) } else { Err(text) }
+        });
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
     pub fn events(&self) -> Vec<Value> {
