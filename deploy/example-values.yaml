@@ -6,6 +6,5 @@ postgres:
 network:
   peers: [198.51.100.0/24, 203.0.113.0/24]
   stations: [192.0.2.0/25]
-  monitors: [10.1.0.0/16]
   postgres:
     - ipBlock: {cidr: 10.2.0.5/32}

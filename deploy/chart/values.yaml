@@ -25,6 +25,11 @@ backend: auto
 # Leave 2 GB of the memory limit for everything else.
 memoryMb: 14000
 scratchSize: 100Gi
+# Shard 0 writes backups to a volume that outlives the pod and the release. Each backup holds all the
+# party's shares, so pick an encrypted class. An empty class is the Kubernetes cluster's default.
+backups:
+  size: 100Gi
+  storageClass: ""
 resources:
   requests: {cpu: 4, memory: 16Gi}
   limits: {memory: 16Gi}
@@ -38,13 +43,20 @@ service:
   port: 7400
   annotations: {}
 
+# Where each pod serves /metrics in plain HTTP to network.monitors. 0 is off, since the counts show verdicts.
+metricsPort: 0
+
 # Who may talk to the shards, as CIDR blocks. All else is refused.
 network:
   # The other two parties.
   peers: []
   # They reach shard 0 alone.
   stations: []
-  # They may read /metrics.
+  # They reach metricsPort alone.
   monitors: []
   # The database, as NetworkPolicy peers: an ipBlock, or selectors if it is in this Kubernetes cluster.
   postgres: []
+  # The resolvers, in the same form. None means any, since clusters keep theirs in different places.
+  dns: []
+  # The ports of the resolvers' pods. OpenShift's use 5353.
+  dnsPorts: [53, 5353]

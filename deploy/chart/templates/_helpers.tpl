@@ -8,3 +8,12 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 - ipBlock: {cidr: {{ quote . }}}
 {{- end }}
 {{- end }}
+
+{{- define "veilmatch.claim" -}}
+accessModes: [ReadWriteOnce]
+resources:
+  requests: {storage: {{ quote .size }}}
+{{- with .class }}
+storageClassName: {{ quote . }}
+{{- end }}
+{{- end }}

@@ -11,7 +11,10 @@ data:
     cluster = "cluster.toml"
     key = "/run/veilmatch/key/node.key"
     data = "/var/lib/veilmatch"
+    {{- if .Values.metricsPort }}
+    metrics = "0.0.0.0:{{ int .Values.metricsPort }}"
     monitors = {{ toJson .Values.network.monitors }}
+    {{- end }}
     backend = {{ toJson .Values.backend }}
     memory_mb = {{ int64 .Values.memoryMb }}
 

@@ -12,7 +12,14 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "veilmatch.labels" . | nindent 14 }}
-        {{- include "veilmatch.blocks" (concat .Values.network.peers .Values.network.monitors) | indent 8 }}
+        {{- include "veilmatch.blocks" .Values.network.peers | indent 8 }}
+    {{- if .Values.metricsPort }}
+    {{- if not .Values.network.monitors }}
+    {{- fail "metricsPort needs network.monitors" }}
+    {{- end }}
+    - ports: [{port: {{ int .Values.metricsPort }}}]
+      from: {{- include "veilmatch.blocks" .Values.network.monitors | indent 8 }}
+    {{- end }}
   egress:
     - ports: [{port: 7400}]
       to:
@@ -22,10 +29,14 @@ spec:
     - to: {{- include "veilmatch.blocks" .Values.network.peers | indent 8 }}
     - ports: [{port: {{ int .Values.postgres.port }}}]
       to: {{ toJson .Values.network.postgres }}
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-      to:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: kube-system}
+    - ports:
+        {{- range .Values.network.dnsPorts }}
+        - {port: {{ int . }}, protocol: UDP}
+        - {port: {{ int . }}, protocol: TCP}
+        {{- end }}
+      {{- with .Values.network.dns }}
+      to: {{ toJson . }}
+      {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

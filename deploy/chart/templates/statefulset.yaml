@@ -38,6 +38,9 @@ spec:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
           ports:
             - {name: tls, containerPort: 7400}
+            {{- if .Values.metricsPort }}
+            - {name: metrics, containerPort: {{ int .Values.metricsPort }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: tls, scheme: HTTPS}
             periodSeconds: 2
@@ -59,6 +62,8 @@ spec:
             - {name: key, mountPath: /run/veilmatch/key, readOnly: true}
             - {name: postgres, mountPath: /run/veilmatch/postgres, readOnly: true}
             - {name: scratch, mountPath: /var/lib/veilmatch}
+            # A folder within the volume, since its lost+found would pass for a backup and block a refresh.
+            - {name: backups, mountPath: /var/lib/veilmatch/backups, subPath: backups}
       volumes:
         - name: config
           configMap: {name: {{ .Release.Name }}}
@@ -69,3 +74,7 @@ spec:
           secret: {secretName: {{ quote .Values.postgres.secret }}, defaultMode: 288}
         - name: scratch
           emptyDir: {sizeLimit: {{ quote .Values.scratchSize }}}
+  # Every pod must have a claim, but only shard 0 uses its own, which backups.yaml makes at full size.
+  volumeClaimTemplates:
+    - metadata: {name: backups}
+      spec: {{- include "veilmatch.claim" (dict "size" "1Gi" "class" .Values.backups.storageClass) | nindent 8 }}
