@@ -91,21 +91,23 @@ fn network_of(address: IpAddr) -> IpAddr {
     }
 }
 
-/// The longest waiting of those who have the most others waiting at their address and at their stage.
-fn most_crowded(strangers: &Strangers) -> Option<u64> {
-    let waiting = strangers.iter().filter(|(_, stranger)| stranger.stage != Stage::BeingServed);
+/// Those who have the most others waiting at their address and at their stage, longest waiting first.
+fn most_crowded(strangers: &Strangers, count: usize) -> Vec<u64> {
+    let mut waiting: Vec<_> =
+        strangers.iter().filter(|(_, stranger)| stranger.stage != Stage::BeingServed).collect();
     let mut at_network = HashMap::<IpAddr, usize>::new();
     let mut at_stage = HashMap::<Stage, usize>::new();
-    for (_, stranger) in waiting.clone() {
+    for (_, stranger) in &waiting {
         *at_network.entry(stranger.network).or_default() += 1;
         *at_stage.entry(stranger.stage).or_default() += 1;
     }
-    let (&id, stranger) = waiting.max_by_key(|(_, stranger)| {
+    waiting.sort_by_cached_key(|(_, stranger)| {
         let crowd = at_network[&stranger.network] + at_stage[&stranger.stage];
-        (crowd, Reverse(stranger.waiting_since))
-    })?;
+        (Reverse(crowd), stranger.waiting_since)
+    });
     // A crowd that is too new is waited out, or else its flood would fall on everyone else.
-    stranger.has_had_its_grace().then_some(id)
+    let idle = waiting.into_iter().take_while(|(_, stranger)| stranger.has_had_its_grace());
+    idle.take(count).map(|(&id, _)| id).collect()
 }
 
 fn largest_stalled_body(strangers: &Strangers) -> Option<u64> {
@@ -113,6 +115,12 @@ fn largest_stalled_body(strangers: &Strangers) -> Option<u64> {
         stranger.stage == Stage::SendingBody && stranger.body_bytes > 0 && stranger.has_had_its_grace()
     });
     stalled.max_by_key(|(_, stranger)| stranger.body_bytes).map(|(&id, _)| id)
+}
+
+fn dismiss(strangers: &mut Strangers, id: u64) {
+    if let Some(stranger) = strangers.remove(&id) {
+        stranger.dismiss.send(()).ok();
+    }
 }
 
 impl Room {
@@ -167,16 +175,12 @@ impl Room {
         }
     }
 
-    /// Drops one idle connection, if there is one.
+    /// Drops idle connections: several, since choosing takes a look at all of them.
     pub fn drop_idle(&self) {
-        self.dismiss(most_crowded);
-    }
-
-    fn dismiss(&self, choose: fn(&Strangers) -> Option<u64>) -> bool {
         let mut strangers = self.strangers();
-        let Some(stranger) = choose(&strangers).and_then(|id| strangers.remove(&id)) else { return false };
-        stranger.dismiss.send(()).ok();
-        true
+        for id in most_crowded(&strangers, self.capacity.div_ceil(64) as usize) {
+            dismiss(&mut strangers, id);
+        }
     }
 
     /// Completes once every connection has ended.
@@ -220,7 +224,10 @@ impl Seat {
 
     /// Drops the stranger whose stalled body takes the most memory, and says whether there was one.
     pub fn drop_stalled_body(&self) -> bool {
-        self.room.dismiss(largest_stalled_body)
+        let mut strangers = self.room.strangers();
+        let Some(id) = largest_stalled_body(&strangers) else { return false };
+        dismiss(&mut strangers, id);
+        true
     }
 }
 
@@ -249,8 +256,12 @@ mod tests {
         (room, seats)
     }
 
+    fn next_to_go(room: &Room) -> Option<u64> {
+        most_crowded(&room.strangers(), 1).pop()
+    }
+
     async fn first_to_go(callers: &[(&str, Stage)]) -> Option<u64> {
-        most_crowded(&room_of(callers).await.0.strangers())
+        next_to_go(&room_of(callers).await.0)
     }
 
     #[tokio::test]
@@ -275,9 +286,9 @@ mod tests {
     async fn members_newcomers_and_those_being_served_stay() {
         let (room, seats) = room_of(&[("::1", BetweenRequests), ("::1", BeingServed), ("::1", Silent)]).await;
         seats[0].reserve();
-        assert_eq!(most_crowded(&room.strangers()), Some(2));
+        assert_eq!(next_to_go(&room), Some(2));
         room.strangers().get_mut(&2).unwrap().waiting_since = Instant::now() + LONG;
-        assert_eq!(most_crowded(&room.strangers()), None);
+        assert_eq!(next_to_go(&room), None);
     }
 
     #[tokio::test]
@@ -285,7 +296,7 @@ mod tests {
         let (room, seats) = room_of(&[("::1", SendingBody); 2]).await;
         seats[0].received(100_000);
         seats[1].received(10);
-        assert_eq!(most_crowded(&room.strangers()), Some(1));
+        assert_eq!(next_to_go(&room), Some(1));
     }
 
     #[tokio::test]
@@ -293,7 +304,7 @@ mod tests {
         let (room, seats) = room_of(&[("::1", BeingServed), ("::1", BetweenRequests)]).await;
         room.strangers().get_mut(&0).unwrap().stage_began -= LONG / 2;
         seats[0].reach(BetweenRequests);
-        assert_eq!(most_crowded(&room.strangers()), Some(1));
+        assert_eq!(next_to_go(&room), Some(1));
     }
 
     #[tokio::test]
