@@ -1,6 +1,6 @@
 //! What the verifier keeps on disk: the dealer's latest threshold, and what each sensor has used.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -20,7 +20,21 @@ const USAGE: u8 = 1;
 /// Verdicts, by the hour since 1970 in which they were given.
 type Usage = BTreeMap<u64, u32>;
 
-pub(crate) struct Ledger(Mutex<Store>);
+/// One write counts this fraction of a budget ahead, so that few verdicts wait for the disk.
+/// A restart forfeits what is left of it.
+const WRITES_PER_BUDGET: u32 = 100;
+
+/// Verdicts that the disk has counted in some hour, and that have yet to be given.
+#[derive(Clone, Copy, Default)]
+struct Advance {
+    hour: u64,
+    left: u32,
+}
+
+pub(crate) struct Ledger {
+    store: Mutex<Store>,
+    advances: Mutex<HashMap<PublicKey, Advance>>,
+}
 
 fn read<T: DeserializeOwned>(store: &Store, space: u8, key: &PublicKey) -> Result<Option<T>> {
     store.get(space, key)?.map(|value| decode(&value)).transpose()
@@ -28,11 +42,11 @@ fn read<T: DeserializeOwned>(store: &Store, space: u8, key: &PublicKey) -> Resul
 
 impl Ledger {
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self(Mutex::new(Store::open(folder, None, OWNER)?)))
+        Ok(Self { store: Mutex::new(Store::open(folder, None, OWNER)?), advances: Mutex::default() })
     }
 
     fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        block_in_place(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        block_in_place(|| work(&mut self.store.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// What this dealer last said, if it has said anything.
@@ -52,13 +66,24 @@ impl Ledger {
     pub fn charge(&self, sensor: &PublicKey, budget: u32, now: u64) -> Result<bool> {
         let this_hour = now / 3600;
         self.with_store(|store| {
+            let mut advances = self.advances.lock().unwrap_or_else(PoisonError::into_inner);
+            let advance = advances.entry(*sensor).or_default();
             let mut usage: Usage = read(store, USAGE, sensor)?.unwrap_or_default();
+            usage.entry(advance.hour).and_modify(|count| *count = count.saturating_sub(advance.left));
             usage.retain(|&hour, _| hour + 24 >= this_hour);
-            if usage.values().sum::<u32>() >= budget {
+            let unspent = budget.saturating_sub(usage.values().sum());
+            if unspent == 0 {
                 return Ok(false);
             }
-            *usage.entry(this_hour).or_default() += 1;
-            store.write(&[Entry::set(USAGE, sensor, &usage)])?;
+            if advance.hour != this_hour || advance.left == 0 {
+                let ahead = budget.div_ceil(WRITES_PER_BUDGET).min(unspent);
+                *usage.entry(this_hour).or_default() += ahead;
+                // A write that fails may still have happened, and nothing must be refunded twice.
+                advance.left = 0;
+                store.write(&[Entry::set(USAGE, sensor, &usage)])?;
+                *advance = Advance { hour: this_hour, left: ahead };
+            }
+            advance.left -= 1;
             Ok(true)
         })
     }
@@ -76,9 +101,29 @@ impl Ledger {
 mod tests {
     use super::*;
 
+    const HOUR: u64 = 3600;
+
+    #[test]
+    fn counting_ahead_gives_no_more_and_costs_only_at_a_restart() {
+        let folder = tempfile::tempdir().unwrap();
+        let [steady, restarted] = [(); 2].map(|()| PublicKey::random());
+        let rest = |ledger: &Ledger, sensor| {
+            (0..1000).filter(|_| ledger.charge(sensor, 300, 9 * HOUR).unwrap()).count()
+        };
+        let ledger = Ledger::open(folder.path()).unwrap();
+        for hour in 0..5 {
+            assert!(ledger.charge(&steady, 300, hour * HOUR).unwrap());
+            assert!(ledger.charge(&restarted, 300, hour * HOUR).unwrap());
+        }
+        assert_eq!(rest(&ledger, &steady), 295);
+        drop(ledger);
+        let ledger = Ledger::open(folder.path()).unwrap();
+        assert_eq!(rest(&ledger, &steady), 0);
+        assert_eq!(rest(&ledger, &restarted), 293);
+    }
+
     #[test]
     fn a_budget_is_for_one_sensor_in_any_day_and_outlasts_a_restart() {
-        const HOUR: u64 = 3600;
         let folder = tempfile::tempdir().unwrap();
         let [first, second] = [(); 2].map(|()| PublicKey::random());
         let charge = |sensor, now| Ledger::open(folder.path()).unwrap().charge(sensor, 2, now).unwrap();

@@ -78,11 +78,10 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     sheet.python(&name("dealing"), cost, runs, |run| format!("sensor.stock({})", held + 2 * runs + run + 1));
     sensor.stock_up("agent", held + 3 * runs).unwrap();
 
-    // Each party erases its half durably, and the verifier counts the verdict.
-    // A new process must also fetch the masked references.
+    // Each party erases its half durably. A new process must also fetch the masked references.
     let cost = whole - dealing
         + units.load(material)
-        + 3.0 * units.flush
+        + 2.0 * units.flush
         + units.tls(8.0 * references as f64)
         + 12.0 * units.message;
     let fetching = 2.0 * units.handshake() + units.tls(vectors) + vectors * (units.random + 2.0 * units.read);
