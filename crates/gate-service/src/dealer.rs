@@ -24,6 +24,8 @@ const MAX_ORDER: usize = 256;
 const RETRY_TIME: Duration = Duration::from_secs(1);
 /// How often one that was told is reminded, in case it has lost its data.
 const REMINDER_TIME: Duration = Duration::from_secs(60);
+const ANNOUNCEMENT: &str = "/v1/threshold";
+const REMINDER: &str = "/v1/reminder";
 
 pub(crate) struct Dealer {
     role: Arc<Role>,
@@ -39,7 +41,8 @@ impl Dealer {
         door.metric()?.cutoff(threshold).map_err(Error::Input)?;
         let dealer = Self { role: role.clone(), threshold, tag: threshold_tag(&role.key, threshold) };
 
-        let is_told = matches!(timeout(START_UP_CALL_TIME, announce(role, dealer.tag)).await, Ok(Ok(())));
+        let is_told =
+            matches!(timeout(START_UP_CALL_TIME, announce(role, ANNOUNCEMENT, dealer.tag)).await, Ok(Ok(())));
         if let Err(stale) = dealer.check_tag(&door) {
             if is_told {
                 return Err(stale);
@@ -82,21 +85,23 @@ impl Duty for Dealer {
     }
 }
 
-async fn announce(role: &Role, tag: Fixed<32>) -> Result<()> {
-    role.call(&role.door()?.verifier, "/v1/threshold", &tag).await
+async fn announce(role: &Role, path: &str, tag: Fixed<32>) -> Result<()> {
+    role.call(&role.door()?.verifier, path, &tag).await
 }
 
 async fn keep_announcing(role: Arc<Role>, tag: Fixed<32>, mut is_told: bool) {
     let mut has_warned = false;
+    let mut was_ever_told = is_told;
     loop {
         tokio::time::sleep(if is_told { REMINDER_TIME } else { RETRY_TIME }).await;
-        let outcome = announce(&role, tag).await;
+        let outcome = announce(&role, if was_ever_told { REMINDER } else { ANNOUNCEMENT }, tag).await;
         match &outcome {
             Ok(()) if !is_told => tracing::info!("the verifier has been told of the threshold"),
             Err(cause) if !has_warned => tracing::warn!(%cause, "cannot tell the verifier of the threshold"),
             _ => {}
         }
         is_told = outcome.is_ok();
+        was_ever_told |= is_told;
         has_warned = !is_told;
     }
 }

@@ -1,9 +1,8 @@
 //! The verifier, which alone learns results.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use serde::Serialize;
@@ -22,6 +21,9 @@ use crate::role::{Duty, Role, START_UP_CALL_TIME};
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a result that could not be passed on keeps the verifier from being ready. Only another
+/// result can show that the fault is over, and a verifier that is not ready may be sent none.
+const OUTPUT_DOUBT: Duration = Duration::from_secs(30);
 pub(crate) const MAX_WAITING: usize = 16_384;
 
 /// How a session ended.
@@ -50,7 +52,7 @@ pub(crate) struct Verifier {
     ledger: Ledger,
     waiting: Mutex<Waiting>,
     on_event: OnEvent,
-    output_failed: AtomicBool,
+    output_failed: Mutex<Option<Instant>>,
 }
 
 impl Duty for Verifier {
@@ -65,12 +67,13 @@ impl Duty for Verifier {
             .merge(self.role.route("/v1/report", self, report))
             .merge(self.role.route("/v1/terms", self, terms))
             .merge(self.role.route("/v1/threshold", self, threshold))
+            .merge(self.role.route("/v1/reminder", self, reminder))
     }
 
     async fn check(&self, door: &Door) -> Result<(), Unready> {
         self.ledger.check().map_err(Unready::Data.logged())?;
         self.check_tag(door).map_err(Unready::Threshold.logged())?;
-        if self.output_failed.load(Ordering::Relaxed) {
+        if self.output_failed().is_some_and(|when| when.elapsed() < OUTPUT_DOUBT) {
             return Err(Unready::Output);
         }
         Ok(())
@@ -80,6 +83,15 @@ impl Duty for Verifier {
 async fn threshold(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) -> Result<(), Problem> {
     verifier.role.door()?.dealer.check_caller(caller, "the dealer")?;
     Ok(verifier.ledger.set_threshold_tag(&caller, tag)?)
+}
+
+/// For a verifier that has lost its data. It overrules nothing, since its dealer may have a successor.
+async fn reminder(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) -> Result<(), Problem> {
+    verifier.role.door()?.dealer.check_caller(caller, "the dealer")?;
+    if verifier.ledger.threshold_tag(&caller)?.is_none() {
+        verifier.ledger.set_threshold_tag(&caller, tag)?;
+    }
+    Ok(())
 }
 
 /// Whether a report under these terms would be taken.
@@ -112,10 +124,8 @@ async fn report(
     if matches!(waiting.get(&subject), Some(None)) {
         return share.map_or(Ok(()), |_| Err(Problem::new(409, "aborted", "the session was aborted")));
     }
-    let decision = match (waiting.remove(&subject).flatten(), share) {
-        (Some((first, theirs)), Some(ours)) if first != caller => {
-            Share::combine(&plan, [&Share(theirs.0), &Share(ours.0)]).ok()
-        }
+    let shares = match (waiting.remove(&subject).flatten(), share) {
+        (Some((first, theirs)), Some(ours)) if first != caller => Some([Share(theirs.0), Share(ours.0)]),
         (Some(_), _) => {
             waiting.insert(subject, None);
             None
@@ -134,12 +144,16 @@ async fn report(
         }
     };
     drop(waiting);
-    let Some(decision) = decision else { return verifier.tell(aborted) };
+    let Some(shares) = shares else { return verifier.tell(aborted) };
+    // Before they are combined: a party can shape its share so that failing to combine is a verdict too.
     if let Err(refusal) = verifier.charge(sensor) {
         verifier.tell(aborted)?;
         return Err(refusal);
     }
-    verifier.tell(Event { aborted: false, decision, ..aborted })
+    match Share::combine(&plan, shares.each_ref()) {
+        Ok(decision) => verifier.tell(Event { aborted: false, decision, ..aborted }),
+        Err(_) => verifier.tell(aborted),
+    }
 }
 
 impl Verifier {
@@ -159,7 +173,7 @@ impl Verifier {
             ledger,
             waiting: Mutex::default(),
             on_event,
-            output_failed: false.into(),
+            output_failed: Mutex::default(),
         })
     }
 
@@ -195,6 +209,10 @@ impl Verifier {
         Err(Problem::new(429, "quota", detail))
     }
 
+    fn output_failed(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.output_failed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -214,7 +232,7 @@ impl Verifier {
     /// A result that reaches no lock must not pass for a delivered one.
     fn tell(&self, event: Event) -> Result<(), Problem> {
         let outcome = (self.on_event)(event);
-        self.output_failed.store(outcome.is_err(), Ordering::Relaxed);
+        *self.output_failed() = outcome.is_err().then(Instant::now);
         outcome.map_err(|error| {
             tracing::error!(cause = %error, "a result could not be passed on");
             Problem::unavailable("the verifier cannot pass results on")

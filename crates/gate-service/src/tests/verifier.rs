@@ -108,6 +108,9 @@ fn only_the_dealer_retires_a_threshold_and_open_sessions_with_it() {
     let open = subject(&site);
     report(&site, "agent", &open, Some(&[0])).unwrap();
     site.call::<()>("dealer", "verifier", "/v1/threshold", &tag).unwrap();
+    // The dealer of the old threshold may still be running.
+    site.call::<()>("dealer", "verifier", "/v1/reminder", &site.door().threshold_tag).unwrap();
+    assert_eq!(site.refusal("sensor", "verifier", "/v1/reminder", &tag), "forbidden");
     assert_eq!(problem(report(&site, "sensor", &open, Some(&[1]))), "retired");
     assert!(events.try_iter().all(|event| event.aborted));
 }
@@ -121,6 +124,19 @@ fn a_sensor_past_its_budget_opens_nothing() {
     assert!(events.try_recv().unwrap().decision.matched);
     assert_eq!(problem(matching(&site)), "quota");
     assert_aborted(events.try_recv().unwrap());
+}
+
+#[test]
+fn shares_that_do_not_combine_are_charged_like_a_verdict() {
+    let (site, _events) = Site::running();
+    site.edit_door("verifier", |door| door.sensors[0].verdicts_per_day = Some(1));
+    let malformed = || {
+        let subject = subject(&site);
+        report(&site, "agent", &subject, Some(&[0]))?;
+        report(&site, "sensor", &subject, Some(&[1, 1]))
+    };
+    malformed().unwrap();
+    assert_eq!(problem(malformed()), "quota");
 }
 
 #[test]
