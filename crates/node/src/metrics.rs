@@ -18,13 +18,12 @@ use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
 
+use crate::room::Room;
 use crate::{Result, server};
 
-const MAX_SCRAPES: usize = 16;
+const MAX_SCRAPES: u32 = 16;
 const SCRAPE_TIME: Duration = Duration::from_secs(10);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// The networks that may connect to the metrics listener.
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,20 +52,17 @@ pub fn serve(
 }
 
 async fn accept(listener: TcpListener, monitors: Option<Monitors>, routes: Router) {
-    let scrapes = Arc::new(Semaphore::new(MAX_SCRAPES));
-    while let Ok(place) = scrapes.clone().acquire_owned().await {
-        let Ok((stream, from)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
-        if monitors.as_ref().is_none_or(|monitors| monitors.admit(from.ip())) {
-            let routes = routes.clone();
-            tokio::spawn(async move {
+    let serve = |stream: TcpStream, _| {
+        let is_monitor = |monitors: &Monitors| stream.peer_addr().is_ok_and(|from| monitors.admit(from.ip()));
+        let is_admitted = monitors.as_ref().is_none_or(is_monitor);
+        let routes = routes.clone();
+        async move {
+            if is_admitted {
                 scrape(stream, routes).await;
-                drop(place);
-            });
+            }
         }
-    }
+    };
+    server::accept(&listener, &Room::new(MAX_SCRAPES), serve).await;
 }
 
 async fn scrape(stream: TcpStream, routes: Router) {

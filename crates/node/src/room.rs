@@ -105,8 +105,10 @@ fn most_crowded(strangers: &Strangers, count: usize) -> Vec<u64> {
         let crowd = at_network[&stranger.network] + at_stage[&stranger.stage];
         (Reverse(crowd), stranger.waiting_since)
     });
-    // A crowd that is too new is waited out, or else its flood would fall on everyone else.
-    let idle = waiting.into_iter().take_while(|(_, stranger)| stranger.has_had_its_grace());
+    // A crowd that is too new is waited out, or else its flood would fall on everyone else. A few
+    // busy connections at the front must not shield the idle ones behind them, though.
+    waiting.truncate(waiting.len().div_ceil(2));
+    let idle = waiting.into_iter().filter(|(_, stranger)| stranger.has_had_its_grace());
     idle.take(count).map(|(&id, _)| id).collect()
 }
 
@@ -296,6 +298,15 @@ mod tests {
         let (room, seats) = room_of(&[("::1", SendingBody); 2]).await;
         seats[0].received(100_000);
         seats[1].received(10);
+        assert_eq!(next_to_go(&room), Some(1));
+    }
+
+    #[tokio::test]
+    async fn a_flowing_body_at_the_front_shields_nobody() {
+        let [first, second] = ["192.0.2.1", "192.0.2.2"];
+        let callers = [(first, SendingBody), (first, MidExchange), (first, Silent), (second, SendingBody)];
+        let (room, _seats) = room_of(&callers).await;
+        room.strangers().get_mut(&0).unwrap().waiting_since = Instant::now() + LONG;
         assert_eq!(next_to_go(&room), Some(1));
     }
 
