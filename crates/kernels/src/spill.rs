@@ -11,11 +11,16 @@ use crate::{Checksums, Damaged, Tile};
 const PIECE: usize = 256 << 10;
 
 /// Numbered tiles in a scratch file, which any number of threads can read at once.
-pub struct Spill(Arc<File>);
+pub struct Spill(Arc<Disk>);
+
+struct Disk {
+    file: File,
+    on_read: Box<dyn Fn() + Send + Sync>,
+}
 
 /// A tile that was written to a [`Spill`].
 pub struct Spilled {
-    file: Arc<File>,
+    disk: Arc<Disk>,
     offset: u64,
     /// A disk can garble a whole sector, which a CRC is surer to show than the tile's own checksums.
     crc: u32,
@@ -36,16 +41,21 @@ pub enum Unreadable {
 impl Spill {
     /// Takes over a file that nothing else uses. It will hold shares.
     pub fn new(file: File) -> Self {
-        Self(Arc::new(file))
+        Self::watched(file, || ())
+    }
+
+    /// The same, but `on_read` is told of each piece that is read, since a slow disk is not a stalled one.
+    pub fn watched(file: File, on_read: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Disk { file, on_read: Box::new(on_read) }))
     }
 
     /// Overwrites the tile of this number.
     pub fn write(&self, number: usize, tile: &Tile) -> io::Result<Spilled> {
         let bytes: &[u8] = bytemuck::cast_slice(tile.words());
         let offset = (number * bytes.len()) as u64;
-        self.0.write_all_at(bytes, offset)?;
+        self.0.file.write_all_at(bytes, offset)?;
         Ok(Spilled {
-            file: self.0.clone(),
+            disk: self.0.clone(),
             offset,
             crc: crc32fast::hash(bytes),
             checksums: tile.checksums.clone(),
@@ -59,7 +69,8 @@ impl Spilled {
         let mut crc = crc32fast::Hasher::new();
         let pieces = bytemuck::cast_slice_mut(tile.words_mut()).chunks_mut(PIECE);
         for (piece, offset) in pieces.zip((self.offset..).step_by(PIECE)) {
-            self.file.read_exact_at(piece, offset)?;
+            self.disk.file.read_exact_at(piece, offset)?;
+            (self.disk.on_read)();
             crc.update(piece);
         }
         tile.checksums = self.checksums.clone();

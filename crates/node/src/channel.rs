@@ -16,10 +16,12 @@ use crate::tls::within;
 /// The longest message, in bytes.
 pub const MAX_MESSAGE: usize = 256 << 20;
 /// The highest stream that callers may use.
-pub const LAST_STREAM: u32 = u32::MAX - 2;
+pub const LAST_STREAM: u32 = u32::MAX - 3;
 
 const HEARTBEAT: u32 = u32::MAX;
 const FAREWELL: u32 = u32::MAX - 1;
+/// The heartbeat of a side that is busy reading from a disk.
+const READING: u32 = u32::MAX - 2;
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 /// How long a peer may be silent before it is taken for dead.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -73,6 +75,9 @@ async fn write_frames(
 ) -> io::Result<()> {
     let mut writer = std::pin::pin!(writer);
     let heartbeat = |_| {
+        if progress.is_reading() {
+            return Some((READING, Secret::default()));
+        }
         let stall = progress.own_stall().unwrap_or_default();
         Some((HEARTBEAT, Secret::from_bytes(stall.as_bytes())))
     };
@@ -113,6 +118,7 @@ async fn read_frames(
         match stream {
             HEARTBEAT if message.is_empty() => {}
             HEARTBEAT => progress.hear_of_stall(text_of(&message)),
+            READING => progress.hear_of_reading(),
             FAREWELL => return Ok(text_of(&message)),
             stream => on_message(stream, message),
         }

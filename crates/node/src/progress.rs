@@ -30,14 +30,21 @@ struct Latest {
     name: String,
     activity: Activity,
     advanced: Instant,
+    /// When it last read from a disk.
+    read: Option<Instant>,
     neighbours_stall: Option<(Instant, String)>,
 }
 
 impl Progress {
     /// The progress of a process with this name, such as "node 2".
     pub fn new(name: String) -> Self {
-        let latest =
-            Latest { name, activity: Activity::Working, advanced: Instant::now(), neighbours_stall: None };
+        let latest = Latest {
+            name,
+            activity: Activity::Working,
+            advanced: Instant::now(),
+            read: None,
+            neighbours_stall: None,
+        };
         Self(Arc::new(Mutex::new(latest)))
     }
 
@@ -48,6 +55,26 @@ impl Progress {
     /// Marks a step forward.
     pub fn advance(&self) {
         self.latest().advanced = Instant::now();
+    }
+
+    /// Marks a step forward in reading from a disk, which neighbours may be waiting for in silence.
+    pub fn advance_reading(&self) {
+        let mut latest = self.latest();
+        latest.advanced = Instant::now();
+        latest.read = Some(latest.advanced);
+    }
+
+    /// Whether it has only just done that.
+    pub fn is_reading(&self) -> bool {
+        self.latest().read.is_some_and(|read| read.elapsed() < HEARSAY_TIME)
+    }
+
+    /// Notes that a neighbour is reading, which this process's own work may be waiting for.
+    pub fn hear_of_reading(&self) {
+        let mut latest = self.latest();
+        if latest.activity == Activity::Working {
+            latest.advanced = Instant::now();
+        }
     }
 
     /// Runs `work` as this activity. Its start and its end are both steps forward.
@@ -108,9 +135,14 @@ mod tests {
                 progress.advance();
             }
             stand_still(&progress, 11);
+            progress.hear_of_reading();
             let stall = progress.stall().unwrap();
             assert!(stall.starts_with("node 2 has made no progress") && stall.contains("storage"), "{stall}");
         });
+        stand_still(&progress, 11);
+        assert!(progress.stall().is_some());
+        progress.hear_of_reading();
+        assert_eq!(progress.stall(), None);
         progress.during(Activity::Waiting, || {
             stand_still(&progress, 11);
             assert_eq!(progress.stall(), None);

@@ -20,7 +20,9 @@ pub(super) fn empty_slice(shared: &Shared) -> Slice {
 pub(super) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
     let (started, mut slice, mut people) = (Instant::now(), empty_slice(shared), 0);
     if let Some(memory) = shared.memory {
-        slice = slice.streaming(memory, Spill::new(files::scratch(&shared.data)?));
+        let progress = shared.progress.clone();
+        let spill = Spill::watched(files::scratch(&shared.data)?, move || progress.advance_reading());
+        slice = slice.streaming(memory, spill);
     }
     let end = store.last_key(RECORDS)?.map_or(Ok(0), |key| slot_of(&key).map(|last| last + 1))?;
     for slots in shared.shard.shelves().take_while(|slots| slots.start < end) {

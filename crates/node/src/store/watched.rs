@@ -21,7 +21,7 @@ impl Tables for Watched {
     fn read(&self, selection: Selection<'_>, visit: &mut Visitor<'_>) -> Result<()> {
         self.progress.during(Activity::UsingStorage, || {
             self.tables.read(selection, &mut |entry, step, checksum| {
-                self.progress.advance();
+                self.progress.advance_reading();
                 visit(entry, step, checksum)
             })
         })
