@@ -4,15 +4,13 @@
 mod common;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use common::Sandbox;
 use common::cluster::{Cluster, statuses};
-use common::door::Door;
 use common::login::Login;
 use common::postgres::Server;
-use veilmatch_node::encoding::{digest, encode};
+use veilmatch_node::encoding::digest;
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
@@ -97,22 +95,17 @@ fn a_postgresql_database_of_format_1_opens() {
 }
 
 #[test]
-fn stock_of_format_1_serves_a_match_without_the_dealer() {
-    let mut door = Door::unconfigured();
-    unpack("1/door", &door, [7500, door.base_port]);
-    // A piece is refused in any file but its own, so each copy gets the checksum that format 1 gives it.
-    for path in ["agent-stock", "sensor-stock"].into_iter().flat_map(|stock| files_in(&door.path(stock))) {
-        let (mut bytes, file) = (fs::read(&path).unwrap(), path.metadata().unwrap());
-        let id = u128::from_str_radix(path.file_name().unwrap().to_str().unwrap(), 16).unwrap().to_be_bytes();
-        let identity =
-            digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &file.ino().to_le_bytes()]);
-        let (checksum, material) = bytes["veilmatch-stock-1\n".len()..].split_at_mut(32);
-        checksum.copy_from_slice(&digest("veilmatch gate stock 1", &[&identity, &id, material]));
-        fs::write(path, bytes).unwrap();
+fn a_state_of_format_2_opens_and_its_deletion_outlives_a_restore() {
+    let mut cluster = Cluster::unconfigured("4x32x2");
+    unpack("2/dedup", &cluster, [7400, cluster.base_port]);
+    assert_whole(&mut cluster);
+    // The backups are from before the deletion.
+    (1..=3).for_each(|node| cluster.kill(node));
+    for node in 1..=3 {
+        let said = cluster.line(&format!("dedup restore --config node{node}.toml backup{node}.sqlite"));
+        assert!(said.contains("and 1 deletions"), "{said}");
     }
-    ["verifier", "agent"].into_iter().for_each(|role| door.start(role));
-    door.line("gate probe --config sensor.toml probe.npy");
-    assert_eq!(door.events()[0]["matches"], serde_json::json!([1]));
+    assert_whole(&mut cluster);
 }
 
 #[test]
