@@ -4,9 +4,7 @@ import os
 from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread, current_thread, main_thread
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class _Worker:
@@ -31,7 +29,7 @@ _idle: list[_Worker] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def interruptible(call: Callable[[], T]) -> T:
+def interruptible[T](call: Callable[[], T]) -> T:
     """Runs a native call off the main thread, which alone gets Ctrl-C. The call then ends unobserved."""
     if current_thread() is not main_thread():
         return call()
