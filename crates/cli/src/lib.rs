@@ -50,7 +50,8 @@ enum Command {
     Bench(bench::Command),
 }
 
-/// Runs a command line. The exit status is 0 if the job ran, 2 for bad input or usage, 1 otherwise.
+/// Runs a command line. The exit status is 0 if the job ran, 2 for bad input or usage, 3 for a
+/// rejected login, and 1 otherwise.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Command::try_parse_from(arguments) {
         Ok(Command::Dedup(command)) => command.run(),
