@@ -28,7 +28,8 @@ pub fn people() -> Target {
         for layout in ["2x4x2", "1x5x3", "none"].map(|layout| layout.parse().ok()) {
             read_eyes(path, layout).ok();
             for alternating_eyes in [false, true] {
-                let people = read_people(&[path], ReadOptions { layout, alternating_eyes });
+                let people =
+                    read_people(&[path], ReadOptions { layout, alternating_eyes, ..ReadOptions::default() });
                 people.iter().for_each(|(_, people)| drop(serde_json::to_string(people).unwrap()));
             }
         }

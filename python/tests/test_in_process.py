@@ -112,9 +112,9 @@ def test_inner_products_are_exact():
         ),
         (
             lambda: Registry().enroll({"id": "a", "left": {"iris_codes": "!", "mask_codes": "!"}}),
-            "neither base64",
+            "not valid base64",
         ),
-        (lambda: Registry().enroll({"id": "a", "rigth": PEOPLE[0]["left"]}), "under left and right"),
+        (lambda: Registry().enroll({"id": "a", "rigth": PEOPLE[0]["left"]}), "eyes are named"),
         (lambda: Registry("16x200x4").enroll(PEOPLE), "mixed layouts"),
         (lambda: Registry(model="open-iris 1.9").enroll(PEOPLE, model="other"), "from the model"),
         (lambda: Gate([[1, 2], [3]], threshold=0.5), "mixed lengths"),

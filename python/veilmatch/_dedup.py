@@ -1,15 +1,15 @@
 """Iris deduplication."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from . import _inputs, _native
+from ._errors import InputError
+from ._inputs import People
 from ._waiting import interruptible
-
-People = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 # Whole batches, and few enough that an interrupted call soon ends.
 _AT_A_TIME = 256
@@ -57,21 +57,45 @@ class Registry:
 
     `rules` are those of `veilmatch dedup run`: `threshold`, `rotations`, `eyes`, `sides`, `min_valid`,
     `min_overlap`, `mirror` and `paired_masks`. Without a `layout`, the first template's is taken.
+    A `profile` stands in for `model`, `layout` and `threshold`. `invert_mask` and `ignore_eye_side` are
+    those of `read_people`.
     """
 
-    def __init__(self, layout: str | None = None, *, model: str | None = None, **rules: Any) -> None:
-        self._layout, self._model, self._rules = layout, model, _inputs.settings(rules)
-        self._native = _native.Registry(layout or "16x256x4", self._rules)
+    def __init__(
+        self,
+        layout: str | None = None,
+        *,
+        model: str | None = None,
+        profile: _inputs.Path | None = None,
+        invert_mask: bool | None = None,
+        ignore_eye_side: bool = False,
+        **rules: Any,
+    ) -> None:
+        # Templates are taken to be of a profile's model, unless the caller names another.
+        self._assumed_model = None
+        if profile is not None:
+            if layout is not None or model is not None or "threshold" in rules:
+                raise InputError("a profile stands in for model, layout and threshold; give it or them")
+            model, layout, rules["threshold"] = _native.iris_profile(profile)
+            self._assumed_model = model
+        self._layout = layout
+        self._model = model
+        self._rules = _inputs.settings(rules)
+        self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
+        self._native = _native.Registry(layout, self._rules)
 
     def enroll(self, people: People, *, model: str | None = None) -> list[Answer]:
         """Checks each person against all who were enrolled before, and enrols those who are unique.
 
         A person is a dict with an `id`, and open-iris templates under `left`, `right` or both.
         """
-        _native.check_model(self._model, model)
-        found = _inputs.people(people, self._layout)
+        _native.check_model(self._model, model or self._assumed_model)
+        found = _inputs.people(people, layout=self._layout, **self._reading)
         if self._layout is None and (first := next((eye for _, eyes in found for eye in eyes if eye), None)):
-            self._layout, self._native = first[0], _native.Registry(first[0], self._rules)
+            self._native = _native.Registry(first[0], self._rules)
+            self._layout = first[0]
+        sides = {side for _, eyes in found for side, eye in enumerate(eyes) if eye}
+        self._native.check_room(len(found), len(sides))
         return _answers(self._native.enrol, found)
 
     def delete(self, id: str) -> bool:
@@ -83,14 +107,35 @@ class Registry:
 
 
 class DedupClient:
-    """A station of a real cluster. Calls raise `UnavailableError` after `timeout` seconds without one."""
+    """A station of a real cluster. Calls raise `UnavailableError` after `timeout` seconds without one.
 
-    def __init__(self, config: _inputs.Path, *, timeout: float = 30, model: str | None = None) -> None:
-        self._native, self._model = _native.Station(config, timeout), model
+    A `profile` stands in for `model`, and must be the cluster's. `invert_mask` and `ignore_eye_side` are
+    those of `read_people`.
+    """
+
+    def __init__(
+        self,
+        config: _inputs.Path,
+        *,
+        timeout: float = 30,
+        model: str | None = None,
+        profile: _inputs.Path | None = None,
+        invert_mask: bool | None = None,
+        ignore_eye_side: bool = False,
+    ) -> None:
+        self._native = _native.Station(config, timeout)
+        if profile is not None:
+            if model is not None:
+                raise InputError("a profile stands in for model; give one of them")
+            self._native.check_profile(profile)
+            model = self._native.model()
+        self._model = model
+        self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
 
     def _ask(self, operation: str, people: People) -> list[Answer]:
         _native.check_model(self._native.model(), self._model)
-        return _answers(partial(self._native.ask, operation), _inputs.people(people, self._native.layout()))
+        found = _inputs.people(people, layout=self._native.layout(), **self._reading)
+        return _answers(partial(self._native.ask, operation), found)
 
     def enroll(self, people: People) -> list[Answer]:
         """Enrols those who are unique. Sending the same people again is safe."""

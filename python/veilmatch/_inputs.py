@@ -4,7 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from ._waiting import interruptible
 Path = str | os.PathLike[str]
 Eye = tuple[str, bytes, bytes]
 Person = tuple[str, tuple[Eye | None, Eye | None]]
+People = Iterable[Mapping[str, Any]] | Mapping[str, Any]
+
+_EYE_FIELDS = ("iris_codes", "mask_codes", "iris_template", "error", "metadata", "eye_side")
 
 
 def read_embeddings(path: Path) -> NDArray[np.floating[Any]]:
@@ -24,10 +27,27 @@ def read_embeddings(path: Path) -> NDArray[np.floating[Any]]:
 
 
 def read_people(
-    *paths: Path, layout: str | None = None, alternating_eyes: bool = False
+    *paths: Path,
+    layout: str | None = None,
+    alternating_eyes: bool = False,
+    id_from: Literal["file", "file-without-side", "folder"] | None = None,
+    invert_mask: bool | None = None,
+    ignore_eye_side: bool = False,
 ) -> list[dict[str, Any]]:
-    """Reads files and folders of iris templates as dicts with `id`, `left` and `right`."""
-    return interruptible(lambda: _native.read_people(paths, layout, alternating_eyes))
+    """Reads files and folders of iris templates as dicts with `id`, `left` and `right`.
+
+    The keywords are the command's options, and `invert_mask=False` is its `--keep-mask`.
+    """
+    options = settings(
+        {
+            "layout": layout,
+            "alternating_eyes": alternating_eyes,
+            "id_from": id_from,
+            "invert_mask": invert_mask,
+            "ignore_eye_side": ignore_eye_side,
+        }
+    )
+    return interruptible(lambda: _native.read_people(paths, options))
 
 
 def _field(source: Any, name: str) -> Any:
@@ -70,61 +90,67 @@ def vector(source: Any) -> NDArray[np.float64]:
     return np.asarray(rows[0], np.float64)
 
 
-def _packed(source: Any, name: str) -> tuple[bytes, str | None]:
-    """The bytes, and the layout if their form shows it."""
-    value = _field(source, name)
-    if value is None:
-        raise InputError(f"expected an iris template, but it has no {name}")
-    try:
-        if isinstance(value, str | bytes):
-            return base64.b64decode(value.strip(), validate=True), None
-        # open-iris keeps a (row, column, part) array for each wavelet.
-        bits = np.stack(value, axis=2) if isinstance(value, list | tuple) else np.asarray(value)
-        rows, columns, *_ = bits.shape
-    except ValueError as error:
-        raise InputError(f"{name} is neither base64 nor arrays of bits: {error}") from error
-    if bits.size == 0 or (bits.dtype != bool and not np.isin(bits, (0, 1)).all()):
-        raise InputError(f"{name} must hold bits")
-    return np.packbits(
-        bits.astype(bool, copy=False)
-    ).tobytes(), f"{rows}x{columns}x{bits.size // (rows * columns)}"
+def _serialised(value: Any, name: str) -> tuple[Any, str | None]:
+    """A code or a mask as open-iris serialises it, and its layout if its form shows that."""
+    if isinstance(value, bytes):
+        return value.decode("latin-1"), None
+    # open-iris keeps a (row, column, part) array for each wavelet.
+    if isinstance(value, list | tuple) and value and all(isinstance(part, np.ndarray) for part in value):
+        if len({part.shape for part in value}) > 1 or value[0].ndim < 2:
+            raise InputError(f"the wavelets of {name} must have the same rows and columns")
+        value = np.stack(value, axis=2)
+    if not isinstance(value, np.ndarray):
+        return _plain(value), None
+    if value.ndim < 2 or value.size == 0 or (value.dtype != bool and not np.isin(value, (0, 1)).all()):
+        raise InputError(f"{name} must hold bits, in rows and columns")
+    rows, columns, *_ = value.shape
+    text = base64.b64encode(np.packbits(value.astype(bool, copy=False)).tobytes()).decode()
+    return text, f"{rows}x{columns}x{value.size // (rows * columns)}"
 
 
-def eye(source: Any, layout: str | None) -> Eye:
+def _plain(value: Any) -> Any:
+    """What a file would hold for this value. What that means is for the reader of files to say."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | np.floating):
+        # pandas marks what is missing with NaN.
+        return float(value) if np.isfinite(value) else None
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if not isinstance(value, Mapping):
+        attributes = {name: getattr(value, name) for name in _EYE_FIELDS if hasattr(value, name)}
+        return _plain(attributes) if attributes else str(value)
+    fields = {}
+    layouts = set()
+    for name, item in value.items():
+        if name in ("iris_codes", "mask_codes"):
+            fields[name], layout = _serialised(item, name)
+            layouts.add(layout)
+        else:
+            fields[str(name)] = _plain(item)
+    layouts.discard(None)
+    if len(layouts) > 1:
+        raise InputError("iris_codes and mask_codes differ in shape")
+    if layouts:
+        fields["layout"] = layouts.pop()
+    return fields
+
+
+def eye(source: Any, layout: str | None, invert_mask: bool | None = None) -> Eye:
     """An open-iris template: the object, its serialised dict, or the pipeline's whole result."""
-    if isinstance(source, Mapping) and "iris_template" in source:
-        if source.get("error") or source["iris_template"] is None:
-            cause = _field(source.get("error"), "message") or source.get("error") or "it gave no template"
-            raise InputError(f"the capture failed: {cause}")
-        source = source["iris_template"]
-    (code, shape), (mask, _) = _packed(source, "iris_codes"), _packed(source, "mask_codes")
-    return shape or layout or _native.recognise_layout(len(code)), code, mask
+    options = settings({"layout": layout, "invert_mask": invert_mask})
+    return _native.parse_eye(json.dumps(_plain(source)), options)
 
 
-def people(source: Iterable[Mapping[str, Any]] | Mapping[str, Any], layout: str | None) -> list[Person]:
-    """One dict with `id`, `left` and `right`, or many."""
-    found = []
-    for index, given in enumerate([source] if isinstance(source, Mapping) else source):
-        fields = (
-            {str(name).lower(): value for name, value in given.items()} if isinstance(given, Mapping) else {}
-        )
-        misnamed = [
-            name for name, value in fields.items() if name not in ("left", "right") and _is_eye(value)
-        ]
-        if fields.get("id") is None or misnamed:
-            raise InputError(f"person {index} must be a dict with an id, and templates under left and right")
-        eyes: list[Eye | None] = []
-        for side in ("left", "right"):
-            try:
-                eyes.append(None if fields.get(side) is None else eye(fields[side], layout))
-            except InputError as error:
-                raise InputError(f"{fields['id']}, {side} eye: {error}") from None
-        found.append((str(fields["id"]), (eyes[0], eyes[1])))
-    return found
-
-
-def _is_eye(value: Any) -> bool:
-    return any(_field(value, name) is not None for name in ("iris_codes", "mask_codes", "iris_template"))
+def people(source: People, **options: Any) -> list[Person]:
+    """One dict with `id`, `left` and `right`, or many. The options are those of `read_people`."""
+    records = []
+    for index, person in enumerate([source] if isinstance(source, Mapping) else source):
+        try:
+            records.append(json.dumps(_plain(person)))
+        except InputError as error:
+            raise InputError(f"person {index}: {error}") from None
+    return _native.parse_people(records, settings(options))
 
 
 def settings(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use veilmatch_templates::Proportion;
-use veilmatch_templates::iris::{Layout, Rules};
+use veilmatch_templates::iris::{Layout, ReadOptions, Rules};
 
 #[derive(Args)]
 #[command(next_help_heading = "Iris rules")]
@@ -25,6 +25,24 @@ pub struct EyeRules {
     /// Rows, columns and bits per cell. 16x256x4 and 16x200x4 are recognised by their length.
     #[arg(long, value_name = "RxCxK")]
     pub layout: Option<Layout>,
+}
+
+/// What a mask's ones mean.
+#[derive(Args)]
+pub struct MaskReading {
+    /// Read a mask bit of 1 as noise, as Masek's code writes it.
+    #[arg(long, conflicts_with = "keep_mask")]
+    invert_mask: bool,
+    /// Read a mask bit of 1 as valid, even where the mask looks inverted.
+    #[arg(long)]
+    keep_mask: bool,
+}
+
+impl MaskReading {
+    pub fn options(&self, layout: Option<Layout>) -> ReadOptions {
+        let invert_mask = (self.invert_mask || self.keep_mask).then_some(self.invert_mask);
+        ReadOptions { layout, invert_mask, ..ReadOptions::default() }
+    }
 }
 
 impl EyeRules {

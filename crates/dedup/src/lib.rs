@@ -58,7 +58,7 @@ pub use hardware::Hardware;
 pub use inbox::{Inbox, MemoryLink};
 pub use link::{Link, Stream, Words};
 pub use local::{LocalCluster, on_each_party};
-pub use parameters::{Parameters, Reveal};
+pub use parameters::{Parameters, Reveal, SettingsError};
 pub use party::Party;
 pub use party_id::PartyId;
 pub use request::{Action, Batch, Decision, MAX_BATCH, Request, Verdict};

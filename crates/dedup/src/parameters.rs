@@ -1,8 +1,59 @@
 //! What the three parties and every station must agree on.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_kernels::{Field, Planes};
-use veilmatch_templates::iris::{Layout, Rules};
+use veilmatch_kernels::{Field, LANES, Planes};
+use veilmatch_templates::iris::{Layout, Rules, TooFewColumns};
+use veilmatch_templates::{InputError, IrisProfile, Proportion, check_memory};
+
+use crate::MAX_BATCH;
+
+/// What a party needs while it decides a batch, as measured in copies of the batch's shares.
+const COPIES_OF_A_BATCH: usize = 8;
+
+/// Why some settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    /// What [`Parameters::new`] refuses.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The rotations do not fit.
+    #[error(transparent)]
+    TooFewColumns(#[from] TooFewColumns),
+    /// A profile is for other templates.
+    #[error("the profile's layout is {given}, and the cluster's is {in_use}")]
+    OtherLayout {
+        /// The profile's.
+        given: Layout,
+        /// The cluster's.
+        in_use: Layout,
+    },
+    /// A station cannot choose its own threshold.
+    #[error("the profile's threshold is {given}, and the cluster's is {in_use}")]
+    OtherThreshold {
+        /// The profile's.
+        given: Proportion,
+        /// The cluster's.
+        in_use: Proportion,
+    },
+}
+
+/// The 16-bit fields with a root of unity for the columns, from a multiple of the columns up.
+fn fields_above(start: usize, layout: Layout) -> impl Iterator<Item = Field> {
+    let candidates = (start + 1..).step_by(layout.columns());
+    candidates.map_while(|candidate| u16::try_from(candidate).ok()).filter_map(Field::new)
+}
+
+fn too_long(layout: Layout) -> String {
+    let columns = layout.columns();
+    let fault = match fields_above(0, layout).last() {
+        Some(largest) => {
+            let most = usize::from(largest.prime() / 2) / columns * columns;
+            format!("it has {} bits, and dedup takes at most {most} bits in {columns} columns", layout.bits())
+        }
+        None => format!("dedup takes no code of {columns} columns"),
+    };
+    format!("layout {layout} is not supported: {fault}. No layout may have over 32,760 bits")
+}
 
 /// What the requester learns about a duplicate. The parties learn one bit either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,16 +79,37 @@ impl Parameters {
     /// unity for the columns.
     pub fn new(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, String> {
         rules.check(layout)?;
-        let candidates = (2 * layout.bits() + 1..).step_by(layout.columns());
-        let field = candidates.map_while(|candidate| u16::try_from(candidate).ok()).find_map(Field::new);
-        let field = field.ok_or_else(|| {
-            format!(
-                "layout {layout} is not supported: it needs a prime above {} that is 1 modulo {}, and none fits 16 bits",
-                2 * layout.bits(),
-                layout.columns()
-            )
-        })?;
+        let field = fields_above(2 * layout.bits(), layout).next().ok_or_else(|| too_long(layout))?;
         Ok(Self { layout, rules, reveal, field })
+    }
+
+    /// As [`Self::new`], for a registry that does not exist yet. Its columns must also hold the rotations.
+    pub fn for_setup(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, SettingsError> {
+        let parameters = Self::new(layout, rules, reveal).map_err(SettingsError::Unsupported)?;
+        rules.check_rotations(layout)?;
+        Ok(parameters)
+    }
+
+    /// Checks that a profile's layout and threshold are the ones in use.
+    pub fn check_profile(&self, profile: &IrisProfile) -> Result<(), SettingsError> {
+        if profile.layout != self.layout {
+            return Err(SettingsError::OtherLayout { given: profile.layout, in_use: self.layout });
+        }
+        if profile.threshold != self.rules.threshold {
+            return Err(SettingsError::OtherThreshold {
+                given: profile.threshold,
+                in_use: self.rules.threshold,
+            });
+        }
+        Ok(())
+    }
+
+    /// Checks that this process has the memory to be all three parties for `people` more, who have eyes
+    /// on this many `sides` between them.
+    pub fn check_local_room(&self, people: usize, sides: usize) -> Result<(), InputError> {
+        let held = people.next_multiple_of(LANES) + COPIES_OF_A_BATCH * people.min(MAX_BATCH);
+        let bytes = 3 * held as u64 * (sides * self.share_len() * size_of::<u16>()) as u64;
+        check_memory(bytes, &format!("holding three parties' shares of {people} people"))
     }
 
     /// The layout of every template.

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{IntoPyDict, PyDict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch_kernels::Secret;
 use veilmatch_templates::embedding::{Embeddings, Values, Vectors};
-use veilmatch_templates::iris::{self, Layout, Person, ReadOptions, Template};
+use veilmatch_templates::iris::{Person, Template};
 
 pyo3::import_exception!(veilmatch._errors, VeilmatchError);
 pyo3::import_exception!(veilmatch._errors, InputError);
@@ -54,11 +53,6 @@ pub type People = Vec<(String, [Option<Eye>; 2])>;
 
 pub fn template((layout, code, mask): &Eye) -> PyResult<Template> {
     layout.parse().and_then(|layout| Template::from_packed(layout, code, mask)).map_err(input)
-}
-
-#[pyfunction]
-pub fn recognise_layout(bytes: usize) -> PyResult<String> {
-    Layout::recognise(bytes).map(String::from).map_err(input)
 }
 
 pub fn people(people: &People) -> PyResult<Vec<Person>> {
@@ -111,30 +105,6 @@ pub fn read_embeddings(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyAn
         Values::Single(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
         Values::Double(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
     })
-}
-
-#[pyfunction]
-pub fn read_people<'py>(
-    py: Python<'py>,
-    paths: Vec<PathBuf>,
-    layout: Option<&str>,
-    alternating_eyes: bool,
-) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let options =
-        ReadOptions { layout: layout.map(str::parse).transpose().map_err(input)?, alternating_eyes };
-    let (_, people) = py.detach(|| iris::read_people(&paths, options)).map_err(input)?;
-    let to_dict = |person: Person| {
-        let dict = [("id", &person.id)].into_py_dict(py)?;
-        for (side, eye) in person.present_eyes() {
-            let fields = eye.fields();
-            dict.set_item(
-                side.name(),
-                fields.iter().map(|(name, text)| (*name, text.as_str())).into_py_dict(py)?,
-            )?;
-        }
-        Ok(dict)
-    };
-    people.into_iter().map(to_dict).collect()
 }
 
 #[pyfunction]

@@ -7,25 +7,47 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use veilmatch_dedup::{LocalCluster, Parameters, Reveal};
 use veilmatch_dedup_service::{Answer, Operation};
+use veilmatch_templates::IrisProfile;
+use veilmatch_templates::iris::Layout;
 
 use crate::convert::{self, People, choice, failure, input, service, setting, to_json};
 
+/// A profile's model, layout and threshold.
+#[pyfunction]
+pub fn iris_profile(source: PathBuf) -> PyResult<(Option<String>, String, f64)> {
+    let profile = IrisProfile::load(source).map_err(input)?;
+    Ok((profile.model, profile.layout.into(), profile.threshold.into()))
+}
+
 #[pyclass(frozen)]
-pub struct Registry(Mutex<LocalCluster>);
+pub struct Registry {
+    parameters: Parameters,
+    cluster: Mutex<LocalCluster>,
+}
 
 #[pymethods]
 impl Registry {
+    /// Without a layout, it only stands in until the first template shows one.
     #[new]
-    fn new(layout: &str, rules: &str) -> PyResult<Self> {
-        let parameters =
-            Parameters::new(layout.parse().map_err(input)?, setting(rules)?, Reveal::Ids).map_err(input)?;
-        Ok(Self(Mutex::new(LocalCluster::new(parameters))))
+    fn new(layout: Option<&str>, rules: &str) -> PyResult<Self> {
+        let rules = setting(rules)?;
+        let parameters = match layout {
+            Some(layout) => {
+                Parameters::for_setup(layout.parse().map_err(input)?, rules, Reveal::Ids).map_err(input)?
+            }
+            None => Parameters::new(Layout::OPEN_IRIS, rules, Reveal::Ids).map_err(input)?,
+        };
+        Ok(Self { parameters, cluster: Mutex::new(LocalCluster::new(parameters)) })
+    }
+
+    fn check_room(&self, people: usize, sides: usize) -> PyResult<()> {
+        self.parameters.check_local_room(people, sides).map_err(input)
     }
 
     fn enrol(&self, py: Python<'_>, people: People) -> PyResult<String> {
         py.detach(|| {
             let people = convert::people(&people)?;
-            let outcomes = self.0.lock().map_err(failure)?.enrol(&people).map_err(failure)?;
+            let outcomes = self.cluster.lock().map_err(failure)?.enrol(&people).map_err(failure)?;
             to_json(
                 &people
                     .iter()
@@ -37,11 +59,11 @@ impl Registry {
     }
 
     fn delete(&self, py: Python<'_>, id: &str) -> PyResult<bool> {
-        py.detach(|| self.0.lock().map_err(failure)?.delete(id).map_err(failure))
+        py.detach(|| self.cluster.lock().map_err(failure)?.delete(id).map_err(failure))
     }
 
     fn enrolled(&self, py: Python<'_>) -> PyResult<usize> {
-        py.detach(|| Ok(self.0.lock().map_err(failure)?.enrolled()))
+        py.detach(|| Ok(self.cluster.lock().map_err(failure)?.enrolled()))
     }
 }
 
@@ -63,6 +85,12 @@ impl Station {
 
     fn model(&self) -> Option<&str> {
         self.0.model()
+    }
+
+    fn check_profile(&self, source: PathBuf) -> PyResult<()> {
+        let profile = IrisProfile::load(source).map_err(input)?;
+        veilmatch_templates::check_model(self.0.model(), profile.model.as_deref()).map_err(input)?;
+        self.0.parameters().check_profile(&profile).map_err(input)
     }
 
     fn ask(&self, py: Python<'_>, operation: &str, people: People) -> PyResult<String> {

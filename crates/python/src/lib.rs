@@ -4,6 +4,7 @@ mod convert;
 mod dedup;
 mod gate;
 mod ipfe;
+mod irises;
 mod login;
 
 use std::ffi::OsString;
@@ -22,10 +23,11 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        convert::{check_model, read_embeddings, read_people, recognise_layout},
-        dedup::{Registry, Station},
+        convert::{check_model, read_embeddings},
+        dedup::{Registry, Station, iris_profile},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},
+        irises::{parse_eye, parse_people, read_people},
         login::{Login, LoginClient},
         main,
     };

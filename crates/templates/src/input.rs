@@ -1,8 +1,8 @@
 //! Opening users' files, and saying where they are wrong.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord};
 use serde_json::value::RawValue;
@@ -42,24 +42,6 @@ impl Drop for Wiped {
         self.0.fill(0);
         zeroize::optimization_barrier(&self.0[..]);
     }
-}
-
-/// The files that `path` stands for: itself, or a folder's files in name order, less hidden ones.
-pub(crate) fn files_at(path: &Path) -> Result<Vec<PathBuf>, InputError> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let listing = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = listing.map_err(|error| InputError::in_file(path, error))?;
-    files.retain(|file| file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-    files.sort();
-    if let Some(folder) = files.iter().find(|file| file.is_dir()) {
-        return Err(InputError::in_file(folder, "a folder inside a folder is not read; name it on its own"));
-    }
-    if files.is_empty() {
-        return Err(InputError::in_file(path, "the folder has no files"));
-    }
-    Ok(files)
 }
 
 /// An ordinary file within the size limit, and its size, if it starts with `magic`.

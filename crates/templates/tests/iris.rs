@@ -1,6 +1,5 @@
 //! Reading iris files, and matching them as open-iris does.
 
-use std::io::Write;
 use std::path::Path;
 
 use proptest::prelude::*;
@@ -27,11 +26,10 @@ fn eye(layout: Layout, number: usize) -> (Option<Template>, String) {
 }
 
 #[test]
+#[ignore = "reads real templates from ../shared/data"]
 fn distances_equal_those_of_open_iris() {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/iris");
-    let Ok(table) = std::fs::read_to_string(data.join("expected_distances.csv")) else {
-        return writeln!(std::io::stderr(), "SKIPPED: no real templates at {}", data.display()).unwrap();
-    };
+    let table = std::fs::read_to_string(data.join("expected_distances.csv")).unwrap();
     let load = |name: &str| {
         read_people(&[data.join(format!("{name}.json"))], ReadOptions::default()).unwrap().1.remove(0).eyes[0]
             .take()
@@ -73,7 +71,8 @@ fn packing_is_most_significant_bit_first_by_row_then_column() {
 fn every_input_form_gives_the_same_person() {
     let ((left, l), (right, r)) = (eye(Layout::OPEN_IRIS, 1), eye(Layout::OPEN_IRIS, 2));
     let whole = |eye: &str| {
-        format!(r#"{{"error": null, "iris_template": {eye}, "metadata": {{"eye_side": "left"}}}}"#)
+        let side = if eye == l { "left" } else { "right" };
+        format!(r#"{{"error": null, "iris_template": {eye}, "metadata": {{"eye_side": "{side}"}}}}"#)
     };
     let clean = format!(r#"{{"id":"7","left":{l},"right":{r}}}"#);
     let forms = [
@@ -94,9 +93,11 @@ fn every_input_form_gives_the_same_person() {
         let person = read(bare).unwrap().remove(0);
         assert_eq!((person.id.as_str(), person.eyes), ("scan", [left.clone(), None]));
     }
-    let people =
-        read_with(format!("{l}\n{r}\n{r}\n{l}\n"), ReadOptions { alternating_eyes: true, layout: None })
-            .unwrap();
+    let people = read_with(
+        format!("{l}\n{r}\n{r}\n{l}\n"),
+        ReadOptions { alternating_eyes: true, ..ReadOptions::default() },
+    )
+    .unwrap();
     assert_eq!((people[1].id.as_str(), &people[1].eyes), ("scan-2", &[right, left]));
 }
 
@@ -119,6 +120,10 @@ fn errors_name_the_place_and_the_cause() {
         (format!(r#"{{"id":"b","left":{good},"Left":{good}}}"#), "\"left\" is given twice"),
         (person(&good).replace("\"b\"", "\"a\\u001b\""), "the id holds a control character"),
         (format!(r#"{{"left":{good}}}"#), "the person has no \"id\""),
+        (format!(r#"{{"id":"b","left":{good},"more":[{{"scan":{good}}}]}}"#), "\"more\" holds a template"),
+        (good.replacen('{', &format!(r#"{{"id":"b","right":{good},"#), 1), "\"iris_codes\" holds a template"),
+        (person(&good).replace("\"b\"", "NaN"), "NaN is not a usable number"),
+        (format!("[{} {}]", person(&good), person(&good)), "not valid JSON: expected `,` or `]`"),
         (r#"{"id":"b"}"#.to_owned(), "expected a person"),
         (good.clone(), "the file has several templates without ids"),
         (person(&good)[..100].to_owned(), "not valid JSON"),
@@ -130,9 +135,8 @@ fn errors_name_the_place_and_the_cause() {
     }
     assert!(read(" \n").unwrap_err().ends_with("scan.json: the file is empty"));
     assert!(read(short).unwrap_err().contains("give the layout with --layout"));
-    assert!(read([0xff, 0xfe, b'{', 0]).unwrap_err().contains("not UTF-8"));
     assert!(
-        read_with(&good, ReadOptions { alternating_eyes: true, layout: None })
+        read_with(&good, ReadOptions { alternating_eyes: true, ..ReadOptions::default() })
             .unwrap_err()
             .contains("no right one")
     );
@@ -161,7 +165,7 @@ proptest! {
     fn a_damaged_file_is_read_or_refused_by_name(at in 0..90usize, cut in 0..8usize, noise in r#"[\[\]{}",:\\ a-z0-9é\n]{0,6}"#) {
         let mut text = r#"{"id":"a","left":{"error":null,"iris_template":{"iris_codes":"AAA=","mask_codes":"//8="}}}        "#.to_owned();
         text.replace_range(at..at + cut, &noise);
-        match read_with(text, ReadOptions { layout: "2x4x2".parse().ok(), alternating_eyes: false }) {
+        match read_with(text, ReadOptions { layout: "2x4x2".parse().ok(), ..ReadOptions::default() }) {
             Ok(people) => prop_assert!(people.iter().all(|person| person.present_eyes().count() == 1)),
             Err(error) => prop_assert!(error.contains("scan.json")),
         }

@@ -30,7 +30,7 @@ pub fn run(sheet: &Sheet) {
         let cost = units.open
             + size("people") * (units.read + units.copy)
             + bytes * (units.from_base64 + units.read + units.copy);
-        let options = ReadOptions { layout: Some(LAYOUT.parse().unwrap()), alternating_eyes: false };
+        let options = ReadOptions::from(LAYOUT.parse().ok());
         sheet.row(&name, "Rust", cost, runs, |_| {
             assert_eq!(read_people(&[sandbox.path("people")], options).unwrap().1.len(), count)
         });

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::TypedValueParser;
-use veilmatch_dedup::Reveal;
-use veilmatch_templates::iris::{EyeRule, Layout, Person, ReadOptions, Rules, SideRule, read_people};
-use veilmatch_templates::{InputError, Proportion};
+use veilmatch_dedup::{Parameters, Reveal};
+use veilmatch_templates::iris::{EyeRule, IdFrom, Layout, Person, ReadOptions, Rules, SideRule, read_people};
+use veilmatch_templates::{InputError, IrisProfile, Proportion};
 
 use crate::choice::one_of;
-use crate::eye_rules::EyeRules;
+use crate::eye_rules::{EyeRules, MaskReading};
+use crate::failure::Failure;
 
 #[derive(Args)]
 pub struct PeopleFiles {
@@ -19,11 +20,23 @@ pub struct PeopleFiles {
     /// Read templates without ids as left eye, right eye, and so on, as iris-mpc writes them.
     #[arg(long)]
     alternating_eyes: bool,
+    /// What names a person who has no id. Without it, paths that can be read in two ways are refused.
+    #[arg(long, value_name = "PART")]
+    #[arg(value_parser = one_of([("file", IdFrom::File), ("file-without-side", IdFrom::FileWithoutSide), ("folder", IdFrom::Folder)]))]
+    id_from: Option<IdFrom>,
+    /// Disregard the side that a template states, as in open-iris's eye_side.
+    #[arg(long)]
+    ignore_eye_side: bool,
+    #[command(flatten)]
+    masks: MaskReading,
 }
 
 impl PeopleFiles {
     pub fn read(&self, layout: Option<Layout>) -> Result<(Layout, Vec<Person>), InputError> {
-        read_people(&self.paths, ReadOptions { layout, alternating_eyes: self.alternating_eyes })
+        let &Self { alternating_eyes, id_from, ignore_eye_side, .. } = self;
+        let options =
+            ReadOptions { alternating_eyes, id_from, ignore_eye_side, ..self.masks.options(layout) };
+        read_people(&self.paths, options)
     }
 }
 
@@ -46,6 +59,40 @@ pub struct RuleArguments {
 impl RuleArguments {
     pub fn rules(&self) -> Rules {
         Rules { eyes: self.eyes, sides: self.sides, ..self.each_eye.rules(self.threshold) }
+    }
+}
+
+/// The rules of a new registry, some of which a profile may give.
+#[derive(Args)]
+pub struct Setup {
+    /// A file from `calibrate iris --save`. It stands in for the model, the layout and the threshold.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["layout", "threshold"])]
+    profile: Option<PathBuf>,
+    #[command(flatten)]
+    rules: RuleArguments,
+}
+
+/// What [`Setup`] comes to.
+pub struct Settings {
+    pub model: Option<String>,
+    pub layout: Option<Layout>,
+    rules: Rules,
+}
+
+impl Setup {
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        let rules = self.rules.rules();
+        let Some(path) = &self.profile else {
+            return Ok(Settings { model: None, layout: self.rules.each_eye.layout, rules });
+        };
+        let IrisProfile { model, layout, threshold } = IrisProfile::load(path)?;
+        Ok(Settings { model, layout: Some(layout), rules: Rules { threshold, ..rules } })
+    }
+}
+
+impl Settings {
+    pub fn parameters(&self, layout: Layout, reveal: Reveal) -> Result<Parameters, Failure> {
+        Parameters::for_setup(layout, self.rules, reveal).map_err(|error| Failure::Input(error.to_string()))
     }
 }
 

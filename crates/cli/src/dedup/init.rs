@@ -4,36 +4,37 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use veilmatch_dedup::{Parameters, Reveal};
+use veilmatch_dedup::Reveal;
 use veilmatch_dedup_service::setup::{self, Eye, Permission, Terms};
 
-use super::arguments::{RuleArguments, reveal_parser};
+use super::arguments::{Setup, reveal_parser};
 use crate::choice::one_of;
 use crate::failure::Failure;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("kind").required(true).args(["local", "cluster", "node", "station"])))]
+#[command(group(ArgGroup::new("irises").args(["layout", "profile"])))]
 pub struct Init {
     /// The folder to write to. Nothing in it is overwritten.
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Three nodes and a station on this machine, for trying and testing.
-    #[arg(long, requires = "layout")]
+    #[arg(long, requires = "irises")]
     local: bool,
     /// The first of the local nodes' three ports.
     #[arg(long, value_name = "P", default_value_t = 7400, value_parser = clap::value_parser!(u16).range(1..=65533))]
     base_port: u16,
     /// Start a cluster file with these rules, for the members' entries to be added to.
-    #[arg(long, requires = "layout")]
+    #[arg(long, requires = "irises")]
     cluster: bool,
     /// Make node N's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
+    #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides", "profile"])]
     node: Option<u16>,
     /// Where the others reach this node. Give it once for each shard, in order.
     #[arg(long, value_name = "HOST:PORT", requires = "node")]
     address: Vec<String>,
     /// Make a station's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides", "profile"])]
     station: Option<String>,
     /// What the station may do. `check` searches everyone without enrolling, and `exception` stores a
     /// person who lacks an eye. A courier needs `nothing`.
@@ -48,20 +49,21 @@ pub struct Init {
     #[arg(value_parser = one_of([("left", Eye::Left), ("right", Eye::Right)]))]
     require: Vec<Eye>,
     /// The model that makes the templates. Stations must then name it.
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["node", "station"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["node", "station", "profile"])]
     model: Option<String>,
     #[command(flatten)]
-    rules: RuleArguments,
+    setup: Setup,
 }
 
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
         let (folder, shown) = (&self.folder, self.folder.display());
-        let text = match (self.rules.each_eye.layout, self.node, self.station) {
+        let settings = self.setup.settings()?;
+        let text = match (settings.layout, self.node, self.station) {
             (Some(layout), ..) => {
-                let parameters =
-                    Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input)?;
-                let terms = Terms { parameters, model: self.model, requires: self.require };
+                let parameters = settings.parameters(layout, self.reveal)?;
+                let terms =
+                    Terms { parameters, model: self.model.or(settings.model), requires: self.require };
                 if self.local {
                     setup::local(folder, &terms, self.base_port)?;
                     let serve = [1, 2, 3]

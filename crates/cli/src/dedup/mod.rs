@@ -5,6 +5,7 @@ pub mod hardware;
 mod init;
 mod report;
 mod run;
+mod sealed_file;
 mod station;
 
 use std::io::{self, Write};

@@ -1,10 +1,10 @@
 //! `veilmatch dedup run`.
 
 use clap::Args;
-use veilmatch_dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Parameters, Reveal};
+use veilmatch_dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Reveal};
 use veilmatch_dedup_service::Answer;
 
-use super::arguments::{PeopleFiles, RuleArguments, reveal_parser};
+use super::arguments::{PeopleFiles, Setup, reveal_parser};
 use super::hardware::BackendChoice;
 use super::report::Report;
 use crate::failure::Failure;
@@ -25,17 +25,19 @@ pub struct Run {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    rules: RuleArguments,
+    setup: Setup,
 }
 
 impl Run {
     pub fn run(self) -> Result<(), Failure> {
-        let parameters =
-            |layout| Parameters::new(layout, self.rules.rules(), self.reveal).map_err(Failure::Input);
+        let settings = self.setup.settings()?;
+        let parameters = |layout| settings.parameters(layout, self.reveal);
         // A layout that cannot work is the first thing to say, whatever the files hold.
-        self.rules.each_eye.layout.map(parameters).transpose()?;
-        let (layout, people) = self.files.read(self.rules.each_eye.layout)?;
+        settings.layout.map(parameters).transpose()?;
+        let (layout, people) = self.files.read(settings.layout)?;
         let parameters = parameters(layout)?;
+        let sides = (0..2).filter(|&side| people.iter().any(|person| person.eyes[side].is_some())).count();
+        parameters.check_local_room(people.len(), sides)?;
         let mut cluster =
             LocalCluster::sharded(parameters, self.backend.workers(parameters)?, self.shards.into());
         let mut report = Report::new(self.format, people.iter().map(|person| person.id.as_str()))?;

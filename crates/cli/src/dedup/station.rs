@@ -1,20 +1,21 @@
 //! The dedup commands that talk to a cluster.
 
-use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use veilmatch_dedup::MAX_BATCH;
-use veilmatch_dedup_service::{Answer, ClusterStatus, Envelope, MAX_LIFETIME, Operation, Station, Status};
+use veilmatch_dedup_service::{Answer, ClusterStatus, MAX_LIFETIME, Operation, Station, Status};
 use veilmatch_node::files;
+use veilmatch_templates::IrisProfile;
 use veilmatch_templates::iris::{Person, check_id};
 
 use super::arguments::PeopleFiles;
 use super::report::Report;
+use super::sealed_file::SealedFile;
 use crate::choice::one_of;
-use crate::failure::Failure;
+use crate::failure::{Failure, in_file};
 use crate::output::Format;
 
 const DAY: u64 = 24 * 3600;
@@ -97,6 +98,9 @@ pub struct Ask {
     /// The model that made the templates, which must be the cluster's.
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// A profile in place of --model. Its layout and threshold must be the cluster's too.
+    #[arg(long, value_name = "FILE", conflicts_with = "model")]
+    profile: Option<PathBuf>,
 }
 
 impl Client {
@@ -139,7 +143,13 @@ impl Client {
 impl Ask {
     fn read(&self) -> Result<(Station, Vec<Person>), Failure> {
         let station = self.client.station()?;
-        veilmatch_templates::check_model(station.model(), self.model.as_deref()).map_err(Failure::Input)?;
+        let mut model = self.model.clone();
+        if let Some(path) = &self.profile {
+            let profile = IrisProfile::load(path)?;
+            station.parameters().check_profile(&profile).map_err(|error| in_file(path, error))?;
+            model = profile.model;
+        }
+        veilmatch_templates::check_model(station.model(), model.as_deref()).map_err(Failure::Input)?;
         let (_, people) = self.files.read(Some(station.parameters().layout()))?;
         Ok((station, people))
     }
@@ -195,13 +205,16 @@ impl Command {
             Self::Seal { ask, output, operation, days } => ask.seal(operation, days * DAY, &output),
             Self::Submit { client, file } => {
                 // Read twice: whole, so that a damaged file sends nothing, and then a batch at a time.
-                let ids = envelopes_in(&file)?
+                let mut sealed = SealedFile::open(&file)?;
+                let ids = sealed
+                    .envelopes()?
                     .map(|envelope| Ok(envelope?.id().to_owned()))
                     .collect::<Result<Vec<_>, Failure>>()?;
                 if ids.is_empty() {
                     return Err(files::input_error(&file, "the file is empty").into());
                 }
-                let (station, mut envelopes) = (client.station()?, envelopes_in(&file)?);
+                let station = client.station()?;
+                let mut envelopes = sealed.envelopes()?;
                 client.report(
                     &ids,
                     MAX_BATCH,
@@ -225,17 +238,4 @@ impl Command {
             }
         }
     }
-}
-
-fn envelopes_in(path: &Path) -> Result<impl Iterator<Item = Result<Envelope, Failure>>, Failure> {
-    let lines = io::BufRead::lines(BufReader::new(
-        File::open(path).map_err(|error| files::input_error(path, error))?,
-    ));
-    let lines = (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
-    Ok(lines.map(move |(number, line)| {
-        let envelope = line.and_then(|line| Ok(serde_json::from_str(line.trim_start_matches('\u{feff}'))?));
-        envelope.map_err(|error| {
-            Failure::Input(format!("{}, line {number}: not a sealed request: {error}", path.display()))
-        })
-    }))
 }

@@ -44,6 +44,19 @@ impl Layout {
         [Self::OPEN_IRIS, Self::IRIS_MPC].into_iter().find(|layout| layout.bytes() == bytes).ok_or_else(|| format!("a length of {bytes} bytes is neither 16x256x4 nor 16x200x4; if it is right, give the layout"))
     }
 
+    /// Checks that a code of this length, which may state a layout of its own, is of this one.
+    pub(super) fn check_template(self, bytes: usize, stated: Option<Self>) -> Result<(), String> {
+        let fits = bytes == self.bytes();
+        let own = if fits { stated } else { stated.or_else(|| Self::recognise(bytes).ok()) };
+        match own {
+            Some(own) if own != self => {
+                Err(format!("mixed layouts: this template is {own}, where {self} is in use"))
+            }
+            _ if fits => Ok(()),
+            _ => Err(format!("wrong length: {bytes} bytes, where layout {self} has {}", self.bytes())),
+        }
+    }
+
     /// The number of rows.
     pub fn rows(self) -> usize {
         self.rows

@@ -1,18 +1,27 @@
 //! Iris codes in the form that open-iris gives them.
 
+mod decoder;
+mod fault;
+mod json;
 mod layout;
+mod masks;
+mod naming;
+mod packed;
 mod packing;
 mod person;
 mod read;
+mod records;
 mod registry;
 mod rules;
 mod synth;
 mod template;
 
 pub use layout::Layout;
+pub use naming::IdFrom;
+pub use packed::{Base64, PackedEye};
 pub use person::{MAX_ID_BYTES, Person, Side, check_id};
-pub use read::{ReadOptions, read_eyes, read_people};
+pub use read::{PeopleOf, ReadOptions, parse_eye, parse_people, read_eyes, read_people, read_people_as};
 pub use registry::{Outcome, PlainRegistry, Refusal};
-pub use rules::{EyeRule, Rules, SideRule};
+pub use rules::{EyeRule, Rules, SideRule, TooFewColumns};
 pub use synth::Synthesizer;
 pub use template::{Distance, Template};

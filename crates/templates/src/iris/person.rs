@@ -33,6 +33,15 @@ impl Side {
     pub fn name(self) -> &'static str {
         ["left", "right"][self as usize]
     }
+
+    /// The side that a word names in any letter case: in full, by its initial, or as eye doctors do.
+    pub(super) fn from_word(word: &str) -> Option<Self> {
+        match &*word.trim().to_ascii_lowercase() {
+            "left" | "l" | "os" => Some(Self::Left),
+            "right" | "r" | "od" => Some(Self::Right),
+            _ => None,
+        }
+    }
 }
 
 impl Person {

@@ -1,233 +1,245 @@
 //! Reading people from the JSON that open-iris and iris-mpc write.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::Simd;
-use base64::engine::general_purpose::PAD_INDIFFERENT;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
-use super::{Layout, Person, Side, Template, check_id};
-use crate::input::{InputError, Text, Wiped, files_at, read_bytes};
+use super::decoder::{Decoder, Entry, Eyes, agreed_side};
+use super::fault::Fault;
+use super::json::Value;
+use super::naming::{Name, Namer, Source, is_same_place, sources};
+use super::records::{error_on_line, for_each_record};
+use super::{IdFrom, Layout, PackedEye, Person, Side, Template, check_id};
+use crate::{InputError, check_memory};
 
 /// How to read files of people.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
-    /// The layout of every template. Without it, the first template's length decides.
+    /// The layout of every template. Without it, the first template decides.
     pub layout: Option<Layout>,
     /// Whether bare templates come in pairs, left then right, as in iris-mpc's ndjson.
     pub alternating_eyes: bool,
+    /// What names a person who has no id. Without it, paths that can be read in two ways are refused.
+    pub id_from: Option<IdFrom>,
+    /// Whether a mask's ones mean noise. Without it they mean valid, and what looks otherwise is refused.
+    pub invert_mask: Option<bool>,
+    /// Whether to disregard the side that a template states.
+    pub ignore_eye_side: bool,
 }
+
+impl From<Option<Layout>> for ReadOptions {
+    fn from(layout: Option<Layout>) -> Self {
+        Self { layout, ..Self::default() }
+    }
+}
+
+/// Ids, each with a left eye and a right one.
+pub type PeopleOf<E> = Vec<(String, [Option<E>; 2])>;
 
 /// Reads every person in these files and folders, in order, with the layout they all have.
 pub fn read_people(
     paths: &[impl AsRef<Path>],
     options: ReadOptions,
 ) -> Result<(Layout, Vec<Person>), InputError> {
-    let mut reader = Reader { options, people: Vec::new() };
-    for path in paths {
-        for file in files_at(path.as_ref())? {
-            reader.read_file(Text::new(&file, &read_bytes(&file)?)?)?;
+    let (layout, people) = read_people_as(paths, options, Template::from)?;
+    Ok((layout, people.into_iter().map(|(id, eyes)| Person { id, eyes }).collect()))
+}
+
+/// [`read_people`], keeping what `keep` makes of each eye.
+pub fn read_people_as<E>(
+    paths: &[impl AsRef<Path>],
+    options: ReadOptions,
+    keep: impl FnMut(PackedEye) -> E,
+) -> Result<(Layout, PeopleOf<E>), InputError> {
+    let sources = sources(paths)?;
+    check_room(sources.iter().map(|source| &*source.path), options.layout)?;
+    let mut decoder = Decoder::new(options, keep);
+    let mut roll = Roll::new(options);
+    for source in &sources {
+        if options.alternating_eyes {
+            roll.read_pairs(source, &mut decoder)?;
+        } else {
+            roll.read_entries(source, &mut decoder)?;
         }
     }
-    let layout =
-        reader.options.layout.ok_or_else(|| InputError::in_file(Path::new("input"), "no file was named"))?;
-    Ok((layout, reader.people))
+    let nothing = || InputError::in_file(Path::new("input"), "no file was named");
+    Ok((decoder.options.layout.ok_or_else(nothing)?, roll.people))
 }
 
 /// Reads a file of bare templates, one after another.
-pub fn read_eyes(path: &Path, layout: Option<Layout>) -> Result<Vec<Template>, InputError> {
-    let bytes = read_bytes(path)?;
-    let (text, mut reader) = (
-        Text::new(path, &bytes)?,
-        Reader { options: ReadOptions { layout, alternating_eyes: false }, people: Vec::new() },
-    );
-    let eye = |record: &RawValue| {
-        Object::parse(record)
-            .and_then(|object| reader.eye(&object))
-            .map_err(|cause| text.error_at(record.get(), cause))
-    };
-    records(text)?.into_iter().map(eye).collect()
+pub fn read_eyes(path: &Path, options: impl Into<ReadOptions>) -> Result<Vec<Template>, InputError> {
+    let options = options.into();
+    check_room([path].into_iter(), options.layout)?;
+    let mut decoder = Decoder::new(options, Template::from);
+    let mut eyes = Vec::new();
+    for_each_record(path, |record, _| decoder.eye(record).map(|eye| eyes.push(eye)))?;
+    Ok(eyes)
 }
 
-/// A file's values, or the items of its one list. There is at least one.
-fn records(text: Text<'_>) -> Result<Vec<&RawValue>, InputError> {
-    let values = text.json_values()?;
-    match values[..] {
-        [only] if let Ok(list) = serde_json::from_str::<Vec<_>>(only.get()) => Some(list)
-            .filter(|list| !list.is_empty())
-            .ok_or_else(|| InputError::in_file(text.path, "the list is empty")),
-        _ => Ok(values),
-    }
-}
-
-struct Reader {
+/// Reads people who come as one JSON text each, as they would be read from a file. Each needs an id.
+pub fn parse_people(
+    records: &[impl AsRef<str>],
     options: ReadOptions,
-    people: Vec<Person>,
+) -> Result<PeopleOf<PackedEye>, InputError> {
+    let mut decoder = Decoder::new(options, |eye| eye);
+    let mut roll = Roll::new(options);
+    for (index, record) in records.iter().enumerate() {
+        let numbered = |fault| in_memory(&format!("person {index}"), fault);
+        let record = parse(record.as_ref()).map_err(numbered)?;
+        let id = record.object().and_then(|person| person.text("id")).map_err(numbered)?;
+        let added = decoder.entry(&record).and_then(|entry| roll.add_with_id(entry));
+        added.map_err(|fault| match (id, fault) {
+            (Some(id), Fault::InEye(side, fault)) => in_memory(&format!("{id}, {} eye", side.name()), *fault),
+            (_, fault) => numbered(fault),
+        })?;
+    }
+    Ok(roll.people)
 }
 
-impl Reader {
-    fn read_file(&mut self, text: Text<'_>) -> Result<(), InputError> {
-        let (records, name) = (records(text)?, text.path.file_stem().unwrap_or_default().to_string_lossy());
-        if let Some(last) = records.last().filter(|_| self.options.alternating_eyes && records.len() % 2 == 1)
-        {
-            return Err(
-                text.error_at(last.get(), "eyes should alternate, but this left eye has no right one")
-            );
+/// Reads one template that comes as JSON text, as it would be read from a file.
+pub fn parse_eye(record: &str, options: ReadOptions) -> Result<PackedEye, InputError> {
+    let eye = parse(record).and_then(|record| Decoder::new(options, |eye| eye).eye(&record));
+    eye.map_err(|fault| in_memory("the iris", fault))
+}
+
+fn parse(record: &str) -> Result<Value<'_>, Fault> {
+    serde_json::from_str(record).map_err(|error| Fault::Syntax(error.to_string()))
+}
+
+fn in_memory(place: &str, fault: Fault) -> InputError {
+    InputError { place: place.to_owned(), cause: fault.to_string() }
+}
+
+/// Files hold no more eyes than their length allows.
+fn check_room<'a>(files: impl Iterator<Item = &'a Path>, layout: Option<Layout>) -> Result<(), InputError> {
+    let length: u64 = files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+    let layout = layout.unwrap_or(Layout::OPEN_IRIS);
+    let in_file = (2 * layout.bytes().div_ceil(3) * 4) as u64;
+    let in_memory = in_file.max(Template::size(layout) as u64) + size_of::<Person>() as u64;
+    let eyes = length / in_file;
+    check_memory(eyes.saturating_mul(in_memory), &format!("reading up to {eyes} irises"))
+}
+
+/// A person whose eyes come in records of their own.
+struct Gathering {
+    index: usize,
+    /// Where each eye came from, if a folder names the person.
+    files: [Option<PathBuf>; 2],
+}
+
+/// The people so far.
+struct Roll<E> {
+    people: PeopleOf<E>,
+    gathering: HashMap<String, Gathering>,
+    namer: Namer,
+    id_from: Option<IdFrom>,
+}
+
+impl<E> Roll<E> {
+    fn new(options: ReadOptions) -> Self {
+        Self {
+            people: Vec::new(),
+            gathering: HashMap::new(),
+            namer: Namer::default(),
+            id_from: options.id_from,
         }
-        for (index, record) in records.iter().enumerate() {
-            let mut read = || {
-                let object = Object::parse(record)?;
-                if !self.options.alternating_eyes {
-                    let person = self.person(&object, (records.len() == 1).then_some(&name))?;
-                    self.people.push(person);
-                } else if index % 2 == 0 {
-                    let eyes = [Some(self.eye(&object)?), None];
-                    self.people.push(Person { id: format!("{name}-{}", index / 2 + 1), eyes });
-                } else {
-                    self.people.last_mut().expect("a left eye came first").eyes[1] = Some(self.eye(&object)?);
-                }
-                self.people.last().map_or(Ok(()), |person| check_id(&person.id))
+    }
+
+    /// Only a record that is alone in its file may go without an id.
+    fn read_entries(
+        &mut self,
+        source: &Source,
+        decoder: &mut Decoder<impl FnMut(PackedEye) -> E>,
+    ) -> Result<(), InputError> {
+        let mut entries = Vec::new();
+        for_each_record(&source.path, |record, line| {
+            decoder.entry(record).map(|entry| entries.push((line, entry)))
+        })?;
+        let is_alone = entries.len() == 1;
+        for (line, entry) in entries {
+            let added = match entry {
+                Entry { id: None, eyes } if is_alone => self.add_named_by(source, eyes),
+                Entry { id: None, eyes: Eyes::Bare(..) } => Err(Fault::SeveralWithoutIds),
+                entry => self.add_with_id(entry),
             };
-            read().map_err(|cause| text.error_at(record.get(), cause))?;
+            added.map_err(|fault| error_on_line(&source.path, line, fault))?;
         }
         Ok(())
     }
 
-    /// `file_name` names a person who is alone in their file and has no id.
-    fn person(&mut self, object: &Object<'_>, file_name: Option<&str>) -> Result<Person, String> {
-        let mut eyes = [None, None];
-        for (side, eye) in Side::BOTH.into_iter().zip(&mut eyes) {
-            let template = object.get(side.name())?.map(|value| self.eye(&Object::parse(value)?));
-            *eye = template.transpose().map_err(|cause| format!("{} eye: {cause}", side.name()))?;
+    fn read_pairs(
+        &mut self,
+        source: &Source,
+        decoder: &mut Decoder<impl FnMut(PackedEye) -> E>,
+    ) -> Result<(), InputError> {
+        let name = self
+            .namer
+            .name(source, self.id_from)
+            .map_err(|fault| InputError::in_file(&source.path, fault))?;
+        let before = self.people.len();
+        let mut waiting = None;
+        for_each_record(&source.path, |record, line| {
+            let Some((left, _)) = waiting.take() else {
+                waiting = Some((decoder.eye_on(Side::Left, record)?, line));
+                return Ok(());
+            };
+            let right = decoder.eye_on(Side::Right, record)?;
+            self.add(format!("{}-{}", name.id, self.people.len() - before + 1), [Some(left), Some(right)])
+        })?;
+        match waiting {
+            Some((_, line)) => Err(error_on_line(&source.path, line, Fault::Unpaired)),
+            None => Ok(()),
         }
-        let is_bare = eyes == [None, None] && object.is_eye();
-        // An eye under a misspelt name would otherwise go unchecked.
-        let known = |name: &str| matches!(name, "left" | "right") || is_bare && name == "iris_template";
-        let is_eye = |value| Object::parse(value).is_ok_and(|object| object.is_eye());
-        if let Some((name, _)) = object.0.iter().find(|(name, value)| !known(name) && is_eye(value)) {
-            return Err(format!("{name:?} holds a template, but eyes are named \"left\" and \"right\""));
+    }
+
+    fn add_with_id(&mut self, entry: Entry<E>) -> Result<(), Fault> {
+        let id = entry.id.ok_or(Fault::NoId)?;
+        match entry.eyes {
+            Eyes::Named(eyes) => self.add(id, eyes),
+            Eyes::Bare(eye, None) => self.add(id, [Some(eye), None]),
+            Eyes::Bare(eye, Some(side)) => self.add_eye(id, side, eye, None),
         }
-        if is_bare {
-            eyes[0] = Some(self.eye(object)?);
-        } else if eyes == [None, None] {
-            return Err(
-                "expected a person with a \"left\" or \"right\" template, or a bare template".to_owned()
-            );
-        }
-        let id = match (object.get("id")?.map(RawValue::get), file_name) {
-            (Some(number), _) if number.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
-                number.to_owned()
-            }
-            (Some(id), _) => serde_json::from_str(id).map_err(|_| "the id must be text or a number")?,
-            (None, Some(file_name)) => file_name.to_owned(),
-            (None, None) if is_bare => {
-                return Err(
-                    "the file has several templates without ids; if they alternate between left and \
-                            right eyes, pass --alternating-eyes"
-                        .to_owned(),
-                );
-            }
-            (None, None) => return Err("the person has no \"id\"".to_owned()),
+    }
+
+    fn add_named_by(&mut self, source: &Source, eyes: Eyes<E>) -> Result<(), Fault> {
+        let Name { id, side, is_from_folder } = self.namer.name(source, self.id_from)?;
+        let eyes = match eyes {
+            Eyes::Bare(eye, stated) => Eyes::Bare(eye, agreed_side(side, stated)?),
+            named => named,
         };
-        Ok(Person { id, eyes })
-    }
-
-    /// Reads a template, or open-iris's whole result around one.
-    fn eye(&mut self, object: &Object<'_>) -> Result<Template, String> {
-        if let Some(error) = object.get("error")? {
-            return Err(format!("the capture failed: {}", describe_failure(error)));
-        }
-        match object.get("iris_template")? {
-            Some(template) => self.template(&Object::parse(template)?),
-            None if object.has("iris_template") => Err("the capture failed: it gave no template".to_owned()),
-            None => self.template(object),
+        match eyes {
+            Eyes::Bare(eye, side) if is_from_folder => {
+                self.add_eye(id, side.unwrap_or(Side::Left), eye, Some(&source.path))
+            }
+            eyes => self.add_with_id(Entry { id: Some(id), eyes }),
         }
     }
 
-    fn template(&mut self, object: &Object<'_>) -> Result<Template, String> {
-        let (code, mask) = (object.base64("iris_codes")?, object.base64("mask_codes")?);
-        if mask.len() != code.len() {
-            return Err(format!(
-                "wrong length: iris_codes has {} bytes and mask_codes has {}",
-                code.len(),
-                mask.len()
-            ));
+    /// Joins an eye to the other one of its id. An eye that comes again starts another attempt under
+    /// that id, but a person's folder may hold only one `file` for it.
+    fn add_eye(&mut self, id: String, side: Side, eye: E, file: Option<&Path>) -> Result<(), Fault> {
+        let earlier = self.gathering.get(&id);
+        if let Some(file) = file
+            && let Some(other) = earlier.and_then(|earlier| earlier.files[side as usize].clone())
+            && !is_same_place(file, &other)
+        {
+            return Err(Fault::SecondCapture { id, side, other });
         }
-        let recognised = || Layout::recognise(code.len()).map_err(|cause| format!("{cause} with --layout"));
-        let layout = *self.options.layout.insert(self.options.layout.map_or_else(recognised, Ok)?);
-        Template::from_packed(layout, &code, &mask)
-    }
-}
-
-/// open-iris reports an `error_type` and a `message`, beside a traceback that is left out.
-fn describe_failure(error: &RawValue) -> String {
-    let fields = Object::parse(error)
-        .map(|error| ["error_type", "message"].map(|name| error.get(name).ok().flatten()));
-    let parts: Vec<&str> = fields.iter().flatten().flatten().map(|part| part.get()).collect();
-    let whole = if parts.is_empty() { error.get().to_owned() } else { parts.join(": ") };
-    whole.chars().filter(|&c| c != '"' && !c.is_control()).take(200).collect()
-}
-
-/// A JSON object's fields, named in lower case, with their values unparsed.
-struct Object<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Object<'a> {
-    /// The error never quotes the value, which may be a template.
-    fn parse(value: &'a RawValue) -> Result<Self, String> {
-        serde_json::from_str(value.get()).map_err(|_| "expected a JSON object".to_owned())
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(field, _)| field == name)
-    }
-
-    fn is_eye(&self) -> bool {
-        ["iris_codes", "mask_codes", "iris_template"].iter().any(|name| self.has(name))
-    }
-
-    /// A field's value, unless it is missing or null.
-    fn get(&self, name: &str) -> Result<Option<&'a RawValue>, String> {
-        let mut values = self.0.iter().filter(|(field, _)| field == name).map(|&(_, value)| value);
-        match (values.next(), values.next()) {
-            (value, None) => Ok(value.filter(|value| value.get() != "null")),
-            _ => Err(format!("{name:?} is given twice")),
+        if earlier.is_none_or(|earlier| self.people[earlier.index].1[side as usize].is_some()) {
+            self.gathering.insert(id.clone(), Gathering { index: self.people.len(), files: [None, None] });
+            self.add(id.clone(), [None, None])?;
         }
+        let gathering = self.gathering.get_mut(&id).expect("it was found or made");
+        gathering.files[side as usize] = file.map(Path::to_owned);
+        self.people[gathering.index].1[side as usize] = Some(eye);
+        Ok(())
     }
 
-    fn base64(&self, name: &str) -> Result<Wiped, String> {
-        #[derive(serde::Deserialize)]
-        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let value = self.get(name)?.ok_or_else(|| format!("the template has no {name:?}"))?;
-        let Borrowed(text) =
-            serde_json::from_str(value.get()).map_err(|_| format!("{name} must be base64 text"))?;
-        let mut bytes = Wiped(Vec::new());
-        let decoded = Simd::standard(PAD_INDIFFERENT).decode_vec(text.trim(), &mut bytes.0);
-        decoded.map(|()| bytes).map_err(|error| format!("{name} is not valid base64: {error}"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = map.next_entry::<String, _>()? {
-            self.0.push((name.trim().to_lowercase(), value));
-        }
-        Ok(self)
+    fn add(&mut self, id: String, eyes: [Option<E>; 2]) -> Result<(), Fault> {
+        check_id(&id).map_err(Fault::BadId)?;
+        self.people.push((id, eyes));
+        Ok(())
     }
 }

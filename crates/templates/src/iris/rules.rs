@@ -49,6 +49,19 @@ pub struct Rules {
     pub paired_masks: bool,
 }
 
+/// A layout whose columns cannot hold the rotations.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "layout {layout} has {} columns, too few for {rotations} rotations each way. The columns must be what runs \
+     round the eye: if that is the last number, the layout is {}x{}x1. If the layout is right, pass --rotations \
+     {} or fewer",
+    layout.columns(), layout.rows() * layout.columns(), layout.cell_bits(), layout.columns() / 2
+)]
+pub struct TooFewColumns {
+    layout: Layout,
+    rotations: u32,
+}
+
 impl Default for Rules {
     fn default() -> Self {
         Self {
@@ -82,6 +95,15 @@ impl Rules {
         }
     }
 
+    /// Checks that the columns can hold the rotations. A layout that fails was most likely written in the
+    /// wrong order, and then a turned eye is missed. It is for setting up: what exists is not held to it.
+    pub fn check_rotations(&self, layout: Layout) -> Result<(), TooFewColumns> {
+        if self.rotations as usize > layout.columns() / 2 {
+            return Err(TooFewColumns { layout, rotations: self.rotations });
+        }
+        Ok(())
+    }
+
     /// The shifts to try, none of them twice.
     pub fn shifts(&self, layout: Layout) -> Range<isize> {
         let reach = (self.rotations as usize).min(layout.columns() / 2);
@@ -107,7 +129,12 @@ impl Rules {
         } else if self.paired_masks && !eye.has_paired_mask() {
             Err("has real and imaginary mask bits that differ, which paired masks forbid".to_owned())
         } else if valid < needed {
-            Err(format!("has too few valid bits: {valid} of {bits}, where {needed} are needed"))
+            let hint = if bits - valid >= needed.max(valid) {
+                "; if 1 means noise in its mask, the mask is inverted: read it with --invert-mask"
+            } else {
+                ""
+            };
+            Err(format!("has too few valid bits: {valid} of {bits}, where {needed} are needed{hint}"))
         } else {
             Ok(())
         }

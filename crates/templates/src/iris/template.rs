@@ -2,14 +2,10 @@
 
 use std::fmt;
 
-use base64::Engine;
-use base64::engine::Simd;
-use base64::engine::general_purpose::PAD;
 use serde::ser::{Serialize, Serializer};
 use veilmatch_kernels::{Backend, Secret};
-use zeroize::Zeroizing;
 
-use super::{Layout, packing};
+use super::{Base64, Layout, PackedEye, packing};
 
 /// One eye: a code, and a mask whose ones mark the valid bits. Wiped on drop.
 #[derive(Clone)]
@@ -47,15 +43,21 @@ impl Template {
 
     /// Reads open-iris's packing: most significant bit first, in C order over row, column and cell.
     pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Result<Self, String> {
-        if let Some(odd) = [code.len(), mask.len()].into_iter().find(|&length| length != layout.bytes()) {
-            return Err(match Layout::recognise(odd) {
-                Ok(own) => format!("mixed layouts: this template is {own}, where {layout} is in use"),
-                Err(_) => format!("wrong length: {odd} bytes, where layout {layout} has {}", layout.bytes()),
-            });
-        }
-        let (mut code, mask) = (packing::unpack(layout, code), packing::unpack(layout, mask));
-        code.iter_mut().zip(&*mask).for_each(|(code, mask)| *code &= mask);
-        Ok(Self { layout, code, mask })
+        layout.check_template(code.len(), None)?;
+        layout.check_template(mask.len(), None)?;
+        Ok(Self::unpack(layout, code, mask))
+    }
+
+    fn unpack(layout: Layout, code: &[u8], mask: &[u8]) -> Self {
+        let mut code = packing::unpack(layout, code);
+        let mask = packing::unpack(layout, mask);
+        Backend::best().update(&mut code, &mask, |code, mask| code & mask);
+        Self { layout, code, mask }
+    }
+
+    /// The bytes of memory that a template of this layout holds.
+    pub fn size(layout: Layout) -> usize {
+        2 * layout.columns() * layout.channels().div_ceil(64) * size_of::<u64>()
     }
 
     /// The code and the mask as [`Self::from_packed`] takes them.
@@ -64,9 +66,9 @@ impl Template {
     }
 
     /// The names and base64 texts that open-iris serialises.
-    pub fn fields(&self) -> [(&'static str, Zeroizing<String>); 2] {
-        let [code, mask] = self.to_packed().map(|bytes| Zeroizing::new(Simd::standard(PAD).encode(&*bytes)));
-        [("iris_codes", code), ("mask_codes", mask)]
+    pub fn fields(&self) -> [(&'static str, Base64); 2] {
+        let [code, mask] = self.to_packed();
+        PackedEye { layout: self.layout, code, mask }.fields()
     }
 
     /// The template's shape.
@@ -144,6 +146,12 @@ impl Template {
     }
 }
 
+impl From<PackedEye> for Template {
+    fn from(eye: PackedEye) -> Self {
+        Self::unpack(eye.layout, &eye.code, &eye.mask)
+    }
+}
+
 /// Templates are equal when their masks and their valid code bits are. Not constant-time.
 impl PartialEq for Template {
     fn eq(&self, other: &Self) -> bool {
@@ -159,6 +167,6 @@ impl fmt::Debug for Template {
 
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.fields().iter().map(|(name, text)| (name, text.as_str())))
+        serializer.collect_map(self.fields().iter().map(|(name, text)| (name, &**text)))
     }
 }
