@@ -4,8 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use csv::{ReaderBuilder, StringRecord};
+use csv::StringRecord;
 use serde_json::value::RawValue;
+
+use crate::cells::{Rows, line_ends};
+use crate::{check_memory, formats};
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -37,6 +40,12 @@ impl std::ops::Deref for Wiped {
     }
 }
 
+impl AsRef<[u8]> for Wiped {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Drop for Wiped {
     fn drop(&mut self) {
         self.0.fill(0);
@@ -55,19 +64,27 @@ pub(crate) fn open_if_starts_with<const N: usize>(
         .then(|| (io::Cursor::new(start).chain(file), size as usize))
 }
 
-/// A file's contents.
+/// A file's contents. Text in UTF-16, as Excel and PowerShell save it, comes as UTF-8.
 pub(crate) fn read_bytes(path: &Path) -> Result<Wiped, InputError> {
-    let read = || {
-        let too_large =
-            || io::Error::other(format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30));
-        let file = File::open(path)?;
-        let size =
-            Some(file.metadata()?.len()).filter(|&size| size <= MAX_FILE_BYTES).ok_or_else(too_large)?;
-        let mut bytes = Wiped(Vec::with_capacity(size as usize + 1));
-        let count = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes.0)?;
-        if count as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    let failed = |error: io::Error| InputError::in_file(path, error);
+    let too_large =
+        || InputError::in_file(path, format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30));
+    let file = File::open(path).map_err(failed)?;
+    let size = file.metadata().map_err(failed)?.len();
+    if size > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    check_memory(size, &format!("reading {}", path.display()))?;
+    let mut bytes = Wiped(Vec::with_capacity(size as usize + 1));
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes.0).map_err(failed)? as u64 > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    let text = match &bytes[..] {
+        [0xff, 0xfe, text @ ..] => String::from_utf16le(text).ok(),
+        [0xfe, 0xff, text @ ..] => String::from_utf16be(text).ok(),
+        _ => None,
     };
-    read().map_err(|error| InputError::in_file(path, error))
+    Ok(text.map_or(bytes, |text| Wiped(text.into_bytes())))
 }
 
 /// A file's text, with its name for messages.
@@ -79,8 +96,14 @@ pub(crate) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn new(path: &'a Path, bytes: &'a [u8]) -> Result<Self, InputError> {
-        let body = str::from_utf8(bytes)
-            .map_err(|_| InputError::in_file(path, "not UTF-8 text; save it as UTF-8"))?;
+        let decoded = str::from_utf8(bytes);
+        if formats::is_binary(bytes, decoded.is_ok()) {
+            return Err(InputError::in_file(path, formats::refusal(bytes)));
+        }
+        let body = decoded.map_err(|error| {
+            let line = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1;
+            Self { path, body: "" }.error_on_line(line, "the text is in another encoding; save it as UTF-8")
+        })?;
         match body.trim_start_matches('\u{feff}') {
             body if body.trim().is_empty() => Err(InputError::in_file(path, "the file is empty")),
             body => Ok(Self { path, body }),
@@ -94,35 +117,13 @@ impl<'a> Text<'a> {
     /// An error on the line where `part`, a slice of this text, starts.
     pub fn error_at(&self, part: &str, cause: impl ToString) -> InputError {
         let offset = part.as_ptr().addr() - self.body.as_ptr().addr();
-        self.error_on_line(self.body[..offset].matches('\n').count() + 1, cause)
+        self.error_on_line(line_ends(&self.body[..offset]) + 1, cause)
     }
 
     /// The rows that are not blank, each with its line, and without empty cells at its end.
     pub fn table(&self, separator: char) -> Result<Vec<(usize, StringRecord)>, InputError> {
-        let mut reader = ReaderBuilder::new();
-        reader.delimiter(separator as u8).has_headers(false).flexible(true);
-        let (mut reader, mut record, mut rows) =
-            (reader.from_reader(self.body.as_bytes()), StringRecord::new(), Vec::new());
-        while reader.read_record(&mut record).map_err(|error| InputError::in_file(self.path, error))? {
-            if record.as_slice().bytes().fold(false, |found, byte| found | !byte.is_ascii_graphic()) {
-                record.trim();
-            }
-            // The reader's position is from before any blank lines.
-            let (line, byte) = record
-                .position()
-                .map_or((1, 0), |position| (position.line() as usize, position.byte() as usize));
-            let blanks = self.body.as_bytes()[byte..]
-                .iter()
-                .take_while(|byte| b"\r\n".contains(byte))
-                .filter(|&&byte| byte == b'\n')
-                .count();
-            if let Some(last) = (0..record.len()).rfind(|&column| !record[column].is_empty()) {
-                let is_tidy = last + 1 == record.len() && separator != ' ';
-                let cells = record.iter().take(last + 1).filter(|cell| separator != ' ' || !cell.is_empty());
-                rows.push((line + blanks, if is_tidy { record.clone() } else { cells.collect() }));
-            }
-        }
-        Ok(rows)
+        let rows = Rows::new(self.body, separator as u8).filter(|row| !row.cells.is_empty());
+        Ok(rows.map(|row| (row.line, row.cells.iter().map(|cell| &**cell).collect())).collect())
     }
 
     /// The JSON values that follow one another in the text, unparsed.

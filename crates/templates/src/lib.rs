@@ -2,7 +2,9 @@
 //!
 //! The plaintext matchers here define the right answer for every protocol in veilmatch.
 
+mod cells;
 pub mod embedding;
+mod formats;
 mod input;
 pub mod iris;
 mod labels;

@@ -2,11 +2,15 @@
 
 use veilmatch_kernels::Secret;
 
+use super::fault::listed;
 use super::{Embeddings, MetricKind, first_not_finite};
 use crate::InputError;
 
 /// From this many entries on, a vector is taken to come from a model. Shorter ones may be any point.
 pub(super) const EMBEDDING_WIDTH: usize = 16;
+
+/// Beyond this share of the squared length, a few entries decide a match alone.
+const DWARFING_SHARE: f64 = 0.9;
 
 /// Why a vector cannot be matched. Columns count from 1.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -36,11 +40,7 @@ pub enum NotAnEmbedding {
 }
 
 fn name_columns(columns: &[usize]) -> String {
-    let numbers: Vec<String> = columns.iter().map(usize::to_string).collect();
-    match &numbers[..] {
-        [others @ .., last] if !others.is_empty() => format!("columns {} and {last}", others.join(", ")),
-        _ => format!("column {}", numbers.concat()),
-    }
+    format!("{} {}", if columns.len() == 1 { "column" } else { "columns" }, listed(columns))
 }
 
 /// Refuses a vector that would make strangers match under this metric.
@@ -64,7 +64,7 @@ pub fn check_vector(kind: MetricKind, vector: &[f64]) -> Result<(), NotAnEmbeddi
     }
     // Mahalanobis's matrix is there to weigh columns of different scales.
     if kind != MetricKind::Mahalanobis {
-        check_balanced(vector, 0.9)?;
+        check_balanced(vector)?;
     }
     Ok(())
 }
@@ -83,8 +83,8 @@ fn check_centred(vector: &[f64]) -> Result<(), NotAnEmbedding> {
     Ok(())
 }
 
-/// Refuses a few entries that are ten times the rest and make up over `share` of the squared length.
-fn check_balanced(vector: &[f64], share: f64) -> Result<(), NotAnEmbedding> {
+/// Refuses a few entries that are ten times the rest and make up over [`DWARFING_SHARE`] of the squared length.
+fn check_balanced(vector: &[f64]) -> Result<(), NotAnEmbedding> {
     let few = (vector.len() / 8).min(16);
     let mut total = 0.0;
     let mut largest = 0f64;
@@ -92,7 +92,7 @@ fn check_balanced(vector: &[f64], share: f64) -> Result<(), NotAnEmbedding> {
         total += entry * entry;
         largest = largest.max(entry * entry);
     }
-    if largest * few as f64 <= share * total {
+    if largest * few as f64 <= DWARFING_SHARE * total {
         return Ok(());
     }
 
@@ -105,7 +105,7 @@ fn check_balanced(vector: &[f64], share: f64) -> Result<(), NotAnEmbedding> {
     }
     let limit = 100.0 * rest.iter().sum::<f64>() / rest.len() as f64;
     let towering: f64 = squares.iter().take_while(|&&square| square > limit).sum();
-    if towering <= share * total {
+    if towering <= DWARFING_SHARE * total {
         return Ok(());
     }
     let columns = (1..=vector.len()).filter(|column| vector[column - 1].powi(2) > limit);

@@ -1,62 +1,230 @@
-//! Vectors in JSON: bare lists, lists of them, or DeepFace's objects.
+//! Vectors in JSON, as face libraries, their services and vector databases save them.
+//!
+//! A document is a list of records, perhaps inside a reply's wrapping. A record holds exactly one vector.
 
-use serde_json::Value;
-use veilmatch_kernels::Secret;
+use serde_json::value::RawValue;
+use zeroize::Zeroizing;
 
-use super::Embeddings;
-use super::read::Rows;
+use super::cell::{Cell, Content};
+use super::columns::Column;
+use super::fault::{CellFault, Fault};
+use super::gather::{Gatherer, Label};
+use super::json_value::{Object, is_nested, items, keyed_members, members};
+use super::origin::Place;
+use super::table::append_list;
+use super::{Columns, Embeddings};
+use crate::cells::line_ends;
 use crate::input::{InputError, Text};
 
-pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {
-    let mut rows = Rows { text, rows: Vec::new() };
-    // One list of bare vectors is the usual file, and takes one pass. Faults are placed below.
-    if let Ok(Ok(table)) = serde_json::from_str::<Vec<Vec<f64>>>(text.body)
-        .map(|rows| Embeddings::from_rows(&rows.into_iter().map(Secret::from).collect::<Vec<_>>()))
-    {
-        return Ok(table);
+const MAX_DEPTH: usize = 8;
+
+pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, InputError> {
+    let gatherer = Gatherer::new(text.path, columns);
+    let mut reader = Reader { text, gatherer, offset: 0, line: 1, record: 0, entries: Zeroizing::default() };
+    // The usual file is one list, which is then scanned only once before its numbers are read.
+    match serde_json::from_str::<Vec<&RawValue>>(text.body) {
+        Ok(records) if records.first().is_some_and(|first| is_nested(first)) => reader.records(&records)?,
+        _ => match text.json_values()?[..] {
+            [document] => reader.document(document, 0)?,
+            ref records => reader.records(records)?,
+        },
     }
-    for raw in text.json_values()? {
-        // A list of vectors is taken apart first, so that it is never all in memory as values.
-        let is_nested = raw.get()[1..].trim_start().starts_with(['[', '{']);
-        let parts =
-            is_nested.then(|| serde_json::from_str(raw.get()).ok()).flatten().unwrap_or_else(|| vec![raw]);
-        for part in parts {
-            match serde_json::from_str::<Vec<f64>>(part.get()) {
-                Ok(row) => rows.push(&row),
-                Err(_) => serde_json::from_str(part.get())
-                    .map_err(|error| error.to_string())
-                    .and_then(|value| gather(&value, &mut rows)),
-            }
-            .map_err(|cause| text.error_at(part.get(), cause))?;
-        }
-    }
-    rows.finish()
+    reader.gatherer.finish()
 }
 
-fn gather(value: &Value, rows: &mut Rows<'_>) -> Result<(), String> {
-    match value {
-        Value::Array(items) if items.first().is_some_and(|first| first.is_array() || first.is_object()) => {
-            items.iter().try_for_each(|item| gather(item, rows))
+struct Reader<'a> {
+    text: Text<'a>,
+    gatherer: Gatherer<'a>,
+    /// The place of the record being read.
+    offset: usize,
+    line: usize,
+    record: usize,
+    entries: Zeroizing<Vec<f64>>,
+}
+
+impl<'a> Reader<'a> {
+    fn move_to(&mut self, value: &RawValue) {
+        let offset = value.get().as_ptr().addr() - self.text.body.as_ptr().addr();
+        if offset > self.offset {
+            self.line += line_ends(&self.text.body[self.offset..offset]);
+            self.offset = offset;
         }
-        Value::Array(items) => {
-            let row: Option<Vec<f64>> = items.iter().map(Value::as_f64).collect();
-            rows.push(
-                &row.ok_or("a vector holds something other than a number, such as an id, or null for NaN")?,
-            )
-        }
-        Value::Object(fields) => {
-            let named = |name: &str| {
-                name.eq_ignore_ascii_case("embedding") || name.eq_ignore_ascii_case("embeddings")
-            };
-            gather(
-                fields
-                    .iter()
-                    .find(|(name, _)| named(name))
-                    .ok_or("an object has no \"embedding\"; from pandas, save with orient=\"records\"")?
-                    .1,
-                rows,
-            )
-        }
-        _ => Err("expected a list of numbers".to_owned()),
     }
+
+    fn place(&self) -> Place {
+        Place::Record { line: self.line, record: self.record }
+    }
+
+    fn error(&self, fault: Fault) -> InputError {
+        self.gatherer.error(self.place(), fault)
+    }
+
+    fn document(&mut self, value: &'a RawValue, depth: usize) -> Result<(), InputError> {
+        self.move_to(value);
+        if depth > MAX_DEPTH {
+            return Err(self.error(Fault::TooDeep));
+        }
+        let Some(object) = Object::parse(value, self.gatherer.columns) else {
+            return self.records(&members(value).unwrap_or_else(|| vec![value]));
+        };
+        let vector = object.vector(self.gatherer.columns.vector.as_deref());
+        if let Ok(&[key]) = vector.as_deref()
+            && let Some(vectors) = members(object.values[key]).or_else(|| keyed_members(object.values[key]))
+        {
+            return self.side_by_side(value, &object, key, &vectors);
+        }
+        let Err(fault) = vector else { return self.records(&[value]) };
+        if object.columns.iter().any(|column| column.key == "columns") {
+            return Err(self.error(Fault::PandasSplit));
+        }
+        match object.wrapped() {
+            Some(_) if object.id(&[], self.gatherer.columns).is_some() => self.records(&[value]),
+            Some(inner) => self.document(inner, depth + 1),
+            None if object.is_directory() && self.gatherer.columns.id.is_none() => self.directory(&object),
+            None => Err(self.error(fault)),
+        }
+    }
+
+    /// An object with many vectors under one key, and perhaps as many ids under another.
+    fn side_by_side(
+        &mut self,
+        value: &'a RawValue,
+        object: &Object<'a>,
+        key: usize,
+        vectors: &[&'a RawValue],
+    ) -> Result<(), InputError> {
+        let wanted = self.gatherer.columns;
+        let lists: Vec<Option<Vec<&RawValue>>> =
+            object.values.iter().enumerate().map(|(at, value)| items(value).filter(|_| at != key)).collect();
+        let as_columns = object.columns.iter().zip(&lists).map(|(column, list)| {
+            Column::new(
+                column.name.as_deref(),
+                if list.is_some() { Content::Whole } else { Content::Missing },
+            )
+        });
+        let listed = Object { columns: as_columns.collect(), values: object.values.clone() };
+        let Some(ids) = listed.id(&[key], wanted).and_then(|at| lists[at].as_ref()) else {
+            return if object.id(&[key], wanted).is_some() {
+                self.records(&[value])
+            } else {
+                match Object::parse(object.values[key], wanted) {
+                    Some(directory) => self.directory(&directory),
+                    None => self.records(vectors),
+                }
+            };
+        };
+        if ids.len() != vectors.len() {
+            return Err(self.error(Fault::UnevenIds { ids: ids.len(), vectors: vectors.len() }));
+        }
+        self.named_records(ids.iter().map(Cell::id).zip(vectors.iter().copied()))
+    }
+
+    /// An object whose keys are ids.
+    fn directory(&mut self, object: &Object<'a>) -> Result<(), InputError> {
+        let ids = object.columns.iter().map(|column| column.name.clone());
+        self.named_records(ids.zip(object.values.iter().copied()))
+    }
+
+    fn records(&mut self, records: &[&'a RawValue]) -> Result<(), InputError> {
+        self.named_records(records.iter().map(|&record| (None, record)))
+    }
+
+    fn named_records(
+        &mut self,
+        records: impl ExactSizeIterator<Item = (Option<String>, &'a RawValue)>,
+    ) -> Result<(), InputError> {
+        self.gatherer.expected_rows = records.len();
+        let wanted = self.gatherer.columns.vector.as_deref();
+        for (id, record) in records {
+            self.move_to(record);
+            let within = Within { label: Label { id, ..Label::default() }, wanted, ..Within::default() };
+            self.record(record, within)?;
+            self.record += 1;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, value: &'a RawValue, mut within: Within<'a>) -> Result<(), InputError> {
+        within.depth += 1;
+        if within.depth > MAX_DEPTH {
+            return Err(self.error(Fault::TooDeep));
+        }
+        if let Some(object) = Object::parse(value, self.gatherer.columns) {
+            return self.object(&object, within);
+        }
+        let Some(faces) = members(value) else { return self.vector(&[value], within) };
+        let are_photographs = within.key.is_some() && within.label.id.is_some();
+        let fault = match (faces.len(), &within.id_key) {
+            (1, _) => None,
+            _ if are_photographs && self.gatherer.columns.id.is_some() => None,
+            (count, Some(key)) if are_photographs => {
+                Some(Fault::SeveralPhotographs { count, key: key.clone() })
+            }
+            (count, _) => Some(Fault::SeveralFaces(count)),
+        };
+        match fault {
+            Some(fault) => Err(self.error(fault)),
+            None => faces.into_iter().try_for_each(|face| self.record(face, within.clone())),
+        }
+    }
+
+    fn object(&mut self, object: &Object<'a>, mut within: Within<'a>) -> Result<(), InputError> {
+        let vector = object.vector(within.wanted);
+        if within.id_key.is_none()
+            && let Some(at) = object.id(vector.as_deref().unwrap_or_default(), self.gatherer.columns)
+        {
+            within.label.id = object.values[at].id();
+            within.label.names_photograph = object.columns[at].has_photograph_name();
+            within.id_key = object.columns[at].name.clone();
+        }
+        let mut fields = object.columns.iter().zip(&object.values);
+        within.label.has_no_confidence |=
+            fields.any(|(column, value)| column.is_confidence() && value.number() == Some(0.0));
+        let keys = match vector {
+            Ok(keys) => keys,
+            Err(fault) => {
+                // A database's one named vector may have any name.
+                let only = object.values.first().filter(|_| object.values.len() == 1 && within.key.is_some());
+                let inner = object.wrapped().or(only.copied()).ok_or_else(|| self.error(fault))?;
+                return self.record(inner, within);
+            }
+        };
+        if let [key] = keys[..] {
+            within.key = object.columns[key].name.clone();
+            within.wanted = None;
+            return self.record(object.values[key], within);
+        }
+        self.vector(&keys.iter().map(|&key| object.values[key]).collect::<Vec<_>>(), within)
+    }
+
+    /// One list, or a value for each entry.
+    fn vector(&mut self, values: &[&RawValue], within: Within<'_>) -> Result<(), InputError> {
+        self.entries.clear();
+        let read = match values {
+            [list] => append_list(list, &mut self.entries),
+            _ => values.iter().try_for_each(|value| {
+                value.number().map(|entry| self.entries.push(entry)).ok_or(CellFault::NotAllNumbers)
+            }),
+        };
+        match (read, within.key) {
+            (Ok(()), _) => self.gatherer.push(self.place(), within.label, &self.entries),
+            (Err(CellFault::Missing), None) => Err(self.error(Fault::NoFace)),
+            (Err(fault), key) => {
+                let column = key.map_or("the vector".to_owned(), |key| format!("{key:?}"));
+                Err(self.error(Fault::Cell { column, fault }))
+            }
+        }
+    }
+}
+
+/// What the objects around a value have said.
+#[derive(Clone, Default)]
+struct Within<'a> {
+    label: Label,
+    id_key: Option<String>,
+    /// The key that the vector is under, once it is found.
+    key: Option<String>,
+    /// `--vector-columns`, until then.
+    wanted: Option<&'a str>,
+    depth: usize,
 }

@@ -1,15 +1,25 @@
 //! Face embeddings and other vectors: reading them, and turning their metrics into integers.
 
+mod cell;
 mod centre;
 mod check;
+mod choice;
 mod cholesky;
 mod columns;
+mod delimited;
+mod fault;
+mod gather;
+mod header;
 mod json;
+mod json_value;
 mod metric;
 mod npy;
+mod npz;
 mod origin;
+mod parquet;
 mod read;
 mod standard;
+mod strays;
 mod synth;
 mod table;
 
@@ -19,7 +29,9 @@ pub use self::centre::{Centre, CentreError};
 pub use self::check::{NotAnEmbedding, check_vector};
 pub use self::columns::Columns;
 pub use self::metric::{Encoded, Metric, Role};
+pub use self::npy::{BadShape, table_shape};
 use self::origin::Origin;
+pub use self::read::check_edges;
 pub use self::standard::{MetricKind, MetricSpec, StandardMetric, unit_vector};
 pub use self::synth::{FaceSynthesizer, write_npy};
 

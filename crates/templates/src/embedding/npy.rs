@@ -1,156 +1,157 @@
-//! NumPy's npy and npz files.
+//! NumPy's npy files.
 
-use std::io::{Cursor, Read};
+use std::io::{self, Read};
+use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use veilmatch_kernels::Secret;
 use zeroize::Zeroizing;
 
 use super::{Embeddings, Values};
-use crate::MAX_FILE_BYTES;
+use crate::{InputError, check_memory};
 
 pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
-pub(super) const PICKLED: &str = "it holds pickled Python objects, which are unsafe to load and often vectors of mixed lengths; save a numeric array";
 
 /// Sizes that multiply past this are refused before the header's parser can overflow on them.
 const MAX_HEADER_DIGITS: usize = 18;
 const MAX_HEADER_BYTES: usize = 1024;
 
+/// An array that is neither one vector nor a table of them.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the array has shape {0:?}, where one vector or a table of them is needed; \
+     perhaps it has several faces in a photograph, or several photographs of a person"
+)]
+pub struct BadShape(Vec<usize>);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NpyFault {
+    #[error("the npy header is not that of a plain array of numbers")]
+    NotPlain,
+    #[error("the npy header is damaged: {0}")]
+    Damaged(io::Error),
+    #[error(
+        "it holds pickled Python objects, which are unsafe to load and often vectors of mixed lengths; \
+         save a numeric array"
+    )]
+    Pickled,
+    #[error("the array holds records, not numbers")]
+    Records,
+    #[error(transparent)]
+    Shape(#[from] BadShape),
+    #[error("{bytes} bytes of data do not make {count} by {length} entries of type {dtype}")]
+    Size { bytes: usize, count: usize, length: usize, dtype: String },
+    #[error("entries of type {0} are not floats of up to 64 bits or integers")]
+    Type(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Memory(InputError),
+}
+
+/// How many vectors an array of this shape holds, and of what length.
+pub fn table_shape(shape: &[usize]) -> Result<[usize; 2], BadShape> {
+    match *shape {
+        [length] => Ok([1, length]),
+        // Models give a batch of one around each vector, or leave a map of one pixel.
+        [count, length] | [count, 1, length] | [count, length, 1, 1] => Ok([count, length]),
+        _ => Err(BadShape(shape.to_vec())),
+    }
+}
+
 /// The header, and the data after it.
-fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), String> {
+pub(super) fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), NpyFault> {
     let text = bytes.get(10..).unwrap_or_default().split(|&byte| byte == b'\n').next().unwrap_or_default();
     let digits = text.iter().filter(|byte| byte.is_ascii_digit()).count();
     if text.len() > MAX_HEADER_BYTES
         || digits > MAX_HEADER_DIGITS
         || text.iter().filter(|byte| b"([{".contains(byte)).count() > 3
     {
-        return Err("the npy header is not that of a plain array of numbers".to_owned());
+        return Err(NpyFault::NotPlain);
     }
-    let header =
-        NpyHeader::from_reader(&mut bytes).map_err(|error| format!("the npy header is damaged: {error}"))?;
+    let header = NpyHeader::from_reader(&mut bytes).map_err(NpyFault::Damaged)?;
     Ok((header, bytes))
 }
 
 /// Reads an array whose file has this many bytes.
-pub(super) fn read(mut source: impl Read, file_bytes: usize) -> Result<Embeddings, String> {
+pub(super) fn read(path: &Path, source: impl Read, file_bytes: usize) -> Result<Embeddings, InputError> {
+    let (length, values) = read_values(path, source, file_bytes).map_err(|fault| match fault {
+        NpyFault::Memory(error) => error,
+        fault => InputError::in_file(path, fault),
+    })?;
+    let mut embeddings = Embeddings::new(length, values).map_err(|cause| InputError::in_file(path, cause))?;
+    embeddings.origin.source = Some(path.display().to_string());
+    Ok(embeddings)
+}
+
+fn read_values(path: &Path, mut source: impl Read, file_bytes: usize) -> Result<(usize, Values), NpyFault> {
     let mut start = Zeroizing::new(Vec::new());
-    source
-        .by_ref()
-        .take(2 * MAX_HEADER_BYTES as u64)
-        .read_to_end(&mut start)
-        .map_err(|error| error.to_string())?;
+    source.by_ref().take(2 * MAX_HEADER_BYTES as u64).read_to_end(&mut start)?;
     let (header, first_data) = header(&start)?;
-    let (data_bytes, mut source) =
-        (file_bytes.saturating_sub(start.len() - first_data.len()), first_data.chain(source));
+    let bytes = file_bytes.saturating_sub(start.len() - first_data.len());
+    let mut source = first_data.chain(source);
     if header.uses_pickled_array() {
-        return Err(PICKLED.to_owned());
+        return Err(NpyFault::Pickled);
     }
-    let DType::Plain(dtype) = header.dtype() else {
-        return Err("the array holds records, not numbers".to_owned());
-    };
-    // Models often give a batch of one around each vector.
-    let (count, length) = match header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>()[..] {
-        [length] => (1, length),
-        [count, length] | [count, 1, length] | [1, count, length] => (count, length),
-        _ => {
-            return Err(format!(
-                "the array has shape {:?}, where one vector or a table of them is needed",
-                header.shape()
-            ));
-        }
-    };
+    let DType::Plain(dtype) = header.dtype() else { return Err(NpyFault::Records) };
+    let [count, length] = table_shape(&header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>())?;
     let size = dtype.num_bytes().unwrap_or(0);
-    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(data_bytes) {
-        return Err(format!(
-            "{data_bytes} bytes of data do not make {count} by {length} entries of type {dtype}"
-        ));
+    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(bytes) {
+        return Err(NpyFault::Size { bytes, count, length, dtype: dtype.to_string() });
     }
 
     // The usual floats go straight to where they are kept.
     let is_row_major = header.order() == Order::C;
-    if is_row_major
-        && dtype.endianness() != Endianness::Big
-        && dtype.type_char() == TypeChar::Float
-        && matches!(size, 4 | 8)
-    {
+    let is_big = dtype.endianness() == Endianness::Big;
+    let is_float = dtype.type_char() == TypeChar::Float;
+    let is_direct = is_row_major && !is_big && is_float && matches!(size, 4 | 8);
+    let kept_size = if is_float && size < 8 { 4 } else { 8 };
+    let converted = if is_direct { 0 } else { (count * length).saturating_mul(kept_size) };
+    check_memory(bytes.saturating_add(converted) as u64, &format!("reading {}", path.display()))
+        .map_err(NpyFault::Memory)?;
+    if is_direct {
         let values = if size == 4 {
             Values::Single(take(&mut source, count * length)?)
         } else {
             Values::Double(take(&mut source, count * length)?)
         };
-        return Embeddings::new(length, values);
+        return Ok((length, values));
     }
-    let data = take::<u8>(&mut source, data_bytes)?;
-    let bits = |index: usize| {
+
+    let data = take::<u8>(&mut source, bytes)?;
+    let entry = |index: usize| {
         let place = if is_row_major { index } else { index % length * count + index / length };
-        let (entry, push) =
-            (data[place * size..][..size].iter(), |bits: u64, &byte: &u8| bits << 8 | u64::from(byte));
-        if dtype.endianness() == Endianness::Big { entry.fold(0, push) } else { entry.rfold(0, push) }
+        bits(&data[place * size..][..size], is_big)
     };
     let doubles = |value: &dyn Fn(u64) -> f64| {
-        Values::Double(Secret::from_fn(count * length, |index| value(bits(index))))
+        Values::Double(Secret::from_fn(count * length, |index| value(entry(index))))
     };
     let singles = |value: &dyn Fn(u64) -> f32| {
-        Values::Single(Secret::from_fn(count * length, |index| value(bits(index))))
+        Values::Single(Secret::from_fn(count * length, |index| value(entry(index))))
     };
-
     let values = match (dtype.type_char(), size) {
         (TypeChar::Float, 2) => singles(&|bits| half::f16::from_bits(bits as u16).into()),
         (TypeChar::Float, 4) => singles(&|bits| f32::from_bits(bits as u32)),
         (TypeChar::Float, 8) => doubles(&f64::from_bits),
         (TypeChar::Uint | TypeChar::Bool, 1..=8) => doubles(&|bits| bits as f64),
-        (TypeChar::Int, 1..=8) => {
-            doubles(&|bits| ((bits << (64 - 8 * size)).cast_signed() >> (64 - 8 * size)) as f64)
-        }
-        _ => return Err(format!("entries of type {dtype} are not floats of up to 64 bits or integers")),
+        (TypeChar::Int, 1..=8) => doubles(&|bits| signed(bits, size) as f64),
+        _ => return Err(NpyFault::Type(dtype.to_string())),
     };
-    Embeddings::new(length, values)
+    Ok((length, values))
 }
 
-fn take<T: bytemuck::Pod>(source: &mut impl Read, count: usize) -> Result<Secret<T>, String> {
+/// An entry of up to eight bytes.
+pub(super) fn bits(entry: &[u8], is_big_endian: bool) -> u64 {
+    let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
+    if is_big_endian { entry.iter().fold(0, push) } else { entry.iter().rfold(0, push) }
+}
+
+/// The integer in an entry of this many bytes.
+pub(super) fn signed(bits: u64, size: usize) -> i64 {
+    (bits << (64 - 8 * size)).cast_signed() >> (64 - 8 * size)
+}
+
+fn take<T: bytemuck::Pod>(source: &mut impl Read, count: usize) -> io::Result<Secret<T>> {
     let mut values = Secret::zeroed(count);
-    source.read_exact(values.view_mut()).map(|()| values).map_err(|error| error.to_string())
-}
-
-/// Reads an archive's one array, or its one table where labels are stored beside it.
-pub(super) fn read_archive(bytes: &[u8]) -> Result<Embeddings, String> {
-    let damaged = |error: &dyn std::fmt::Display| format!("not a readable npz file: {error}");
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
-    if archive.len() > 256 {
-        return Err("the archive holds over 256 files".to_owned());
-    }
-    let (mut arrays, mut room) = (Vec::new(), MAX_FILE_BYTES);
-    for index in 0..archive.len() {
-        let file = archive.by_index(index).map_err(|error| damaged(&error))?;
-        let (name, size) = (String::from_utf8_lossy(file.name_raw()).into_owned(), file.size());
-        let Some(name) = name.strip_suffix(".npy") else { continue };
-        room = room
-            .checked_sub(size)
-            .ok_or(format!("it unpacks to over {} GiB; split it", MAX_FILE_BYTES >> 30))?;
-        let mut array = Zeroizing::new(Vec::new());
-        file.take(size).read_to_end(&mut array).map_err(|error| damaged(&error))?;
-        arrays.push((name.to_owned(), array));
-    }
-    let shape = |array: &[u8]| header(array).map(|(header, _)| header.shape().to_vec()).unwrap_or_default();
-    let labels_rows = |table: &[u8], (_, other): &(String, Zeroizing<Vec<u8>>)| {
-        std::ptr::eq(table, &other[..]) || shape(other) == shape(table)[..1]
-    };
-    let tables: Vec<_> = arrays
-        .iter()
-        .filter(|(_, table)| shape(table).len() > 1 && arrays.iter().all(|other| labels_rows(table, other)))
-        .collect();
-    let named = arrays
-        .iter()
-        .find(|(name, _)| matches!(name.as_str(), "embedding" | "embeddings" | "normed_embedding"));
-    match (named, &arrays[..], &tables[..]) {
-        (Some((_, array)), ..) | (_, [(_, array)], _) | (.., &[(_, array)]) => read(&array[..], array.len()),
-        (_, [], _) => {
-            Err("the archive holds no array; save a spreadsheet as CSV, and a PyTorch tensor as npy"
-                .to_owned())
-        }
-        _ => {
-            let names: Vec<&str> = arrays.iter().map(|(name, _)| name.as_str()).collect();
-            Err(format!("the archive holds several arrays, {names:?}; name the vectors \"embeddings\""))
-        }
-    }
+    source.read_exact(values.view_mut()).map(|()| values)
 }

@@ -1,92 +1,110 @@
-//! Telling what kind a file of vectors is, and what all its readers check.
+//! Telling what kind a file of vectors is.
 
 use std::path::Path;
 
-use veilmatch_kernels::Secret;
+use serde::de::IgnoredAny;
 
-use super::check::EMBEDDING_WIDTH;
-use super::{Columns, Embeddings, first_not_finite, json, npy, table};
+use super::cell::Content;
+use super::columns::Column;
+use super::gather::Gatherer;
+use super::origin::Place;
+use super::strays::Sample;
+use super::table::{Table, check_strays};
+use super::{Columns, Embeddings, Vectors, delimited, json, npy, npz, parquet};
 use crate::input::{InputError, Text, open_if_starts_with, read_bytes};
 
 impl Embeddings {
-    /// Reads npy, npz, CSV, TSV, JSON or JSON Lines, going by what the file starts with.
+    /// Reads npy, npz, Parquet, CSV, TSV, JSON or JSON Lines, going by what the file starts with.
+    /// A file that could be read in two ways is refused.
     pub fn read(path: &Path) -> Result<Self, InputError> {
         Self::read_with(path, &Columns::default())
     }
 
     /// Reads a table whose id and vector are in these columns.
-    pub fn read_with(path: &Path, _columns: &Columns) -> Result<Self, InputError> {
-        let mut embeddings = Self::read_rows(path)?;
-        embeddings.origin.source = Some(path.display().to_string());
+    pub fn read_with(path: &Path, columns: &Columns) -> Result<Self, InputError> {
+        if let Some((file, size)) = open_if_starts_with(path, npy::MAGIC) {
+            return npy::read(path, file, size)?.select(path, columns);
+        }
+        let bytes = read_bytes(path)?;
+        match &bytes[..] {
+            piped if piped.starts_with(npy::MAGIC) => {
+                npy::read(path, piped, piped.len())?.select(path, columns)
+            }
+            archive @ [b'P', b'K', 3 | 5, 4 | 6, ..] => npz::read(path, archive, columns),
+            table if table.starts_with(parquet::MAGIC) => parquet::read(path, bytes, columns),
+            text => Self::from_text(path, text, columns),
+        }
+    }
+
+    /// Reads CSV, TSV, JSON or JSON Lines from memory. Messages call it `name`.
+    pub fn from_text(name: &Path, text: &[u8], columns: &Columns) -> Result<Self, InputError> {
+        let text = Text::new(name, text)?;
+        if !is_json(text.body) {
+            return delimited::read(text, columns);
+        }
+        let embeddings = json::read(text, columns)?;
+        if columns.vector.is_none() {
+            check_edges(&embeddings, &embeddings.place(0))?;
+        }
         Ok(embeddings)
     }
 
-    /// Reads a matrix, such as Mahalanobis's, whose rows are no embeddings.
+    /// Reads a square matrix, such as Mahalanobis's, whose rows are no embeddings.
     pub fn read_matrix(path: &Path) -> Result<Vec<Vec<f64>>, InputError> {
-        Ok(Self::read_rows(path)?.rows().map(|row| row.to_vec()).collect())
+        let every_column = Columns { id: None, vector: Some("1-".to_owned()) };
+        let matrix = match Self::read_with(path, &every_column) {
+            Ok(matrix) if matrix.count() == matrix.length() => matrix,
+            // Its rows have names.
+            _ => Self::read(path)?,
+        };
+        Ok(matrix.rows().map(|row| row.to_vec()).collect())
     }
 
-    fn read_rows(path: &Path) -> Result<Self, InputError> {
-        let in_file = |cause| InputError::in_file(path, cause);
-        let array = match open_if_starts_with(path, npy::MAGIC) {
-            Some((file, size)) => npy::read(file, size).map_err(in_file)?,
-            None => match &read_bytes(path)?[..] {
-                piped if piped.starts_with(npy::MAGIC) => npy::read(piped, piped.len()).map_err(in_file)?,
-                archive @ [b'P', b'K', 3 | 5, 4 | 6, ..] => npy::read_archive(archive).map_err(in_file)?,
-                [0x80, 2..=5, ..] => return Err(in_file(npy::PICKLED.to_owned())),
-                bytes => match Text::new(path, bytes)? {
-                    text if text.body.trim_start().starts_with(['[', '{']) => json::read(text)?,
-                    text => return table::read(text),
-                },
-            },
-        };
-        match array.id_column() {
-            Some(column) => Err(in_file(format!(
-                "column {column}, counting from 0, holds whole numbers beside fractions, as ids do; remove it"
-            ))),
-            None => Ok(array),
+    /// The columns of a bare array that the user asks for, or else all, if all are the model's.
+    pub(super) fn select(self, path: &Path, columns: &Columns) -> Result<Self, InputError> {
+        if *columns == Columns::default() {
+            check_edges(&self, &path.display().to_string())?;
+            return Ok(self);
         }
-    }
-
-    /// An edge column of ids would outweigh every real entry, and make strangers match.
-    fn id_column(&self) -> Option<usize> {
-        let rows: Vec<_> = self.rows().take(64).filter(|row| row.len() >= EMBEDDING_WIDTH).collect();
-        let inner = rows.iter().flat_map(|row| &row[1..row.len() - 1]);
-        let largest = inner.clone().fold(0f64, |largest, entry| largest.max(entry.abs()));
-        let has_fractions = 2 * inner.clone().filter(|entry| entry.fract() != 0.0).count() > inner.count();
-        // In a few rows, a coordinate could be whole by chance.
-        let least = if rows.len() < 4 { 2.0 * largest } else { 0.0 };
-        let is_ids = |&column: &usize| {
-            rows.iter().all(|row| row[column].fract() == 0.0)
-                && rows.iter().any(|row| row[column].abs() > least)
-        };
-        [0, self.length - 1].into_iter().find(is_ids).filter(|_| has_fractions)
+        let unnamed = (0..self.length).map(|_| Column::new(None, Content::Fraction)).collect();
+        let mut table = Table::new(unnamed, &[&self.row(0)], columns)
+            .map_err(|fault| InputError::in_file(path, fault))?;
+        let mut gatherer = Gatherer::new(path, columns);
+        gatherer.expected_rows = self.count();
+        for (index, row) in self.rows().enumerate() {
+            table.read_row(Place::Row(index), &row, &mut gatherer)?;
+        }
+        gatherer.finish()
     }
 }
 
-/// Gathers the rows of a text file, and names the line of the first that does not fit.
-pub(super) struct Rows<'a> {
-    pub text: Text<'a>,
-    pub rows: Vec<Secret<f64>>,
+/// Refuses an array with ids, times or scores beside the model's entries. Messages call it `name`.
+pub fn check_edges(vectors: &dyn Vectors, name: &str) -> Result<(), InputError> {
+    let sample = Sample::new((0..vectors.count()).map(|row| vectors.row(row)));
+    check_strays(&sample, |column| column + 1).map_err(|fault| InputError::in_file(Path::new(name), fault))
 }
 
-impl Rows<'_> {
-    pub fn push(&mut self, row: &[f64]) -> Result<(), String> {
-        match self.rows.first() {
-            Some(first) if first.len() != row.len() => Err(format!(
-                "mixed lengths: this vector has {} entries, and the first has {}",
-                row.len(),
-                first.len()
-            )),
-            _ if let Some((_, fault)) = first_not_finite(row) => Err(format!("the vector holds {fault}")),
-            _ => {
-                self.rows.push(row.into());
-                Ok(())
-            }
-        }
+/// A table may start with a bracket too: with a list that NumPy or PostgreSQL printed, or one before an id.
+fn is_json(text: &str) -> bool {
+    let text = text.trim_start();
+    let inside = text.trim_start_matches(['[', '{']).trim_start();
+    if inside.len() == text.len() || !inside.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+        return text.starts_with(['[', '{']);
     }
-
-    pub fn finish(self) -> Result<Embeddings, InputError> {
-        Embeddings::from_rows(&self.rows).map_err(|cause| InputError::in_file(self.text.path, cause))
+    let first_list = inside.split(']').next().unwrap_or_default();
+    if text.starts_with('{')
+        || first_list.contains(';')
+        || !first_list.contains(',') && first_list.trim().contains(' ')
+    {
+        return false;
     }
+    if text.starts_with("[[") {
+        return true;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    if !values.next().is_some_and(|value| value.is_ok()) {
+        return false;
+    }
+    let after = text[values.byte_offset()..].trim_start();
+    after.is_empty() || after.starts_with(['[', '{']) || after.starts_with("null")
 }

@@ -1,256 +1,204 @@
-//! Vectors in CSV and TSV, one to a row, as spreadsheets, pandas and NumPy save them.
+//! Reading the rows of a table, whatever format it came in.
 
-use csv::StringRecord;
+use veilmatch_kernels::Secret;
+use zeroize::Zeroizing;
 
-use super::Embeddings;
-use super::check::EMBEDDING_WIDTH;
-use super::read::Rows;
-use crate::input::{InputError, Text};
+use super::Columns;
+use super::cell::{Cell, Content};
+use super::choice::{declared_vector, remaining_vector};
+use super::columns::{Column, describe, id_candidates, select};
+use super::fault::{CellFault, Fault, listed};
+use super::gather::{Gatherer, Label};
+use super::origin::Place;
+use super::strays::Sample;
+use crate::InputError;
 
-const ID_NAMES: [&str; 12] = [
-    "", "index", "idx", "row", "name", "label", "class", "person", "subject", "identity", "file", "filename",
-];
-
-struct Table<'a> {
-    text: Text<'a>,
-    decimal_commas: bool,
-    header: Option<Vec<String>>,
-    /// Each with its line.
-    rows: Vec<(usize, StringRecord)>,
+/// A table's columns, and which of them are read.
+pub(super) struct Table {
+    columns: Vec<Column>,
+    vector: Vec<usize>,
+    /// More than one if the id is in doubt.
+    ids: Vec<usize>,
+    confidence: Option<usize>,
+    entries: Zeroizing<Vec<f64>>,
+    /// Whether commas separate the cells, and so may have split numbers.
+    pub has_commas: bool,
 }
 
-pub(super) fn read(text: Text<'_>) -> Result<Embeddings, InputError> {
-    let table = Table::parse(text)?;
-    let kept = table.coordinates()?;
-    let order = table.order(&kept);
-    let mut rows = Rows { text, rows: Vec::new() };
-    for (line, record) in &table.rows {
-        let mut vector = Vec::with_capacity(order.len());
-        let mut read = || {
-            for (column, cell) in order
-                .iter()
-                .copied()
-                .chain(kept.len()..record.len())
-                .filter_map(|column| Some((column, record.get(column)?)))
-            {
-                match table.number(cell) {
-                    Some(number) => vector.push(number),
-                    None if let Some(list) = list_in(cell) => vector.extend(list),
-                    _ if cell.is_empty() => {
-                        return Err(format!("column {} is empty, as for NaN or mixed lengths", column + 1));
-                    }
-                    _ => return Err(format!("column {} is not a number", column + 1)),
-                }
+/// What each column of these rows holds.
+pub(super) fn survey<C: Cell>(names: Option<&[&str]>, rows: &[&[C]]) -> Vec<Column> {
+    let width = names.map_or_else(|| rows.iter().map(|row| row.len()).max().unwrap_or(0), <[_]>::len);
+    let content = |index: usize| {
+        let mut greatest = Content::Missing;
+        for cell in rows.iter().filter_map(|row| row.get(index)) {
+            greatest = greatest.max(cell.content());
+            if matches!(greatest, Content::Fraction | Content::List(1..)) {
+                break;
             }
-            rows.push(&vector)
-        };
-        read().map_err(|cause| text.error_on_line(*line, cause))?;
-    }
-    rows.finish()
-}
-
-/// A whole vector in one cell, as pandas writes a column of lists.
-fn list_in(cell: &str) -> Option<Vec<f64>> {
-    let entries = cell.strip_prefix('[')?.strip_suffix(']')?.split([',', ' ', '\n', '\r']);
-    entries.filter(|entry| !entry.is_empty()).map(|entry| entry.parse().ok()).collect()
-}
-
-impl<'a> Table<'a> {
-    fn parse(text: Text<'a>) -> Result<Self, InputError> {
-        // The last line is data, where the first may be a title. Quoted text does not count.
-        let last =
-            text.body.lines().rfind(|line| line.contains(|c: char| c.is_ascii_digit())).unwrap_or_default();
-        let unquoted: String = last.split('"').step_by(2).collect();
-        let is_listed = text.body.contains("\"[");
-        let separator = ['\t', ';', '|', ',', ' ']
-            .into_iter()
-            .find(|&separator| !is_listed && unquoted.trim().contains(separator));
-        let separator = separator
-            .or_else(|| text.body.split("\"[").next()?.chars().next_back().filter(|c| "\t;".contains(*c)))
-            .unwrap_or(',');
-
-        // A lone column of lists is left unquoted, and its commas separate no cells.
-        let rows = text.table(if list_in(last.trim()).is_some() { '\t' } else { separator })?;
-        let is_broken_list = |cell: &str| {
-            cell.starts_with('[') && cell.contains(|c: char| c.is_ascii_digit()) && list_in(cell).is_none()
-        };
-        if let Some((line, _)) = rows.last().filter(|(_, record)| record.iter().any(is_broken_list)) {
-            return Err(text.error_on_line(
-                *line,
-                "a list in a cell must be whole and hold plain numbers, as from tolist()",
-            ));
         }
-        let mut table =
-            Self { text, decimal_commas: separator != ',' || last.contains('"'), header: None, rows };
-        table.take_header()?;
-        Ok(table)
+        greatest
+    };
+    let mut columns: Vec<Column> =
+        (0..width).map(|index| Column::new(names.map(|names| names[index]), content(index))).collect();
+    // Among whole numbers alone, a word in a column of them is a mistake to report, not a name.
+    if !columns.iter().any(|column| column.content >= Content::Fraction) {
+        for (index, column) in columns.iter_mut().enumerate() {
+            if rows.iter().any(|row| row.get(index).is_some_and(|cell| cell.number().is_some())) {
+                column.content = Content::Whole;
+            }
+        }
     }
+    columns
+}
 
-    fn number(&self, cell: &str) -> Option<f64> {
-        cell.parse().ok().or_else(|| cell.replace(',', ".").parse().ok().filter(|_| self.decimal_commas))
+/// The one column that `--id-column` names.
+fn named_id(columns: &[Column], wanted: &str) -> Result<usize, Fault> {
+    match select(columns, "--id-column", wanted)?[..] {
+        [id] => Ok(id),
+        _ => Err(Fault::SeveralIds),
     }
+}
 
-    fn is_numeric(&self, cell: &str) -> bool {
-        self.number(cell).is_some() || list_in(cell).is_some()
+/// The columns that `--vector-columns` names. A range passes over the id.
+pub(super) fn named_vector(columns: &[Column], wanted: &str, id: Option<usize>) -> Result<Vec<usize>, Fault> {
+    let mut vector = select(columns, "--vector-columns", wanted)?;
+    if vector.len() > 1 {
+        vector.retain(|&index| Some(index) != id);
     }
-
-    fn whole(&self, cell: &str) -> Option<f64> {
-        self.number(cell).filter(|number| number.fract() == 0.0)
+    let mut all: Vec<usize> = vector.iter().copied().chain(id).collect();
+    all.sort_unstable();
+    match all.array_windows().find(|[before, index]| before == index) {
+        Some(&[twice, _]) => Err(Fault::NamedTwice(describe(columns, twice))),
+        None => Ok(vector),
     }
+}
 
-    fn has_fractions(&self) -> bool {
-        self.rows
-            .iter()
-            .flat_map(|(_, record)| record)
-            .any(|cell| self.number(cell).is_some() && self.whole(cell).is_none())
+/// Refuses the columns at a vector's edges that are not the model's. `numbers` gives each its number.
+pub(super) fn check_strays(sample: &Sample, number: impl Fn(usize) -> usize) -> Result<(), Fault> {
+    match &sample.strays()[..] {
+        [] => Ok(()),
+        [stray] => Err(Fault::StrayColumns(format!("the numbers in column {}", number(*stray)))),
+        strays => {
+            Err(Fault::StrayColumns(format!("columns {}", listed(strays.iter().map(|&at| number(at))))))
+        }
     }
+}
 
-    fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().filter_map(move |(_, record)| record.get(column))
-    }
-
-    /// Drops titles, and keeps the header if there is one.
-    fn take_header(&mut self) -> Result<(), InputError> {
-        let numbers = |record: &StringRecord| record.iter().filter(|cell| self.is_numeric(cell)).count();
-        let (usual, width) = self.rows.last().map_or((0, 0), |(_, last)| (numbers(last), last.len()));
-        let is_data = |record: &StringRecord| {
-            numbers(record) == record.len() || 2 * numbers(record) > usual.min(record.len())
+impl Table {
+    /// Settles the columns by the user's options, their names and the first rows.
+    pub fn new<C: Cell>(columns: Vec<Column>, rows: &[&[C]], wanted: &Columns) -> Result<Self, Fault> {
+        let id = wanted.id.as_ref().map(|id| named_id(&columns, id)).transpose()?;
+        let vector = match &wanted.vector {
+            Some(vector) => named_vector(&columns, vector, id)?,
+            None => match declared_vector(&columns)? {
+                Some(declared) => declared.into_iter().filter(|&index| Some(index) != id).collect(),
+                None => without_ids(&columns, remaining_vector(&columns, id)?, rows, id.is_some())?,
+            },
         };
-        let start = self.rows.iter().position(|(_, record)| is_data(record));
-        let start = start.ok_or_else(|| InputError::in_file(self.text.path, "no row holds numbers"))?;
-        // A row of missing values must not pass for a title or a header: later rows would shift.
-        let is_header = |(_, record): &(usize, StringRecord)| {
-            record.len() == width
-                && (width <= 2 || record.iter().skip(1).any(|cell| cell != &record[width - 1]))
-        };
-        let above: Vec<_> = self.rows.drain(..start).collect();
-        let at =
-            above.iter().position(|row| is_header(row) && width > 3).or(above.iter().rposition(is_header));
-        if let Some((line, _)) = at
-            .map_or_else(|| above.last().filter(|(_, record)| record.len() == width), |at| above.get(at + 1))
+        let ids = id.map_or_else(|| id_candidates(&columns, &vector), |id| vec![id]);
+        let confidence = columns.iter().position(Column::is_confidence);
+        let entries = Zeroizing::new(Vec::with_capacity(vector.len()));
+        Ok(Self { columns, vector, ids, confidence, entries, has_commas: false })
+    }
+
+    pub fn has_ids(&self) -> bool {
+        self.ids.len() == 1
+    }
+
+    pub fn read_row<C: Cell>(
+        &mut self,
+        place: Place,
+        cells: &[C],
+        gatherer: &mut Gatherer<'_>,
+    ) -> Result<(), InputError> {
+        self.read_entries(cells).map_err(|fault| gatherer.error(place, fault))?;
+        let mut label = Label::default();
+        match self.ids[..] {
+            [id] => {
+                label.id = cells.get(id).and_then(Cell::id);
+                label.names_photograph = self.columns[id].has_photograph_name();
+            }
+            [_, _, ..] if gatherer.count() == 0 => {
+                let candidates = listed(self.ids.iter().map(|&id| describe(&self.columns, id)));
+                let warning =
+                    format!("the id could be in {candidates}, so rows go by number; give --id-column");
+                gatherer.warn(place, &warning);
+            }
+            _ => {}
+        }
+        label.has_no_confidence = self.confidence.and_then(|index| cells.get(index)?.number()) == Some(0.0);
+        gatherer.push(place, label, &self.entries)
+    }
+
+    fn read_entries<C: Cell>(&mut self, cells: &[C]) -> Result<(), Fault> {
+        let ragged = Fault::Ragged { found: cells.len(), width: self.columns.len() };
+        if cells.len() > self.columns.len() {
+            return Err(ragged);
+        }
+        self.entries.clear();
+        for &index in &self.vector {
+            let column = &self.columns[index];
+            let read = match cells.get(index) {
+                None if self.entries.is_empty() => Err(CellFault::Missing),
+                None => return Err(ragged),
+                Some(cell) if column.content.is_list() => append_list(cell, &mut self.entries),
+                Some(cell) => cell.number().map(|entry| self.entries.push(entry)).ok_or_else(|| cell.fault()),
+            };
+            read.map_err(|fault| Fault::Cell { column: describe(&self.columns, index), fault })?;
+        }
+        if self.has_commas && self.vector.len() > 1 && C::are_halves(self.vector.iter().map(|&at| &cells[at]))
         {
-            return Err(self.text.error_on_line(*line, "the row has no numbers, as for NaN"));
+            return Err(Fault::DecimalCommas);
         }
-        let mut header = at.map(|at| above[at].1.clone());
-
-        // pandas numbers unnamed columns from 0, and people from 1.
-        let (line, first) = &self.rows[0];
-        let counted: Vec<&str> = first.iter().filter(|cell| self.is_numeric(cell)).collect();
-        let counts_from =
-            |start: usize| counted.iter().zip(start..).all(|(cell, number)| *cell == number.to_string());
-        let is_named =
-            counted.len() < first.len() && first.iter().all(|cell| self.is_numeric(cell) || is_id_name(cell));
-        let is_sure = is_named || counted.len() >= EMBEDDING_WIDTH;
-        if header.is_none() && self.rows.len() > 1 && (counts_from(0) || is_sure && counts_from(1)) {
-            if is_sure || counted.len() > 1 && self.has_fractions() {
-                header = Some(self.rows.remove(0).1);
-            } else if counted.len() > 2 {
-                return Err(self.text.error_on_line(
-                    *line,
-                    "this could be a header or a vector; put names such as x0, x1 above the data",
-                ));
-            }
-        }
-        self.header = header.map(|record| record.iter().map(str::to_lowercase).collect());
         Ok(())
     }
+}
 
-    /// For each column, whether it is part of the vector.
-    fn coordinates(&self) -> Result<Vec<bool>, InputError> {
-        let (first, has_fractions) = (&self.rows[0].1, self.has_fractions());
-        let columns = 0..first.len();
-        // The embedding is the longest list, where a bounding box or landmarks come with it.
-        if let Some((_, longest)) =
-            columns.clone().filter_map(|column| Some((list_in(&first[column])?.len(), column))).max()
-        {
-            return Ok(columns.map(|column| column == longest).collect());
-        }
-        // A stray word among numbers is a mistake to report, not a column of names.
-        let is_names = |column: usize| {
-            self.cells(column)
-                .all(|cell| !self.is_numeric(cell) || has_fractions && self.whole(cell).is_some())
-                && self.cells(column).any(|cell| !cell.is_empty() && !self.is_numeric(cell))
-        };
-        let mut kept: Vec<bool> = columns.map(|column| !is_names(column)).collect();
-        match &self.header {
-            Some(header) => drop_by_name(header, &mut kept),
-            None => self.drop_unnamed_ids(has_fractions, &mut kept)?,
-        }
-        Ok(kept)
-    }
+/// Appends a cell's list, or says what it holds instead.
+pub(super) fn append_list(cell: &impl Cell, vector: &mut Vec<f64>) -> Result<(), CellFault> {
+    cell.append_list(vector).map_err(|fault| match fault {
+        CellFault::NotANumber => cell.fault(),
+        fault => fault,
+    })
+}
 
-    /// The kept columns. Those with names like e0 to e127 go by their numbers, however they were sorted.
-    fn order(&self, kept: &[bool]) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..kept.len()).filter(|&column| kept[column]).collect();
-        let number = |column: usize| {
-            let name = self.header.as_ref()?.get(column)?;
-            let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-            Some((stem, name[stem.len()..].parse::<u64>().ok()?))
-        };
-        if order
+/// Sets aside a nameless column of ids at either edge, and refuses what might be one.
+fn without_ids<C: Cell>(
+    columns: &[Column],
+    mut vector: Vec<usize>,
+    rows: &[&[C]],
+    has_id: bool,
+) -> Result<Vec<usize>, Fault> {
+    let numbers = |row: &&[C]| -> Option<Secret<f64>> {
+        let mut numbers = Secret::zeroed(vector.len());
+        for (number, &index) in numbers.iter_mut().zip(&vector) {
+            *number = row.get(index)?.number().filter(|number| number.is_finite())?;
+        }
+        Some(numbers)
+    };
+    // Parsing the rows twice would double the time for a small file, so this goes by the edges first.
+    let is_plain = vector.len().is_multiple_of(64)
+        && [&vector[..2], &vector[vector.len() - 2..]]
+            .concat()
             .iter()
-            .all(|&column| number(column).zip(number(order[0])).is_some_and(|(own, first)| own.0 == first.0))
-        {
-            order.sort_by_key(|&column| number(column));
-        }
-        order
+            .all(|&at| columns[at].content == Content::Fraction);
+    if is_plain {
+        return Ok(vector);
     }
-
-    fn drop_unnamed_ids(&self, has_fractions: bool, kept: &mut [bool]) -> Result<(), InputError> {
-        let wholes =
-            |column: usize| self.cells(column).map(|cell| self.whole(cell)).collect::<Option<Vec<f64>>>();
-        let counts_up = |ids: &[f64]| ids.len() > 2 && ids.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
-        let (width, is_wide) = (kept.len(), kept.len() >= EMBEDDING_WIDTH);
-        if has_fractions && is_wide && !(2..width - 2).any(|column| wholes(column).is_some()) {
-            // A column of zeros may be a dead dimension or the first index, and only the width can say.
-            let is_id = |ids: Vec<f64>| ids.iter().any(|&id| id != 0.0) || width % EMBEDDING_WIDTH == 1;
-            kept.iter_mut()
-                .enumerate()
-                .for_each(|(column, kept)| *kept &= !wholes(column).is_some_and(is_id));
-            return Ok(());
-        }
-        let inner = || {
-            (1..width - 1)
-                .flat_map(|column| self.cells(column))
-                .filter_map(|cell| self.number(cell))
-                .fold(0.0, |largest, entry| entry.abs().max(largest))
-        };
-        let towers =
-            |ids: &[f64]| is_wide && ids.iter().sum::<f64>() > 2.0 * inner().max(1.0) * ids.len() as f64;
-        let is_doubtful = |column: usize| {
-            wholes(column).is_some_and(|ids| {
-                towers(&ids) || counts_up(&ids) && (is_wide || column == 0 && (0.0..=1.0).contains(&ids[0]))
-            })
-        };
-        match [0, width - 1].into_iter().find(|&column| width > 1 && is_doubtful(column)) {
-            Some(column) => Err(self.text.error_on_line(
-                self.rows[0].0,
-                format!(
-                    "column {} could be an index or a coordinate; add a header that names it id, or x0",
-                    column + 1
-                ),
-            )),
-            None => Ok(()),
-        }
+    let sample = Sample::new(rows.iter().filter_map(numbers));
+    let last = vector.len() - 1;
+    let strays = sample.strays();
+    let is_id =
+        |&at: &usize| (at == 0 || at == last) && columns[vector[at]].name.is_none() && sample.holds_ids(at);
+    if has_id || !strays.iter().all(is_id) {
+        check_strays(&sample, |at| vector[at] + 1)?;
     }
-}
-
-/// Where most names are one stem and a number, those are the coordinates. Otherwise, all but ids.
-fn drop_by_name(header: &[String], kept: &mut [bool]) {
-    let stems: Vec<Option<&str>> = header
-        .iter()
-        .map(|name| Some(name.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|stem| stem != name))
-        .collect();
-    let usual = stems[stems.len() / 2]
-        .filter(|&usual| 2 * stems.iter().filter(|&&stem| stem == Some(usual)).count() > stems.len());
-    for ((kept, name), stem) in kept.iter_mut().zip(header).zip(&stems) {
-        *kept &= !is_id_name(name) && (usual.is_none() || *stem == usual);
+    let doubtful = [0, last].into_iter().find(|at| !strays.contains(at) && sample.may_hold_ids(*at));
+    if let Some(at) = doubtful.filter(|&at| !has_id && columns[vector[at]].name.is_none()) {
+        return Err(Fault::IndexOrCoordinate(describe(columns, vector[at])));
     }
-}
-
-fn is_id_name(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ID_NAMES.contains(&name.trim_start_matches(['#', ' ']))
-        || name.starts_with("unnamed:")
-        || name.split(['_', ' ', '-']).any(|word| word == "id")
+    for at in strays.into_iter().rev() {
+        vector.remove(at);
+    }
+    Ok(vector)
 }

@@ -4,16 +4,14 @@ use std::io::{Cursor, Write};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use veilmatch_templates::embedding::{Embeddings, FaceSynthesizer, write_npy};
+use veilmatch_templates::embedding::{FaceSynthesizer, write_npy};
+
+use crate::{ids, read_with, rows};
 
 const ROWS: [[f64; 3]; 3] = [[0.5, -1.25, 3.0], [2.0, 0.0, -0.75], [1.5, 4.0, 8.0]];
 
 fn read(contents: impl AsRef<[u8]>) -> Result<Vec<Vec<f64>>, String> {
-    let mut file = tempfile::NamedTempFile::with_suffix("faces").unwrap();
-    file.write_all(contents.as_ref()).unwrap();
-    Embeddings::read(file.path())
-        .map(|faces| faces.rows().map(|row| row.to_vec()).collect())
-        .map_err(|error| error.to_string())
+    crate::read(contents).map(|faces| rows(&faces))
 }
 
 fn npy(dtype: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -48,7 +46,16 @@ fn every_text_form_gives_the_same_vectors() {
         "embedding\n[0.5, -1.25, 3]\n[2, 0, -0.75]\n[1.5, 4, 8]\n",
         "[[0.5,-1.25,3],\n[2,0,-0.75],[1.5,4,8]]",
         "[0.5,-1.25,3]\r\n\r\n[2,0,-0.75]\n{\"id\":3,\"Embedding\":[1.5,4,8]}",
-        r#"[{"embedding":[0.5,-1.25,3],"facial_area":{"x":1}}] [[{"embedding":[2,0,-0.75]}],[{"embedding":[1.5,4,8]}]]"#,
+        r#"[{"embedding":[0.5,-1.25,3],"facial_area":{"x":1}}] [{"embedding":[2,0,-0.75]}] [{"embedding":[1.5,4,8]}]"#,
+        "x,y,z\r0.5,-1.25,3\r2,0,-0.75\r1.5,4,8\r",
+        "0.5,-1.25,3\r\r\n2,0,-0.75\r\r\n1.5,4,8\r\r\n",
+        "\"V1\" \"V2\" \"V3\"\n\"1\" 0.5 -1.25 3\n\"2\" 2 0 -0.75\n\"3\" 1.5 4 8\n",
+        "sep=;\nname;embedding\nann;[0,5; -1,25; 3]\nbo;[2; 0; -0,75]\ncy;[1,5; 4; 8]\n",
+        "ann,[0.5,-1.25,3]\nbo,[2,0,-0.75]\ncy,[1.5,4,8]\n",
+        "[0.5,-1.25,3]\tann\n[2,0,-0.75]\tbo\n[1.5,4,8]\tcy\n",
+        "id,vector\n1,0.5 -1.25 3\n2,2 0 -0.75\n3,1.5 4 8\n",
+        "{0.5,-1.25,3}\n{2,0,-0.75}\n{1.5,4,8}\n",
+        "[ 0.5 -1.25\n  3. ]\n[ 2.  0.\n -0.75]\n[1.5 4.  8. ]",
     ] {
         assert_eq!(read(text), Ok(ROWS.map(Vec::from).to_vec()), "{text}");
     }
@@ -62,11 +69,7 @@ fn every_text_form_gives_the_same_vectors() {
     ] {
         assert_eq!(read(&text), Ok(vec![vec![0.25; 20]; 2]), "{text}");
     }
-    assert!(
-        read(format!("[{}]", wide("1007")))
-            .unwrap_err()
-            .contains("column 0, counting from 0, holds whole numbers")
-    );
+    assert!(read(format!("[{}]", wide("1007"))).unwrap_err().contains("column 1 stand out"));
     assert_eq!(read(wide("0")).unwrap()[0].len(), 21);
     assert!(
         read(["1001", "1007"].map(wide).concat().replace("0.25", "3"))
@@ -106,18 +109,40 @@ fn every_array_form_gives_the_same_vectors() {
 }
 
 #[test]
+fn an_archive_keeps_its_ids_and_the_options_choose_among_its_arrays() {
+    let plain = npy("<f8", "False", "(3, 3)", bytemuck::cast_slice(ROWS.as_flattened()));
+    let names =
+        npy("<U2", "False", "(3,)", bytemuck::cast_slice(&['a', 'é', 'b', '\0', 'c', 'y'].map(u32::from)));
+    let faces = crate::read(npz(&[("names", &names), ("arr_0", &plain)])).unwrap();
+    assert_eq!(ids(&faces), ["aé", "b", "cy"]);
+
+    let numbers = npy("<i2", "False", "(3,)", &[7, 0, 8, 0, 9, 0]);
+    let archive = npz(&[("a", &plain), ("b", &plain), ("badge", &numbers)]);
+    let faces = read_with(archive, Some("badge"), Some("b")).unwrap();
+    assert_eq!(ids(&faces), ["7", "8", "9"]);
+    assert_eq!(rows(&faces), ROWS);
+
+    let faces = read_with(plain, Some("3"), None).unwrap();
+    assert_eq!(ids(&faces), ["3", "-0.75", "8"]);
+    assert_eq!(rows(&faces)[2], [1.5, 4.0]);
+}
+
+#[test]
 fn bad_files_are_refused_by_name() {
     let cases: [(&[u8], &str); 17] = [
-        (b"embedding\n\"[np.float32(0.5), np.float32(1.5)]\"\n", "line 2: a list in a cell"),
-        (b"id,a,b,c\nann,,,\nbo,1.5,2,3\n", "line 2: the row has no numbers"),
-        (b"NA,NA,NA\n1.5,2,3\n", "line 1: the row has no numbers"),
+        (
+            b"embedding\n\"[np.float32(0.5), np.float32(1.5)]\"\n",
+            "line 2: column 1 (embedding) holds an array as NumPy",
+        ),
+        (b"id,a,b,c\nann,,,\nbo,1.5,2,3\n", "line 2: column 2 (a) is empty"),
+        (b"NA,NA,NA\n1.5,2,3\n", "line 1: column 1 is empty or missing"),
         (b"1.5,2\n\n3,NaN\n", "line 3: the vector holds NaN"),
         (b"1.5,2\n3,-inf\n", "line 2: the vector holds infinity"),
         (b"1.5,2,3\n4,5\n", "line 2: mixed lengths"),
         (b"1.5,2,3\n4,,6\n", "line 2: column 2 is empty"),
         (b"1.5,2.5,3\n4,oops,6\n", "line 2: column 2 is not a number"),
         (b"0,0.5,1\n1,0.25,2\n2,0.75,3\n", "could be an index or a coordinate"),
-        (b"[[1,2],\n[3]]", "line 2: mixed lengths"),
+        (b"[[1,2],\n[3]]", "line 2, record 1: mixed lengths"),
         (b"[1,2]\n[NaN,2]", "line 2: NaN"),
         (b"\x80\x04\x95", "pickled"),
         (b"", "the file is empty"),
