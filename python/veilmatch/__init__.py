@@ -5,9 +5,10 @@ nothing. `DedupClient`, `DoorSensor` and `LoginClient` talk to the real services
 """
 
 from ._dedup import Answer, ClusterStatus, DedupClient, Registry
+from ._embeddings import read_embeddings
 from ._errors import InputError, RefusedError, UnavailableError, VeilmatchError
 from ._gate import Decision, DoorSensor, Gate
-from ._inputs import read_embeddings, read_people
+from ._inputs import read_people
 from ._ipfe import InnerProductEncryption
 from ._login import Login, LoginClient
 from ._native import MasterKey

@@ -2,6 +2,7 @@
 
 mod convert;
 mod dedup;
+mod embeddings;
 mod gate;
 mod ipfe;
 mod irises;
@@ -25,6 +26,7 @@ mod _native {
     use super::{
         convert::{check_model, read_embeddings},
         dedup::{Registry, Station, iris_profile},
+        embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},
         irises::{parse_eye, parse_people, read_people},
