@@ -106,6 +106,13 @@ impl<'a> Text<'a> {
         })?;
         match body.trim_start_matches('\u{feff}') {
             body if body.trim().is_empty() => Err(InputError::in_file(path, "the file is empty")),
+            body if body.starts_with("```") => Err(InputError::in_file(
+                path,
+                "it is inside a Markdown code fence; remove the lines of backticks",
+            )),
+            body if body.starts_with("// ") => {
+                Err(InputError::in_file(path, "it starts with a // comment; remove that line"))
+            }
             body => Ok(Self { path, body }),
         }
     }

@@ -69,8 +69,15 @@ pub(super) enum Fault {
          keep one, or say whose each is with --id-column"
     )]
     RepeatedPhotograph(String),
+    #[error("this looks like a spreadsheet's totals; remove the row, or give --id-column if it is a person")]
+    Totals,
     #[error("there are {ids} ids beside {vectors} vectors")]
     UnevenIds { ids: usize, vectors: usize },
+    #[error(
+        "the reply has {count} faces, each with its own {key:?}, so there are several faces in one photograph; \
+         keep one"
+    )]
+    FacesInReply { count: usize, key: String },
     #[error("the embedding is nested too deeply")]
     TooDeep,
     #[error("this is pandas' split form; save it with orient=\"records\"")]

@@ -12,6 +12,8 @@ use crate::{InputError, check_memory};
 
 /// About what a row's place and id take.
 const ROW_BYTES: usize = 96;
+/// What spreadsheets call a last row that is made of all the others, and so is near everyone.
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "average", "mean"];
 
 /// What a row says of itself, beside its vector.
 #[derive(Clone, Default)]
@@ -118,6 +120,12 @@ impl<'a> Gatherer<'a> {
     pub fn finish(mut self) -> Result<Embeddings, InputError> {
         if self.count() == 0 {
             return Err(InputError::in_file(self.path, Fault::NoFace));
+        }
+        if let (Some(id), Some(&place)) = (self.ids.last(), self.origin.places.last())
+            && self.columns.id.is_none()
+            && TOTALS.iter().any(|word| id.eq_ignore_ascii_case(word))
+        {
+            return Err(self.error(place, Fault::Totals));
         }
         if self.count() * self.length < self.values.len() {
             self.resize(self.count())?;

@@ -79,10 +79,29 @@ impl<'a> Reader<'a> {
         }
         match object.wrapped() {
             Some(_) if object.id(&[], self.gatherer.columns).is_some() => self.records(&[value]),
-            Some(inner) => self.document(inner, depth + 1),
+            Some(inner) => {
+                match members(inner).and_then(|faces| Some((faces.len(), self.box_key(&faces)?))) {
+                    Some((count, key)) => Err(self.error(Fault::FacesInReply { count, key })),
+                    None => self.document(inner, depth + 1),
+                }
+            }
             None if object.is_directory() && self.gatherer.columns.id.is_none() => self.directory(&object),
             None => Err(self.error(fault)),
         }
+    }
+
+    /// The key of the boxes, if these are a detector's faces: nameless, and in different places.
+    fn box_key(&self, faces: &[&'a RawValue]) -> Option<String> {
+        let wanted = self.gatherer.columns;
+        let placed = |face: &'a RawValue| {
+            let face = Object::parse(face, wanted).filter(|face| face.id(&[], wanted).is_none())?;
+            let at =
+                face.columns.iter().position(|column| column.key == "box" || column.key == "facialarea")?;
+            Some((face.columns[at].name.clone()?, face.values[at].get()))
+        };
+        let (key, first) = placed(faces.first()?)?;
+        let (_, second) = placed(faces.get(1)?)?;
+        (first != second).then_some(key)
     }
 
     /// An object with many vectors under one key, and perhaps as many ids under another.
@@ -126,6 +145,11 @@ impl<'a> Reader<'a> {
     }
 
     fn records(&mut self, records: &[&'a RawValue]) -> Result<(), InputError> {
+        // One face from each of many photographs is saved just as all the faces in one are.
+        if self.box_key(records).is_some() {
+            let warning = "each face is read as a row; if they are from one photograph, keep only one";
+            self.gatherer.warn(self.place(), warning);
+        }
         self.named_records(records.iter().map(|&record| (None, record)))
     }
 

@@ -87,6 +87,9 @@ fn a_bystander_is_refused() {
     photographs[2].as_array_mut().unwrap().push(json!({"embedding": people()[0]}));
     assert_refused(json!(photographs).to_string(), &["record 2", "several faces"]);
     assert_refused(joined(&photographs, "\n"), &["line 3", "several faces"]);
+    let placed = records(|_, face| json!({"box": {"x": face[0]}, "embedding": face}));
+    assert_refused(json!({"result": placed}).to_string(), &["4 faces", "several faces"]);
+    assert!(read(json!(placed).to_string()).unwrap().warnings()[0].contains("one photograph"));
     let named = json!([{"name": "ann", "faces": photographs[2]}]).to_string();
     assert!(read_with(named, Some("name"), None).unwrap_err().contains("several faces"));
 }

@@ -155,9 +155,16 @@ fn a_photograph_with_two_rows_is_refused() {
 }
 
 #[test]
+fn a_row_of_totals_is_no_person() {
+    assert_refused("name,x,y\nann,0.5,0.25\nbo,0.1,0.3\nTotal,0.6,0.55\n", &["line 4", "totals"]);
+}
+
+#[test]
 fn dumps_and_printed_tables_are_named() {
     let copied = lines(|person, face| format!("{person}\t[{face}]"));
     assert_refused(format!("COPY faces (id, embedding) FROM stdin;\n{copied}\n\\.\n"), &["SQL dump"]);
+    assert_refused("```\n0.5,0.25\n```\n", &["code fence"]);
+    assert_refused("// faces\n[0.5, 0.25]\n", &["comment"]);
     assert_refused("[[0.5 0.25]\n [0.1 0.3]]\n", &["NumPy printed"]);
     assert_refused("[0.5 0.25 ... 0.1 0.3]\n", &["as NumPy or PyTorch prints it"]);
 }
