@@ -10,7 +10,7 @@ use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::keys::SecretKey;
 use veilmatch_templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
 use veilmatch_templates::iris::{Layout, ReadOptions, read_eyes, read_people};
-use veilmatch_templates::{Proportion, read_labels};
+use veilmatch_templates::{Labels, Profile, Proportion};
 
 use crate::Target;
 
@@ -54,7 +54,10 @@ pub fn embeddings() -> Target {
 
 pub fn labels() -> Target {
     on_file(|path, text| {
-        read_labels(path).ok();
+        if let Ok(labels) = Labels::read(path, None) {
+            labels.people(1, Some(&["a".to_owned()])).ok();
+        }
+        Profile::load(path).ok();
         SecretKey::load(path).ok();
         text.parse::<Layout>().ok();
         text.parse::<Proportion>().ok();

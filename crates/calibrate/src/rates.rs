@@ -3,6 +3,10 @@
 use serde::Serialize;
 
 use crate::Pairs;
+use crate::pairs::Thresholds;
+
+/// Under a profile, the mean face may pass for one embedding in this many.
+const MEAN_FACE_ODDS: usize = 200;
 
 /// The wanted chance that a stranger matches anyone in a gallery.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -26,6 +30,12 @@ pub struct Rates {
     pub false_non_matches: usize,
     /// Their share of such pairs.
     pub false_non_match_rate: f64,
+    /// Embeddings that the mean of everyone else's faces matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_face_matches: Option<usize>,
+    /// Their share of the sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_face_match_rate: Option<f64>,
 }
 
 /// What a sample says.
@@ -43,6 +53,9 @@ pub struct Report {
     pub impostor_pairs_needed: f64,
     /// The laxest threshold that meets the goal with 95% confidence, if the sample shows one.
     pub recommended: Option<Rates>,
+    /// Whether it is tighter than the goal needs, so as to stop the mean face.
+    #[serde(skip)]
+    pub is_set_by_mean_face: bool,
     /// Where the two rates cross.
     pub equal_error: Rates,
     /// At the user's own threshold.
@@ -58,9 +71,10 @@ fn upper_bound(seen: usize) -> f64 {
 impl Pairs {
     /// The errors at a threshold.
     pub(crate) fn rates(&self, threshold: f64) -> Rates {
+        let is_strict = self.thresholds == Thresholds::Strict;
         let matching = |scores: &[f64]| {
             scores.partition_point(|&score| {
-                score < self.sign * threshold || !self.is_strict && score == self.sign * threshold
+                score < self.sign * threshold || !is_strict && score == self.sign * threshold
             })
         };
         let (false_matches, false_non_matches) =
@@ -68,16 +82,29 @@ impl Pairs {
         let [false_match_rate, false_non_match_rate] =
             [(false_matches, &self.impostor), (false_non_matches, &self.genuine)]
                 .map(|(errors, of)| errors as f64 / of.len() as f64);
-        Rates { threshold, false_matches, false_match_rate, false_non_matches, false_non_match_rate }
+        let mean_face_matches = (!self.mean_face.is_empty()).then(|| matching(&self.mean_face));
+        let mean_face_match_rate = mean_face_matches.map(|count| count as f64 / self.mean_face.len() as f64);
+        Rates {
+            threshold,
+            false_matches,
+            false_match_rate,
+            false_non_matches,
+            false_non_match_rate,
+            mean_face_matches,
+            mean_face_match_rate,
+        }
     }
 
     /// The laxest short decimal at which this score does not match.
     fn threshold_excluding(&self, score: f64) -> f64 {
-        if self.is_strict {
-            return (score * 1000.0).floor().min(500.0) / 1000.0;
+        match self.thresholds {
+            Thresholds::Strict => (score * 1000.0).floor().min(500.0) / 1000.0,
+            Thresholds::Counts => score.ceil() - 1.0,
+            Thresholds::Real => {
+                let steps = 10f64.powf((3.0 - score.abs().log10().floor()).clamp(0.0, 12.0));
+                self.sign * ((score * steps).ceil() - 1.0) / steps
+            }
         }
-        let steps = 10f64.powf((3.0 - score.abs().log10().floor()).clamp(0.0, 12.0));
-        self.sign * ((score * steps).ceil() - 1.0) / steps
     }
 
     /// Pairs that share a capture are not independent, so few people give less confidence than stated.
@@ -91,6 +118,15 @@ impl Pairs {
             let rates = rates_excluding(score);
             rates.false_match_rate < rates.false_non_match_rate
         });
+        let mut excluded = allowed.map(|errors| self.impostor[errors]);
+        let mut is_set_by_mean_face = false;
+        if self.stops_mean_face
+            && let Some(excluded) = &mut excluded
+        {
+            let mean_face = self.mean_face[self.mean_face.len() / MEAN_FACE_ODDS];
+            is_set_by_mean_face = mean_face < *excluded;
+            *excluded = excluded.min(mean_face);
+        }
         // A threshold that matches nobody meets any goal, and may be past the range of scores.
         let is_usable = |rates: &Rates| rates.false_non_match_rate < 1.0;
         Report {
@@ -99,7 +135,8 @@ impl Pairs {
             impostor_pairs: self.impostor.len(),
             goal,
             impostor_pairs_needed: (upper_bound(0) / per_pair).ceil(),
-            recommended: allowed.map(|errors| rates_excluding(self.impostor[errors])).filter(is_usable),
+            recommended: excluded.map(rates_excluding).filter(is_usable),
+            is_set_by_mean_face,
             equal_error: rates_excluding(self.impostor[crossing.min(self.impostor.len() - 1)]),
             given: threshold.map(|threshold| self.rates(threshold)),
         }
@@ -117,7 +154,9 @@ mod tests {
             genuine: vec![0.5, 1.005, 1.5],
             impostor,
             sign: 1.0,
-            is_strict: false,
+            mean_face: Vec::new(),
+            stops_mean_face: false,
+            thresholds: Thresholds::Real,
             score_name: "distance",
         };
         let recommended =
@@ -129,7 +168,7 @@ mod tests {
             [Some((83, 1)), Some((4, 2)), Some((0, 2)), None]
         );
         assert_eq!(
-            (errors(pairs.rates(1.5)), errors(Pairs { is_strict: true, ..pairs }.rates(1.5))),
+            (errors(pairs.rates(1.5)), errors(Pairs { thresholds: Thresholds::Strict, ..pairs }.rates(1.5))),
             ((501, 0), (500, 1))
         );
     }

@@ -5,6 +5,7 @@ mod calibrate;
 mod choice;
 mod columns;
 mod dedup;
+mod embeddings;
 mod eye_rules;
 mod failure;
 mod gate;

@@ -14,7 +14,7 @@ mod profile;
 mod proportion;
 
 pub use input::{InputError, MAX_FILE_BYTES};
-pub use labels::read_labels;
+pub use labels::Labels;
 pub use memory::check_memory;
 pub use model::check_model;
 pub use profile::{FaceProfile, IrisProfile, Profile};

@@ -4,6 +4,7 @@
 pub mod cluster;
 pub mod door;
 pub mod emulator;
+pub mod faces;
 pub mod login;
 pub mod measure;
 #[path = "../../../node/tests/common/postgres.rs"]

@@ -267,7 +267,14 @@ impl Metric for StandardMetric {
             _ if threshold < 0.0 => {
                 return Err(format!("a distance threshold cannot be negative, as {threshold} is"));
             }
-            MetricKind::Hamming => -threshold.floor(),
+            MetricKind::Hamming if threshold.fract() != 0.0 => {
+                return Err(format!(
+                    "a Hamming threshold is a count of differing entries, not {threshold}; \
+                     for a share, multiply it by the length, {}, and round down",
+                    self.length
+                ));
+            }
+            MetricKind::Hamming => -threshold,
             _ if !self.exact
                 && threshold > 0.0
                 && threshold * self.scale < 199.0 * ((self.length as f64).sqrt() + slack) =>
