@@ -7,12 +7,14 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 use veilmatch_gate::{Decision, LocalGate, Reveal, Setup};
-use veilmatch_gate_service::DoorSensor;
+use veilmatch_gate_service::{DoorSensor, NewDoor};
 use veilmatch_node::process;
 use veilmatch_templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
 
 use crate::choice::one_of;
-use crate::failure::{Failure, in_file};
+use crate::columns::ColumnArguments;
+use crate::embeddings::{admit_each, read_embeddings, read_probes};
+use crate::failure::Failure;
 use crate::output::{Format, progress};
 
 pub const METRICS: [(&str, MetricKind); 5] = [
@@ -74,6 +76,8 @@ pub enum Command {
         /// The model that made them, which must be the door's.
         #[arg(long, value_name = "NAME")]
         model: Option<String>,
+        #[command(flatten)]
+        columns: ColumnArguments,
     },
     /// As a sensor, fetch material ahead of time, so that the door can work without its dealer.
     Stock {
@@ -87,9 +91,11 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Terms {
-    /// The references: npy, npz, CSV, TSV, JSON or JSON Lines.
+    /// The references: a file of embeddings.
     #[arg(long, value_name = "FILE")]
     gallery: PathBuf,
+    #[command(flatten)]
+    columns: ColumnArguments,
     /// How vectors are compared.
     #[arg(long, value_parser = one_of(METRICS))]
     metric: MetricKind,
@@ -122,21 +128,30 @@ pub struct SensorArguments {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct Line<'a> {
     probe: usize,
     #[serde(flatten)]
-    decision: Decision,
+    decision: &'a Decision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ids: Option<Vec<&'a str>>,
+}
+
+impl Line<'_> {
+    fn describe(&self) -> String {
+        let Decision { matched, count, matches } = self.decision;
+        let count = count.map(|count| count.to_string()).unwrap_or_default();
+        let references = match &self.ids {
+            Some(ids) => ids.join(", "),
+            None => matches.iter().flatten().map(usize::to_string).collect::<Vec<_>>().join(", "),
+        };
+        format!("{:<5}  {:5}  {count:5}  {references}", self.probe, if *matched { "yes" } else { "no" })
+    }
 }
 
 impl Terms {
     fn read(&self) -> Result<(Embeddings, MetricSpec), Failure> {
-        let gallery = Embeddings::read(&self.gallery)?;
-        let matrix = self
-            .matrix
-            .as_deref()
-            .map(Embeddings::read)
-            .transpose()?
-            .map(|matrix| matrix.rows().map(|row| row.to_vec()).collect());
+        let gallery = read_embeddings(&self.gallery, &self.columns, self.metric)?;
+        let matrix = self.matrix.as_deref().map(Embeddings::read_matrix).transpose()?;
         let spec = MetricSpec { bound: self.bound, matrix, ..MetricSpec::new(self.metric, gallery.length()) };
         Ok((gallery, spec))
     }
@@ -164,15 +179,15 @@ impl Command {
                     finest_threshold: is_distance.then(|| 10f64.powf(terms.threshold.log10().floor())),
                     ..spec
                 };
-                veilmatch_gate_service::init_local(
-                    &folder,
-                    spec,
-                    terms.threshold,
-                    terms.reveal,
-                    &terms.gallery,
-                    model.as_deref(),
-                    base_port,
-                )?;
+                let door = NewDoor {
+                    metric: spec,
+                    threshold: terms.threshold,
+                    reveal: terms.reveal,
+                    references: terms.gallery,
+                    columns: terms.columns.columns(),
+                    model,
+                };
+                veilmatch_gate_service::init_local(&folder, door, base_port)?;
                 let serve = ["dealer", "agent", "verifier"]
                     .map(|role| {
                         format!("  veilmatch gate serve --config {}/{role}.toml &\n", folder.display())
@@ -188,12 +203,15 @@ impl Command {
                 process::log_to_stderr();
                 Ok(veilmatch_gate_service::serve(&config, |event| Format { json: true }.result(&event, ""))?)
             }
-            Self::Probe { sensor: SensorArguments { config, agent, format }, probes: path, model } => {
-                let (sensor, probes) =
-                    (DoorSensor::open(&config, model.as_deref())?, Embeddings::read(&path)?);
-                probes.rows().enumerate().try_for_each(|(row, probe)| {
-                    sensor.check(&probe).map_err(|error| in_file(&path, format!("row {row}: {error}")))
-                })?;
+            Self::Probe {
+                sensor: SensorArguments { config, agent, format },
+                probes: path,
+                model,
+                columns,
+            } => {
+                let sensor = DoorSensor::open(&config, model.as_deref())?;
+                let probes = read_embeddings(&path, &columns, sensor.metric()?)?;
+                admit_each(&probes, |probe| sensor.check(probe))?;
                 for (row, probe) in probes.rows().enumerate() {
                     let session = sensor.probe(&agent, &probe)?;
                     format.result(
@@ -212,15 +230,14 @@ impl Command {
 }
 
 fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), Failure> {
-    let ((gallery, spec), probes) = (terms.read()?, Embeddings::read(path)?);
+    let (gallery, spec) = terms.read()?;
+    let probes = read_probes(path, &terms.columns, spec.kind, spec.length)?;
     let metric =
         StandardMetric::new(&spec.fitted(&[&gallery, &probes], terms.threshold)).map_err(Failure::Input)?;
     metric.cutoff(terms.threshold).map_err(Failure::Input)?;
-    for (row, probe) in probes.rows().enumerate() {
-        metric.encode(Role::Probe, &probe).map_err(|cause| in_file(path, format!("row {row}: {cause}")))?;
-    }
-    let mut gate = LocalGate::new(&metric, terms.threshold, &gallery, terms.reveal, setup)
-        .map_err(|error| in_file(&terms.gallery, error))?;
+    admit_each(&probes, |probe| metric.encode(Role::Probe, probe))?;
+    let mut gate = LocalGate::new(&metric, terms.threshold, &gallery, terms.reveal, setup)?;
+    let ids = gallery.ids().map(<[String]>::to_vec);
     drop(gallery);
 
     format.remark(&terms.describe())?;
@@ -232,11 +249,10 @@ fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), F
     let bar = progress(probes.count(), "probes");
     for (probe, vector) in bar.wrap_iter(probes.rows().enumerate()) {
         let decision = gate.query(&vector)?;
-        let count = decision.count.map(|count| count.to_string()).unwrap_or_default();
-        let rows = decision.matches.iter().flatten().map(usize::to_string).collect::<Vec<_>>().join(", ");
-        let text =
-            format!("{probe:<5}  {:5}  {count:5}  {rows}", if decision.matched { "yes" } else { "no" });
-        bar.suspend(|| format.result(&Line { probe, decision }, &text))?;
+        let matched_ids = ids.as_ref().zip(decision.matches.as_ref());
+        let matched_ids = matched_ids.map(|(ids, rows)| rows.iter().map(|&row| &*ids[row]).collect());
+        let line = Line { probe, decision: &decision, ids: matched_ids };
+        bar.suspend(|| format.result(&line, &line.describe()))?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod calibrate;
+mod capture;
 mod choice;
 mod columns;
 mod dedup;

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand};
 use serde_json::json;
-use veilmatch_kernels::{Secret, threads};
-use veilmatch_login::{LocalLogin, Policy, Sample, Scheme};
+use veilmatch_kernels::threads;
+use veilmatch_login::{LocalLogin, Policy, Scheme};
 use veilmatch_login_service::{Change, Client};
 use veilmatch_node::process;
-use veilmatch_templates::embedding::Embeddings;
-use veilmatch_templates::iris::{Layout, Rules, Template, read_eyes};
+use veilmatch_templates::iris::{Layout, Rules};
 
+use crate::capture::{Capture, CaptureReading};
 use crate::choice::one_of;
 use crate::eye_rules::EyeRules;
 use crate::failure::{Failure, in_file};
@@ -38,6 +38,8 @@ pub enum Command {
         /// Ristretto and pairing take embeddings, and lattice takes irises.
         #[arg(long, default_value = "ristretto", value_parser = scheme_parser())]
         scheme: Scheme,
+        #[command(flatten)]
+        reading: CaptureReading,
         #[command(flatten)]
         format: Format,
         #[command(flatten)]
@@ -124,6 +126,8 @@ pub struct DeviceArguments {
     #[arg(value_name = "FILE")]
     sample: PathBuf,
     #[command(flatten)]
+    reading: CaptureReading,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -136,45 +140,6 @@ pub struct OperatorArguments {
     account: String,
     #[command(flatten)]
     format: Format,
-}
-
-enum Capture {
-    Face(Secret<f64>),
-    Iris(Template),
-}
-
-impl Capture {
-    /// Embeddings, or irises of a layout that is given or recognised.
-    fn read_all(path: &Path, irises: bool, layout: Option<Layout>) -> Result<Vec<Self>, Failure> {
-        Ok(if irises {
-            read_eyes(path, layout)?.into_iter().map(Self::Iris).collect()
-        } else {
-            Embeddings::read(path)?.rows().map(Self::Face).collect()
-        })
-    }
-
-    /// A file's captures, each fit for a policy.
-    fn read_for(path: &Path, policy: Policy) -> Result<Vec<Self>, Failure> {
-        let layout = if let Policy::Iris { layout, .. } = policy { Some(layout) } else { None };
-        let captures = Self::read_all(path, layout.is_some(), layout)?;
-        let admit = |(row, capture): (usize, &Self)| {
-            policy.admit(capture.sample()).map_err(|error| in_file(path, format!("row {row}: {error}")))
-        };
-        captures.iter().enumerate().try_for_each(admit).map(|()| captures)
-    }
-
-    fn only(path: &Path, captures: Vec<Self>) -> Result<Self, Failure> {
-        <[_; 1]>::try_from(captures)
-            .map(|[only]| only)
-            .map_err(|all| in_file(path, format!("it holds {} templates, where one is needed", all.len())))
-    }
-
-    fn sample(&self) -> Sample<'_> {
-        match self {
-            Self::Face(vector) => Sample::Face(vector),
-            Self::Iris(eye) => Sample::Iris(eye),
-        }
-    }
 }
 
 impl Terms {
@@ -207,8 +172,8 @@ impl OperatorArguments {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Run { template, probes, scheme, format, terms } => {
-                run(&template, &probes, scheme, format, &terms)
+            Self::Run { template, probes, scheme, reading, format, terms } => {
+                run(&template, &probes, scheme, &reading, format, &terms)
             }
             Self::Init { folder, name, address, length, terms } => {
                 let policy = terms.iris.layout.map_or_else(
@@ -232,22 +197,21 @@ impl Command {
                 Ok(veilmatch_login_service::serve(&config)?)
             }
             Self::Enroll {
-                device: DeviceArguments { config, device, model, sample, format },
+                device: DeviceArguments { config, device, model, sample, reading, format },
                 account,
                 token,
                 scheme,
             } => {
                 let client = Client::open(&config)?;
-                let capture = Capture::only(&sample, Capture::read_for(&sample, client.policy()?)?)?;
+                let capture = reading.one_for(&sample, client.policy()?)?;
                 client.enrol(&account, &token, &device, capture.sample(), model.as_deref(), scheme)?;
                 Ok(format.result(
                     &json!({"account": account, "status": "enrolled"}),
                     &format!("{account} is enrolled. Keep {} on this device.", device.display()),
                 )?)
             }
-            Self::Verify(DeviceArguments { config, device, model, sample, format }) => {
-                let capture =
-                    Capture::only(&sample, Capture::read_for(&sample, Client::policy_of(&device)?)?)?;
+            Self::Verify(DeviceArguments { config, device, model, sample, reading, format }) => {
+                let capture = reading.one_for(&sample, Client::policy_of(&device)?)?;
                 let verdict = Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
                 let text = match &verdict.token {
                     Some(token) => format!("accepted\n{token}"),
@@ -265,15 +229,21 @@ impl Command {
     }
 }
 
-fn run(template: &Path, probes: &Path, scheme: Scheme, format: Format, terms: &Terms) -> Result<(), Failure> {
-    let enrolled =
-        Capture::only(template, Capture::read_all(template, scheme == Scheme::Lattice, terms.iris.layout)?)?;
+fn run(
+    template: &Path,
+    probes: &Path,
+    scheme: Scheme,
+    reading: &CaptureReading,
+    format: Format,
+    terms: &Terms,
+) -> Result<(), Failure> {
+    let enrolled = reading.one(template, scheme == Scheme::Lattice, terms.iris.layout)?;
     let policy = match &enrolled {
         Capture::Face(vector) => terms.for_faces(vector.len())?,
         Capture::Iris(eye) => terms.for_irises(eye.layout())?,
     };
     policy.check(scheme)?;
-    let probes = Capture::read_for(probes, policy)?;
+    let probes = reading.probes_for(probes, policy)?;
     let login =
         LocalLogin::enrol(scheme, policy, enrolled.sample()).map_err(|error| in_file(template, error))?;
     if let Policy::Face { threshold, .. } = policy {

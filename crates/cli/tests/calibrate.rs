@@ -100,14 +100,15 @@ fn a_saved_profile_stops_the_mean_face_for_other_people() {
     let sandbox = Sandbox::new();
     write_sample(&sandbox, "fitted", 0..40);
     write_sample(&sandbox, "others", 40..140);
-    let raw = json_of(&sandbox, "calibrate face others.csv --labels others.labels");
+    let raw = sandbox.json_of("calibrate face others.csv --labels others.labels").remove(0);
     assert!(raw["recommended"]["mean_face_match_rate"].as_f64().unwrap() > 0.5, "{raw}");
 
     let text = sandbox.line("calibrate face fitted.csv --labels fitted.labels --save p.toml --model alike");
     assert!(text.contains("MEAN FACE PASSES") && text.contains("centred cosine"), "{text}");
     let profile = FaceProfile::load(sandbox.path("p.toml")).unwrap();
     assert_eq!(profile.model.unwrap(), "alike");
-    let report = json_of(&sandbox, "calibrate face others.csv --labels others.labels --profile p.toml");
+    let report =
+        sandbox.json_of("calibrate face others.csv --labels others.labels --profile p.toml").remove(0);
     let given = &report["given"];
     assert_eq!(given["threshold"], profile.threshold);
     assert_eq!(given["false_non_matches"], 0);
@@ -152,7 +153,7 @@ fn a_hamming_threshold_is_a_count() {
     assert_eq!(FaceProfile::load(sandbox.path("p.toml")).unwrap().threshold.fract(), 0.0);
     for line in [line, "gate run --gallery bits.json --probes bits.json --metric hamming"] {
         let line = format!("{line} --threshold 0.35");
-        assert!(sandbox.fails(2, &line.split(' ').collect::<Vec<_>>()).contains("is a count"));
+        assert!(sandbox.refuses(&line).contains("is a count"));
     }
 }
 
@@ -167,8 +168,4 @@ fn a_fault_in_the_labels_names_their_file_and_column() {
         let message = sandbox.fails(2, &["calibrate", "face", "sample.csv", "--labels", "labels.csv"]);
         assert!(message.contains(&format!("error: labels.csv: {cause}")), "{message}");
     }
-}
-
-fn json_of(sandbox: &Sandbox, line: &str) -> serde_json::Value {
-    sandbox.json(&line.split(' ').collect::<Vec<_>>()).remove(0)
 }

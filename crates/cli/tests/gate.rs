@@ -45,10 +45,10 @@ fn run_reveals_what_is_asked_and_refuses_bad_input_by_name() {
     door.write("short.csv", "0.5,0.5\n");
     door.write("zero.json", json!(vec![0; 512]).to_string());
     for (arguments, expected) in [
-        (&run("short.csv", "cosine", "0.6")[..], "short.csv: row 0: mixed lengths"),
-        (&run("zero.json", "cosine", "0.6"), "zero.json: row 0: a zero vector"),
+        (&run("short.csv", "cosine", "0.6")[..], "mixed lengths"),
+        (&run("zero.json", "cosine", "0.6"), "a zero vector"),
         (&run("probes.npy", "cosine", "-1.5"), "a similarity from -1 to 1"),
-        (&run("zero.json", "hamming", "3"), "gallery.npy: row 0: Hamming distance needs entries of 0 or 1"),
+        (&run("zero.json", "hamming", "3"), "gallery.npy, row 0: Hamming distance needs entries of 0 or 1"),
         (&run("probes.npy", "mahalanobis", "3"), "needs a matrix"),
         (&[&run("probes.npy", "dot", "3")[..], &["--bound", "1"]].concat(), "outside the bound 1"),
     ] {

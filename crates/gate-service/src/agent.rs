@@ -12,8 +12,9 @@ use veilmatch_gate::{Gallery, GalleryMask, Holder, Material, Plan, Step, Tally};
 use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Problem, Result, files, process};
-use veilmatch_templates::embedding::Embeddings;
+use veilmatch_node::{Error, Problem, Result, files, process};
+use veilmatch_templates::check_memory;
+use veilmatch_templates::embedding::{Columns, Embeddings};
 
 use crate::door::Door;
 use crate::messages::{Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject};
@@ -113,14 +114,21 @@ impl Agent {
     }
 
     fn load(&self, door: &Door, source: (Fixed<32>, Fixed<32>)) -> Result<Loaded> {
-        let fault = |cause: &dyn std::fmt::Display| files::input_error(&self.file, cause);
-        door.check_model(self.role.settings.model.as_deref())?;
-        let (metric, references) = (
-            door.metric()?,
-            Embeddings::read(&self.file).map_err(|error| veilmatch_node::Error::Input(error.to_string()))?,
-        );
-        let plan = door.plan(references.count()).map_err(|problem| fault(&problem))?;
-        let gallery = Gallery::encode(plan, metric, &references).map_err(|error| fault(&error))?;
+        let unusable = |error: &dyn std::fmt::Display| Error::Input(error.to_string());
+        let settings = &self.role.settings;
+        door.check_model(settings.model.as_deref())?;
+        let metric = door.metric()?;
+        let columns = Columns { id: settings.id_column.clone(), vector: settings.vector_columns.clone() };
+        let references = Embeddings::read_with(&self.file, &columns).map_err(|error| unusable(&error))?;
+        for warning in references.warnings() {
+            tracing::warn!("{warning}");
+        }
+        let plan =
+            door.plan(references.count()).map_err(|problem| files::input_error(&self.file, problem))?;
+        // The gallery is held once more as bytes, for its digest.
+        check_memory(2 * Gallery::size(&plan), &self.file.display().to_string())
+            .map_err(|error| unusable(&error))?;
+        let gallery = Gallery::encode(plan, metric, &references).map_err(|error| unusable(&error))?;
         // The mask follows from the references, so it survives a restart and never hides two galleries.
         let seed = digest(
             "veilmatch gate mask 1",

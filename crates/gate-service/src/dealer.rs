@@ -38,7 +38,7 @@ impl Dealer {
     pub async fn start(role: &Arc<Role>) -> Result<Self> {
         let door = role.door()?;
         let threshold = role.needs("threshold", role.settings.threshold)?;
-        door.metric()?.cutoff(threshold).map_err(Error::Input)?;
+        door.metric()?.cutoff(door.threshold(threshold)).map_err(Error::Input)?;
         let dealer = Self { role: role.clone(), threshold, tag: threshold_tag(&role.key, threshold) };
 
         let is_told =
@@ -81,7 +81,7 @@ impl Duty for Dealer {
     async fn check(&self, door: &Door) -> Result<(), Unready> {
         self.check_tag(door).map_err(Unready::Threshold.logged())?;
         let metric = door.metric().map_err(Unready::Door.logged())?;
-        metric.cutoff(self.threshold).map(drop).map_err(Unready::Door.logged())
+        metric.cutoff(door.threshold(self.threshold)).map(drop).map_err(Unready::Door.logged())
     }
 }
 
@@ -122,7 +122,7 @@ async fn order(dealer: Arc<Dealer>, caller: PublicKey, order: Order) -> Result<M
     edition.check(order.edition)?;
     let plan = door.plan(edition.references)?;
     let mask = GalleryMask::new(seed[..].try_into().map_err(Problem::malformed)?);
-    let maker = veilmatch_gate::Dealer::new(plan, door.metric()?, dealer.threshold, mask)
+    let maker = veilmatch_gate::Dealer::new(plan, door.metric()?, door.threshold(dealer.threshold), mask)
         .map_err(|error| Error::Input(error.to_string()))?;
     let deal = |_| {
         let id = SessionId::random();

@@ -10,7 +10,7 @@ use veilmatch_node::encoding::{Fixed, digest, encode};
 use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
-use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{MetricKind, MetricSpec, StandardMetric};
 
 const STOCK_DAYS: u16 = 30;
 const VERDICTS_PER_DAY: u32 = 2000;
@@ -96,7 +96,10 @@ pub(crate) struct RoleConfig {
     pub threshold: Option<f64>,
     /// An agent's.
     pub references: Option<PathBuf>,
-    /// The model that made an agent's references.
+    /// Where a table of references has its ids and its vectors.
+    pub id_column: Option<String>,
+    pub vector_columns: Option<String>,
+    /// The model that made an agent's references, or that a sensor has unless it is told of another.
     pub model: Option<String>,
     /// Where `/metrics` is served, if anywhere.
     pub metrics: Option<String>,
@@ -147,6 +150,12 @@ impl Door {
             .get_or_init(|| StandardMetric::new(&self.metric))
             .as_ref()
             .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))
+    }
+
+    /// The threshold as the metric takes it. A door that was set up with a fraction of a Hamming count
+    /// keeps rounding it down.
+    pub fn threshold(&self, stored: f64) -> f64 {
+        if self.metric.kind == MetricKind::Hamming { stored.floor() } else { stored }
     }
 
     pub fn plan(&self, references: usize) -> Result<Plan, Problem> {

@@ -21,5 +21,5 @@ mod verifier;
 
 pub use sensor::DoorSensor;
 pub use serve::serve;
-pub use setup::init_local;
+pub use setup::{NewDoor, init_local};
 pub use verifier::Event;

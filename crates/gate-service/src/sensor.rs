@@ -10,7 +10,7 @@ use veilmatch_gate::{Gallery, Material, Plan, Ready, Sensor, Share, Step};
 use veilmatch_node::encoding::{Bytes, Hidden};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Problem, Result, process};
-use veilmatch_templates::embedding::{Encoded, Metric, Role as Side};
+use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role as Side};
 
 use crate::door::{Door, Service};
 use crate::messages::{Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject};
@@ -64,6 +64,11 @@ impl DoorSensor {
             dealer_failed: Mutex::default(),
             runtime: process::shared_client_runtime()?,
         })
+    }
+
+    /// How the door compares vectors.
+    pub fn metric(&self) -> Result<MetricKind> {
+        Ok(self.role.door()?.metric.kind)
     }
 
     /// Checks that a vector is one that the door's metric takes.

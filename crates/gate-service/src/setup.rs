@@ -1,27 +1,36 @@
 //! Making keys and configuration files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use veilmatch_gate::Reveal;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::{Error, Result, config, files};
-use veilmatch_templates::embedding::{Metric, MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{Columns, Metric, MetricSpec, StandardMetric};
 
 use crate::door::{Door, Format, RoleConfig, SensorEntry, Service, threshold_tag};
 
+/// What a new door matches, and how.
+pub struct NewDoor {
+    /// How vectors are compared.
+    pub metric: MetricSpec,
+    /// The dealer's.
+    pub threshold: f64,
+    /// What a result says.
+    pub reveal: Reveal,
+    /// The agent's file.
+    pub references: PathBuf,
+    /// Which of its columns are read.
+    pub columns: Columns,
+    /// The model that made the references.
+    pub model: Option<String>,
+}
+
 /// Writes a whole door on three loopback ports: a dealer, a verifier, one agent and one sensor.
-pub fn init_local(
-    folder: &Path,
-    metric: MetricSpec,
-    threshold: f64,
-    reveal: Reveal,
-    references: &Path,
-    model: Option<&str>,
-    base_port: u16,
-) -> Result<()> {
+pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
+    let NewDoor { metric, threshold, reveal, references, columns, model } = door;
     StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
     let references =
-        std::path::absolute(references).map_err(|error| files::input_error(references, error))?;
+        std::path::absolute(&references).map_err(|error| files::input_error(&references, error))?;
     files::create_folder(folder)?;
     let role = |name: &str, offset: u16, own: RoleConfig| {
         let (key, address) = (
@@ -49,7 +58,9 @@ pub fn init_local(
         2,
         RoleConfig {
             references: Some(references),
-            model: model.map(str::to_owned),
+            id_column: columns.id,
+            vector_columns: columns.vector,
+            model: model.clone(),
             stock: Some("agent-stock".into()),
             ..RoleConfig::default()
         },
@@ -59,7 +70,7 @@ pub fn init_local(
     let threshold_tag = threshold_tag(&dealer_key, threshold);
     let door = Door {
         format: Format::First,
-        model: model.map(str::to_owned),
+        model,
         reveal,
         threshold_tag,
         stock_days: None,

@@ -100,6 +100,11 @@ pub struct Gallery {
 }
 
 impl Gallery {
+    /// About how many bytes of memory the references take in any one form.
+    pub fn size(plan: &Plan) -> u64 {
+        plan.references as u64 * (plan.width * plan.ring.bytes() + size_of::<u64>()) as u64
+    }
+
     /// The references in the clear, for their holder.
     pub fn encode(plan: Plan, metric: &dyn Metric, references: &dyn Vectors) -> Result<Self, Error> {
         if references.count() != plan.references {
@@ -113,7 +118,7 @@ impl Gallery {
             {
                 let encoded = plan
                     .encode(metric, Role::Reference, &references.row(row))
-                    .map_err(|error| Error::Input(format!("row {row}: {error}")))?;
+                    .map_err(|error| Error::Input(format!("{}: {error}", references.place(row))))?;
                 entries.copy_from_slice(&encoded.entries);
                 *offset = encoded.offset.cast_unsigned();
             }

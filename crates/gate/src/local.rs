@@ -1,9 +1,12 @@
 //! Every role in one process.
 
 use veilmatch_kernels::Prg;
+use veilmatch_templates::check_memory;
 use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
-use crate::{Dealer, Decision, Error, Gallery, GalleryMask, Holder, Plan, Reveal, Sensor, Share, dealerless};
+use crate::{
+    Dealer, Decision, Error, Gallery, GalleryMask, Holder, Material, Plan, Reveal, Sensor, Share, dealerless,
+};
 
 /// Where the one-time material comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -13,6 +16,17 @@ pub enum Setup {
     Dealer,
     /// Oblivious transfer between the two.
     None,
+}
+
+impl Setup {
+    /// About how many bytes all the roles need together.
+    fn memory(self, plan: &Plan) -> u64 {
+        match self {
+            // The gallery is held in the clear and masked. The parties share most of their material.
+            Self::Dealer => 2 * Gallery::size(plan) + Material::size(plan) as u64,
+            Self::None => Gallery::size(plan),
+        }
+    }
 }
 
 enum Parties {
@@ -38,6 +52,8 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
         setup: Setup,
     ) -> Result<Self, Error> {
         let (plan, mut rng) = (Plan::new(&*metric, references.count(), reveal)?, Prg::from_os());
+        let what = format!("a gate over {} references", references.count());
+        check_memory(setup.memory(&plan), &what).map_err(|error| Error::Input(error.to_string()))?;
         let gallery = Gallery::encode(plan, &*metric, references)?;
         let parties = match setup {
             Setup::Dealer => {

@@ -14,10 +14,9 @@ const DEVICE_MAGIC: &[u8] = b"veilmatch-device-key-1\n";
 const SEALED_LABEL_MAGIC: &[u8] = b"veilmatch-device-key-2\n";
 
 fn face(policy: &Policy, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
-    match (*policy, sample) {
-        (Policy::Face { length, .. }, Sample::Face(vector)) if vector.len() == length => quantise(vector),
-        _ => policy.admit(sample).and(Err(Error::Invalid)),
-    }
+    policy.admit(sample)?;
+    let Sample::Face(vector) = sample else { return Err(Error::Invalid) };
+    quantise(vector)
 }
 
 /// A view of a device key. Alone, the key says nothing of its owner's face, and of an iris only its mask.

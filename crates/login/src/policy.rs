@@ -1,9 +1,10 @@
 //! What is matched, and how closely.
 
 use serde::{Deserialize, Serialize};
+use veilmatch_templates::embedding::{MetricKind, check_vector};
 use veilmatch_templates::iris::{Layout, Rules, Template};
 
-use crate::{Error, quantise};
+use crate::Error;
 
 /// A way of logging in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,7 +93,8 @@ impl Policy {
     pub fn admit(&self, sample: Sample<'_>) -> Result<(), Error> {
         let fault = match (*self, sample) {
             (Self::Face { length, .. }, Sample::Face(vector)) if vector.len() == length => {
-                return quantise(vector).map(drop);
+                return check_vector(MetricKind::Cosine, vector)
+                    .map_err(|fault| Error::Input(fault.to_string()));
             }
             (Self::Face { length, .. }, Sample::Face(vector)) => {
                 format!("mixed lengths: it has {} entries, where {length} are in use", vector.len())

@@ -73,6 +73,16 @@ impl Sandbox {
             .collect()
     }
 
+    /// The message of a command line that must be refused as bad input.
+    pub fn refuses(&self, line: &str) -> String {
+        self.fails(2, &line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// Like [`Self::json`], for arguments without spaces in them.
+    pub fn json_of(&self, line: &str) -> Vec<Value> {
+        self.json(&line.split(' ').collect::<Vec<_>>())
+    }
+
     /// The message of a command that must exit with this status.
     pub fn fails(&self, expected: i32, arguments: &[&str]) -> String {
         let (status, _, stderr) = self.run(arguments);

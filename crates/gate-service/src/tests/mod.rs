@@ -26,7 +26,7 @@ use veilmatch_templates::embedding::{MetricKind, MetricSpec};
 use crate::door::{Door, RoleConfig};
 use crate::messages::{Edition, Materials, Order};
 use crate::role::Role;
-use crate::{Event, init_local, serve};
+use crate::{Event, NewDoor, init_local, serve};
 
 const SERVICES: [&str; 3] = ["verifier", "dealer", "agent"];
 
@@ -43,8 +43,15 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
         fs::write(path("gallery.csv"), "1,0\n0,1\n").unwrap();
-        let metric = MetricSpec::new(MetricKind::Cosine, 2);
-        init_local(folder.path(), metric, 0.9, Reveal::Matches, &path("gallery.csv"), None, 1).unwrap();
+        let door = NewDoor {
+            metric: MetricSpec::new(MetricKind::Cosine, 2),
+            threshold: 0.8,
+            reveal: Reveal::Matches,
+            references: path("gallery.csv"),
+            columns: Default::default(),
+            model: None,
+        };
+        init_local(folder.path(), door, 1).unwrap();
 
         let mut door: Door = config::read(&path("door.toml")).unwrap();
         let mut ports = Vec::new();

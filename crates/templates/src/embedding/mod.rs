@@ -61,6 +61,11 @@ pub trait Vectors: Sync {
 
     /// One of them.
     fn row(&self, index: usize) -> Secret<f64>;
+
+    /// Where one came from, for messages.
+    fn place(&self, index: usize) -> String {
+        format!("row {index}")
+    }
 }
 
 impl Vectors for Embeddings {
@@ -70,6 +75,10 @@ impl Vectors for Embeddings {
 
     fn row(&self, index: usize) -> Secret<f64> {
         self.row(index)
+    }
+
+    fn place(&self, index: usize) -> String {
+        self.place(index)
     }
 }
 

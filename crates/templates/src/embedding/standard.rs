@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Secret, round};
 
 use super::cholesky::square_root;
-use super::{Centre, Encoded, MAX_LENGTH, Metric, Role, Vectors};
+use super::{Centre, Encoded, MAX_LENGTH, Metric, Role, Vectors, check_vector};
 
 /// The metrics that come with veilmatch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,6 +221,7 @@ impl Metric for StandardMetric {
         } else if self.exact && !all(&|entry| entry.fract() == 0.0) {
             return Err("an entry is not a whole number, as the metric promises".to_owned());
         }
+        check_vector(self.kind, vector).map_err(|fault| fault.to_string())?;
         let mapped = match self.kind {
             _ if let Some(centre) = &self.centre => {
                 centre.apply(vector).map_err(|error| error.to_string())?
