@@ -8,8 +8,8 @@ import sys
 import face_recognition
 import veilmatch
 
-# It suits this model only. `veilmatch calibrate` finds one for your own model and cameras.
-THRESHOLD = 0.94
+# It suits this model only. `veilmatch calibrate --save` makes one for your own model and cameras.
+PROFILE = "dlib"
 
 
 def faces_in(photograph: str) -> object:
@@ -19,7 +19,7 @@ def faces_in(photograph: str) -> object:
 if len(sys.argv) < 3:
     sys.exit(__doc__)
 try:
-    login = veilmatch.Login(faces_in(sys.argv[1]), threshold=THRESHOLD)
+    login = veilmatch.Login(faces_in(sys.argv[1]), profile=PROFILE)
 except veilmatch.InputError as error:
     sys.exit(f"{sys.argv[1]}: {error}")
 for probe in sys.argv[2:]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _inputs, _native
+from ._errors import InputError
+from ._profile import Profile
 from ._waiting import interruptible
 
 
@@ -28,27 +30,43 @@ class Gate:
     or above `threshold`, and distances at or below it; for DeepFace's cosine distance D, pass 1 - D.
     `bound` limits an entry's size, by default to four times the gallery's largest. `matrix` is
     Mahalanobis's inverse covariance. If a `model` is named, each probe must name it too.
+
+    `profile` is a file from `veilmatch calibrate --save`, or `"dlib"`. It stands in for the model, metric
+    and threshold, and the gate then centres that model's raw embeddings itself.
     """
 
     def __init__(
         self,
         gallery: Any,
         *,
-        threshold: float,
-        metric: Literal["cosine", "dot", "euclidean", "hamming", "mahalanobis"] = "cosine",
+        profile: _inputs.Path | None = None,
+        threshold: float | None = None,
+        metric: Literal["cosine", "dot", "euclidean", "hamming", "mahalanobis"] | None = None,
         reveal: Literal["any", "count", "matches"] = "any",
         setup: Literal["dealer", "none"] = "dealer",
         bound: float | None = None,
         matrix: Any = None,
         model: str | None = None,
     ) -> None:
-        rows, self._model = _inputs.table(gallery), model
-        spec = _inputs.settings({"kind": metric, "length": rows.shape[1], "bound": bound, "matrix": matrix})
+        rows = _inputs.table(gallery)
+        fields: dict[str, Any] = {"kind": metric or "cosine", "length": rows.shape[1]}
+        self._profile_model = None
+        if profile is not None:
+            known = Profile.read(profile, threshold=threshold, metric=metric, model=model)
+            if known.layout is not None:
+                raise InputError(f"{profile}: this profile is for irises, not for embeddings")
+            fields = {"kind": known.metric, "length": known.length, "centre": known.centre}
+            threshold = known.threshold
+            self._profile_model = known.model
+        if threshold is None:
+            raise InputError("a gate needs a profile, or a threshold, which depends on the model")
+        self._model = model or self._profile_model
+        spec = _inputs.settings(fields | {"bound": bound, "matrix": matrix})
         self._native = interruptible(lambda: _native.Gate(rows, spec, threshold, reveal, setup))
 
     def match(self, probe: Any, *, model: str | None = None) -> Decision:
         """Matches one embedding against the gallery."""
-        _native.check_model(self._model, model)
+        _native.check_model(self._model, model or self._profile_model)
         return Decision(*self._native.query(_inputs.vector(probe)))
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from . import _inputs, _native
 from ._errors import InputError
+from ._profile import Profile
 from ._waiting import interruptible
 
 Scheme = Literal["ristretto", "pairing", "lattice"]
@@ -19,31 +20,50 @@ class Login:
 
     `ristretto` and `pairing` take an embedding, and the least cosine *similarity* as `threshold`.
     `lattice` takes an open-iris template, with the `layout` and rules of `Registry`.
+
+    `profile` is a file from `veilmatch calibrate --save`, or `"dlib"`. It stands in for the model, layout
+    and threshold, and the device then centres that model's raw embeddings itself.
     """
 
     def __init__(
         self,
         template: Any,
         *,
-        scheme: Scheme = "ristretto",
+        profile: _inputs.Path | None = None,
+        scheme: Scheme | None = None,
         layout: str | None = None,
         model: str | None = None,
         **rules: Any,
     ) -> None:
-        self._model = model
+        self._profile_model = None
+        length = centre = None
+        is_iris = scheme == "lattice"
+        if profile is not None:
+            known = Profile.read(profile, threshold=rules.get("threshold"), layout=layout, model=model)
+            if known.metric not in (None, "cosine"):
+                raise InputError(f"{profile}: login takes only a profile whose metric is cosine")
+            is_iris = known.layout is not None
+            layout = known.layout
+            length = known.length
+            centre = known.centre
+            rules["threshold"] = known.threshold
+            self._profile_model = known.model
+        self._model = model or self._profile_model
         self._policy: dict[str, Any]
-        if scheme == "lattice":
-            self._policy = {"iris": {"layout": _inputs.eye(template, layout)[0], "rules": rules}}
+        if is_iris:
+            found = _inputs.eye(template, layout)[0]
+            self._policy = {"iris": {"layout": found if profile is None else layout, "rules": rules}}
         elif "threshold" in rules:
-            self._policy = {"face": {"length": len(_inputs.vector(template)), **rules}}
+            self._policy = {"face": {"length": length or len(_inputs.vector(template)), **rules}}
         else:
-            raise InputError("faces need a threshold, which depends on the model")
+            raise InputError("faces need a profile, or a threshold, which depends on the model")
         policy, capture = _inputs.settings(self._policy), _capture(template, self._policy)
-        self._native = interruptible(lambda: _native.Login(scheme, policy, capture))
+        chosen = scheme or ("lattice" if is_iris else "ristretto")
+        self._native = interruptible(lambda: _native.Login(chosen, policy, _inputs.settings(centre), capture))
 
     def verify(self, probe: Any, *, model: str | None = None) -> bool:
         """Logs in once, and says whether that was accepted."""
-        _native.check_model(self._model, model)
+        _native.check_model(self._model, model or self._profile_model)
         return self._native.attempt(_capture(probe, self._policy))
 
 

@@ -118,10 +118,8 @@ impl Faces {
         }
         let faces = read_embeddings(&path, &columns, metric)?;
         let length = faces.length();
-        if let Some(profile) = profile.filter(|profile| profile.length != length) {
-            let cause =
-                format!("mixed lengths: these have {length} entries, and the profile {}", profile.length);
-            return Err(in_file(&path, cause));
+        if let Some(profile) = &profile {
+            profile.check_length(&faces)?;
         }
         let labels = common.read_labels()?;
         let people = labels.people(faces.count(), faces.ids())?;

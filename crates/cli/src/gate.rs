@@ -9,6 +9,7 @@ use serde_json::json;
 use veilmatch_gate::{Decision, LocalGate, Reveal, Setup};
 use veilmatch_gate_service::{DoorSensor, NewDoor};
 use veilmatch_node::process;
+use veilmatch_templates::FaceProfile;
 use veilmatch_templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
 
 use crate::choice::one_of;
@@ -55,7 +56,7 @@ pub enum Command {
         #[arg(long, value_name = "P", default_value_t = 7500, value_parser = clap::value_parser!(u16).range(1..=65533))]
         base_port: u16,
         /// The model that made the gallery. Sensors must then name it.
-        #[arg(long, value_name = "NAME")]
+        #[arg(long, value_name = "NAME", conflicts_with = "profile")]
         model: Option<String>,
         #[command(flatten)]
         terms: Terms,
@@ -96,14 +97,17 @@ pub struct Terms {
     gallery: PathBuf,
     #[command(flatten)]
     columns: ColumnArguments,
+    /// A model's settings, as `calibrate --save` writes them, or dlib for that model's raw embeddings.
+    #[arg(long, value_name = "FILE|dlib", conflicts_with_all = ["metric", "threshold", "matrix"])]
+    profile: Option<PathBuf>,
     /// How vectors are compared.
-    #[arg(long, value_parser = one_of(METRICS))]
-    metric: MetricKind,
+    #[arg(long, value_parser = one_of(METRICS), required_unless_present = "profile")]
+    metric: Option<MetricKind>,
     /// Cosine similarity and dot match at or above T; distances at or below T, not squared.
     ///
     /// DeepFace publishes cosine distances: for its D, pass 1 - D.
-    #[arg(long, value_name = "T", allow_negative_numbers = true)]
-    threshold: f64,
+    #[arg(long, value_name = "T", allow_negative_numbers = true, required_unless_present = "profile")]
+    threshold: Option<f64>,
     /// What a result says: whether any reference matches, how many, or which.
     #[arg(long, default_value = "any", value_parser = one_of([("any", Reveal::Any), ("count", Reveal::Count), ("matches", Reveal::Matches)]))]
     reveal: Reveal,
@@ -148,22 +152,42 @@ impl Line<'_> {
     }
 }
 
-impl Terms {
-    fn read(&self) -> Result<(Embeddings, MetricSpec), Failure> {
-        let gallery = read_embeddings(&self.gallery, &self.columns, self.metric)?;
-        let matrix = self.matrix.as_deref().map(Embeddings::read_matrix).transpose()?;
-        let spec = MetricSpec { bound: self.bound, matrix, ..MetricSpec::new(self.metric, gallery.length()) };
-        Ok((gallery, spec))
-    }
+/// The gallery, and how it is matched.
+struct Settled {
+    gallery: Embeddings,
+    spec: MetricSpec,
+    threshold: f64,
+    /// The profile's.
+    model: Option<String>,
+}
 
-    fn describe(&self) -> String {
-        let rule = match self.metric {
-            MetricKind::Cosine => "cosine similarity (not distance) is at least",
-            MetricKind::Dot => "inner product is at least",
-            _ => "distance is at most",
+impl Terms {
+    fn read(&self) -> Result<Settled, Failure> {
+        let profile = self.profile.as_ref().map(FaceProfile::load).transpose()?;
+        let (kind, threshold) = match &profile {
+            Some(profile) => (profile.metric, profile.threshold),
+            None => self.metric.zip(self.threshold).expect("clap requires both, or a profile"),
         };
-        format!("A reference matches where the {rule} {}.\n", self.threshold)
+        let gallery = read_embeddings(&self.gallery, &self.columns, kind)?;
+        let mut spec = MetricSpec::new(kind, gallery.length());
+        if let Some(profile) = &profile {
+            profile.check_length(&gallery)?;
+            spec = profile.spec();
+        }
+        spec.bound = self.bound;
+        spec.matrix = self.matrix.as_deref().map(Embeddings::read_matrix).transpose()?;
+        Ok(Settled { gallery, spec, threshold, model: profile.and_then(|profile| profile.model) })
     }
+}
+
+fn describe_rule(spec: &MetricSpec, threshold: f64) -> String {
+    let rule = match spec.kind {
+        MetricKind::Cosine if spec.centre.is_some() => "centred cosine similarity is at least",
+        MetricKind::Cosine => "cosine similarity (not distance) is at least",
+        MetricKind::Dot => "inner product is at least",
+        _ => "distance is at most",
+    };
+    format!("A reference matches where the {rule} {threshold}.\n")
 }
 
 impl Command {
@@ -171,21 +195,22 @@ impl Command {
         match self {
             Self::Run { terms, probes, setup, format } => run(&terms, &probes, setup, format),
             Self::Init { folder, base_port, model, terms, .. } => {
-                let (_, spec) = terms.read()?;
+                let Settled { spec, threshold, model: profile_model, .. } = terms.read()?;
                 // The scale is public, so it takes only the threshold's order of size.
-                let is_distance = matches!(terms.metric, MetricKind::Euclidean | MetricKind::Mahalanobis)
-                    && terms.threshold > 0.0;
+                let is_distance =
+                    matches!(spec.kind, MetricKind::Euclidean | MetricKind::Mahalanobis) && threshold > 0.0;
                 let spec = MetricSpec {
-                    finest_threshold: is_distance.then(|| 10f64.powf(terms.threshold.log10().floor())),
+                    finest_threshold: is_distance.then(|| 10f64.powf(threshold.log10().floor())),
                     ..spec
                 };
                 let door = NewDoor {
                     metric: spec,
-                    threshold: terms.threshold,
+                    threshold,
                     reveal: terms.reveal,
                     references: terms.gallery,
                     columns: terms.columns.columns(),
-                    model,
+                    model: model.or(profile_model.clone()),
+                    sensor_model: profile_model,
                 };
                 veilmatch_gate_service::init_local(&folder, door, base_port)?;
                 let serve = ["dealer", "agent", "verifier"]
@@ -230,17 +255,18 @@ impl Command {
 }
 
 fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), Failure> {
-    let (gallery, spec) = terms.read()?;
+    let Settled { gallery, spec, threshold, .. } = terms.read()?;
+    let rule = describe_rule(&spec, threshold);
     let probes = read_probes(path, &terms.columns, spec.kind, spec.length)?;
     let metric =
-        StandardMetric::new(&spec.fitted(&[&gallery, &probes], terms.threshold)).map_err(Failure::Input)?;
-    metric.cutoff(terms.threshold).map_err(Failure::Input)?;
+        StandardMetric::new(&spec.fitted(&[&gallery, &probes], threshold)).map_err(Failure::Input)?;
+    metric.cutoff(threshold).map_err(Failure::Input)?;
     admit_each(&probes, |probe| metric.encode(Role::Probe, probe))?;
-    let mut gate = LocalGate::new(&metric, terms.threshold, &gallery, terms.reveal, setup)?;
+    let mut gate = LocalGate::new(&metric, threshold, &gallery, terms.reveal, setup)?;
     let ids = gallery.ids().map(<[String]>::to_vec);
     drop(gallery);
 
-    format.remark(&terms.describe())?;
+    format.remark(&rule)?;
     format.remark(match terms.reveal {
         Reveal::Any => "PROBE  MATCH",
         Reveal::Count => "PROBE  MATCH  COUNT",

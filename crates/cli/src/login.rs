@@ -7,9 +7,10 @@ use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand};
 use serde_json::json;
 use veilmatch_kernels::threads;
-use veilmatch_login::{LocalLogin, Policy, Scheme};
+use veilmatch_login::{LocalLogin, Policy, Scheme, Terms};
 use veilmatch_login_service::{Change, Client};
 use veilmatch_node::process;
+use veilmatch_templates::Profile;
 use veilmatch_templates::iris::{Layout, Rules};
 
 use crate::capture::{Capture, CaptureReading};
@@ -35,17 +36,17 @@ pub enum Command {
         /// The embeddings, or iris templates one a line, to log in with.
         #[arg(long, value_name = "FILE")]
         probes: PathBuf,
-        /// Ristretto and pairing take embeddings, and lattice takes irises.
-        #[arg(long, default_value = "ristretto", value_parser = scheme_parser())]
-        scheme: Scheme,
+        /// Ristretto, the default, and pairing take embeddings, and lattice takes irises.
+        #[arg(long, value_parser = scheme_parser())]
+        scheme: Option<Scheme>,
         #[command(flatten)]
         reading: CaptureReading,
         #[command(flatten)]
         format: Format,
         #[command(flatten)]
-        terms: Terms,
+        terms: TermArguments,
     },
-    /// Make a server's keys and configuration: for faces with --length, or for irises with --layout.
+    /// Make a server's keys and configuration: from --profile, for faces with --length, or for irises with --layout.
     Init {
         /// The folder to write to. Nothing in it is overwritten.
         #[arg(value_name = "DIR")]
@@ -57,10 +58,10 @@ pub enum Command {
         #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7600")]
         address: String,
         /// How many entries an embedding has.
-        #[arg(long, required_unless_present = "layout", conflicts_with = "EyeRules")]
+        #[arg(long, required_unless_present_any = ["layout", "profile"], conflicts_with_all = ["EyeRules", "profile"])]
         length: Option<usize>,
         #[command(flatten)]
-        terms: Terms,
+        terms: TermArguments,
     },
     /// Run the server.
     Serve {
@@ -102,7 +103,10 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Terms {
+pub struct TermArguments {
+    /// A model's settings, as `calibrate --save` writes them, or dlib for that model's raw embeddings.
+    #[arg(long, value_name = "FILE|dlib", conflicts_with_all = ["threshold", "layout"])]
+    profile: Option<PathBuf>,
     /// Faces: the least cosine similarity; for DeepFace's distance D, pass 1 - D. Irises: the share
     /// of differing bits to stay below, 0.345 by default.
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
@@ -142,11 +146,23 @@ pub struct OperatorArguments {
     format: Format,
 }
 
-impl Terms {
+impl TermArguments {
+    /// The profile's terms and model, if there is one.
+    fn read_profile(&self) -> Result<Option<(Terms, Option<String>)>, Failure> {
+        let Some(path) = &self.profile else { return Ok(None) };
+        let profile = Profile::load(path)?;
+        let model = profile.model().map(str::to_owned);
+        let mut terms = Terms::try_from(profile).map_err(|error| in_file(path, error))?;
+        if let Policy::Iris { rules, .. } = &mut terms.policy {
+            *rules = self.iris.rules(rules.threshold);
+        }
+        Ok(Some((terms, model)))
+    }
+
     fn for_faces(&self, length: usize) -> Result<Policy, Failure> {
-        let threshold = self
-            .threshold
-            .ok_or_else(|| Failure::Input("faces need --threshold, which depends on the model".to_owned()))?;
+        let threshold = self.threshold.ok_or_else(|| {
+            Failure::Input("faces need --profile, or a --threshold, which depends on the model".to_owned())
+        })?;
         Ok(Policy::face(length, threshold)?)
     }
 
@@ -176,12 +192,14 @@ impl Command {
                 run(&template, &probes, scheme, &reading, format, &terms)
             }
             Self::Init { folder, name, address, length, terms } => {
-                let policy = terms.iris.layout.map_or_else(
-                    || terms.for_faces(length.unwrap_or(0)),
-                    |layout| terms.for_irises(layout),
-                )?;
-                veilmatch_login_service::init(&folder, &name, &address, policy)?;
-                let first = if length.is_some() {
+                let (terms, model) = match terms.read_profile()? {
+                    Some(profiled) => profiled,
+                    None if let Some(layout) = terms.iris.layout => (terms.for_irises(layout)?.into(), None),
+                    None => (terms.for_faces(length.unwrap_or(0))?.into(), None),
+                };
+                let policy = terms.policy;
+                veilmatch_login_service::init(&folder, &name, &address, terms, model.as_deref())?;
+                let first = if matches!(policy, Policy::Face { .. }) {
                     "Start"
                 } else {
                     "Put a capture device's key under capture_devices, then start"
@@ -232,23 +250,31 @@ impl Command {
 fn run(
     template: &Path,
     probes: &Path,
-    scheme: Scheme,
+    scheme: Option<Scheme>,
     reading: &CaptureReading,
     format: Format,
-    terms: &Terms,
+    arguments: &TermArguments,
 ) -> Result<(), Failure> {
-    let enrolled = reading.one(template, scheme == Scheme::Lattice, terms.iris.layout)?;
-    let policy = match &enrolled {
-        Capture::Face(vector) => terms.for_faces(vector.len())?,
-        Capture::Iris(eye) => terms.for_irises(eye.layout())?,
+    let (enrolled, terms) = if let Some((terms, _)) = arguments.read_profile()? {
+        (reading.one_for(template, terms.policy)?, terms)
+    } else {
+        let enrolled = reading.one(template, scheme == Some(Scheme::Lattice), arguments.iris.layout)?;
+        let policy = match &enrolled {
+            Capture::Face(vector) => arguments.for_faces(vector.len())?,
+            Capture::Iris(eye) => arguments.for_irises(eye.layout())?,
+        };
+        (enrolled, policy.into())
     };
+    let policy = terms.policy;
+    let scheme = scheme.unwrap_or(policy.default_scheme());
     policy.check(scheme)?;
     let probes = reading.probes_for(probes, policy)?;
     let login =
-        LocalLogin::enrol(scheme, policy, enrolled.sample()).map_err(|error| in_file(template, error))?;
-    if let Policy::Face { threshold, .. } = policy {
+        LocalLogin::enrol(scheme, terms, enrolled.sample()).map_err(|error| in_file(template, error))?;
+    if let Policy::Face { threshold, centre_hash, .. } = policy {
+        let centred = if centre_hash.is_some() { "centred " } else { "" };
         format.remark(&format!(
-            "A probe is accepted where the cosine similarity (not distance) is at least {threshold}.\n"
+            "A probe is accepted where the {centred}cosine similarity (not distance) is at least {threshold}.\n"
         ))?;
     }
     format.remark("PROBE  ACCEPTED")?;

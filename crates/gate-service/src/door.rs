@@ -44,10 +44,19 @@ pub(crate) struct Derived {
     metric: OnceLock<Result<StandardMetric, String>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) enum Format {
     #[serde(rename = "veilmatch-door-1")]
     First,
+    /// The metric has a centre.
+    #[serde(rename = "veilmatch-door-2")]
+    Centred,
+}
+
+impl Format {
+    pub fn of(metric: &MetricSpec) -> Self {
+        if metric.centre.is_some() { Self::Centred } else { Self::First }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,7 +138,7 @@ impl Door {
             Problem::new(
                 409,
                 "other-terms",
-                "the two door files differ in metric, model, reveal, dealer or threshold tag",
+                "the two door files differ in metric, centre, model, reveal, dealer or threshold tag",
             )
         };
         (theirs == self.terms()).then_some(()).ok_or_else(differ)
@@ -145,6 +154,11 @@ impl Door {
     }
 
     pub fn metric(&self) -> Result<&StandardMetric> {
+        // Without its centre, a centred threshold would let strangers in.
+        if self.format != Format::of(&self.metric) {
+            let cause = "a door file of format 2 has a centre under [metric], and one of format 1 has none";
+            return Err(Error::Input(cause.to_owned()));
+        }
         self.derived
             .metric
             .get_or_init(|| StandardMetric::new(&self.metric))

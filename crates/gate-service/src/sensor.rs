@@ -50,7 +50,7 @@ fn corrupt(error: veilmatch_gate::Error) -> Error {
 }
 
 impl DoorSensor {
-    /// Reads a sensor's configuration, for probes from this model. It contacts nobody.
+    /// Reads a sensor's configuration, for probes from this model or else the one that it names. It contacts nobody.
     pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
         let role = Role::open(config_path)?;
         role.door()?.sensor(role.key.public()).map_err(|_| {
@@ -58,8 +58,8 @@ impl DoorSensor {
         })?;
         Ok(Self {
             stock: role.needs_path("stock", &role.settings.stock)?,
+            model: model.map(str::to_owned).or_else(|| role.settings.model.clone()),
             role,
-            model: model.map(str::to_owned),
             masked: Mutex::default(),
             dealer_failed: Mutex::default(),
             runtime: process::shared_client_runtime()?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use veilmatch_gate::Reveal;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::{Error, Result, config, files};
-use veilmatch_templates::embedding::{Columns, Metric, MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{Centre, Columns, Metric, MetricKind, MetricSpec, StandardMetric};
 
 use crate::door::{Door, Format, RoleConfig, SensorEntry, Service, threshold_tag};
 
@@ -23,12 +23,18 @@ pub struct NewDoor {
     pub columns: Columns,
     /// The model that made the references.
     pub model: Option<String>,
+    /// The model that the sensor has unless it is told of another.
+    pub sensor_model: Option<String>,
 }
 
 /// Writes a whole door on three loopback ports: a dealer, a verifier, one agent and one sensor.
 pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
-    let NewDoor { metric, threshold, reveal, references, columns, model } = door;
+    let NewDoor { metric, threshold, reveal, references, columns, model, sensor_model } = door;
     StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
+    if metric.kind == MetricKind::Cosine {
+        Centre::check_present(metric.centre.as_ref(), threshold)
+            .map_err(|error| Error::Input(error.to_string()))?;
+    }
     let references =
         std::path::absolute(&references).map_err(|error| files::input_error(&references, error))?;
     files::create_folder(folder)?;
@@ -65,11 +71,14 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
             ..RoleConfig::default()
         },
     )?;
-    let (Service { name, key, .. }, _) =
-        role("sensor", 0, RoleConfig { stock: Some("sensor-stock".into()), ..RoleConfig::default() })?;
+    let (Service { name, key, .. }, _) = role(
+        "sensor",
+        0,
+        RoleConfig { stock: Some("sensor-stock".into()), model: sensor_model, ..RoleConfig::default() },
+    )?;
     let threshold_tag = threshold_tag(&dealer_key, threshold);
     let door = Door {
-        format: Format::First,
+        format: Format::of(&metric),
         model,
         reveal,
         threshold_tag,

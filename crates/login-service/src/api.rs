@@ -123,7 +123,7 @@ impl Service {
         let context = self.context(&hello.account, *nonce, caller);
         let worker = self.workers.acquire().await;
         if let Some((terms, token)) = enrolment.zip(hello.token.as_ref()) {
-            return block_in_place(|| self.enrol(terms, token, hello.model.clone(), &context, message));
+            return block_in_place(|| self.enrol(terms, token, hello.model.as_deref(), &context, message));
         }
         let started = Instant::now();
         let record = block_in_place(|| accounts::lock(&self.accounts).record(&hello.account))?;
@@ -141,7 +141,7 @@ impl Service {
         &self,
         (scheme, policy): (Scheme, Policy),
         token: &str,
-        model: Option<String>,
+        model: Option<&str>,
         context: &Context<'_>,
         upload: &[u8],
     ) -> Result<Verdict, Problem> {
@@ -150,6 +150,7 @@ impl Service {
             .with_server(&settings, |server| server.enrol(scheme, policy, context, upload))
             .map_err(invalid)?;
         let id = Account::new(&record).map_err(invalid)?.enrolment();
+        let model = settings.model_of(model).map(str::to_owned);
         self.administered()?.enrol(
             context.account,
             token,
@@ -175,6 +176,7 @@ impl Service {
             })
             .map_err(invalid)?;
         let enrolment = account.ok_or(invalid(veilmatch_login::Error::Invalid))?.enrolment();
+        let model = settings.model_of(model);
         let claim = Claim { account: context.account, enrolment, model, time: process::now() };
         let limits = Limits { in_a_row: settings.max_failures, budget: settings.failure_budget };
         let accepted = accounts::decide(&self.accounts, &claim, limits, || attempt.is_accepted())?;
@@ -278,6 +280,7 @@ async fn challenge(
     let invite = |token: &String| {
         block_in_place(|| service.administered()?.check_token(&hello.account, token, process::now()))?;
         let scheme = settings.offer(hello.scheme)?;
+        settings.check_model(hello.model.as_deref())?;
         let context = service.context(&hello.account, nonce, &caller);
         let invitation = service.with_server(&settings, |server| {
             server.invite(scheme, &settings.policy, &context, &mut Prg::from_os())
@@ -292,7 +295,8 @@ async fn challenge(
         issued: Instant::now(),
     };
     caller.memory.lock().unwrap_or_else(PoisonError::into_inner).insert(pending);
-    Ok(Json(Challenge { nonce, enrolment }))
+    let centre = settings.centre.clone().filter(|_| enrolment.is_some());
+    Ok(Json(Challenge { nonce, enrolment, centre }))
 }
 
 /// Answers this connection's challenge, and spends it.

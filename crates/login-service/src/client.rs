@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use veilmatch_kernels::Prg;
-use veilmatch_login::{CaptureKey, Context, Device, Policy, Sample, Scheme};
+use veilmatch_login::{CaptureKey, Context, Device, Policy, Sample, Scheme, Terms};
 use veilmatch_node::client::Connection;
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::keys::SecretKey;
@@ -145,13 +145,13 @@ impl Client {
             scheme,
             model: model.map(str::to_owned),
         };
-        let (connection, context, Challenge { enrolment, .. }) = self.greet(&hello)?;
+        let (connection, context, Challenge { enrolment, centre, .. }) = self.greet(&hello)?;
         let (scheme, policy, invitation) = enrolment
             .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
             .ok_or(unusable(veilmatch_login::Error::Invalid))?;
         let (key, upload) = Device::enrol(
             scheme,
-            policy,
+            Terms { policy, centre },
             &context,
             &invitation,
             (sample, self.capture.as_ref()),

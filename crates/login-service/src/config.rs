@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use veilmatch_login::{Policy, Scheme};
+use veilmatch_login::{Policy, Scheme, Terms};
 use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result, config, files};
+use veilmatch_templates::check_model;
+use veilmatch_templates::embedding::Centre;
 
 /// All but `name`, `listen`, `key`, `data`, `metrics`, `monitors` and the policy's shape take effect
 /// without a restart.
@@ -32,6 +34,10 @@ pub(crate) struct ServerConfig {
     /// Where `/metrics` is served, if anywhere.
     pub metrics: Option<String>,
     pub monitors: Option<Monitors>,
+    /// The model that makes every sample, so that devices need not name it.
+    pub model: Option<String>,
+    /// The centre that the policy names.
+    pub centre: Option<Centre>,
     pub policy: Policy,
 }
 
@@ -57,9 +63,14 @@ fn default_token_seconds() -> u32 {
     300
 }
 
-/// Checks that a policy suits its own scheme.
-fn check_policy(policy: &Policy) -> Result<()> {
-    policy.check(policy.default_scheme()).map_err(|error| Error::Input(error.to_string()))
+/// Checks the terms of a server that is yet to enrol anyone.
+fn check_new(terms: &Terms) -> Result<(), veilmatch_login::Error> {
+    terms.policy.check(terms.policy.default_scheme())?;
+    terms.check_centre()?;
+    if let Policy::Face { threshold, .. } = terms.policy {
+        Centre::check_present(terms.centre.as_ref(), threshold)?;
+    }
+    Ok(())
 }
 
 impl ServerConfig {
@@ -68,11 +79,27 @@ impl ServerConfig {
         format!("login server {} with key {}", self.name, key.public())
     }
 
+    pub fn terms(&self) -> Terms {
+        Terms { policy: self.policy, centre: self.centre.clone() }
+    }
+
+    /// The model that a device named, or else the server's own.
+    pub fn model_of<'a>(&'a self, named: Option<&'a str>) -> Option<&'a str> {
+        named.or(self.model.as_deref())
+    }
+
+    /// Refuses to enrol a sample from another model than the server's.
+    pub fn check_model(&self, named: Option<&str>) -> Result<(), Problem> {
+        let Some(own) = &self.model else { return Ok(()) };
+        check_model(Some(own), self.model_of(named)).map_err(|cause| Problem::new(400, "other-model", cause))
+    }
+
     /// The scheme that was asked for, or the policy's own, if this server offers it.
     pub fn offer(&self, scheme: Option<Scheme>) -> Result<Scheme, Problem> {
         let scheme = scheme.unwrap_or(self.policy.default_scheme());
         let refusal = |cause: &dyn std::fmt::Display| Problem::new(400, "not-offered", cause);
         self.policy.check(scheme).map_err(|error| refusal(&error))?;
+        self.terms().check_centre().map_err(|error| refusal(&error))?;
         if scheme == Scheme::Lattice && self.capture_devices.is_empty() {
             return Err(refusal(
                 &"the lattice scheme needs a trusted capture device, and the operator has registered none",
@@ -83,8 +110,15 @@ impl ServerConfig {
 }
 
 /// Writes a server's keys and configuration, with files for its devices and for one operator.
-pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<()> {
-    check_policy(&policy)?;
+pub fn init(
+    folder: &Path,
+    name: &str,
+    address: &str,
+    terms: impl Into<Terms>,
+    model: Option<&str>,
+) -> Result<()> {
+    let terms = terms.into();
+    check_new(&terms).map_err(|error| Error::Input(error.to_string()))?;
     let listen = config::listen_address(address)?;
     files::create_folder(folder)?;
     let (server_key, operator) = (
@@ -103,7 +137,9 @@ pub fn init(folder: &Path, name: &str, address: &str, policy: Policy) -> Result<
         token_seconds: default_token_seconds(),
         metrics: None,
         monitors: None,
-        policy,
+        model: model.map(str::to_owned),
+        centre: terms.centre,
+        policy: terms.policy,
     };
     let client = |key: Option<&str>| ClientConfig {
         name: name.to_owned(),

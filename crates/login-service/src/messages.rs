@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden};
+use veilmatch_templates::embedding::Centre;
 
 /// Starts a login, or with a token an enrolment.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,6 +28,10 @@ pub(crate) struct Challenge {
     /// For an enrolment: the scheme, the policy and the server's first message.
     #[schema(value_type = Option<Vec<Object>>)]
     pub enrolment: Option<(Scheme, Policy, Bytes)>,
+    /// For an enrolment: the centre that the policy names, which the device keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<f32>>)]
+    pub centre: Option<Centre>,
 }
 
 /// The device's enrolment or login message.

@@ -3,20 +3,27 @@
 use std::io::{self, Read};
 
 use veilmatch_kernels::{Prg, Secret};
+use veilmatch_templates::embedding::Centre;
 
 use crate::face::{pairing, ristretto};
 use crate::label::{LABEL_BYTES, Label, enrolling};
 use crate::seal::{Coverage, Seal};
-use crate::{CaptureKey, Context, Error, Policy, Sample, Scheme, lattice, quantise};
+use crate::terms::{centre_from_bytes, centre_to_bytes};
+use crate::{CaptureKey, CentreHash, Context, Error, Policy, Sample, Scheme, Terms, lattice, quantise};
 
 const DEVICE_MAGIC: &[u8] = b"veilmatch-device-key-1\n";
 /// Format 2 is the lattice scheme's alone. Its seal covers the label.
 const SEALED_LABEL_MAGIC: &[u8] = b"veilmatch-device-key-2\n";
+/// In format 3, a face's centre follows the label.
+const CENTRED_MAGIC: &[u8] = b"veilmatch-device-key-3\n";
 
-fn face(policy: &Policy, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
+fn face(policy: &Policy, centre: Option<&Centre>, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
     policy.admit(sample)?;
     let Sample::Face(vector) = sample else { return Err(Error::Invalid) };
-    quantise(vector)
+    match centre {
+        Some(centre) => quantise(&centre.apply(vector)?),
+        None => quantise(vector),
+    }
 }
 
 /// A view of a device key. Alone, the key says nothing of its owner's face, and of an iris only its mask.
@@ -34,27 +41,35 @@ impl<'a> Device<'a> {
     /// Only the lattice scheme needs a `capture` key.
     pub fn enrol(
         scheme: Scheme,
-        policy: Policy,
+        terms: impl Into<Terms>,
         context: &Context<'_>,
         invitation: &[u8],
         (sample, capture): (Sample<'_>, Option<&CaptureKey>),
         rng: &mut Prg,
     ) -> Result<(Secret<u8>, Vec<u8>), Error> {
+        let terms = terms.into();
+        terms.check_centre()?;
+        let Terms { policy, centre } = terms;
         let transcript = enrolling(scheme, &policy, context)?;
-        let with_room =
-            |(body, upload): (Secret<u8>, _)| (Secret::concat(&[&[0; LABEL_BYTES], &body]), upload);
+        let centre_bytes = centre.as_ref().map(centre_to_bytes).unwrap_or_default();
+        let template = || face(&policy, centre.as_ref(), sample);
+        let with_room = |(body, upload): (Secret<u8>, _)| {
+            (Secret::concat(&[&[0; LABEL_BYTES], &centre_bytes, &body]), upload)
+        };
         let (mut key, upload) = match scheme {
-            Scheme::Ristretto => {
-                with_room(ristretto::enrol(&transcript, invitation, &face(&policy, sample)?, rng)?)
-            }
-            Scheme::Pairing => with_room(pairing::enrol(&transcript, &face(&policy, sample)?, rng)),
+            Scheme::Ristretto => with_room(ristretto::enrol(&transcript, invitation, &template()?, rng)?),
+            Scheme::Pairing => with_room(pairing::enrol(&transcript, &template()?, rng)),
             Scheme::Lattice => {
                 lattice::Iris::new(&policy)?.enrol(&transcript, sample, capture, LABEL_BYTES, rng)?
             }
         };
         let is_sealed = scheme == Scheme::Lattice;
-        let label = Label { scheme, policy, enrolment: transcript.with(&upload).digest() }
-            .write(if is_sealed { SEALED_LABEL_MAGIC } else { DEVICE_MAGIC });
+        let magic = match centre {
+            _ if is_sealed => SEALED_LABEL_MAGIC,
+            Some(_) => CENTRED_MAGIC,
+            None => DEVICE_MAGIC,
+        };
+        let label = Label { scheme, policy, enrolment: transcript.with(&upload).digest() }.write(magic);
         key[..LABEL_BYTES].copy_from_slice(&label);
         if is_sealed && let Some(capture) = capture {
             Seal::new(capture, Coverage::WithLabel(&label)).close(&mut key[LABEL_BYTES..]);
@@ -67,7 +82,9 @@ impl<'a> Device<'a> {
         if let Some((label, body)) = Label::read(SEALED_LABEL_MAGIC, key) {
             return Ok(Self { label, coverage: Coverage::WithLabel(&key[..LABEL_BYTES]), body });
         }
-        let (label, body) = Label::read(DEVICE_MAGIC, key).ok_or_else(damaged_key)?;
+        let (label, body) = Label::read(DEVICE_MAGIC, key)
+            .or_else(|| Label::read(CENTRED_MAGIC, key))
+            .ok_or_else(damaged_key)?;
         Ok(Self { label, coverage: Coverage::KeyAlone, body })
     }
 
@@ -97,15 +114,19 @@ impl<'a> Device<'a> {
     ) -> Result<Vec<u8>, Error> {
         let transcript = self.label.transcript(context);
         let policy = &self.label.policy;
-        let key = self.body.chain(rest);
+        let mut key = self.body.chain(rest);
+        let centre = read_centre(&mut key, policy)?;
         let message = match self.label.scheme {
             Scheme::Ristretto => {
-                let probe = face(policy, sample)?;
+                let probe = face(policy, centre.as_ref(), sample)?;
                 ristretto::login(&transcript, &read(key, ristretto::key_bytes(probe.len()))?, &probe, rng)
             }
-            Scheme::Pairing => {
-                pairing::login(&transcript, &read(key, pairing::KEY_BYTES)?, &face(policy, sample)?, rng)
-            }
+            Scheme::Pairing => pairing::login(
+                &transcript,
+                &read(key, pairing::KEY_BYTES)?,
+                &face(policy, centre.as_ref(), sample)?,
+                rng,
+            ),
             Scheme::Lattice => {
                 lattice::Iris::new(policy)?.login(&transcript, key, self.coverage, sample, capture, rng)
             }
@@ -118,6 +139,15 @@ fn read(mut key: impl Read, length: usize) -> Result<Secret<u8>, Error> {
     let mut bytes = Secret::zeroed(length);
     key.read_exact(&mut bytes).map_err(|_| damaged_key())?;
     Ok(bytes)
+}
+
+/// The centre that a key's policy names.
+fn read_centre(key: impl Read, policy: &Policy) -> Result<Option<Centre>, Error> {
+    let Policy::Face { length, centre_hash: Some(hash), .. } = *policy else { return Ok(None) };
+    match centre_from_bytes(&read(key, length * size_of::<f32>())?) {
+        Some(centre) if CentreHash::of(&centre) == hash => Ok(Some(centre)),
+        _ => Err(damaged_key()),
+    }
 }
 
 fn damaged_key() -> Error {

@@ -28,6 +28,7 @@ mod local;
 mod policy;
 mod seal;
 mod server;
+mod terms;
 
 pub use attempt::Attempt;
 pub use capture::CaptureKey;
@@ -37,6 +38,7 @@ pub use face::quantise::{face_cutoff, quantise};
 pub use local::LocalLogin;
 pub use policy::{Policy, Sample, Scheme};
 pub use server::{Account, Server};
+pub use terms::{CentreHash, Terms};
 
 /// Why a step was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,4 +49,10 @@ pub enum Error {
     /// The other side's message is malformed, or its proof does not hold. It says no more, on purpose.
     #[error("the message is not valid for this account and connection")]
     Invalid,
+}
+
+impl From<veilmatch_templates::embedding::CentreError> for Error {
+    fn from(error: veilmatch_templates::embedding::CentreError) -> Self {
+        Self::Input(error.to_string())
+    }
 }

@@ -3,7 +3,7 @@
 use veilmatch_kernels::{Prg, Secret};
 use zeroize::Zeroizing;
 
-use crate::{Account, CaptureKey, Context, Device, Error, Policy, Sample, Scheme, Server};
+use crate::{Account, CaptureKey, Context, Device, Error, Policy, Sample, Scheme, Server, Terms};
 
 /// The real protocol with both roles in this process. It is for trying and testing, and protects nothing.
 pub struct LocalLogin {
@@ -20,13 +20,15 @@ fn fresh_context() -> Context<'static> {
 
 impl LocalLogin {
     /// Enrols one sample.
-    pub fn enrol(scheme: Scheme, policy: Policy, sample: Sample<'_>) -> Result<Self, Error> {
+    pub fn enrol(scheme: Scheme, terms: impl Into<Terms>, sample: Sample<'_>) -> Result<Self, Error> {
+        let terms = terms.into();
+        let policy = terms.policy;
         let (mut rng, context) = (Prg::from_os(), fresh_context());
         let (master, capture) = (Zeroizing::new(rng.uniform(1)[0]), CaptureKey::new(&rng.uniform(1)[0]));
         let server = Server { master: &master, capture_devices: &[capture.public()] };
         let invitation = server.invite(scheme, &policy, &context, &mut rng)?;
         let (key, upload) =
-            Device::enrol(scheme, policy, &context, &invitation, (sample, Some(&capture)), &mut rng)?;
+            Device::enrol(scheme, terms, &context, &invitation, (sample, Some(&capture)), &mut rng)?;
         let record = server.enrol(scheme, policy, &context, &upload)?;
         Ok(Self { policy, master, capture, key, record })
     }

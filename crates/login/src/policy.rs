@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_templates::embedding::{MetricKind, check_vector};
 use veilmatch_templates::iris::{Layout, Rules, Template};
 
-use crate::Error;
+use crate::{CentreHash, Error};
 
 /// A way of logging in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub enum Policy {
         length: usize,
         /// The least cosine similarity that is accepted.
         threshold: f64,
+        /// Names the centre that is taken from each embedding first, if there is one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        centre_hash: Option<CentreHash>,
     },
     /// Iris codes.
     Iris {
@@ -51,8 +54,12 @@ pub enum Sample<'a> {
 impl Policy {
     /// A checked policy for faces.
     pub fn face(length: usize, threshold: f64) -> Result<Self, Error> {
-        let policy = Self::Face { length, threshold };
+        let policy = Self::Face { length, threshold, centre_hash: None };
         policy.check(Scheme::Ristretto).map(|()| policy)
+    }
+
+    pub(crate) fn centre_hash(&self) -> Option<CentreHash> {
+        if let Self::Face { centre_hash, .. } = *self { centre_hash } else { None }
     }
 
     /// The scheme that serves this policy unless another is asked for.
@@ -121,18 +128,25 @@ impl Policy {
         for_entries.saturating_add(256 << 10)
     }
 
-    /// What is fixed at enrolment. The server may change the rest.
+    /// What is fixed at enrolment, and bound into every proof. The server may change the rest.
     pub fn shape(&self) -> [u64; 5] {
         match *self {
-            Self::Face { length, .. } => [length, 0, 0, 0, 0],
+            Self::Face { length, centre_hash, .. } => {
+                let hash = centre_hash.map_or([0; 32], |hash| hash.0);
+                let mut shape = [length as u64; 5];
+                for (word, bytes) in shape[1..].iter_mut().zip(hash.as_chunks().0) {
+                    *word = u64::from_le_bytes(*bytes);
+                }
+                shape
+            }
             Self::Iris { layout, rules } => [
                 layout.rows(),
                 layout.columns(),
                 layout.cell_bits(),
                 rules.shifts(layout).len(),
                 rules.mirror.into(),
-            ],
+            ]
+            .map(|size| size as u64),
         }
-        .map(|size| size as u64)
     }
 }

@@ -8,6 +8,8 @@ use crate::label::{Label, enrolling};
 use crate::{Attempt, Context, Error, Policy, Scheme, face_cutoff, lattice};
 
 const ACCOUNT_MAGIC: &[u8] = b"veilmatch-account-1\n";
+/// In format 2, the policy names a centre.
+const CENTRED_MAGIC: &[u8] = b"veilmatch-account-2\n";
 
 /// A view of what the server keeps of an enrolment.
 pub struct Account<'a> {
@@ -19,6 +21,7 @@ impl<'a> Account<'a> {
     /// Reads what [`Server::enrol`] gave.
     pub fn new(record: &'a [u8]) -> Result<Self, Error> {
         Label::read(ACCOUNT_MAGIC, record)
+            .or_else(|| Label::read(CENTRED_MAGIC, record))
             .map(|(label, body)| Self { label, body })
             .ok_or_else(|| Error::Input("the account's record is damaged".to_owned()))
     }
@@ -70,8 +73,9 @@ impl Server<'_> {
                 lattice::Iris::new(&policy)?.admit(&transcript, self.capture_devices, upload)?
             }
         };
+        let magic = if policy.centre_hash().is_some() { CENTRED_MAGIC } else { ACCOUNT_MAGIC };
         Ok(Secret::concat(&[
-            &Label { scheme, policy, enrolment: transcript.with(upload).digest() }.write(ACCOUNT_MAGIC),
+            &Label { scheme, policy, enrolment: transcript.with(upload).digest() }.write(magic),
             &body,
         ]))
     }
@@ -110,10 +114,10 @@ impl Server<'_> {
     ) -> Result<Attempt<'m>, Error> {
         let transcript = label.transcript(context);
         match (*policy, label.policy) {
-            (Policy::Face { length, threshold }, _) if label.scheme == Scheme::Pairing => {
+            (Policy::Face { length, threshold, .. }, _) if label.scheme == Scheme::Pairing => {
                 pairing::check(&transcript, body, length, face_cutoff(threshold), message)
             }
-            (Policy::Face { length, threshold }, _) => {
+            (Policy::Face { length, threshold, .. }, _) => {
                 ristretto::check(&transcript, self.master, body, length, face_cutoff(threshold), message)
             }
             (_, Policy::Iris { rules, .. }) => {

@@ -135,7 +135,7 @@ fn an_account_of_another_shape_is_refused_and_a_bad_policy_is_named() {
     });
     seeded(Scheme::Ristretto, |server, _, [_, upload, record, message], _| {
         let account = Account::new(record).unwrap();
-        let bad = Policy::Face { length: 64, threshold: -5.0 };
+        let bad = Policy::Face { length: 64, threshold: -5.0, centre_hash: None };
         assert!(matches!(server.login(&account, &bad, &CONTEXT, message), Err(Error::Input(_))));
         assert!(matches!(server.enrol(Scheme::Ristretto, bad, &CONTEXT, upload), Err(Error::Input(_))));
     });

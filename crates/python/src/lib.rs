@@ -7,6 +7,7 @@ mod gate;
 mod ipfe;
 mod irises;
 mod login;
+mod profile;
 
 use std::ffi::OsString;
 
@@ -32,5 +33,6 @@ mod _native {
         irises::{parse_eye, parse_people, read_people},
         login::{Login, LoginClient},
         main,
+        profile::read_profile,
     };
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use veilmatch_login::{LocalLogin, Sample};
+use veilmatch_login::{LocalLogin, Policy, Sample, Terms};
 use veilmatch_login_service::Client;
 
 use crate::convert::{Eye, choice, input, service, setting, template, to_json};
@@ -36,9 +36,15 @@ pub struct Login(LocalLogin);
 #[pymethods]
 impl Login {
     #[new]
-    fn new(py: Python<'_>, scheme: &str, policy: &str, capture: Capture<'_>) -> PyResult<Self> {
-        let (scheme, policy) = (choice(scheme)?, setting(policy)?);
-        capture.with(py, |sample| LocalLogin::enrol(scheme, policy, sample).map(Self).map_err(input))
+    fn new(py: Python<'_>, scheme: &str, policy: &str, centre: &str, capture: Capture<'_>) -> PyResult<Self> {
+        let scheme = choice(scheme)?;
+        let terms = match setting(policy)? {
+            Policy::Face { length, threshold, .. } => {
+                Terms::face(length, threshold, setting(centre)?).map_err(input)?
+            }
+            iris => iris.into(),
+        };
+        capture.with(py, |sample| LocalLogin::enrol(scheme, terms, sample).map(Self).map_err(input))
     }
 
     fn attempt(&self, py: Python<'_>, capture: Capture<'_>) -> PyResult<bool> {

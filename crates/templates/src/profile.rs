@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::Proportion;
-use crate::embedding::{Centre, Metric, MetricKind, MetricSpec, StandardMetric};
+use crate::embedding::{Centre, Embeddings, Metric, MetricKind, MetricSpec, StandardMetric};
 use crate::input::{InputError, Text, read_bytes};
 use crate::iris::{Layout, Rules};
 
@@ -20,7 +20,8 @@ const DLIB: &str = include_str!("../profiles/dlib.toml");
 /// assert_eq!(profile.length, 128);
 /// # Ok::<(), veilmatch_templates::InputError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(into = "File")]
 pub enum Profile {
     /// For embeddings.
     Face(FaceProfile),
@@ -142,27 +143,7 @@ impl Profile {
 
     /// The text of its file.
     pub fn to_toml(&self) -> String {
-        let file = match self.clone() {
-            Self::Face(FaceProfile { model, length, centre, metric, threshold }) => File {
-                format: Format::First,
-                model,
-                layout: None,
-                length: Some(length),
-                metric: Some(metric),
-                threshold,
-                centre,
-            },
-            Self::Iris(IrisProfile { model, layout, threshold }) => File {
-                format: Format::First,
-                model,
-                layout: Some(layout),
-                length: None,
-                metric: None,
-                threshold: threshold.into(),
-                centre: None,
-            },
-        };
-        toml::to_string(&file).expect("a profile is plain data")
+        toml::to_string(self).expect("a profile is plain data")
     }
 
     /// The model's name, if it has one.
@@ -185,6 +166,19 @@ impl FaceProfile {
         }
     }
 
+    /// Refuses embeddings of another length than the model's.
+    pub fn check_length(&self, embeddings: &Embeddings) -> Result<(), InputError> {
+        if embeddings.length() != self.length {
+            let cause = format!(
+                "mixed lengths: it has {} entries, where the profile's model gives {}",
+                embeddings.length(),
+                self.length
+            );
+            return Err(InputError { place: embeddings.place(0), cause });
+        }
+        Ok(())
+    }
+
     /// Its metric, which takes the model's raw embeddings and centres them itself.
     pub fn spec(&self) -> MetricSpec {
         MetricSpec { centre: self.centre.clone(), ..MetricSpec::new(self.metric, self.length) }
@@ -199,6 +193,31 @@ impl IrisProfile {
             Profile::Face(_) => {
                 Err(InputError::in_file(source.as_ref(), "this profile is for embeddings, not for irises"))
             }
+        }
+    }
+}
+
+impl From<Profile> for File {
+    fn from(profile: Profile) -> Self {
+        match profile {
+            Profile::Face(FaceProfile { model, length, centre, metric, threshold }) => Self {
+                format: Format::First,
+                model,
+                layout: None,
+                length: Some(length),
+                metric: Some(metric),
+                threshold,
+                centre,
+            },
+            Profile::Iris(IrisProfile { model, layout, threshold }) => Self {
+                format: Format::First,
+                model,
+                layout: Some(layout),
+                length: None,
+                metric: None,
+                threshold: threshold.into(),
+                centre: None,
+            },
         }
     }
 }

@@ -50,6 +50,7 @@ impl Site {
             references: path("gallery.csv"),
             columns: Default::default(),
             model: None,
+            sensor_model: None,
         };
         init_local(folder.path(), door, 1).unwrap();
 
