@@ -181,3 +181,34 @@ def test_a_forked_child_does_not_wait_for_its_parents_thread(tmp_path):
 )
 def test_the_examples_run(example, expected):
     assert expected in subprocess.check_output([sys.executable, ROOT / f"examples/{example}.py"], text=True)
+
+
+def test_a_profile_centres_raw_embeddings(tmp_path: Path) -> None:
+    path = tmp_path / "profile.toml"
+    head = 'format = "veilmatch-profile-1"\nmodel = "alike"\nlength = 128\nmetric = "cosine"\n'
+    path.write_text(f"{head}threshold = 0.6\ncentre = {[0.075] * 128}\n")
+    owner, stranger = FACES[:2] + 2.3
+    assert Gate(owner, threshold=0.6).match(stranger)
+
+    for check in (Gate(owner, profile=path).match, Login(owner, profile=path).verify):
+        assert check(owner) and check(owner, model="alike")
+        assert not check(stranger)
+        with pytest.raises(InputError, match="from the model"):
+            check(owner, model="other")
+    for job in (Gate, Login):
+        with pytest.raises(InputError, match="stands in for threshold"):
+            job(owner, profile="dlib", threshold=0.94)
+        with pytest.raises(InputError, match="mixed lengths"):
+            job(owner[:64], profile="dlib")
+
+
+def test_what_is_no_embedding_is_refused_on_either_side() -> None:
+    uncentred = np.round(128 + 10 * FACES[0])
+    for attempt in (
+        lambda: Gate(uncentred, threshold=0.6),
+        lambda: Gate(FACES, threshold=0.6).match(uncentred),
+        lambda: Login(uncentred, threshold=0.6),
+        lambda: Login(FACES[0], threshold=0.6).verify(uncentred),
+    ):
+        with pytest.raises(InputError, match="zero point"):
+            attempt()

@@ -25,8 +25,12 @@ fn pieces(door: &Door, stock: &str) -> Vec<PathBuf> {
 
 /// A copy of the sample of a format, on free ports, with its verifier and agent running.
 fn stored_door(format: u32) -> Door {
+    stored_sample(format, "door")
+}
+
+fn stored_sample(format: u32, name: &str) -> Door {
     let mut door = Door::unconfigured();
-    let sample = format!("{}/tests/stored/{format}/door/.", env!("CARGO_MANIFEST_DIR"));
+    let sample = format!("{}/tests/stored/{format}/{name}/.", env!("CARGO_MANIFEST_DIR"));
     assert!(Command::new("cp").args(["-R", &sample]).arg(door.path("")).status().unwrap().success());
     for (role, offset) in SERVICES.into_iter().zip(0..) {
         let [old, new] = [7500, door.base_port].map(|base| format!(":{}\"", base + offset));
@@ -103,4 +107,15 @@ fn dated_stock_and_a_ledger_of_format_2_open() {
         text.replace(tag, &format!("threshold_tag = \"{}\"", digest("another threshold", &[])))
     });
     door.await_readiness("verifier", "threshold tag");
+}
+
+#[test]
+fn a_door_with_a_centre_and_its_profile_open() {
+    let mut door = stored_sample(2, "centred-door");
+    door.start("dealer");
+    // Uncentred, the probe would match both references.
+    door.line("gate probe --config sensor.toml probe.csv");
+    assert_eq!(door.events()[0]["matches"], json!([1]));
+    let run = "gate run --gallery gallery.csv --probes probe.csv --profile profile.toml --reveal matches";
+    assert_eq!(door.json_of(run)[0]["matches"], json!([1]));
 }

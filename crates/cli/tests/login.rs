@@ -82,10 +82,10 @@ fn run_takes_every_scheme_and_refuses_bad_input_by_name() {
     }
     for (arguments, expected) in [
         (run("faces.npy", "faces.npy", &["--threshold", "0.5"]), "faces.npy: it holds 2 templates"),
-        (run("enrolled.npy", "short.npy", &["--threshold", "0.5"]), "short.npy: row 0: mixed lengths"),
+        (run("enrolled.npy", "short.npy", &["--threshold", "0.5"]), "short.npy, row 0: mixed lengths"),
         (run("short.npy", "short.npy", &["--threshold", "0.5"]), "64 to 4,096 entries"),
         (run("enrolled.npy", "faces.npy", &["--threshold", "2"]), "a similarity from -1 to 1"),
-        (run("enrolled.npy", "faces.npy", &[]), "need --threshold"),
+        (run("enrolled.npy", "faces.npy", &[]), "need --profile, or a --threshold"),
     ] {
         let error = login.fails(2, &arguments);
         assert!(error.contains(expected), "{error}");
@@ -173,7 +173,7 @@ fn the_lockout_is_exact_and_durable_and_strangers_cannot_trigger_it() {
 
 #[test]
 fn the_owners_logins_give_a_thief_no_more_than_100_guesses() {
-    let mut login = Login::configured(&["--length", "64", "--threshold", "0.9"]);
+    let mut login = Login::configured(&["--length", "64", "--threshold", "0.8"]);
     login.edit("server.toml", |text| text.replace("failure_budget = 100\n", ""));
     login.start();
     login.line("synth face --people 2 --length 64 -o faces.npy");

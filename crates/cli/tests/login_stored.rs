@@ -58,3 +58,10 @@ fn an_account_of_format_1_with_a_whole_number_embedding_logs_in() {
     assert_eq!(login.verify("signs.device", &["owner.json"]), "accepted");
     assert_eq!(login.verify("signs.device", &["stranger.json"]), "rejected");
 }
+
+#[test]
+fn a_key_and_an_account_with_a_centre_log_in() {
+    let login = serve("2/centred-login");
+    assert_eq!(login.verify("ristretto.device", &["owner.csv"]), "accepted");
+    assert_eq!(login.verify("ristretto.device", &["stranger.csv"]), "rejected");
+}
