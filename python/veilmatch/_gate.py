@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _inputs, _native
+from . import _embeddings, _inputs, _native
 from ._errors import InputError
 from ._profile import Profile
 from ._waiting import interruptible
@@ -48,7 +48,7 @@ class Gate:
         matrix: Any = None,
         model: str | None = None,
     ) -> None:
-        rows = _inputs.table(gallery)
+        rows = _embeddings.table(gallery)
         fields: dict[str, Any] = {"kind": metric or "cosine", "length": rows.shape[1]}
         self._profile_model = None
         if profile is not None:
@@ -67,7 +67,7 @@ class Gate:
     def match(self, probe: Any, *, model: str | None = None) -> Decision:
         """Matches one embedding against the gallery."""
         _native.check_model(self._model, model or self._profile_model)
-        return Decision(*self._native.query(_inputs.vector(probe)))
+        return Decision(*self._native.query(_embeddings.vector(probe)))
 
 
 class DoorSensor:
@@ -78,7 +78,7 @@ class DoorSensor:
 
     def probe(self, embedding: Any, agent: str = "agent") -> str:
         """Matches against an agent's references, and returns the id that the verifier reports under."""
-        vector = _inputs.vector(embedding)
+        vector = _embeddings.vector(embedding)
         return interruptible(lambda: self._native.probe(agent, vector))
 
     def stock(self, queries: int, agent: str = "agent") -> int:

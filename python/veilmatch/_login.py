@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal
 
-from . import _inputs, _native
+from . import _embeddings, _inputs, _native
 from ._errors import InputError
 from ._profile import Profile
 from ._waiting import interruptible
@@ -11,15 +11,17 @@ from ._waiting import interruptible
 Scheme = Literal["ristretto", "pairing", "lattice"]
 
 
-def _capture(sample: Any, policy: dict[str, Any]) -> Any:
-    return _inputs.eye(sample, policy["iris"]["layout"]) if "iris" in policy else _inputs.vector(sample)
+def _capture(sample: Any, policy: dict[str, Any], invert_mask: bool | None) -> Any:
+    if "iris" in policy:
+        return _inputs.eye(sample, policy["iris"]["layout"], invert_mask)
+    return _embeddings.vector(sample)
 
 
 class Login:
     """Device and server in this process. It is for trying and testing, and protects nothing.
 
     `ristretto` and `pairing` take an embedding, and the least cosine *similarity* as `threshold`.
-    `lattice` takes an open-iris template, with the `layout` and rules of `Registry`.
+    `lattice` takes an open-iris template, with the `layout`, `invert_mask` and rules of `Registry`.
 
     `profile` is a file from `veilmatch calibrate --save`, or `"dlib"`. It stands in for the model, layout
     and threshold, and the device then centres that model's raw embeddings itself.
@@ -33,8 +35,10 @@ class Login:
         scheme: Scheme | None = None,
         layout: str | None = None,
         model: str | None = None,
+        invert_mask: bool | None = None,
         **rules: Any,
     ) -> None:
+        self._invert_mask = invert_mask
         self._profile_model = None
         length = centre = None
         is_iris = scheme == "lattice"
@@ -51,38 +55,43 @@ class Login:
         self._model = model or self._profile_model
         self._policy: dict[str, Any]
         if is_iris:
-            found = _inputs.eye(template, layout)[0]
+            found = _inputs.eye(template, layout, invert_mask)[0]
             self._policy = {"iris": {"layout": found if profile is None else layout, "rules": rules}}
         elif "threshold" in rules:
-            self._policy = {"face": {"length": length or len(_inputs.vector(template)), **rules}}
+            self._policy = {"face": {"length": length or len(_embeddings.vector(template)), **rules}}
         else:
             raise InputError("faces need a profile, or a threshold, which depends on the model")
-        policy, capture = _inputs.settings(self._policy), _capture(template, self._policy)
+        policy = _inputs.settings(self._policy)
+        capture = _capture(template, self._policy, invert_mask)
         chosen = scheme or ("lattice" if is_iris else "ristretto")
         self._native = interruptible(lambda: _native.Login(chosen, policy, _inputs.settings(centre), capture))
 
     def verify(self, probe: Any, *, model: str | None = None) -> bool:
         """Logs in once, and says whether that was accepted."""
         _native.check_model(self._model, model or self._profile_model)
-        return self._native.attempt(_capture(probe, self._policy))
+        return self._native.attempt(_capture(probe, self._policy, self._invert_mask))
 
 
 class LoginClient:
     """A device of a real login server or, with an operator's configuration, its operator."""
 
-    def __init__(self, config: _inputs.Path, *, model: str | None = None) -> None:
+    def __init__(
+        self, config: _inputs.Path, *, model: str | None = None, invert_mask: bool | None = None
+    ) -> None:
+        self._invert_mask = invert_mask
         self._native, self._model = _native.LoginClient(config), model
 
     def enroll(
         self, account: str, token: str, device: _inputs.Path, template: Any, *, scheme: Scheme | None = None
     ) -> None:
         """Enrols with a token from `invite`, and writes the device's key to the new file `device`."""
-        capture = _capture(template, json.loads(interruptible(lambda: self._native.policy(None))))
+        policy = json.loads(interruptible(lambda: self._native.policy(None)))
+        capture = _capture(template, policy, self._invert_mask)
         interruptible(lambda: self._native.enrol((account, token), device, capture, self._model, scheme))
 
     def verify(self, device: _inputs.Path, probe: Any) -> str | None:
         """Logs in. Returns the server's signed token, or None if the sample does not match."""
-        capture = _capture(probe, json.loads(self._native.policy(device)))
+        capture = _capture(probe, json.loads(self._native.policy(device)), self._invert_mask)
         return interruptible(lambda: self._native.verify(device, capture, self._model))
 
     def token_keys(self) -> dict[str, Any]:

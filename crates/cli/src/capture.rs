@@ -10,6 +10,7 @@ use veilmatch_templates::iris::{Layout, Template, read_eyes};
 
 use crate::columns::ColumnArguments;
 use crate::embeddings::{admit_each, read_embeddings, read_probes};
+use crate::eye_rules::MaskReading;
 use crate::failure::{Failure, in_file};
 
 pub enum Capture {
@@ -30,6 +31,8 @@ impl Capture {
 pub struct CaptureReading {
     #[command(flatten)]
     columns: ColumnArguments,
+    #[command(flatten)]
+    masks: MaskReading,
 }
 
 impl CaptureReading {
@@ -70,7 +73,7 @@ impl CaptureReading {
     }
 
     fn eyes(&self, path: &Path, layout: Option<Layout>) -> Result<Vec<Capture>, Failure> {
-        Ok(read_eyes(path, layout)?.into_iter().map(Capture::Iris).collect())
+        Ok(read_eyes(path, self.masks.options(layout))?.into_iter().map(Capture::Iris).collect())
     }
 }
 

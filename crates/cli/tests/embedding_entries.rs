@@ -6,6 +6,7 @@ use common::Sandbox;
 use common::door::Door;
 use common::faces::write_faces;
 use common::login::Login;
+use serde_json::json;
 
 /// What a quantised model gives before its zero point is subtracted.
 fn write_uncentred(sandbox: &Sandbox) {
@@ -57,4 +58,32 @@ fn a_door_with_a_fraction_of_a_hamming_count_still_starts() {
     door.edit("dealer.toml", |text| text.replace("threshold = 1.0", "threshold = 1.5"));
     door.start("dealer");
     assert!(door.text("dealer.log").contains("for this threshold"));
+}
+
+#[test]
+fn named_columns_serve_run_and_reach_the_agent() {
+    let door = Door::unconfigured();
+    door.write("staff.csv", "badge,age,x,y\n71,30,1,0\n72,31,0,1\n");
+    door.write("probes.npy", "[[0.1, 2]]");
+    let terms = "--gallery staff.csv --id-column badge --vector-columns x,y --metric cosine --threshold 0.8 --reveal matches";
+    let lines = door.json_of(&format!("gate run --probes probes.npy {terms}"));
+    assert_eq!(lines, [json!({"probe": 0, "match": true, "count": 1, "matches": [1], "ids": ["72"]})]);
+    door.line(&format!("gate init . --local --base-port {} {terms}", door.base_port));
+    assert_eq!(door.start_all().probe()[0]["matches"], json!([1]));
+}
+
+#[test]
+fn work_that_would_not_fit_in_memory_is_refused() {
+    let mut sandbox = Sandbox::new();
+    sandbox.line("synth face --people 2000000 --length 2 -o gallery.npy");
+    sandbox.line("synth face --people 10000 --length 2 -o sample.npy");
+    sandbox.write("labels.csv", "a\nb\n".repeat(5000));
+    sandbox.run_through(["prlimit", "--data=600000000"].map(String::from).into());
+    for line in [
+        "gate run --gallery gallery.npy --probes sample.npy --metric cosine --threshold 0.6",
+        "calibrate face sample.npy --labels labels.csv",
+    ] {
+        let message = sandbox.refuses(line);
+        assert!(message.contains("iB of memory"), "{message}");
+    }
 }
