@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use veilmatch_kernels::Backend;
+use veilmatch_kernels::{Backend, Secret};
 
 use super::PackedEye;
 use super::fault::Fault;
@@ -27,6 +27,10 @@ struct Tally {
 }
 
 impl Tally {
+    fn within(part: &[u8], bits: &[u8]) -> Self {
+        Self { set: ones(&combined(part, bits, |part, bits| part & bits)), of: ones(part) }
+    }
+
     fn is_uniform(self) -> bool {
         self.of >= LEAST_BITS && self.set.min(self.of - self.set) * 20 < self.of
     }
@@ -42,14 +46,12 @@ impl Tally {
 
 impl MaskWatch {
     pub fn check(&mut self, eye: &PackedEye) -> Result<(), Fault> {
-        let ones = count([&eye.mask], |[mask]| mask);
         // Inverted, this eye would have under 40% of its bits, which is too few by default.
-        if ones * 5 > eye.layout.bits() * 3 {
+        if ones(&eye.mask) * 5 > eye.layout.bits() * 3 {
             return Ok(());
         }
-        let valid = Tally { set: count([&eye.code, &eye.mask], |[code, mask]| code & mask), of: ones };
-        let masked =
-            Tally { set: count([&eye.code], |[code]| code) - valid.set, of: 8 * eye.mask.len() - ones };
+        let valid = Tally::within(&eye.mask, &eye.code);
+        let masked = Tally { set: ones(&eye.code) - valid.set, of: 8 * eye.mask.len() - valid.of };
         if !masked.is_random() {
             return Ok(());
         }
@@ -71,37 +73,32 @@ impl MaskWatch {
 
 /// Two captures of one iris differ in a tenth of their bits or more, and two copies of a capture in none.
 fn shares_only_a_fill(ours: &PackedEye, theirs: &PackedEye) -> bool {
-    let differing_where_masks_are = |value: u64| {
-        let both = move |our_mask: u64, their_mask: u64| !(our_mask ^ value) & !(their_mask ^ value);
-        Tally {
-            set: count(
-                [&ours.code, &theirs.code, &ours.mask, &theirs.mask],
-                |[our_code, their_code, our_mask, their_mask]| {
-                    (our_code ^ their_code) & both(our_mask, their_mask)
-                },
-            ),
-            of: count([&ours.mask, &theirs.mask], |[our_mask, their_mask]| both(our_mask, their_mask)),
-        }
-    };
-    differing_where_masks_are(u64::MAX).is_almost_clear() && differing_where_masks_are(0).is_random()
+    let differing = combined(&ours.code, &theirs.code, |ours, theirs| ours ^ theirs);
+    let both_ones = combined(&ours.mask, &theirs.mask, |ours, theirs| ours & theirs);
+    if !Tally::within(&both_ones, &differing).is_almost_clear() {
+        return false;
+    }
+    let both_zeros = combined(&ours.mask, &theirs.mask, |ours, theirs| !(ours | theirs));
+    Tally::within(&both_zeros, &differing).is_random()
 }
 
-/// How many bits `select` sets, over inputs of one length.
-fn count<const N: usize>(inputs: [&[u8]; N], select: impl Fn([u64; N]) -> u64) -> usize {
-    let length = inputs[0].len();
-    let words = inputs.map(|input| &input.as_chunks::<8>().0[..length / 8]);
-    let mut total = 0usize;
-    Backend::best().run(
+fn combined(first: &[u8], second: &[u8], combine: impl Fn(u8, u8) -> u8) -> Secret<u8> {
+    let mut result = Secret::from(first);
+    Backend::best().update(&mut result, second, combine);
+    result
+}
+
+fn ones(bytes: &[u8]) -> usize {
+    let (words, rest) = bytes.as_chunks();
+    let in_words = Backend::best().run(
         #[inline(always)]
-        || {
-            for index in 0..length / 8 {
-                let selected = select(words.map(|words| u64::from_ne_bytes(words[index])));
-                total = total.wrapping_add(selected.count_ones() as usize);
+        move || {
+            let mut total = 0u64;
+            for &word in words {
+                total = total.wrapping_add(u64::from_ne_bytes(word).count_ones().into());
             }
+            total as usize
         },
     );
-    for index in length / 8 * 8..length {
-        total += (select(inputs.map(|input| input[index].into())) as u8).count_ones() as usize;
-    }
-    total
+    in_words + rest.iter().map(|byte| byte.count_ones() as usize).sum::<usize>()
 }

@@ -83,7 +83,7 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
             // A record ends with a brace, and to stop at one cuts no character or number in two.
             let end = if is_last { filled } else { memrchr(b'}', &buffer[..filled]).map_or(0, |at| at + 1) };
             let text = str::from_utf8(&buffer[..end]).map_err(|error| {
-                let line = self.line + memchr_iter(b'\n', &buffer[..error.valid_up_to()]).count();
+                let line = self.line + line_ends(&buffer[..error.valid_up_to()]);
                 error_on_line(self.path, line, Fault::Syntax("it is not UTF-8 text".to_owned()))
             })?;
             let used = self.read(text, is_last)?;
@@ -118,7 +118,7 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
                     None => break,
                 },
             };
-            self.line += memchr_iter(b'\n', &rest.as_bytes()[..length]).count();
+            self.line += line_ends(&rest.as_bytes()[..length]);
             rest = &rest[length..];
         }
         Ok(text.len() - rest.len())
@@ -153,6 +153,11 @@ impl Place {
     }
 }
 
+/// Where lines are long, finding each end is several times faster than the iterator's own `count`.
+fn line_ends(text: &[u8]) -> usize {
+    memchr_iter(b'\n', text).fold(0, |count, _| count + 1)
+}
+
 /// The parser counts lines from the start of `record`, which is on `first_line` of the file.
 fn syntax_fault(record: &str, error: &serde_json::Error, first_line: usize) -> Fault {
     let lines_before = error.line().saturating_sub(1);
@@ -162,7 +167,7 @@ fn syntax_fault(record: &str, error: &serde_json::Error, first_line: usize) -> F
     if let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| from_error.starts_with(word)) {
         return Fault::NotANumber(word);
     }
-    if from_error.starts_with(['/', '#', '`']) {
+    if error.is_syntax() && from_error.starts_with(['/', '#', '`']) {
         let line = first_line + lines_before;
         return Fault::Syntax(format!("take out the comment or the Markdown fence on line {line}"));
     }
