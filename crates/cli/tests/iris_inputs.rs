@@ -141,6 +141,18 @@ fn an_inverted_mask_is_named_and_can_be_inverted() {
 }
 
 #[test]
+fn binary_files_are_named_by_their_format() {
+    let sandbox = Sandbox::new();
+    let starts: [(&[u8], &str); 3] =
+        [(b"\x89PNG\r\n\x1a\n", "PNG"), (b"\x93NUMPY\x01\0", "npy"), (b"MATLAB 5.0 MAT-file", "MATLAB")];
+    for (start, format) in starts {
+        sandbox.write("code", [start, &[0, 255, 128, 0].repeat(100)].concat());
+        let error = sandbox.fails(2, &["dedup", "run", "code"]);
+        assert!(error.contains(format) && error.contains("from JSON") && !error.contains("UTF-8"), "{error}");
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn work_that_will_not_fit_is_refused_with_the_size_that_it_needs() {
     let mut sandbox = Sandbox::new();
