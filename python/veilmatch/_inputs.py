@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _native
+from ._embeddings import table as table
+from ._embeddings import vector as vector
 from ._errors import InputError
 from ._waiting import interruptible
 
@@ -19,11 +20,6 @@ Person = tuple[str, tuple[Eye | None, Eye | None]]
 People = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 _EYE_FIELDS = ("iris_codes", "mask_codes", "iris_template", "error", "metadata", "eye_side")
-
-
-def read_embeddings(path: Path) -> NDArray[np.floating[Any]]:
-    """Reads npy, npz, CSV, TSV, JSON or JSON Lines as a table with a vector in each row."""
-    return interruptible(lambda: _native.read_embeddings(path))
 
 
 def read_people(
@@ -48,46 +44,6 @@ def read_people(
         }
     )
     return interruptible(lambda: _native.read_people(paths, options))
-
-
-def _field(source: Any, name: str) -> Any:
-    return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
-
-
-def _unwrapped(source: Any) -> Any:
-    """DeepFace's dicts and InsightFace's faces both have an `embedding`, and come in lists."""
-    if isinstance(source, np.ndarray):
-        return source
-    if isinstance(source, list | tuple):
-        is_flat = not source or isinstance(source[0], int | float | np.number)
-        return source if is_flat else [_unwrapped(item) for item in source]
-    embedding = _field(source, "embedding")
-    return source if embedding is None else embedding
-
-
-def table(source: Any) -> NDArray[np.floating[Any]]:
-    """One vector or many as a C-ordered table. An array that is one already is not copied."""
-    try:
-        array = np.asarray(_unwrapped(source))
-    except ValueError as error:
-        raise InputError("mixed lengths, or a picture with no face or several") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"expected embeddings, not {type(source).__name__} holding {array.dtype}")
-    if array.ndim == 1 or (array.ndim == 3 and array.shape[1] == 1):
-        array = array.reshape(len(array) if array.ndim == 3 else 1, array.shape[-1])
-    if array.size == 0:
-        raise InputError("there is no embedding; perhaps no face was found")
-    if array.ndim != 2:
-        raise InputError(f"expected one vector or a table of them, not shape {array.shape}")
-    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A"])
-
-
-def vector(source: Any) -> NDArray[np.float64]:
-    """Exactly one embedding."""
-    rows = table(source)
-    if len(rows) != 1:
-        raise InputError(f"expected one embedding, not {len(rows)}; perhaps several faces were found")
-    return np.asarray(rows[0], np.float64)
 
 
 def _serialised(value: Any, name: str) -> tuple[Any, str | None]:

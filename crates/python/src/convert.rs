@@ -1,14 +1,12 @@
 //! Errors, settings and templates between Python and Rust.
 
-use std::path::PathBuf;
-
-use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{Element, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch_kernels::Secret;
-use veilmatch_templates::embedding::{Embeddings, Values, Vectors};
+use veilmatch_templates::embedding::Vectors;
 use veilmatch_templates::iris::{Person, Template};
 
 pyo3::import_exception!(veilmatch._errors, VeilmatchError);
@@ -95,16 +93,6 @@ impl Table<'_> {
             Self::Double(array) => borrow(array),
         }
     }
-}
-
-#[pyfunction]
-pub fn read_embeddings(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyAny>> {
-    let embeddings = py.detach(|| Embeddings::read(&path)).map_err(input)?;
-    let shape = [embeddings.count(), embeddings.length()];
-    Ok(match embeddings.into_values() {
-        Values::Single(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
-        Values::Double(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
-    })
 }
 
 #[pyfunction]

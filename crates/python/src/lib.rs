@@ -25,7 +25,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        convert::{check_model, read_embeddings},
+        convert::check_model,
         dedup::{Registry, Station, iris_profile},
         embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
