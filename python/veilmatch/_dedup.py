@@ -9,6 +9,7 @@ from typing import Any
 from . import _inputs, _native
 from ._errors import InputError
 from ._inputs import People
+from ._profile import Profile
 from ._waiting import interruptible
 
 # Whole batches, and few enough that an interrupted call soon ends.
@@ -74,9 +75,12 @@ class Registry:
         # Templates are taken to be of a profile's model, unless the caller names another.
         self._assumed_model = None
         if profile is not None:
-            if layout is not None or model is not None or "threshold" in rules:
-                raise InputError("a profile stands in for model, layout and threshold; give it or them")
-            model, layout, rules["threshold"] = _native.iris_profile(profile)
+            known = Profile.read(profile, model=model, layout=layout, threshold=rules.get("threshold"))
+            if known.layout is None:
+                raise InputError(f"{profile}: this profile is for embeddings, not for irises")
+            model = known.model
+            layout = known.layout
+            rules["threshold"] = known.threshold
             self._assumed_model = model
         self._layout = layout
         self._model = model

@@ -12,13 +12,6 @@ use veilmatch_templates::iris::Layout;
 
 use crate::convert::{self, People, choice, failure, input, service, setting, to_json};
 
-/// A profile's model, layout and threshold.
-#[pyfunction]
-pub fn iris_profile(source: PathBuf) -> PyResult<(Option<String>, String, f64)> {
-    let profile = IrisProfile::load(source).map_err(input)?;
-    Ok((profile.model, profile.layout.into(), profile.threshold.into()))
-}
-
 #[pyclass(frozen)]
 pub struct Registry {
     parameters: Parameters,

@@ -26,7 +26,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         convert::check_model,
-        dedup::{Registry, Station, iris_profile},
+        dedup::{Registry, Station},
         embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},
