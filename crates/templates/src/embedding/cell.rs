@@ -239,7 +239,7 @@ fn append_entries(text: &str, vector: &mut Vec<f64>) -> Result<(), CellFault> {
     let has = |byte| memchr(byte, text.as_bytes()).is_some();
     let first_word = &text[..memchr(b' ', text.as_bytes()).unwrap_or(0)];
     let is_spaced = number(first_word).is_some() && !text.contains(", ");
-    let separator = [b';', b'|', b','].into_iter().find(|&byte| has(byte) && !(byte == b',' && is_spaced));
+    let separator = b";|,".iter().copied().find(|&byte| has(byte) && !(byte == b',' && is_spaced));
     match separator {
         Some(separator) => split_plain(text, separator, append),
         None => text.split_ascii_whitespace().for_each(|entry| append(entry, None)),
