@@ -145,6 +145,31 @@ mod tests {
         (frames.into_inner().unwrap(), end)
     }
 
+    /// A message on stream 7, and then a farewell.
+    const FRAMES: &[u8] = b"\x07\0\0\0\x02\0\0\0\x01\0\0\0\x02\x03\0\0\xfe\xff\xff\xff\x01\0\0\0bye\0";
+
+    #[tokio::test]
+    async fn frames_are_written_as_pinned() {
+        let (sender, outgoing) = mpsc::unbounded_channel();
+        let channel = Channel(sender);
+        channel.send(7, vec![1, 0x302].into());
+        channel.farewell("bye");
+        drop(channel);
+        let mut written = Vec::new();
+        write_frames(&mut written, outgoing, Progress::new(String::new())).await.unwrap();
+        assert_eq!(written, FRAMES);
+    }
+
+    #[test]
+    fn pinned_frames_are_read_past_heartbeats_and_an_oversized_one_is_refused() {
+        let heartbeats = b"\xff\xff\xff\xff\0\0\0\0\xfd\xff\xff\xff\0\0\0\0";
+        let (frames, end) = read(&[heartbeats, FRAMES].concat());
+        assert_eq!(frames, [(7, vec![1, 0x302])]);
+        assert_eq!(end.unwrap(), "bye");
+        let (_, end) = read(b"\x07\0\0\0\x01\0\0\x04");
+        assert_eq!(end.unwrap_err().to_string(), "it sent an oversized message");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -27,6 +27,8 @@ mod start;
 mod tasks;
 mod tether;
 mod validation;
+#[cfg(test)]
+mod vectors;
 mod wires;
 
 use std::path::PathBuf;

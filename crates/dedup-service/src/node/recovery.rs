@@ -17,12 +17,12 @@ use crate::secrets::SealingKeys;
 use crate::state::space::RECORDS;
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Standing {
-    position: Position,
+pub(super) struct Standing {
+    pub position: Position,
     /// The state's digest, or what is wrong with it.
-    state: Result<Fixed<32>, String>,
+    pub state: Result<Fixed<32>, String>,
     /// The peer whose repair this node's operator has approved.
-    approves: Option<u16>,
+    pub approves: Option<u16>,
 }
 
 impl Engine {
