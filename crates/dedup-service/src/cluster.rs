@@ -8,8 +8,10 @@ use veilmatch_dedup::{MAX_SHARDS, Parameters, PartyId, Reveal};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Problem, Result};
+use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::iris::{Layout, Rules};
+
+use crate::problem::ProblemKind;
 
 /// What the cluster is. Its members follow in the same file.
 #[derive(Serialize, Deserialize)]
@@ -67,7 +69,7 @@ pub(crate) struct StationEntry {
     /// The same for searches alone, over the key's whole life. Operators lift a stop by raising it.
     #[serde(default = "default_matches")]
     pub matches: u64,
-    /// Of any one id, in each period of [`crate::state::VERIFICATION_DAYS`].
+    /// Of any one id, in each period of [`crate::node::state::VERIFICATION_DAYS`].
     #[serde(default = "default_verifications")]
     pub verifications: u64,
 }
@@ -136,11 +138,28 @@ pub enum Permission {
     Exception,
 }
 
-pub(crate) fn party_numbered(number: u16) -> Result<PartyId, String> {
-    PartyId::ALL
-        .into_iter()
-        .find(|party| party.point() == number)
-        .ok_or_else(|| format!("nodes are 1, 2 and 3, not {number}"))
+/// What is wrong with a cluster's nodes.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NodesError {
+    #[error("nodes are 1, 2 and 3, not {0}")]
+    NoSuchNumber(u16),
+    #[error("the cluster file must have one [[node]] for each of the numbers 1, 2 and 3")]
+    NotThree,
+    #[error("two nodes in the cluster file have one key, whose holder would see every iris")]
+    SharedKey,
+    #[error("every node must have the same number of shards, and at most {MAX_SHARDS}")]
+    Shards,
+}
+
+impl From<NodesError> for Error {
+    fn from(error: NodesError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+pub(crate) fn party_numbered(number: u16) -> Result<PartyId, NodesError> {
+    let party = PartyId::ALL.into_iter().find(|party| party.point() == number);
+    party.ok_or(NodesError::NoSuchNumber(number))
 }
 
 impl Cluster {
@@ -155,31 +174,26 @@ impl Cluster {
     }
 
     /// The three nodes, in order.
-    pub fn three_nodes(&self) -> Result<[NodeEntry; 3], String> {
+    pub fn three_nodes(&self) -> Result<[NodeEntry; 3], NodesError> {
         let mut nodes = self.nodes.clone();
         nodes.sort_by_key(|node| node.number);
         if !nodes.iter().map(|node| node.number).eq(1..=3) {
-            return Err(
-                "the cluster file must have one [[node]] for each of the numbers 1, 2 and 3".to_owned()
-            );
+            return Err(NodesError::NotThree);
         }
         if nodes.iter().map(|node| node.key).collect::<HashSet<_>>().len() < 3 {
-            return Err(
-                "two nodes in the cluster file have one key, whose holder would see every iris".to_owned()
-            );
+            return Err(NodesError::SharedKey);
         }
-        if nodes
-            .iter()
-            .any(|node| node.shards.len() != nodes[0].shards.len() || node.shards.len() >= MAX_SHARDS)
-        {
-            return Err(format!("every node must have the same number of shards, and at most {MAX_SHARDS}"));
+        let shards = nodes[0].shards.len();
+        if shards >= MAX_SHARDS || nodes.iter().any(|node| node.shards.len() != shards) {
+            return Err(NodesError::Shards);
         }
         Ok(std::array::from_fn(|index| nodes[index].clone()))
     }
 
     pub fn station(&self, key: Option<PublicKey>) -> Result<&StationEntry, Problem> {
         let station = self.stations.iter().find(|station| Some(station.key) == key);
-        station
-            .ok_or_else(|| Problem::new(401, "unknown-station", "the station is unknown or has been revoked"))
+        station.ok_or_else(|| {
+            Problem::of(ProblemKind::UnknownStation, "the station is unknown or has been revoked")
+        })
     }
 }

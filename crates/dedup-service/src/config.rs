@@ -74,7 +74,7 @@ pub(crate) struct StationConfig {
 pub(crate) const APPROVAL_FILE: &str = "repair-approval.toml";
 
 /// An operator's consent to rebuilding a node for the holder of a key.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Approval {
     pub node: u16,
     pub key: PublicKey,

@@ -18,20 +18,22 @@ mod cluster;
 mod config;
 mod envelope;
 mod eyes;
-pub mod maintenance;
+
 mod node;
 mod operation;
-mod records;
+mod problem;
+
 mod reply;
-mod restore;
-mod secrets;
+
 pub mod setup;
-mod state;
+
 mod station;
 
 pub use envelope::{Envelope, MAX_LIFETIME};
 #[cfg(feature = "fuzzing")]
 pub use node::fuzzing::fuzz_target;
+pub use node::maintenance::commands as maintenance;
 pub use node::{ServeOptions, serve};
 pub use operation::{Answer, Operation, Status};
+pub use problem::{PeerFault, ProblemKind};
 pub use station::{ClusterStatus, Station};

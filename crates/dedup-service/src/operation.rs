@@ -127,11 +127,15 @@ impl Answer {
 
     /// An enrolment's outcome as an answer.
     pub fn of(id: &str, outcome: Outcome, reveals_ids: bool) -> Self {
-        let (status, matches, reason) = match outcome {
-            Outcome::Enrolled => (Status::Enrolled, Vec::new(), None),
-            Outcome::Duplicate(matches) => (Status::Duplicate, matches, None),
-            Outcome::Rejected(refusal) => (Status::Rejected, Vec::new(), Some(refusal.to_string())),
-        };
-        Self { matches: reveals_ids.then_some(matches), reason, ..Self::new(id, status) }
+        let no_matches = |status| Self { matches: reveals_ids.then(Vec::new), ..Self::new(id, status) };
+        match outcome {
+            Outcome::Enrolled => no_matches(Status::Enrolled),
+            Outcome::Duplicate(ids) => {
+                Self { matches: reveals_ids.then_some(ids), ..Self::new(id, Status::Duplicate) }
+            }
+            Outcome::Rejected(refusal) => {
+                Self { reason: Some(refusal.to_string()), ..no_matches(Status::Rejected) }
+            }
+        }
     }
 }

@@ -10,7 +10,6 @@ use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
 
 use crate::envelope::Header;
 use crate::operation::Status;
-use crate::state::FirstAnswer;
 
 /// What one node tells the station.
 #[derive(Serialize, Deserialize)]
@@ -47,11 +46,6 @@ impl Reply {
         Self { reason: Some(reason.to_string()), ..Self::new(status) }
     }
 
-    pub fn repeating(first: &FirstAnswer, is_superseded: bool) -> Self {
-        let earlier = if is_superseded { Earlier::Superseded } else { Earlier::Stands };
-        Self { reason: first.reason.clone(), earlier: Some(earlier), ..Self::new(first.status) }
-    }
-
     pub fn with_matches(self, share: Option<MatchShare>) -> Self {
         Self {
             matches: share.map(|share| [share.slots, share.ids].map(|words| Bytes(words.view().to_vec()))),
@@ -78,8 +72,10 @@ impl Reply {
     pub fn open(sealed: &[u8], header: &Header, key: &SecretKey, node: &PublicKey) -> Option<Self> {
         let signed = key.unseal(&header.digest(), sealed)?;
         let (signature, body) = signed.split_first_chunk()?;
-        keys::verify(node, &reply_digest(header, body), &Bytes(*signature))
-            .then(|| serde_json::from_slice(body).ok())?
+        if !keys::verify(node, &reply_digest(header, body), &Bytes(*signature)) {
+            return None;
+        }
+        serde_json::from_slice(body).ok()
     }
 }
 

@@ -62,13 +62,14 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
 /// Makes a node's key and configuration, and returns its entry for the cluster file.
 /// There is an address for each shard.
 pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> {
-    party_numbered(number).map_err(Error::Input)?;
-    let (address, shards) =
-        addresses.split_first().ok_or_else(|| Error::Input("a node needs an address".to_owned()))?;
-    let listen = shards
-        .iter()
-        .try_for_each(|shard| config::listen_address(shard).map(drop))
-        .and(config::listen_address(address))?;
+    party_numbered(number)?;
+    let Some((address, shards)) = addresses.split_first() else {
+        return Err(Error::Input("a node needs an address".to_owned()));
+    };
+    for shard in shards {
+        config::host_and_port(shard)?;
+    }
+    let listen = config::listen_address(address)?;
     let key = create_key(folder, &format!("node{number}.key"))?;
     let settings = NodeConfig {
         node: number,

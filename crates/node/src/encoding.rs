@@ -58,18 +58,29 @@ impl<T: AsRef<[u8]>> fmt::Debug for Bytes<T> {
     }
 }
 
+/// Why some text is not the bytes that were expected.
+#[derive(Debug, thiserror::Error)]
+pub enum BytesError {
+    /// It is not base64.
+    #[error("not valid base64: {0}")]
+    Base64(#[from] base64::DecodeError),
+    /// It stands for this many bytes.
+    #[error("{0} bytes is the wrong length")]
+    Length(usize),
+}
+
 impl<T: TryFrom<Vec<u8>>> Bytes<T> {
-    fn sized(bytes: Vec<u8>) -> Result<Self, String> {
+    fn sized(bytes: Vec<u8>) -> Result<Self, BytesError> {
         let length = bytes.len();
-        T::try_from(bytes).map(Self).map_err(|_| format!("{length} bytes is the wrong length"))
+        T::try_from(bytes).map(Self).map_err(|_| BytesError::Length(length))
     }
 }
 
 impl<T: TryFrom<Vec<u8>>> FromStr for Bytes<T> {
-    type Err = String;
+    type Err = BytesError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::sized(Simd::standard(PAD).decode(text).map_err(|error| format!("not valid base64: {error}"))?)
+    fn from_str(text: &str) -> Result<Self, BytesError> {
+        Self::sized(Simd::standard(PAD).decode(text)?)
     }
 }
 
@@ -101,9 +112,10 @@ impl<'de, T: TryFrom<Vec<u8>>> Deserialize<'de> for Bytes<T> {
                 Ok(bytes.to_vec())
             }
         }
-        let bytes = match deserializer.is_human_readable() {
-            true => deserializer.deserialize_str(Reader)?,
-            false => deserializer.deserialize_bytes(Reader)?,
+        let bytes = if deserializer.is_human_readable() {
+            deserializer.deserialize_str(Reader)?
+        } else {
+            deserializer.deserialize_bytes(Reader)?
         };
         Self::sized(bytes).map_err(de::Error::custom)
     }

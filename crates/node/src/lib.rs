@@ -17,7 +17,9 @@ pub mod server;
 pub mod store;
 pub mod tls;
 
-pub use problem::Problem;
+use std::sync::Arc;
+
+pub use problem::{Kind, Problem};
 
 /// Why a service or its client could not go on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,6 +39,16 @@ pub enum Error {
     /// Stored data, or an answer, is not what was written.
     #[error("{0}")]
     Corrupt(String),
+    /// The other end broke the protocol. The service's own error type says how.
+    #[error("{0}")]
+    Peer(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// A fault of the other end.
+    pub fn peer(fault: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Peer(Arc::new(fault))
+    }
 }
 
 /// A result with this crate's error.

@@ -24,7 +24,30 @@ pub struct Problem {
     pub detail: String,
 }
 
+/// The kinds of problem that one service has, so that its clients need not match on text.
+pub trait Kind: Copy {
+    /// The HTTP status, and lower-case words joined by hyphens.
+    fn status_and_name(self) -> (u16, &'static str);
+}
+
 impl Problem {
+    /// A problem of a kind.
+    pub fn of(kind: impl Kind, detail: impl ToString) -> Self {
+        let (status, name) = kind.status_and_name();
+        Self::new(status, name, detail)
+    }
+
+    /// Whether this problem is of that kind.
+    pub fn is_of(&self, kind: impl Kind) -> bool {
+        let (_, name) = kind.status_and_name();
+        self.is(name)
+    }
+
+    /// Whether the service cannot work just now, so that sending again may help.
+    pub fn is_transient(&self) -> bool {
+        self.status == 503
+    }
+
     /// A problem whose `name` is lower-case words joined by hyphens.
     pub fn new(status: u16, name: &str, detail: impl ToString) -> Self {
         Self {
@@ -66,7 +89,7 @@ impl IntoResponse for Problem {
 
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
-        if problem.status == 503 { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
+        if problem.is_transient() { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
     }
 }
 

@@ -13,6 +13,7 @@ use veilmatch_templates::iris::MAX_ID_BYTES;
 use crate::cluster::{Cluster, StationEntry};
 use crate::eyes::{pack_eyes, unpack_eyes};
 use crate::operation::{Operation, word};
+use crate::problem::ProblemKind;
 
 /// The longest that an envelope may be valid, in seconds.
 pub const MAX_LIFETIME: u64 = 31 * 24 * 3600;
@@ -173,7 +174,7 @@ impl Part {
             )));
         }
         if header.cluster != cluster.id {
-            return Err(Problem::new(400, "wrong-cluster", "the envelope is for another cluster"));
+            return Err(Problem::of(ProblemKind::WrongCluster, "the envelope is for another cluster"));
         }
         let station = cluster.station(Some(header.station))?;
         if !self.is_signed.get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature)) {
@@ -181,9 +182,8 @@ impl Part {
         }
         if !station.has(header.operation.permission()) {
             let needed = word(header.operation.permission());
-            return Err(Problem::new(
-                403,
-                "forbidden",
+            return Err(Problem::of(
+                ProblemKind::Forbidden,
                 format!("station {} lacks the permission \"{needed}\"", station.name),
             ));
         }
@@ -203,7 +203,7 @@ impl Part {
         let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed)) else {
             let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
                 run `status` while online, and seal the request again";
-            return Err(Problem::new(409, "stale", detail));
+            return Err(Problem::of(ProblemKind::Stale, detail));
         };
         let eyes = unpack_eyes(parameters, &packed);
         Ok(PersonShare { eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))? })
@@ -211,7 +211,7 @@ impl Part {
 }
 
 fn altered() -> Problem {
-    Problem::new(401, "altered", "the envelope is not as its station signed it")
+    Problem::of(ProblemKind::Altered, "the envelope is not as its station signed it")
 }
 
 #[cfg(test)]

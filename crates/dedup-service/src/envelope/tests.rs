@@ -18,9 +18,12 @@ struct Fixture {
 }
 
 fn fixture() -> Fixture {
-    let (layout, rules, reveal) = ("2x8x2".parse().unwrap(), Rules::default(), Reveal::Bit);
+    let layout = "2x8x2".parse().unwrap();
+    let rules = Rules::default();
+    let reveal = Reveal::Bit;
     let parameters = Parameters::new(layout, rules, reveal).unwrap();
-    let (station, nodes) = (SecretKey::generate(), [(); 3].map(|()| SecretKey::generate()));
+    let station = SecretKey::generate();
+    let nodes = [(); 3].map(|()| SecretKey::generate());
     let entry = StationEntry::new("north", station.public(), &[Permission::Check]);
     let cluster = Cluster {
         format: Format::First,
@@ -63,7 +66,8 @@ impl Fixture {
 #[test]
 fn changing_any_byte_of_a_part_or_a_reply_gets_it_refused() {
     let fixture = fixture();
-    let (header, [_, part, _]) = (&fixture.envelope.header, fixture.envelope.clone().into_parts());
+    let header = &fixture.envelope.header;
+    let [_, part, _] = fixture.envelope.clone().into_parts();
     assert!(fixture.accepts(&part, 1) && !fixture.accepts(&part, 2));
     let flips = |bytes: Vec<u8>| {
         (0..bytes.len()).map(move |at| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat())
@@ -101,7 +105,8 @@ proptest! {
         let fixture = fixture();
         let mut text = serde_json::to_string(&fixture.envelope).unwrap();
         prop_assert!(text.len() <= Envelope::largest(&fixture.parameters));
-        let (original, at) = (text.clone(), at.index(text.len() - cut));
+        let original = text.clone();
+        let at = at.index(text.len() - cut);
         text.replace_range(at..at + cut, &noise);
         if let Ok(envelope) = serde_json::from_str::<Envelope>(&text) {
             let same = serde_json::to_string(&envelope).unwrap() == original;

@@ -5,14 +5,15 @@ use veilmatch_node::encoding::{Bytes, decode, encode};
 use veilmatch_node::keys::SecretKey;
 use veilmatch_templates::iris::Rules;
 
-use super::engine::{Proposal, Results};
-use super::repair::Parcel;
-use super::tether::{Order, Report};
 use crate::envelope::{Delivery, Envelope, Part};
 use crate::eyes::unpack_eyes;
-use crate::records::read_record;
+use crate::node::batch::proposal::{Proposal, Results};
+use crate::node::maintenance::repair::Parcel;
+use crate::node::replication::recovery::Standing;
+use crate::node::shards::link::{Order, Report};
+use crate::node::state::records::read_record;
+use crate::node::state::secrets::Secrets;
 use crate::reply::{NodeStatus, Receipt, Reply};
-use crate::secrets::Secrets;
 
 /// Reads its input as each of a node's and a station's messages and records.
 pub fn fuzz_target() -> impl Fn(&[u8]) {
@@ -36,19 +37,21 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
             let [first, second, third] = replies.each_ref().map(Reply::match_share);
             Some(MatchShare::ids([&first?, &second?, &third?]))
         };
-        decode(input).ok().and_then(ids);
-        drop((Secrets::decode(Some(input)), decode::<Secrets>(input)));
-        drop((read_record(&parameters, input), unpack_eyes(&parameters, input), decode::<Listing>(input)));
-        drop((
-            decode::<(Order, Vec<usize>)>(input),
-            decode::<Report>(input),
-            decode::<Parcel>(input),
-            decode::<Results>(input),
-        ));
-        drop((
-            serde_json::from_slice::<Vec<Receipt>>(input),
-            serde_json::from_slice::<NodeStatus>(input),
-            serde_json::from_slice::<Bytes>(input),
-        ));
+        if let Ok(replies) = decode(input) {
+            ids(replies);
+        }
+        Secrets::decode(Some(input));
+        read_record(&parameters, input).ok();
+        unpack_eyes(&parameters, input);
+        decode::<Secrets>(input).ok();
+        decode::<Listing>(input).ok();
+        decode::<(Order, Vec<usize>)>(input).ok();
+        decode::<Report>(input).ok();
+        decode::<Parcel>(input).ok();
+        decode::<Results>(input).ok();
+        decode::<Standing>(input).ok();
+        serde_json::from_slice::<Vec<Receipt>>(input).ok();
+        serde_json::from_slice::<NodeStatus>(input).ok();
+        serde_json::from_slice::<Bytes>(input).ok();
     }
 }

@@ -3,37 +3,28 @@
 //! Node 1's shard 0 takes requests and proposes batches. Every node's shard 0 validates, decides,
 //! prepares and commits each one on a thread of its own, the *engine*, while the HTTP API and the
 //! links run on Tokio. Any other shard only scans.
+//!
+//! A request comes in at [`api`], is judged and decided in [`batch`], and is committed to the [`state`]
+//! by [`replication`]. [`peers`] leads to the other nodes, and [`shards`] to this node's other shards.
 
 mod api;
-mod backup;
 mod batch;
-mod crew;
-mod dialler;
 mod engine;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod mesh;
+pub mod maintenance;
 mod metrics;
-mod nccl;
-mod queue;
-mod recovery;
-mod refresh;
-mod repair;
-mod replica;
-mod resume;
-mod shard;
-mod slice;
+mod peers;
+mod replication;
+mod shards;
 mod start;
-mod tasks;
-mod tether;
-mod validation;
+mod state;
 #[cfg(test)]
 mod vectors;
-mod wires;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use veilmatch_dedup::{Error as LinkError, Parameters, PartyId, Shard, Workers};
@@ -42,8 +33,9 @@ use veilmatch_node::keys::SecretKey;
 use veilmatch_node::progress::Progress;
 use veilmatch_node::{Error, Result};
 
+use self::api::pending::PendingRequests;
 use self::metrics::Metrics;
-use self::queue::Queue;
+use self::peers::Peers;
 pub use self::start::{ServeOptions, serve};
 use crate::cluster::{Cluster, NodeEntry};
 use crate::config::Transport;
@@ -55,7 +47,7 @@ const PROTOCOL_VERSION: u32 = 2;
 const IDLE_TICK: Duration = Duration::from_millis(250);
 
 /// What the engine and the API both see.
-struct Shared {
+pub(crate) struct Shared {
     me: PartyId,
     shard: Shard,
     parameters: Parameters,
@@ -67,7 +59,7 @@ struct Shared {
     uses_postgres: bool,
     key: SecretKey,
     cluster: Watched<Cluster>,
-    queue: Queue,
+    pending: PendingRequests,
     metrics: Metrics,
     status: Mutex<NodeStatus>,
     progress: Progress,
@@ -82,14 +74,30 @@ impl Shared {
     /// Why the shard is not ready, if it is not. An engine that has stalled cannot report that itself.
     fn trouble(&self) -> Option<String> {
         let reported = self.status().trouble.clone();
-        match self.progress.stall() {
-            Some(stall) => Some(reported.map_or(stall.clone(), |reported| format!("{reported}; {stall}"))),
-            None => reported,
+        let Some(stall) = self.progress.stall() else { return reported };
+        match reported {
+            Some(reported) => Some(format!("{reported}; {stall}")),
+            None => Some(stall),
         }
     }
 
     fn nodes(&self) -> Result<[NodeEntry; 3]> {
-        self.cluster.current()?.three_nodes().map_err(Error::Input)
+        Ok(self.cluster.current()?.three_nodes()?)
+    }
+
+    /// The cluster file as it is now, provided that it still names these peers.
+    fn cluster_with(&self, peers: &Peers) -> Result<Arc<Cluster>> {
+        if self.is_stopping() {
+            return Err(shutting_down());
+        }
+        let cluster = self.cluster.current()?;
+        let nodes = cluster.three_nodes()?;
+        for peer in self.me.peers() {
+            if peers.key_of(peer) != Some(nodes[peer.index()].key) {
+                return Err(Error::Unavailable(format!("the key of node {} has changed", peer.point())));
+            }
+        }
+        Ok(cluster)
     }
 
     fn is_stopping(&self) -> bool {
@@ -106,7 +114,9 @@ impl Shared {
             Some(trouble) => tracing::warn!(trouble, step = status.step, "not ready"),
             None => tracing::info!(enrolled = status.enrolled, step = status.step, "ready"),
         }
-        trouble.as_ref().inspect(|trouble| self.queue.fail_all(trouble));
+        if let Some(trouble) = &trouble {
+            self.pending.fail_all(trouble);
+        }
         status.trouble = trouble;
     }
 }
@@ -117,7 +127,10 @@ fn shutting_down() -> Error {
 
 /// Spaces out attempts. A peer may be back at once, and anything else is given longer.
 fn pause_after(error: &Error, attempt: Instant) {
-    let spacing = if matches!(error, Error::Unavailable(_)) { IDLE_TICK / 10 } else { 4 * IDLE_TICK };
+    let spacing = match error {
+        Error::Unavailable(_) | Error::Peer(_) => IDLE_TICK / 10,
+        _ => 4 * IDLE_TICK,
+    };
     std::thread::sleep(spacing.saturating_sub(attempt.elapsed()));
 }
 
@@ -125,6 +138,7 @@ fn link_error(error: LinkError) -> Error {
     match error {
         LinkError::LinkDown(reason) => Error::Unavailable(reason),
         LinkError::Hardware(_) | LinkError::Disk(_) => Error::Storage(error.to_string()),
+        LinkError::Disagreement(_) | LinkError::Malformed(_) => Error::peer(error),
         other => Error::Unavailable(other.to_string()),
     }
 }

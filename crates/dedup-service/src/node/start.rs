@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use veilmatch_cuda::Communicator;
-use veilmatch_dedup::{Hardware, Shard};
+use veilmatch_dedup::{Hardware, Shard, Workers};
 use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::files::{self, input_error};
@@ -16,13 +15,13 @@ use veilmatch_node::store::Store;
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Result, process, server};
 
-use super::dialler::Dialler;
-use super::engine::Engine;
 use super::metrics::Metrics;
-use super::shard::Scanner;
 use super::{IDLE_TICK, Shared, api};
 use crate::cluster::{Cluster, party_numbered};
 use crate::config::{NodeConfig, Transport};
+use crate::node::engine::Engine;
+use crate::node::peers::dialler::Dialler;
+use crate::node::shards::worker::ShardWorker;
 use crate::reply::NodeStatus;
 
 /// How often a shard looks whether it has stalled.
@@ -45,22 +44,25 @@ pub struct ServeOptions {
 /// Runs the node that a configuration file describes, or one shard of it, until Ctrl-C or SIGTERM.
 pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     let settings = NodeConfig::read(config_path)?;
-    let (cluster, key) = (Watched::<Cluster>::new(settings.cluster.clone()), SecretKey::load(&settings.key)?);
-    let (at_start, in_cluster_file) =
-        (cluster.current()?, |cause: String| input_error(&settings.cluster, cause));
+    let cluster = Watched::<Cluster>::new(settings.cluster.clone());
+    let key = SecretKey::load(&settings.key)?;
+    let at_start = cluster.current()?;
+    let in_cluster_file = |cause: String| input_error(&settings.cluster, cause);
     let me = party_numbered(settings.node).map_err(|cause| input_error(config_path, cause))?;
-    let (parameters, entry) = (
-        at_start.parameters(&settings.cluster)?,
-        &at_start.three_nodes().map_err(in_cluster_file)?[me.index()],
-    );
+    let parameters = at_start.parameters(&settings.cluster)?;
+    let nodes = at_start.three_nodes().map_err(|cause| input_error(&settings.cluster, cause))?;
+    let entry = &nodes[me.index()];
     if entry.key != key.public() {
         return Err(in_cluster_file(format!("node {} should have the key {}", settings.node, key.public())));
     }
     let shard = Shard { number: options.shard, of: 1 + entry.shards.len() };
-    let address = entry.address_of(shard.number);
-    let address = address.ok_or_else(|| {
-        in_cluster_file(format!("its shards are 0 to {}, with no {}", shard.of - 1, shard.number))
-    })?;
+    let Some(address) = entry.address_of(shard.number) else {
+        return Err(in_cluster_file(format!(
+            "its shards are 0 to {}, with no {}",
+            shard.of - 1,
+            shard.number
+        )));
+    };
     if shard.of > 1 && settings.postgres.is_none() {
         return Err(input_error(config_path, "a node of several shards needs a [postgres] section"));
     }
@@ -83,16 +85,13 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     let backend = options.backend.unwrap_or(settings.backend);
     let workers = backend.workers(parameters, |warning| tracing::warn!("{warning}")).map_err(Error::Input)?;
     if settings.transport == Transport::Nccl {
-        let usable = if workers.cards.is_empty() {
-            Err("it needs a GPU".to_owned())
-        } else {
-            Communicator::check_library()
-        };
-        usable.map_err(|cause| input_error(config_path, format!("the transport is nccl, but {cause}")))?;
+        check_nccl(config_path, &workers)?;
     }
     files::create_folder(&settings.data)?;
 
-    let (runtime, endpoint, (metrics, registry)) = (process::runtime()?, Endpoint::new(&key), Metrics::new());
+    let runtime = process::runtime()?;
+    let endpoint = Endpoint::new(&key);
+    let (metrics, registry) = Metrics::new();
     let trouble = Some("it is starting".to_owned());
     let shared = Arc::new(Shared {
         me,
@@ -105,7 +104,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         uses_postgres: settings.postgres.is_some(),
         key,
         cluster,
-        queue: Default::default(),
+        pending: Default::default(),
         metrics,
         status: Mutex::new(NodeStatus {
             trouble,
@@ -145,7 +144,8 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         settings.dial.clone(),
         runtime.handle().clone(),
     ));
-    let (welcoming, members) = (dialler.clone(), shared.clone());
+    let welcoming = dialler.clone();
+    let members = shared.clone();
     let mut work = runtime.spawn_blocking(move || work(&dialler));
     runtime.spawn(publish_stalls(shared.clone()));
     let mut finished = Ok(Ok(()));
@@ -173,13 +173,23 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
 }
 
+fn check_nccl(config_path: &Path, workers: &Workers) -> Result<()> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        input_error(config_path, format!("the transport is nccl, but {cause}"))
+    };
+    if workers.cards.is_empty() {
+        return Err(unusable(&"it needs a GPU"));
+    }
+    veilmatch_cuda::Communicator::check_library().map_err(|cause| unusable(&cause))
+}
+
 fn work_of(shared: Arc<Shared>, settings: NodeConfig, cluster: Arc<Cluster>) -> Result<Work> {
     if shared.shard.number > 0
         && let Some(postgres) = settings.postgres
     {
-        let scanner = Scanner::new(shared, postgres, cluster.store_owner(settings.node));
+        let worker = ShardWorker::new(shared, postgres, cluster.store_owner(settings.node));
         return Ok(Box::new(move |dialler| {
-            scanner.run(dialler);
+            worker.run(dialler);
             Ok(())
         }));
     }

@@ -10,6 +10,7 @@ use veilmatch_node::{Error, Problem, Result};
 use super::sealing::Sealing;
 use super::{RETRY_PAUSE, Station};
 use crate::envelope::Envelope;
+use crate::problem::PeerFault;
 use crate::reply::{NodeStatus, Receipt};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -42,10 +43,15 @@ impl Station {
     pub(super) async fn post(&self, envelopes: &[&Envelope]) -> Result<Vec<Receipt>> {
         let post = async {
             if envelopes.is_empty() {
-                Ok(Vec::new())
-            } else {
-                self.pool.post(&self.nodes[0].address, self.nodes[0].key, "/v1/requests", &envelopes).await
+                return Ok(Vec::new());
             }
+            let leader = &self.nodes[0];
+            let receipts: Vec<Receipt> =
+                self.pool.post(&leader.address, leader.key, "/v1/requests", &envelopes).await?;
+            if receipts.len() != envelopes.len() {
+                return Err(PeerFault::MissingReceipts.into());
+            }
+            Ok(receipts)
         };
         let watch = async {
             loop {
@@ -56,7 +62,7 @@ impl Station {
             }
         };
         tokio::select! {
-            receipts = post => Some(receipts?).filter(|receipts| receipts.len() == envelopes.len()).ok_or_else(|| Error::Corrupt("node 1 left requests unanswered".to_owned())),
+            receipts = post => receipts,
             error = watch => Err(error),
         }
     }
@@ -77,10 +83,11 @@ impl Station {
                 }
                 sleep(RETRY_PAUSE).await;
             }
-            match self.survey().await? {
-                (status, Some(sealing)) => return Ok((status, sealing)),
-                (status, None) => cause = Some(status.problems.join("; ")),
+            let (status, sealing) = self.survey().await?;
+            if let Some(sealing) = sealing {
+                return Ok((status, sealing));
             }
+            cause = Some(status.problems.join("; "));
         }
     }
 
@@ -93,8 +100,10 @@ impl Station {
             );
             status.await.unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
         };
-        let (mut nodes, mut problems) = (Vec::new(), Vec::new());
-        for (number, answer) in (1..).zip(<[_; 3]>::from(tokio::join!(ask(0), ask(1), ask(2)))) {
+        let (first, second, third) = tokio::join!(ask(0), ask(1), ask(2));
+        let mut nodes = Vec::new();
+        let mut problems = Vec::new();
+        for (number, answer) in (1..).zip([first, second, third]) {
             let trouble = match answer {
                 Ok(node) => nodes.push_mut(node).trouble.clone(),
                 Err(Error::Refused(problem)) => {
@@ -108,7 +117,8 @@ impl Station {
             problems.extend(trouble.map(|trouble| format!("node {number}: {trouble}")));
         }
         let latest = nodes.iter().max_by_key(|node| node.step);
-        let (epoch, step) = latest.map_or((0, 0), |node| (node.epoch, node.step));
+        let epoch = latest.map_or(0, |node| node.epoch);
+        let step = latest.map_or(0, |node| node.step);
         let enrolled = latest.and_then(|node| node.enrolled);
         let refreshed = nodes.iter().filter_map(|node| node.refreshed).max();
         let reseal_before = nodes.iter().filter_map(|node| node.reseal_before).max();
@@ -116,7 +126,8 @@ impl Station {
         if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
             problems.push("the nodes are changing epoch".to_owned());
         }
-        let (ready, refreshing) = (problems.is_empty(), nodes.iter().any(|node| node.refreshing));
+        let ready = problems.is_empty();
+        let refreshing = nodes.iter().any(|node| node.refreshing);
         let sealing = ready.then(|| Sealing {
             cluster: self.cluster,
             epoch,

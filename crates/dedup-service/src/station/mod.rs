@@ -27,10 +27,12 @@ use crate::cluster::{Cluster, NodeEntry};
 use crate::config::StationConfig;
 use crate::envelope::Envelope;
 use crate::operation::{Answer, Operation, Status};
+use crate::problem::ProblemKind;
 
 /// How long an envelope that is sent at once stays valid. It allows for a queue and a wrong clock.
 const ONLINE_LIFETIME: u64 = 3600;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
 /// A client of the three nodes. Its calls block, and are safe to repeat after a failure.
 pub struct Station {
     cluster: Fixed<16>,
@@ -111,13 +113,12 @@ impl Station {
             return send(people);
         }
         // Imports of different ids need no order, so one batch is sealed while another is stored.
-        let failure = OnceLock::new();
+        let failure = OnceLock::<Error>::new();
         let batches = threads::map_on(2, people.chunks(MAX_BATCH).collect(), |batch| {
-            failure
-                .get()
-                .cloned()
-                .map_or_else(|| send(batch), Err)
-                .map_err(|error| failure.get_or_init(|| error).clone())
+            if let Some(error) = failure.get() {
+                return Err(error.clone());
+            }
+            send(batch).map_err(|error| failure.get_or_init(|| error).clone())
         });
         Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
@@ -149,13 +150,15 @@ impl Station {
 
     fn wait_for_refresh(&self) -> Result<ClusterStatus> {
         let started = Instant::now();
-        let (mut reached, mut since) = (None, started);
+        let mut reached = None;
+        let mut since = started;
         loop {
             let (status, _) = self.runtime.block_on(self.when_ready(since, None))?;
             if !status.refreshing {
                 return self.status();
             } else if status.refreshed > reached {
-                (reached, since) = (status.refreshed, Instant::now());
+                reached = status.refreshed;
+                since = Instant::now();
             } else if since.elapsed() > self.patience.max(Self::DEFAULT_PATIENCE) {
                 return Err(Error::Unavailable(
                     "the refresh is making no progress; the nodes' logs say why".to_owned(),
@@ -172,14 +175,14 @@ impl Station {
         people: &[Person],
         lifetime: u64,
     ) -> Result<Vec<Result<Envelope, Answer>>> {
-        let sealing =
-            config::read(&self.memory).ok().filter(|sealing: &Sealing| sealing.cluster == self.cluster);
-        let sealing = sealing.ok_or_else(|| {
-            Error::Input(
-                "this station has no keys to seal to; run `veilmatch dedup status` once while online"
-                    .to_owned(),
-            )
-        })?;
+        let sealing = match config::read::<Sealing>(&self.memory) {
+            Ok(sealing) if sealing.cluster == self.cluster => sealing,
+            _ => {
+                let advice =
+                    "this station has no keys to seal to; run `veilmatch dedup status` once while online";
+                return Err(Error::Input(advice.to_owned()));
+            }
+        };
         threads::map(people, |person| self.seal_person(operation, person, &sealing, lifetime))
             .into_iter()
             .collect()
@@ -198,7 +201,7 @@ impl Station {
         if answers[0].status == Status::Done {
             Ok(reason)
         } else {
-            Err(Error::Refused(Problem::new(403, "refused", reason)))
+            Err(Error::Refused(Problem::of(ProblemKind::Refused, reason)))
         }
     }
 }

@@ -3,15 +3,16 @@
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{MatchShare, PersonShare, Reveal};
 use veilmatch_kernels::Prg;
+use veilmatch_node::Result;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::SealingKey;
 use veilmatch_node::process::now;
-use veilmatch_node::{Error, Result};
 use veilmatch_templates::iris::{Outcome, Person, Refusal};
 
 use super::Station;
 use crate::envelope::{Envelope, Header, VERSION};
 use crate::operation::{Answer, Operation, Status};
+use crate::problem::PeerFault;
 use crate::reply::{Earlier, Receipt, Reply};
 
 /// An envelope, or the answer for a person who is unfit to be sent.
@@ -64,7 +65,7 @@ impl Station {
             expires: now() + lifetime,
         };
         let sealed = Envelope::seal(header, &self.key, shares.map(|shares| (shares, &sealing.keys)));
-        sealed.ok_or_else(|| Error::Corrupt("a node gave an unusable sealing key".to_owned()))
+        sealed.ok_or_else(|| PeerFault::UnusableSealingKey.into())
     }
 
     /// An answer counts only when all three nodes have signed the same. A request that was handled
@@ -85,13 +86,13 @@ impl Station {
         let replies =
             [0, 1, 2].map(|node| Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key));
         let [Some(first), Some(second), Some(third)] = &replies else {
-            return Err(Error::Corrupt("a reply does not carry its node's signature".to_owned()));
+            return Err(PeerFault::UnsignedReply.into());
         };
         let agrees = |other: &&Reply| {
             other.status == first.status && other.reason == first.reason && other.earlier == first.earlier
         };
         if ![second, third].iter().all(agrees) {
-            return Err(Error::Corrupt("the nodes' replies disagree".to_owned()));
+            return Err(PeerFault::RepliesDisagree.into());
         }
 
         let mut answer = Answer { reason: first.reason.clone(), ..Answer::new(&header.id, first.status) };
@@ -107,8 +108,10 @@ impl Station {
         }
 
         let handled = format!("this envelope was handled before, and ended as {}", first.status);
+        if is_retry {
+            return Ok(answer);
+        }
         match first.earlier {
-            _ if is_retry => {}
             None => {}
             Some(Earlier::Stands) => answer.reason = answer.reason.or(Some(handled)),
             Some(Earlier::Superseded) => {

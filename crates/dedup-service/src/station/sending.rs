@@ -12,6 +12,7 @@ use super::Station;
 use super::sealing::{Sealed, Sealing};
 use crate::envelope::Envelope;
 use crate::operation::Answer;
+use crate::problem::ProblemKind;
 use crate::reply::Receipt;
 
 /// Where the envelopes come from.
@@ -107,14 +108,14 @@ impl Station {
         let receipts = match self.runtime.block_on(self.post(&envelopes)) {
             Ok(receipts) => receipts,
             Err(Error::Unavailable(cause)) => for_each(Problem::unavailable(cause)),
-            Err(Error::Refused(problem)) if source == Source::File && problem.status != 503 => {
+            Err(Error::Refused(problem)) if source == Source::File && !problem.is_transient() => {
                 for_each(problem)
             }
             Err(error) => return Err(error),
         };
         let outcome = |(request, receipt): (&Waiting, Receipt)| match receipt {
-            Receipt::Problem(problem) if problem.status == 503 => Ok(Outcome::SendAgain(problem.detail)),
-            Receipt::Problem(problem) if source == Source::Station && problem.is("stale") => {
+            Receipt::Problem(problem) if problem.is_transient() => Ok(Outcome::SendAgain(problem.detail)),
+            Receipt::Problem(problem) if source == Source::Station && problem.is_of(ProblemKind::Stale) => {
                 Ok(Outcome::SealAgain(problem.detail))
             }
             receipt => {

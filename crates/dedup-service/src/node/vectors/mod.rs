@@ -12,21 +12,22 @@ use veilmatch_node::keys::SecretKey;
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_templates::iris::Rules;
 
-use super::engine::{Proposal, Results};
-use super::recovery::Standing;
-use super::repair::Parcel;
-use super::tether::{Order, Report};
 use crate::cluster::{Cluster, Format, Permission, StationEntry};
 use crate::envelope::{Delivery, Envelope, Header, Part};
 use crate::eyes::pack_eyes;
-use crate::operation::{Operation, Status};
-use crate::records::{entries_of, read_record};
-use crate::reply::{Earlier, NodeStatus, Receipt, Reply};
-use crate::restore::Carried;
-use crate::secrets::Secrets;
-use crate::state::{
+use crate::node::batch::proposal::{Proposal, Results};
+use crate::node::maintenance::repair::Parcel;
+use crate::node::maintenance::restore::Carried;
+use crate::node::replication::Damage;
+use crate::node::replication::recovery::Standing;
+use crate::node::shards::link::{Order, Report};
+use crate::node::state::records::{entries_of, read_record};
+use crate::node::state::secrets::Secrets;
+use crate::node::state::{
     Calendar, DAY, Deletion, FirstAnswer, MarkerKey, PublicState, Verifications, change_entry, id_hash,
 };
+use crate::operation::{Operation, Status};
+use crate::reply::{Earlier, NodeStatus, Receipt, Reply};
 
 fn vector(name: &str) -> Vec<u8> {
     let lines = include_str!("dedup.txt").lines();
@@ -187,7 +188,7 @@ fn messages_between_nodes() {
     pin_compact("results", &results);
     let position = Position::START.next(b"first").next(b"second");
     let whole = Standing { position, state: Ok(Bytes([6; 32])), approves: Some(2) };
-    let damaged = Standing { position, state: Err("why".to_owned()), approves: None };
+    let damaged = Standing { position, state: Err(Damage("why".to_owned())), approves: None };
     pin_compact("standings", &[whole, damaged]);
     let value: Hidden = Bytes([3, 4][..].into());
     let parcel: Parcel = vec![(1, vec![2], value)];

@@ -1,0 +1,136 @@
+//! Rebuilding one node's data from the other two.
+
+use veilmatch_dedup::{Change, Link, MAX_BATCH, Parameters, PartyId, RepairMasks};
+use veilmatch_node::encoding::{Bytes, Hidden};
+use veilmatch_node::store::{Entry, Position};
+use veilmatch_node::{Result, config, files};
+
+use crate::config::{APPROVAL_FILE, Approval};
+use crate::node::peers::Peers;
+use crate::node::state::records::{entries_of, read_record, slot_of};
+use crate::node::state::replica::NodeReplica;
+use crate::node::state::secrets::Secrets;
+use crate::node::state::space::RECORDS;
+use crate::node::{Shared, link_error};
+use crate::problem::PeerFault;
+
+/// How many entries that are not records, and so are small, go in one parcel.
+const SMALL_ENTRIES: usize = 4096;
+
+/// Entries on their way to a node under repair, each a space, a key and a value. Records in it are masked.
+pub(crate) type Parcel = Vec<(u8, Vec<u8>, Hidden)>;
+
+/// The peer whose repair this node's operator has approved, for the key that it has proved.
+pub(crate) fn approved(shared: &Shared, peers: &Peers) -> Option<PartyId> {
+    let approval: Approval = config::read(&shared.data.join(APPROVAL_FILE)).ok()?;
+    let is_approved =
+        |&peer: &PartyId| peer.point() == approval.node && peers.key_of(peer) == Some(approval.key);
+    shared.me.peers().into_iter().find(is_approved)
+}
+
+/// A survivor's side. An empty parcel ends it.
+pub(crate) fn send(
+    shared: &Shared,
+    peers: &Peers,
+    replica: &NodeReplica,
+    mut masks: RepairMasks<'_>,
+    lost: PartyId,
+) -> Result<()> {
+    let party = &replica.state.party;
+    let mut listed = party.catalogue.listed_from(0);
+    let mut public = replica.state.public.entries();
+    let mut next_parcel = || -> Result<Parcel> {
+        let listings: Vec<_> = listed.by_ref().take(MAX_BATCH).collect();
+        let slots: Vec<usize> = listings.iter().map(|&(slot, _)| slot).collect();
+        let records = party.records_at(&replica.other_shards(), &slots);
+        if let Err(error) = &records {
+            peers.close(error.clone());
+        }
+        let mut entries = Vec::new();
+        for ((slot, listing), record) in listings.into_iter().zip(records.map_err(link_error)?) {
+            let person = Some((listing.id().to_owned(), masks.part(record)));
+            let [masked, _listing] = entries_of(&Change { slot, person });
+            entries.push(masked);
+        }
+        entries.extend(public.by_ref().take(SMALL_ENTRIES));
+        let pack = |entry: Entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default()));
+        Ok(entries.into_iter().map(pack).collect())
+    };
+    let mut parcel = next_parcel()?;
+    loop {
+        shared.cluster_with(peers)?;
+        peers.tell(lost, &parcel)?;
+        let was_last = parcel.is_empty();
+        // Made while the lost node stores the one before.
+        parcel = next_parcel()?;
+        peers.hear::<bool>(lost)?;
+        if was_last {
+            return files::remove_where(&shared.data, |name| name == APPROVAL_FILE);
+        }
+    }
+}
+
+/// The lost node's side. Until the last parcel nothing is committed, so an interrupted repair just begins again.
+pub(crate) fn receive(
+    shared: &Shared,
+    peers: &Peers,
+    replica: &mut NodeReplica,
+    masks: &RepairMasks<'_>,
+    position: Position,
+) -> Result<()> {
+    replica.unload();
+    let store = &mut replica.store;
+    let mut secrets = Secrets::read(store)?;
+    if let Some(carried) = &mut secrets.carried {
+        carried.is_from_repaired_node = true;
+        secrets.write(store)?;
+    }
+    store.reset()?;
+    loop {
+        let [first, second] = shared.me.peers().map(|peer| peers.hear(peer));
+        let entries = join(&shared.parameters, masks, first?, second?)?;
+        store.stage(position, &entries)?;
+        if entries.is_empty() {
+            store.prepare(position, &[])?;
+            store.commit()?;
+            return peers.tell_both(&true);
+        }
+        peers.tell_both(&true)?;
+    }
+}
+
+/// The entries that two survivors' parcels stand for. All but the records must be the same in both.
+fn join(
+    parameters: &Parameters,
+    masks: &RepairMasks<'_>,
+    first: Parcel,
+    second: Parcel,
+) -> Result<Vec<Entry>> {
+    if first.len() != second.len() {
+        return Err(PeerFault::SurvivorsDiffer.into());
+    }
+    let mut entries = Vec::new();
+    for ((space, key, value), (_, other_key, other_value)) in first.into_iter().zip(second) {
+        if key != other_key {
+            return Err(PeerFault::SurvivorsDiffer.into());
+        }
+        if space == RECORDS {
+            let (id, part) = read_record(parameters, &value)?;
+            let (_, other_part) = read_record(parameters, &other_value)?;
+            let record = masks.join(part, &other_part).ok_or(PeerFault::SurvivorsDiffer)?;
+            entries.extend(entries_of(&Change { slot: slot_of(&key)?, person: Some((id, record)) }));
+        } else if *value == *other_value {
+            entries.push(Entry { space, key, value: Some(value.0) });
+        } else {
+            return Err(PeerFault::SurvivorsDiffer.into());
+        }
+    }
+    Ok(entries)
+}
+
+/// The end of a repair, once the new data is loaded.
+pub(crate) fn forget_stale_keys(replica: &mut NodeReplica) -> Result<()> {
+    let mut secrets = Secrets::read(&replica.store)?;
+    secrets.forget_keys_unless_of(replica.state.public.calendar()?.epoch);
+    secrets.write(&mut replica.store)
+}

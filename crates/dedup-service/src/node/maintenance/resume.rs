@@ -1,0 +1,133 @@
+//! What nodes that agree on their state settle before they take requests.
+
+use std::time::Instant;
+
+use veilmatch_node::Result;
+use veilmatch_node::encoding::Fixed;
+use veilmatch_node::process::now;
+use veilmatch_node::store::Entry;
+
+use super::backup;
+use crate::node::Shared;
+use crate::node::maintenance::restore::Carried;
+use crate::node::peers::Peers;
+use crate::node::replication::Exchange;
+use crate::node::state::replica::NodeReplica;
+use crate::node::state::secrets::Secrets;
+use crate::node::state::space::LISTINGS;
+use crate::node::state::{MarkerKey, upgrade};
+
+/// Finishes whatever a backup, an upgrade or a restore has left, and returns the cluster's marker key.
+pub(crate) fn resume(shared: &Shared, peers: &Peers, replica: &mut NodeReplica) -> Result<MarkerKey> {
+    backup::settle(shared, replica)?;
+    let mut secrets = Secrets::read(&replica.store)?;
+    let marker_key = agree_on_marker_key(peers, replica, &mut secrets)?;
+    let was_restored = secrets.carried.is_some();
+
+    let mut steps = CatchUp { shared, peers, replica, marker_key: &marker_key };
+    if steps.replica.state.public.is_version_1() {
+        steps.upgrade_state()?;
+    }
+    steps.drop_unreadable_markers()?;
+    let carried = peers.exchange(secrets.carried.take())?;
+    if carried.iter().flatten().any(|carried| !carried.is_from_repaired_node) {
+        let mut pooled = Carried::default();
+        for carried in carried.into_iter().flatten() {
+            pooled.merge(carried);
+        }
+        steps.finish_restore(pooled)?;
+    }
+    if was_restored {
+        secrets.write(&mut replica.store)?;
+    }
+    Ok(marker_key)
+}
+
+/// Takes the key that the state is marked with, or else any that a node has, or else a new one.
+fn agree_on_marker_key(peers: &Peers, replica: &mut NodeReplica, secrets: &mut Secrets) -> Result<MarkerKey> {
+    let wanted = replica.state.public.calendar()?.marker_key_tag;
+    let held = secrets.marker_key.as_ref().map(MarkerKey::tag);
+    let offer = secrets.marker_key.clone().unwrap_or_else(MarkerKey::generate);
+    let mut offers = peers.exchange((offer, held.is_none()))?;
+    offers.sort_by_key(|(key, is_new)| (Some(key.tag()) != wanted, *is_new));
+    let [(key, _), ..] = offers;
+    if held != Some(key.tag()) {
+        secrets.marker_key = Some(key.clone());
+        secrets.write(&mut replica.store)?;
+    }
+    Ok(key)
+}
+
+/// The steps that no station asked for, which every node works out by itself.
+struct CatchUp<'a> {
+    shared: &'a Shared,
+    peers: &'a Peers,
+    replica: &'a mut NodeReplica,
+    marker_key: &'a MarkerKey,
+}
+
+impl CatchUp<'_> {
+    fn upgrade_state(&mut self) -> Result<()> {
+        // A move or a repair writes every row again, so the earliest of the three is the nearest.
+        let [mut written, second, third] = self.peers.exchange(self.replica.store.written_at(LISTINGS)?)?;
+        for other in [second, third] {
+            for ((_, step), (_, theirs)) in written.iter_mut().zip(other) {
+                *step = theirs.min(*step);
+            }
+        }
+        let step = self.replica.position().step;
+        let entries = upgrade::entries(&self.replica.state.public, step, &written, self.marker_key)?;
+        self.take_step_together(&entries)
+    }
+
+    /// The key is in no backup, so three nodes that all start again from backups have lost it.
+    fn drop_unreadable_markers(&mut self) -> Result<()> {
+        let mut calendar = self.replica.state.public.calendar()?;
+        if calendar.marker_key_tag.is_none_or(|tag| tag == self.marker_key.tag()) {
+            return Ok(());
+        }
+        calendar.marker_key_tag = Some(self.marker_key.tag());
+        // Without the markers, any envelope so far could bring a deleted person back.
+        calendar.step += 1;
+        calendar.restored_at = calendar.step;
+        let mut entries = self.replica.state.public.forget_deletions();
+        entries.push(calendar.entry());
+        self.take_step_together(&entries)
+    }
+
+    /// A deletion is applied again only if all three nodes find that it stands.
+    fn finish_restore(&mut self, carried: Carried) -> Result<()> {
+        let state = &self.replica.state.public;
+        let cluster = self.shared.cluster_with(self.peers)?;
+        let deleted = carried.deleted_slots(state, &self.replica.state.party.catalogue, &cluster)?;
+        let [(time, first), (_, second), (_, third)] = self.peers.exchange((now(), deleted))?;
+        let mut erased = Vec::new();
+        for ((&(slot, stands), (_, stands_at_second)), (_, stands_at_third)) in
+            first.iter().zip(second).zip(third)
+        {
+            if stands && stands_at_second && stands_at_third {
+                erased.push(slot);
+            }
+        }
+
+        if !carried.is_known {
+            tracing::warn!("no node has the deletions and quota counts since the backup");
+        }
+        if erased.len() < first.len() {
+            let people = first.len() - erased.len();
+            tracing::warn!(
+                people,
+                "deleted people are back, for want of a present administrator's signature"
+            );
+        }
+        tracing::info!(deleted_again = erased.len(), "restored");
+        let entries = carried.entries(state, &erased, time, self.marker_key)?;
+        self.take_step_together(&entries)
+    }
+
+    /// The step's tag is node 1's nonce.
+    fn take_step_together(&mut self, entries: &[Entry]) -> Result<()> {
+        let [nonce, ..] = self.peers.exchange(Fixed::<16>::random())?;
+        self.replica.take_timed_step(self.shared, self.peers, &nonce, entries, Instant::now())
+    }
+}

@@ -1,0 +1,56 @@
+//! Shares as the store holds them.
+
+use veilmatch_dedup::{Change, Listing, Parameters, Record};
+use veilmatch_node::encoding::{decode_prefix, encode};
+use veilmatch_node::store::{Entry, Store};
+use veilmatch_node::{Error, Result};
+
+use crate::eyes::{pack_eyes, unpack_eyes};
+use crate::node::state::space::{LISTINGS, RECORDS};
+use crate::node::state::{change_entry, slot_key};
+
+pub(crate) fn slot_of(key: &[u8]) -> Result<usize> {
+    let key = key.try_into().map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
+    Ok(u32::from_be_bytes(key) as usize)
+}
+
+/// A change as it is stored: its record, then its listing.
+pub(crate) fn entries_of(Change { slot, person }: &Change) -> [Entry; 2] {
+    let key = slot_key(*slot);
+    let Some((id, record)) = person else {
+        return [RECORDS, LISTINGS].map(|space| Entry::removal(space, &key));
+    };
+    let value = pack_eyes(&encode(&(id, record.sharing)), &record.eyes);
+    [
+        Entry { space: RECORDS, key: key.to_vec(), value: Some(value) },
+        Entry::set(LISTINGS, &key, &Listing::of(id, record)),
+    ]
+}
+
+/// The entries that leave nothing of a slot's record.
+pub(crate) fn erasure(slot: usize) -> [Entry; 3] {
+    let [record, listing] = entries_of(&Change { slot, person: None });
+    [record, listing, change_entry(slot, None)]
+}
+
+pub(crate) fn read_record(parameters: &Parameters, value: &[u8]) -> Result<(String, Record)> {
+    let ((id, sharing), packed) = decode_prefix(value)?;
+    let eyes = unpack_eyes(parameters, packed)
+        .ok_or_else(|| Error::Corrupt("a record has the wrong size".to_owned()))?;
+    Ok((id, Record { eyes, sharing }))
+}
+
+/// The changes that the records among these entries make.
+pub(crate) fn changes_in(parameters: &Parameters, entries: &[Entry]) -> Result<Vec<Change>> {
+    let change = |entry: &Entry| {
+        let person = entry.value.as_ref().map(|value| read_record(parameters, value)).transpose()?;
+        Ok(Change { slot: slot_of(&entry.key)?, person })
+    };
+    entries.iter().filter(|entry| entry.space == RECORDS).map(change).collect()
+}
+
+pub(crate) fn stored_record(store: &Store, parameters: &Parameters, slot: usize) -> Result<Option<Record>> {
+    let Some(value) = store.get(RECORDS, &slot_key(slot))? else { return Ok(None) };
+    let (_, record) = read_record(parameters, &value)?;
+    Ok(Some(record))
+}
