@@ -51,20 +51,16 @@ impl BodyLimits {
         mut body: axum::body::Body,
     ) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
         let too_large = || Problem::new(413, "too-large", format!("a body may have {} bytes", self.each));
-        let announced = usize::try_from(body.size_hint().lower())
-            .ok()
-            .filter(|&size| size <= self.each)
-            .ok_or_else(too_large)?;
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > self.each {
+            return Err(too_large());
+        }
         let mut bytes = Vec::with_capacity(if caller.is_member { announced } else { 0 });
         let mut claim = None::<OwnedSemaphorePermit>;
-        while let Some(frame) = timeout(PATIENCE, body.frame())
-            .await
-            .map_err(|_| Problem::new(408, "timeout", "the body stopped arriving"))?
-        {
-            let data = frame
-                .map_err(|_| Problem::malformed("the body was cut short"))?
-                .into_data()
-                .unwrap_or_default();
+        let stopped = |_| Problem::new(408, "timeout", "the body stopped arriving");
+        while let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(stopped)? {
+            let frame = frame.map_err(|_| Problem::malformed("the body was cut short"))?;
+            let data = frame.into_data().unwrap_or_default();
             if bytes.len() + data.len() > self.each {
                 return Err(too_large());
             }

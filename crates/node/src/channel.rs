@@ -88,10 +88,10 @@ async fn write_frames(
         let mut parts = &mut [IoSlice::new(header.as_flattened()), IoSlice::new(message.view())][..];
         while !parts.is_empty() {
             let written = writer.write_vectored(parts).await?;
-            IoSlice::advance_slices(
-                &mut parts,
-                Some(written).filter(|&count| count > 0).ok_or(io::ErrorKind::WriteZero)?,
-            );
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            IoSlice::advance_slices(&mut parts, written);
         }
         writer.flush().await?;
     }
@@ -107,7 +107,8 @@ async fn read_frames(
     let mut reader = std::pin::pin!(reader);
     loop {
         let header = within(SILENCE, reader.read_u64_le()).await?;
-        let (stream, words) = (header as u32, (header >> 32) as usize);
+        let stream = header as u32;
+        let words = (header >> 32) as usize;
         if words > MAX_MESSAGE / size_of::<u32>() {
             return Err(io::Error::other("it sent an oversized message"));
         }

@@ -70,14 +70,12 @@ impl SecretKey {
     /// Reads a key file.
     pub fn load(path: &Path) -> Result<Self> {
         let text = Zeroizing::new(std::fs::read_to_string(path).map_err(|error| input_error(path, error))?);
-        let seed = text
-            .trim()
-            .strip_prefix(FILE_PREFIX)
-            .and_then(|seed| STANDARD.decode(seed).ok())
-            .map(Zeroizing::new);
-        let seed = seed
-            .filter(|seed| seed.len() == 32)
-            .ok_or_else(|| input_error(path, "not a veilmatch secret key"))?;
+        let not_a_key = || input_error(path, "not a veilmatch secret key");
+        let encoded = text.trim().strip_prefix(FILE_PREFIX).ok_or_else(not_a_key)?;
+        let seed = Zeroizing::new(STANDARD.decode(encoded).map_err(|_| not_a_key())?);
+        if seed.len() != 32 {
+            return Err(not_a_key());
+        }
         Ok(Self::from_seed(seed[..].into()))
     }
 

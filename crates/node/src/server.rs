@@ -120,7 +120,10 @@ impl<M: Fn(PublicKey) -> bool, P: Fn(PublicKey, Stream)> Reception<M, P> {
         let Ok(stream) = handshake.await else { return };
         let key = tls::peer_key(&stream);
         if stream.get_ref().1.alpn_protocol() == Some(tls::PEER) {
-            return key.map_or((), |key| (self.on_peer)(key, stream));
+            if let Some(key) = key {
+                (self.on_peer)(key, stream);
+            }
+            return;
         }
         let Some(channel) = tls::channel_binding(&stream) else { return };
         let is_member = key.is_some_and(&self.is_member);

@@ -104,9 +104,12 @@ impl Endpoint {
             .to_ascii_lowercase()
             .rsplit_once(':')
             .is_some_and(|(host, _)| host.trim_end_matches('.').ends_with(".onion"));
-        let no_proxy =
-            || Error::Input(format!("{address} is an onion address; set socks to Tor's SOCKS port"));
-        let proxy = is_onion.then(|| self.socks.as_deref().ok_or_else(no_proxy)).transpose()?;
+        if is_onion && self.socks.is_none() {
+            return Err(Error::Input(format!(
+                "{address} is an onion address; set socks to Tor's SOCKS port"
+            )));
+        }
+        let proxy = if is_onion { self.socks.as_deref() } else { None };
         let connect = async {
             let tcp = match proxy {
                 Some(proxy) => {

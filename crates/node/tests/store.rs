@@ -55,7 +55,9 @@ fn alone() -> MutexGuard<'static, ()> {
 fn on_both(test: impl Fn(&Place<'_>)) {
     let _alone = alone();
     test(&Place::new(None, "first"));
-    Server::on_loopback().inspect(|server| test(&Place::new(Some(server), "first")));
+    if let Some(server) = Server::on_loopback() {
+        test(&Place::new(Some(&server), "first"));
+    }
 }
 
 fn entry(key: &str, value: Option<&str>) -> Entry {
@@ -124,7 +126,8 @@ fn a_step_counts_only_once_committed() {
 #[test]
 fn keys_are_ordered_as_bytes_within_their_space() {
     on_both(|place| {
-        let (mut store, keys) = (place.open(), ["", "a", "a\0", "ab", "b", "é"]);
+        let mut store = place.open();
+        let keys = ["", "a", "a\0", "ab", "b", "é"];
         let elsewhere = [0, 2, 255].map(|space| Entry { space, ..entry("a", Some("other")) });
         store.write(&[&keys.map(|key| entry(key, Some("value")))[..], &elsewhere].concat()).unwrap();
         assert_eq!(show(&store.range(1, b"a"..b"b").unwrap()), r"a=value a\x00=value ab=value");
@@ -183,7 +186,8 @@ fn a_backup_restores_what_was_in_force_and_nothing_else_restores() {
 
 #[test]
 fn a_store_moves_to_postgresql_and_back_with_its_open_step_and_secret() {
-    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
     let places = [None, Some(&server), None].map(|server| Place::new(server, "first"));
     fill(&places[0]);
     // What an interrupted move leaves behind.
@@ -210,10 +214,12 @@ fn a_store_moves_to_postgresql_and_back_with_its_open_step_and_secret() {
 
 #[test]
 fn postgresql_keeps_nothing_of_a_deleted_entry_after_a_purge_and_a_checkpoint() {
-    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
     let place = Place::new(Some(&server), "first");
     server.sql("first", "ALTER ROLE veilmatch SET log_statement = 'all'");
-    let (mut store, day) = (place.open(), 24 * 3600);
+    let mut store = place.open();
+    let day = 24 * 3600;
     store.tidy(day).unwrap();
     store.write(&[entry("apple's key", Some("apple")), entry("b", Some("berry"))]).unwrap();
     store.set_secret(b"the old secret").unwrap();
@@ -245,7 +251,8 @@ fn postgresql_keeps_nothing_of_a_deleted_entry_after_a_purge_and_a_checkpoint() 
 
 #[test]
 fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused() {
-    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
     let place = Place::new(Some(&server), "first");
     fill(&place);
     let mut store = place.open();
@@ -281,7 +288,8 @@ fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused(
 
 #[test]
 fn a_postgresql_that_is_recovering_is_only_unavailable() {
-    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
     let place = Place::new(Some(&server), "first");
     server.sql("postgres", "CHECKPOINT");
     server.crash();
@@ -294,7 +302,8 @@ fn a_postgresql_that_is_recovering_is_only_unavailable() {
 
 #[test]
 fn a_providers_url_opens_and_its_idle_timeout_does_not_free_the_writers_lock() {
-    let (_alone, Some(server)) = (alone(), Server::on_loopback()) else { return };
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
     let mut place = Place::new(Some(&server), "first");
     let settings = &mut place.postgres.as_mut().unwrap().1;
     settings.url += "?sslmode=verify-full&sslrootcert=system";

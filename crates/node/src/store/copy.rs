@@ -118,14 +118,18 @@ impl Store {
         if target.tables.fact(COMMITTED)?.is_some() {
             return Err(Error::Input("the new store holds data already, and is left as it is".to_owned()));
         }
-        self.secret()?.map_or(Ok(()), |secret| target.set_secret(&secret))?;
+        if let Some(secret) = self.secret()? {
+            target.set_secret(&secret)?;
+        }
         self.copy_to(target)
     }
 
     fn copy_to(&self, target: &mut Self) -> Result<()> {
-        let (position, prepared) = (self.committed()?, self.prepared()?);
+        let position = self.committed()?;
+        let prepared = self.prepared()?;
         target.reset()?;
-        let (mut piece, mut bytes) = (Vec::new(), 0);
+        let mut piece = Vec::new();
+        let mut bytes = 0;
         self.read_spaces(0..256, |entry| {
             bytes += entry.key.len() + entry.value.as_deref().map_or(0, <[u8]>::len);
             piece.push(entry);

@@ -64,7 +64,8 @@ impl Sqlite {
              PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;",
         )?;
         let mut tables = Self { path: path.to_owned(), connection };
-        tables.migrate().map(|()| tables)
+        tables.migrate()?;
+        Ok(tables)
     }
 
     fn migrate(&mut self) -> Result<()> {

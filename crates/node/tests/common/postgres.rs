@@ -27,10 +27,8 @@ pub fn certificates(host: &str) -> [String; 3] {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "test authority");
-    let (authority, key) = (
-        CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
     let server = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
     [authority.pem(), server.pem(), key.serialize_pem()]
 }
@@ -120,7 +118,8 @@ impl Server {
 
     /// Runs a statement as the superuser.
     pub fn sql(&self, database: &str, statement: &str) -> String {
-        let (sockets, port) = (self.folder.path().to_str().unwrap(), self.port.to_string());
+        let sockets = self.folder.path().to_str().unwrap();
+        let port = self.port.to_string();
         self.run(
             "psql",
             &["-XAt", "-h", sockets, "-p", &port, "-U", "admin", "-d", database, "-c", statement],
@@ -130,11 +129,9 @@ impl Server {
     /// Makes a database, and gives the lines of a `[postgres]` section for it.
     pub fn database(&self, name: &str) -> String {
         self.sql("postgres", &format!("CREATE DATABASE {name} OWNER veilmatch"));
-        let (url, ca, password) = (
-            format!("postgresql://veilmatch@{}:{}/{name}", self.host, self.port),
-            self.path("ca.pem"),
-            self.path("password"),
-        );
+        let url = format!("postgresql://veilmatch@{}:{}/{name}", self.host, self.port);
+        let ca = self.path("ca.pem");
+        let password = self.path("password");
         format!("url = {url:?}\nca = {ca:?}\npassword_file = {password:?}\n")
     }
 }

@@ -110,7 +110,8 @@ impl PostgresSettings {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 Err(Error::Storage("the database is in use by another process".to_owned()))
             }
-            locked => Ok(locked.map(|()| client)?),
+            Err(error) => Err(error.into()),
+            Ok(()) => Ok(client),
         }
     }
 
@@ -141,8 +142,9 @@ impl PostgresSettings {
              FROM pg_settings WHERE name = 'archive_timeout'",
             &[],
         )?;
-        let (is_durable, keeps_segments, segment_seconds): (bool, bool, i32) =
-            (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+        let is_durable: bool = row.try_get(0)?;
+        let keeps_segments: bool = row.try_get(1)?;
+        let segment_seconds: i32 = row.try_get(2)?;
         let is_bounded = !keeps_segments && (1..=LONGEST_SEGMENT).contains(&segment_seconds.cast_unsigned());
         if !is_durable {
             Err(Error::Input(
@@ -190,10 +192,12 @@ fn connection_error(error: postgres::Error) -> Error {
 impl From<postgres::Error> for Error {
     fn from(error: postgres::Error) -> Self {
         // The server's detail line is left out, since it can quote a row.
-        let cause = match (error.as_db_error(), std::error::Error::source(&error)) {
-            (Some(refusal), _) => refusal.message().to_owned(),
-            (None, Some(source)) => format!("{error}: {source}"),
-            (None, None) => error.to_string(),
+        let cause = if let Some(refusal) = error.as_db_error() {
+            refusal.message().to_owned()
+        } else if let Some(source) = std::error::Error::source(&error) {
+            format!("{error}: {source}")
+        } else {
+            error.to_string()
         };
         match error.code() {
             Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED) => {

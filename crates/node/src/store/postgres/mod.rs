@@ -86,7 +86,9 @@ impl Postgres {
                 other => other,
             })?,
         };
-        work(&mut client).inspect(|_| drop(self.client.replace(Some(client))))
+        let outcome = work(&mut client)?;
+        self.client.replace(Some(client));
+        Ok(outcome)
     }
 }
 
@@ -264,7 +266,10 @@ impl Tables for Postgres {
         if purged.abs_diff(now) < 3600 * u64::from(self.settings.purge_hours.get()) {
             return Ok(());
         }
-        let purge = self.purge.take().map_or_else(|| self.with(|client| Purge::new(client, now)), Ok)?;
+        let purge = match self.purge.take() {
+            Some(held_up) => held_up,
+            None => self.with(|client| Purge::new(client, now))?,
+        };
         match self.with(|client| purge.attempt(client, &self.settings, progress))? {
             None => self.write(&[Write::Fact(PURGED, Some(encode(&purge.due)))]),
             Some(obstacle) => {
