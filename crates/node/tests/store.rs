@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempDir;
+use veilmatch_kernels::Prg;
 use veilmatch_node::store::{Backup, Entry, Position, PostgresSettings, Store};
 use veilmatch_node::{Error, Result};
 
@@ -225,7 +226,7 @@ fn postgresql_keeps_nothing_of_a_deleted_entry_after_a_purge_and_a_checkpoint() 
     store.set_secret(b"the old secret").unwrap();
     let hex =
         server.sql("first", "SELECT encode(cipher_key, 'hex') FROM veilmatch_entries ORDER BY key LIMIT 1");
-    let cipher_key = u128::from_str_radix(&hex, 16).unwrap().to_be_bytes();
+    let cipher_key = u128::from_str_radix(&hex[..32], 16).unwrap().to_be_bytes();
     server.sql("first", "ANALYZE");
     server.sql("postgres", "BEGIN; CREATE TABLE elsewhere (); PREPARE TRANSACTION 'open'");
     store.write(&[entry("apple's key", None)]).unwrap();
@@ -312,4 +313,56 @@ fn a_providers_url_opens_and_its_idle_timeout_does_not_free_the_writers_lock() {
     std::thread::sleep(std::time::Duration::from_secs(1));
     assert!(place.open_as("tests").err().unwrap().to_string().contains("in use by another process"));
     store.write(&[entry("a", Some("apple"))]).unwrap();
+}
+
+/// Gives a store whose values are all `value` the form that version 1 had.
+fn downgrade(server: &Server, value: &[u8]) {
+    let pad = Prg::from_key(&[0x11; 16]).uniform::<u8>(value.len());
+    let ciphertext: String =
+        value.iter().zip(&*pad).map(|(byte, pad)| format!("{:02x}", byte ^ pad)).collect();
+    let statements = format!(
+        "UPDATE veilmatch_entries SET cipher_key = decode(repeat('11', 16), 'hex') WHERE value_id IS NOT NULL;
+         UPDATE veilmatch_values SET ciphertext = decode('{ciphertext}', 'hex');
+         DELETE FROM veilmatch_format WHERE version = 2"
+    );
+    server.sql("first", &statements);
+}
+
+#[test]
+fn an_upgrade_of_postgresql_outlives_a_crash_and_hides_no_damage() {
+    let _alone = alone();
+    let Some(server) = Server::on_loopback() else { return };
+    let place = Place::new(Some(&server), "first");
+    let apple = |space, key: &str| Entry { space, key: key.into(), value: Some(b"apple"[..].into()) };
+    let entries: Vec<_> = (0..600).map(|number| apple(1, &format!("{number:03}"))).collect();
+    let mut store = place.open();
+    store.write(&[&entries[..], &[apple(2, "damaged")]].concat()).unwrap();
+    store.prepare(step(2), &[entry("000", None), apple(1, "001")]).unwrap();
+    drop(store);
+    downgrade(&server, b"apple");
+    server.sql(
+        "first",
+        "UPDATE veilmatch_values SET ciphertext = 'lemon' FROM veilmatch_entries WHERE id = value_id AND space = 2;
+         CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(1); RETURN NEW; END';
+         CREATE TRIGGER die BEFORE INSERT ON veilmatch_entries FOR EACH ROW WHEN (NEW.key = '300')
+            EXECUTE FUNCTION die()",
+    );
+    let read = || Store::open_to_read(place.settings().unwrap(), "tests");
+    let resealed =
+        || server.sql("first", "SELECT count(*) FROM veilmatch_entries WHERE length(cipher_key) = 32");
+    assert!(read().is_err());
+    assert!(place.open_as("tests").is_err());
+    server.crash();
+    server.resume();
+    assert_eq!(resealed(), "256");
+    assert!(read().err().unwrap().to_string().contains("upgrade"));
+
+    server.sql("first", "DROP FUNCTION die CASCADE");
+    let store = place.open();
+    assert_eq!(resealed(), "602");
+    assert_eq!(server.sql("first", "SELECT count(*) FROM veilmatch_values"), "602");
+    assert_eq!(show(&read().unwrap().range(1, b"0"..b"9").unwrap()), show(&entries));
+    assert_eq!(show(&store.prepared().unwrap().unwrap().1), "000= 001=apple");
+    assert!(matches!(store.get(2, b"damaged"), Err(Error::Corrupt(_))));
 }

@@ -164,9 +164,7 @@ impl Store {
     fn read(&self, selection: Selection<'_>, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         self.tables.read(selection, &mut |entry, step, checksum| {
             if entry.checksum(step).0 != checksum {
-                return Err(Error::Corrupt(
-                    "the database is damaged: an entry fails its checksum".to_owned(),
-                ));
+                return Err(damaged_entry());
             }
             visit(entry)
         })
@@ -228,6 +226,10 @@ impl Store {
         let progress = self.tables.progress.clone();
         self.tables.tidy(now, &progress)
     }
+}
+
+fn damaged_entry() -> Error {
+    Error::Corrupt("the database is damaged: an entry fails its checksum".to_owned())
 }
 
 fn preparing(position: Position, entries: &[Entry]) -> [Write<'_>; 2] {

@@ -4,8 +4,10 @@
 //! it. The values are far too large to rewrite, so each is encrypted under a key of its own, which
 //! is in the small table of entries. A *purge* rewrites that.
 
+mod cipher;
 mod connect;
 mod purge;
+mod schema;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,32 +17,17 @@ use postgres::binary_copy::BinaryCopyInWriter;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, Transaction};
-use veilmatch_kernels::{Backend, Prg, Secret};
+use veilmatch_kernels::{Prg, Secret};
 
+use self::cipher::SealedValue;
 pub(super) use self::connect::Access;
 pub use self::connect::PostgresSettings;
 use self::purge::Purge;
-use super::tables::{Selection, Tables, Visitor, Write, pending};
-use super::{COMMITTED, ERASED, Entry, PREPARED};
-use crate::encoding::{decode, digest, encode};
+use super::tables::{Selection, Tables, Visitor, Write};
+use super::{COMMITTED, ERASED, Entry, PREPARED, damaged_entry};
+use crate::encoding::{decode, encode};
 use crate::progress::Progress;
 use crate::{Error, Result};
-
-/// Each takes the schema from the version that is its index to the next. The planner's statistics
-/// would keep samples of the columns that they are turned off for.
-const MIGRATIONS: &[&str] = &["
-    CREATE TABLE veilmatch_facts (name text PRIMARY KEY, value bytea NOT NULL);
-    CREATE TABLE veilmatch_entries (
-        space smallint, key bytea, step bigint, checksum bytea NOT NULL, cipher_key bytea, value_id bytea,
-        PRIMARY KEY (space, key, step)
-    );
-    CREATE INDEX ON veilmatch_entries (step);
-    CREATE TABLE veilmatch_values (id bytea PRIMARY KEY, ciphertext bytea NOT NULL);
-    ALTER TABLE veilmatch_facts ALTER value SET STATISTICS 0;
-    ALTER TABLE veilmatch_entries
-        ALTER key SET STATISTICS 0, ALTER checksum SET STATISTICS 0, ALTER cipher_key SET STATISTICS 0;
-    ALTER TABLE veilmatch_values ALTER ciphertext SET STATISTICS 0, ALTER ciphertext SET STORAGE EXTERNAL;
-"];
 
 const SECRET: &str = "secret";
 const PURGED: &str = "purged";
@@ -61,19 +48,7 @@ pub(super) struct Postgres {
 impl Postgres {
     pub fn open(settings: &PostgresSettings, access: Access) -> Result<Self> {
         let mut client = settings.connect(access)?;
-        let mut transaction = client.transaction()?;
-        if access == Access::Write {
-            transaction
-                .batch_execute("CREATE TABLE IF NOT EXISTS veilmatch_format (version integer NOT NULL)")?;
-        }
-        let version: i32 = transaction
-            .query_one("SELECT coalesce(max(version), 0) FROM veilmatch_format", &[])?
-            .try_get(0)?;
-        for (migration, reached) in pending(MIGRATIONS, version.cast_unsigned())? {
-            transaction.batch_execute(migration)?;
-            transaction.execute("INSERT INTO veilmatch_format VALUES ($1)", &[&reached.cast_signed()])?;
-        }
-        transaction.commit()?;
+        schema::migrate(&mut client, access)?;
         Ok(Self { settings: settings.clone(), access, client: Some(client).into(), purge: None, looked: 0 })
     }
 
@@ -92,11 +67,14 @@ impl Postgres {
     }
 }
 
-/// AES-128 in counter mode. The entry's checksum covers the plain value.
-fn encipher(key: &[u8; 16], text: &[u8]) -> Secret<u8> {
-    let mut pad = Prg::from_key(key).uniform::<u8>(text.len());
-    Backend::best().update(&mut pad, text, |pad, byte| pad ^ byte);
-    pad
+/// An entry as the tables hold it.
+struct StoredRow {
+    space: i16,
+    key: Vec<u8>,
+    step: i64,
+    /// Of the plain value.
+    checksum: Vec<u8>,
+    value: Option<SealedValue>,
 }
 
 /// Rows go by COPY, since the server may write a statement's parameters to its text log.
@@ -110,31 +88,32 @@ fn copy_to<'a>(
 
 fn insert(transaction: &mut Transaction<'_>, step: u64, entries: &[Entry]) -> Result<u64> {
     let latest: BTreeMap<_, _> = entries.iter().map(|entry| ((entry.space, &entry.key), entry)).collect();
-    let cipher_keys = Prg::from_os().uniform::<[u8; 16]>(latest.len());
-    let rows = || {
-        latest
-            .values()
-            .zip(cipher_keys.iter())
-            .map(|(entry, key)| (entry, key, digest("veilmatch stored value 1", &[key])))
-    };
+    let mut rng = Prg::from_os();
+    let mut rows = Vec::new();
+    for entry in latest.values() {
+        rows.push(StoredRow {
+            space: entry.space.into(),
+            key: entry.key.clone(),
+            step: step.cast_signed(),
+            checksum: entry.checksum(step).to_vec(),
+            value: entry.value.as_ref().map(|value| SealedValue::new(value, &mut rng)),
+        });
+    }
+    insert_rows(transaction, &rows)
+}
 
+fn insert_rows(transaction: &mut Transaction<'_>, rows: &[StoredRow]) -> Result<u64> {
     let mut values = copy_to(transaction, "veilmatch_values", &[Type::BYTEA, Type::BYTEA])?;
-    for (entry, key, id) in rows() {
-        entry.value.iter().try_for_each(|value| values.write(&[&&id[..16], &&*encipher(key, value)]))?;
+    for value in rows.iter().filter_map(|row| row.value.as_ref()) {
+        values.write(&[&value.id(), &value.ciphertext])?;
     }
     values.finish()?;
     let types = [Type::INT2, Type::BYTEA, Type::INT8, Type::BYTEA, Type::BYTEA, Type::BYTEA];
     let mut places = copy_to(transaction, "veilmatch_entries", &types)?;
-    for (entry, key, id) in rows() {
-        let [key, id] = [&key[..], &id[..16]].map(|bytes| entry.value.as_ref().map(|_| bytes));
-        places.write(&[
-            &i16::from(entry.space),
-            &entry.key,
-            &step.cast_signed(),
-            &&entry.checksum(step)[..],
-            &key,
-            &id,
-        ])?;
+    for row in rows {
+        let cipher_key = row.value.as_ref().map(|value| &value.key[..]);
+        let value_id = row.value.as_ref().map(SealedValue::id);
+        places.write(&[&row.space, &row.key, &row.step, &row.checksum, &cipher_key, &value_id])?;
     }
     Ok(places.finish()?)
 }
@@ -196,10 +175,14 @@ impl Tables for Postgres {
         self.with(|client| {
             let mut rows = client.query_raw(&select, parameters.iter().map(|parameter| &**parameter))?;
             while let Some(row) = rows.next()? {
-                // Anything amiss here fails the checksum.
-                let cipher_key = row.try_get::<_, Option<&[u8]>>(4)?.and_then(<[u8]>::first_chunk);
-                let value =
-                    cipher_key.zip(row.try_get(5)?).map(|(key, ciphertext)| encipher(key, ciphertext));
+                let cipher_key: Option<&[u8]> = row.try_get(4)?;
+                let ciphertext: Option<&[u8]> = row.try_get(5)?;
+                let value = match cipher_key {
+                    Some(key) => {
+                        Some(cipher::open(key, ciphertext.unwrap_or_default()).ok_or_else(damaged_entry)?)
+                    }
+                    None => None,
+                };
                 let entry = Entry { space: row.try_get::<_, i16>(0)? as u8, key: row.try_get(1)?, value };
                 visit(entry, row.try_get::<_, i64>(2)?.cast_unsigned(), row.try_get(3)?)?;
             }
