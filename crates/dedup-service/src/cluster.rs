@@ -4,13 +4,18 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{MAX_SHARDS, Parameters, PartyId, Reveal};
+#[cfg(feature = "server")]
+use veilmatch_dedup::PartyId;
+use veilmatch_dedup::{MAX_SHARDS, Parameters, Reveal};
+#[cfg(feature = "server")]
+use veilmatch_node::Problem;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Error, Problem, Result};
+use veilmatch_node::{Error, Result};
 use veilmatch_templates::iris::{Layout, Rules};
 
+#[cfg(feature = "server")]
 use crate::problem::ProblemKind;
 
 /// What the cluster is. Its members follow in the same file.
@@ -52,6 +57,7 @@ pub(crate) struct NodeEntry {
 }
 
 impl NodeEntry {
+    #[cfg(feature = "server")]
     pub fn address_of(&self, shard: usize) -> Option<&str> {
         std::iter::once(&self.address).chain(&self.shards).nth(shard).map(String::as_str)
     }
@@ -87,6 +93,7 @@ impl StationEntry {
         }
     }
 
+    #[cfg(feature = "server")]
     pub fn has(&self, permission: Permission) -> bool {
         // Whoever may search everyone learns no more from comparing with one.
         let is_implied = permission == Permission::Verify && self.may.contains(&Permission::Check);
@@ -141,6 +148,7 @@ pub enum Permission {
 /// What is wrong with a cluster's nodes.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NodesError {
+    #[cfg(feature = "server")]
     #[error("nodes are 1, 2 and 3, not {0}")]
     NoSuchNumber(u16),
     #[error("the cluster file must have one [[node]] for each of the numbers 1, 2 and 3")]
@@ -157,6 +165,7 @@ impl From<NodesError> for Error {
     }
 }
 
+#[cfg(feature = "server")]
 pub(crate) fn party_numbered(number: u16) -> Result<PartyId, NodesError> {
     let party = PartyId::ALL.into_iter().find(|party| party.point() == number);
     party.ok_or(NodesError::NoSuchNumber(number))
@@ -168,6 +177,7 @@ impl Cluster {
     }
 
     /// What a node's store is marked with: all that its shares depend on.
+    #[cfg(feature = "server")]
     pub fn store_owner(&self, node: u16) -> String {
         let masks = if self.rules.paired_masks { "paired" } else { "whole" };
         format!("dedup node {node} of cluster {} ({}, {masks} masks)", self.id, self.layout)
@@ -190,6 +200,7 @@ impl Cluster {
         Ok(std::array::from_fn(|index| nodes[index].clone()))
     }
 
+    #[cfg(feature = "server")]
     pub fn station(&self, key: Option<PublicKey>) -> Result<&StationEntry, Problem> {
         let station = self.stations.iter().find(|station| Some(station.key) == key);
         station.ok_or_else(|| {

@@ -1,5 +1,6 @@
 //! A share's eyes as bytes, for envelopes, stores and shards.
 
+#[cfg(feature = "server")]
 use veilmatch_dedup::Parameters;
 use veilmatch_kernels::Secret;
 
@@ -10,6 +11,7 @@ pub(crate) fn pack_eyes(prefix: &[u8], eyes: &[Option<Secret<u16>>; 2]) -> Secre
     Secret::concat(&[prefix, &[present, 0], left, right])
 }
 
+#[cfg(feature = "server")]
 pub(crate) fn unpack_eyes(parameters: &Parameters, bytes: &[u8]) -> Option<[Option<Secret<u16>>; 2]> {
     let (&[present @ 1..=3, 0], mut rest) = bytes.split_first_chunk()? else { return None };
     let size = size_of::<u16>() * parameters.share_len();

@@ -1,5 +1,7 @@
 //! Iris deduplication as a service: three nodes that organisations run, and the stations that use them.
 //!
+//! The features `server`, `postgres` and `cuda` are on by default. A station needs none of them.
+//!
 //! ```no_run
 //! use veilmatch_dedup_service::{Operation, Station};
 //! use veilmatch_templates::iris::Synthesizer;
@@ -15,10 +17,11 @@
 #[cfg(test)]
 mod attack_model;
 mod cluster;
-mod config;
+
 mod envelope;
 mod eyes;
 
+#[cfg(feature = "server")]
 mod node;
 mod operation;
 mod problem;
@@ -32,7 +35,9 @@ mod station;
 pub use envelope::{Envelope, MAX_LIFETIME};
 #[cfg(feature = "fuzzing")]
 pub use node::fuzzing::fuzz_target;
+#[cfg(feature = "server")]
 pub use node::maintenance::commands as maintenance;
+#[cfg(feature = "server")]
 pub use node::{ServeOptions, serve};
 pub use operation::{Answer, Operation, Status};
 pub use problem::{PeerFault, ProblemKind};

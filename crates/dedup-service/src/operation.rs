@@ -1,14 +1,15 @@
 //! What a station can ask for, and how a request can end.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use veilmatch_dedup::Action;
 use veilmatch_templates::iris::Outcome;
 
+#[cfg(feature = "server")]
 use crate::cluster::Permission;
 
 /// What a station asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
     /// Search everyone, and store the person if they are unique.
@@ -50,6 +51,7 @@ impl Operation {
         matches!(self, Self::Enrol | Self::Check | Self::Replace)
     }
 
+    #[cfg(feature = "server")]
     pub(crate) fn permission(self) -> Permission {
         match self {
             Self::Enrol => Permission::Enrol,

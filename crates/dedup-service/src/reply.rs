@@ -1,9 +1,8 @@
 //! What the nodes tell a station.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use veilmatch_dedup::{MatchShare, Words};
-use veilmatch_kernels::Secret;
+
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
@@ -30,14 +29,32 @@ pub(crate) enum Earlier {
     Superseded,
 }
 
-/// Room for any reply's JSON, apart from its matches.
-const TEXT_BYTES: usize = 512;
-
 fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
     digest("veilmatch dedup reply 1", &[&header.digest(), body])
 }
 
 impl Reply {
+    pub fn match_share(&self) -> Option<MatchShare> {
+        let [slots, ids] = self.matches.as_ref()?.each_ref().map(|bytes| Words::from_bytes(bytes));
+        Some(MatchShare { slots, ids })
+    }
+
+    pub fn open(sealed: &[u8], header: &Header, key: &SecretKey, node: &PublicKey) -> Option<Self> {
+        let signed = key.unseal(&header.digest(), sealed)?;
+        let (signature, body) = signed.split_first_chunk()?;
+        if !keys::verify(node, &reply_digest(header, body), &Bytes(*signature)) {
+            return None;
+        }
+        serde_json::from_slice(body).ok()
+    }
+}
+
+/// A node's side.
+#[cfg(feature = "server")]
+impl Reply {
+    /// Room for any reply's JSON, apart from its matches.
+    const TEXT_BYTES: usize = 512;
+
     pub fn new(status: Status) -> Self {
         Self { status, reason: None, earlier: None, matches: None }
     }
@@ -53,45 +70,33 @@ impl Reply {
         }
     }
 
-    pub fn match_share(&self) -> Option<MatchShare> {
-        let [slots, ids] = self.matches.as_ref()?.each_ref().map(|bytes| Words::from_bytes(bytes));
-        Some(MatchShare { slots, ids })
-    }
-
     /// The node's signature and then the reply as JSON, sealed. Empty if the reply key is unusable.
     /// It is as long as if it had matches whose parts take `match_bytes`.
     pub fn seal(&self, header: &Header, key: &SecretKey, match_bytes: [usize; 2]) -> Bytes {
         let mut body = serde_json::to_vec(self).expect("a reply is plain data");
         // Padded, or its length would tell whoever carries it the verdict.
         let in_base64: usize = match_bytes.iter().map(|bytes| bytes.div_ceil(3) * 4).sum();
-        body.resize(body.len().max(TEXT_BYTES + in_base64), b' ');
-        let signed = Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
+        body.resize(body.len().max(Self::TEXT_BYTES + in_base64), b' ');
+        let signed = veilmatch_kernels::Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
         keys::seal(&header.reply_key, &header.digest(), &signed).unwrap_or(Bytes(Vec::new()))
-    }
-
-    pub fn open(sealed: &[u8], header: &Header, key: &SecretKey, node: &PublicKey) -> Option<Self> {
-        let signed = key.unseal(&header.digest(), sealed)?;
-        let (signature, body) = signed.split_first_chunk()?;
-        if !keys::verify(node, &reply_digest(header, body), &Bytes(*signature)) {
-            return None;
-        }
-        serde_json::from_slice(body).ok()
     }
 }
 
 /// What the API returns for one envelope.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Receipt {
     /// Each node's sealed reply, sent once all three have committed.
-    #[schema(value_type = Vec<String>)]
+    #[cfg_attr(feature = "server", schema(value_type = Vec<String>))]
     Replies([Bytes; 3]),
     /// Why the request was not carried out. With status 503 it may or may not have been.
     Problem(Problem),
 }
 
 /// How one node stands.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub(crate) struct NodeStatus {
     /// Why the node is not ready, if it is not.
     pub trouble: Option<String>,
@@ -107,7 +112,7 @@ pub(crate) struct NodeStatus {
     pub epoch: u64,
     pub refreshing: bool,
     /// The X25519 key that shares are sealed to in this epoch.
-    #[schema(value_type = String)]
+    #[cfg_attr(feature = "server", schema(value_type = String))]
     pub sealing_key: SealingKey,
     /// What was sealed before this time, in seconds since 1970, can no longer be opened.
     #[serde(default, skip_serializing_if = "Option::is_none")]

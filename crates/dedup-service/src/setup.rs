@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
-use veilmatch_dedup::{Parameters, PartyId};
+use veilmatch_dedup::Parameters;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::{Error, Result, config, files};
+use veilmatch_node::{Result, config, files};
 
-use crate::cluster::{Cluster, Format, NodeEntry, StationEntry, party_numbered};
+use crate::cluster::{Cluster, Format, StationEntry};
 pub use crate::cluster::{Eye, Permission};
-use crate::config::{NodeConfig, StationConfig};
+#[cfg(feature = "server")]
+use crate::cluster::{NodeEntry, party_numbered};
+#[cfg(feature = "server")]
+use crate::node::config::NodeConfig;
+use crate::station::StationConfig;
 
 const CLUSTER_FILE: &str = "cluster.toml";
 
@@ -61,10 +65,11 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
 
 /// Makes a node's key and configuration, and returns its entry for the cluster file.
 /// There is an address for each shard.
+#[cfg(feature = "server")]
 pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> {
     party_numbered(number)?;
     let Some((address, shards)) = addresses.split_first() else {
-        return Err(Error::Input("a node needs an address".to_owned()));
+        return Err(veilmatch_node::Error::Input("a node needs an address".to_owned()));
     };
     for shard in shards {
         config::host_and_port(shard)?;
@@ -107,12 +112,13 @@ fn create_station(folder: &Path) -> Result<PublicKey> {
 }
 
 /// A whole cluster on three loopback ports, with one station that may do everything.
+#[cfg(feature = "server")]
 pub fn local(folder: &Path, terms: &Terms, base_port: u16) -> Result<()> {
     if folder.join(CLUSTER_FILE).exists() {
         return Err(files::input_error(folder, "it holds a cluster already, and is left as it is"));
     }
     let mut members = String::new();
-    for party in PartyId::ALL {
+    for party in veilmatch_dedup::PartyId::ALL {
         let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
         members += &node(folder, party.point(), std::slice::from_ref(&address))?;
     }

@@ -26,6 +26,7 @@ fn start(builder: &mut Builder) -> Result<Runtime> {
 }
 
 /// Lets the process open as many files as it may ask for, and returns how many that is.
+#[cfg(feature = "server")]
 pub fn raise_open_file_limit() -> u64 {
     const COMMON_LIMIT: u64 = 1024;
     let raised = rlimit::increase_nofile_limit(u64::MAX);
@@ -33,6 +34,7 @@ pub fn raise_open_file_limit() -> u64 {
 }
 
 /// Sends logs to standard error, one JSON object a line.
+#[cfg(feature = "server")]
 pub fn log_to_stderr() {
     let logs =
         tracing_subscriber::fmt().json().flatten_event(true).with_target(false).log_internal_errors(false);

@@ -10,10 +10,12 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, SignatureScheme};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+#[cfg(feature = "server")]
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::TlsConnector;
 use tokio_socks::tcp::Socks5Stream;
 
 use crate::encoding::Bytes;
@@ -70,8 +72,9 @@ impl Endpoint {
     }
 
     /// Takes callers with any key or none. Whoever handles a connection checks [`peer_key`].
+    #[cfg(feature = "server")]
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        let mut config = ServerConfig::builder_with_provider(self.provider.clone())
+        let mut config = rustls::ServerConfig::builder_with_provider(self.provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .expect("the provider has TLS 1.3")
             .with_client_cert_verifier(self.verifier(None))
@@ -144,6 +147,7 @@ fn widen(stream: impl Into<Stream>) -> Stream {
 }
 
 /// Calls `on_first_byte` once the caller has begun. Until then, the connection has no buffers.
+#[cfg(feature = "server")]
 pub(crate) async fn accept(
     acceptor: &TlsAcceptor,
     tcp: TcpStream,
@@ -164,6 +168,7 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Re
 }
 
 /// The key that the other end proved it holds.
+#[cfg(feature = "server")]
 pub(crate) fn peer_key(stream: &Stream) -> Option<PublicKey> {
     key_in(stream.get_ref().1.peer_certificates()?.first()?)
 }

@@ -1,11 +1,12 @@
 use proptest::prelude::*;
-use veilmatch_dedup::Reveal;
+use veilmatch_dedup::{Parameters, Reveal};
 use veilmatch_kernels::Prg;
 use veilmatch_node::encoding::{decode, encode};
 use veilmatch_templates::iris::{Rules, Synthesizer};
 
 use super::*;
-use crate::cluster::{Format, Permission};
+use crate::cluster::{Cluster, Format, Permission, StationEntry};
+use crate::eyes::unpack_eyes;
 use crate::operation::Status;
 use crate::reply::Reply;
 

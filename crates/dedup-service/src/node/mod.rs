@@ -9,6 +9,7 @@
 
 mod api;
 mod batch;
+pub mod config;
 mod engine;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -38,7 +39,7 @@ use self::metrics::Metrics;
 use self::peers::Peers;
 pub use self::start::{ServeOptions, serve};
 use crate::cluster::{Cluster, NodeEntry};
-use crate::config::Transport;
+use crate::node::config::Transport;
 use crate::reply::NodeStatus;
 
 const LEADER: PartyId = PartyId::ALL[0];

@@ -18,7 +18,7 @@ use veilmatch_node::{Error, Result, process, server};
 use super::metrics::Metrics;
 use super::{IDLE_TICK, Shared, api};
 use crate::cluster::{Cluster, party_numbered};
-use crate::config::{NodeConfig, Transport};
+use crate::node::config::{NodeConfig, Transport};
 use crate::node::engine::Engine;
 use crate::node::peers::dialler::Dialler;
 use crate::node::shards::worker::ShardWorker;
@@ -173,6 +173,12 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
 }
 
+#[cfg(not(feature = "cuda"))]
+fn check_nccl(config_path: &Path, _: &Workers) -> Result<()> {
+    Err(input_error(config_path, "the transport is nccl, but this build has no CUDA support"))
+}
+
+#[cfg(feature = "cuda")]
 fn check_nccl(config_path: &Path, workers: &Workers) -> Result<()> {
     let unusable = |cause: &dyn std::fmt::Display| {
         input_error(config_path, format!("the transport is nccl, but {cause}"))

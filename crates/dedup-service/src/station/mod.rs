@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use veilmatch_dedup::{MAX_BATCH, Parameters};
 use veilmatch_kernels::threads;
@@ -24,7 +25,7 @@ pub use self::contact::ClusterStatus;
 use self::sealing::Sealing;
 use self::sending::Source;
 use crate::cluster::{Cluster, NodeEntry};
-use crate::config::StationConfig;
+
 use crate::envelope::Envelope;
 use crate::operation::{Answer, Operation, Status};
 use crate::problem::ProblemKind;
@@ -32,6 +33,14 @@ use crate::problem::ProblemKind;
 /// How long an envelope that is sent at once stays valid. It allows for a queue and a wrong clock.
 const ONLINE_LIFETIME: u64 = 3600;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// A station's `client.toml`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StationConfig {
+    pub cluster: PathBuf,
+    pub key: PathBuf,
+}
 
 /// A client of the three nodes. Its calls block, and are safe to repeat after a failure.
 pub struct Station {

@@ -6,7 +6,9 @@
 
 mod copy;
 mod entry;
+#[cfg(feature = "postgres")]
 mod postgres;
+mod settings;
 mod sqlite;
 mod tables;
 mod watched;
@@ -20,8 +22,8 @@ use veilmatch_kernels::Secret;
 
 pub use self::copy::Backup;
 pub use self::entry::{Entry, Position};
-pub use self::postgres::PostgresSettings;
-use self::postgres::{Access, Postgres};
+use self::settings::Access;
+pub use self::settings::PostgresSettings;
 use self::sqlite::Sqlite;
 use self::tables::{Selection, Tables, Write};
 use self::watched::Watched;
@@ -53,7 +55,7 @@ impl Store {
             let lock = Some(files::lock_folder(folder)?);
             return Ok(Self { _lock: lock, ..Self::in_file(&folder.join(FILE_NAME), owner)? });
         };
-        Self::claim(Postgres::open(settings, Access::Write)?, owner)
+        Self::in_postgres(settings, Access::Write, owner)
     }
 
     /// Whether a folder has a store of its own.
@@ -63,7 +65,17 @@ impl Store {
 
     /// Opens a store that another process writes.
     pub fn open_to_read(settings: &PostgresSettings, owner: &str) -> Result<Self> {
-        Self::claim(Postgres::open(settings, Access::Read)?, owner)
+        Self::in_postgres(settings, Access::Read, owner)
+    }
+
+    #[cfg(feature = "postgres")]
+    fn in_postgres(settings: &PostgresSettings, access: Access, owner: &str) -> Result<Self> {
+        Self::claim(self::postgres::Postgres::open(settings, access)?, owner)
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    fn in_postgres(_: &PostgresSettings, _: Access, _: &str) -> Result<Self> {
+        Err(Error::Input("this build of veilmatch has no PostgreSQL support".to_owned()))
     }
 
     fn in_file(path: &Path, owner: &str) -> Result<Self> {

@@ -7,7 +7,7 @@ use veilmatch_node::store::Position;
 use veilmatch_node::{Error, Result, config, files};
 
 use crate::cluster::{Cluster, party_numbered};
-use crate::config::{APPROVAL_FILE, Approval, NodeConfig};
+use crate::node::config::{APPROVAL_FILE, Approval, NodeConfig};
 pub use crate::node::maintenance::restore::{Restored, restore};
 
 /// Records this operator's consent to rebuilding node `number` for the holder of `key`.

@@ -5,7 +5,7 @@ use veilmatch_node::encoding::{Bytes, Hidden};
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_node::{Result, config, files};
 
-use crate::config::{APPROVAL_FILE, Approval};
+use crate::node::config::{APPROVAL_FILE, Approval};
 use crate::node::peers::Peers;
 use crate::node::state::records::{entries_of, read_record, slot_of};
 use crate::node::state::replica::NodeReplica;

@@ -13,7 +13,7 @@ use veilmatch_node::store::{Backup, Entry, Store};
 use veilmatch_node::{Error, Result, config};
 
 use crate::cluster::Cluster;
-use crate::config::NodeConfig;
+use crate::node::config::NodeConfig;
 use crate::node::state::records::erasure;
 use crate::node::state::secrets::Secrets;
 use crate::node::state::{Deletion, MarkerKey, PublicState, Usage, Verifications, id_hash};

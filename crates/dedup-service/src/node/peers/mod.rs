@@ -2,6 +2,7 @@
 
 pub mod connections;
 pub mod dialler;
+#[cfg(feature = "cuda")]
 mod nccl;
 
 use std::ops::Deref;
@@ -10,25 +11,32 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+#[cfg(feature = "cuda")]
 use veilmatch_cuda::Parcel;
 use veilmatch_dedup::{Error as LinkError, Link, PartyId, Stream, Words};
 use veilmatch_node::{Error, Result};
 
-use crate::config::Transport;
 use crate::node::Shared;
+use crate::node::config::Transport;
 use crate::node::peers::connections::Connections;
+#[cfg(feature = "cuda")]
 use crate::node::peers::nccl::CardLink;
 use crate::node::replication::Exchange;
 
 /// Live links to both peers. When one ends, everything starts afresh.
 pub(crate) struct Peers {
     connections: Arc<Connections>,
+    #[cfg(feature = "cuda")]
     cards: Option<CardLink>,
 }
 
 impl Peers {
     pub fn new(connections: Connections) -> Self {
-        Self { connections: Arc::new(connections), cards: None }
+        Self {
+            connections: Arc::new(connections),
+            #[cfg(feature = "cuda")]
+            cards: None,
+        }
     }
 
     /// Joins the nodes' cards if they are set to use NCCL, and finds how long a round takes.
@@ -47,6 +55,7 @@ impl Peers {
             self.exchange(())?;
         }
         let round = started.elapsed() / ROUNDS;
+        #[cfg(feature = "cuda")]
         if !cards.is_empty() {
             self.cards = Some(CardLink::open(&self.connections, cards)?);
         }
@@ -84,6 +93,7 @@ impl Link for Peers {
         self.connections.close(reason);
     }
 
+    #[cfg(feature = "cuda")]
     fn between_cards(&self) -> Option<&dyn Link<Parcel>> {
         self.cards.as_ref().map(|cards| cards as _)
     }

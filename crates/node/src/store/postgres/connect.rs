@@ -1,8 +1,7 @@
 //! Reaching a PostgreSQL server: over TLS alone, and only one that keeps a store's promises.
 
 use std::io;
-use std::num::NonZero;
-use std::path::{Path, PathBuf};
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,12 +11,13 @@ use postgres::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use serde::{Deserialize, Serialize};
+
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zeroize::Zeroizing;
 
 use crate::files::input_error;
-use crate::{Error, Result, config};
+use crate::store::settings::{Access, PostgresSettings};
+use crate::{Error, Result};
 
 /// How long a server may be silent before it is taken for dead.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -31,45 +31,7 @@ const NOT_READY: [SqlState; 4] = [
     SqlState::TOO_MANY_CONNECTIONS,
 ];
 
-/// Where a store is in PostgreSQL.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PostgresSettings {
-    /// As in `postgresql://user@host:5432/database`.
-    pub url: String,
-    /// The PEM certificates of the authorities that vouch for the server.
-    pub ca: PathBuf,
-    /// A file that holds the user's password.
-    pub password_file: PathBuf,
-    /// How often what deleted entries have left is erased.
-    #[serde(default = "default_purge_hours")]
-    pub purge_hours: NonZero<u16>,
-    /// Accepts a server whose log may keep deleted entries indefinitely.
-    #[serde(default)]
-    pub allow_unbounded_log: bool,
-}
-
-fn default_purge_hours() -> NonZero<u16> {
-    NonZero::new(24).expect("not zero")
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::store) enum Access {
-    Read,
-    /// By one connection at a time.
-    Write,
-}
-
 impl PostgresSettings {
-    /// The same, with paths that were relative to a configuration file resolved.
-    pub fn beside(self, file: &Path) -> Self {
-        Self {
-            ca: config::beside(file, &self.ca),
-            password_file: config::beside(file, &self.password_file),
-            ..self
-        }
-    }
-
     /// Fails with [`Error::Unavailable`] if the server is not up, or not ready for clients.
     pub(super) fn connect(&self, access: Access) -> Result<Client> {
         let mut server: Config = without_tls_options(&self.url)

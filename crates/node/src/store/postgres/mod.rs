@@ -20,9 +20,8 @@ use postgres::{Client, Transaction};
 use veilmatch_kernels::{Prg, Secret};
 
 use self::cipher::SealedValue;
-pub(super) use self::connect::Access;
-pub use self::connect::PostgresSettings;
 use self::purge::Purge;
+use super::settings::{Access, PostgresSettings};
 use super::tables::{Selection, Tables, Visitor, Write};
 use super::{COMMITTED, ERASED, Entry, PREPARED, damaged_entry};
 use crate::encoding::{decode, encode};

@@ -1,4 +1,4 @@
-//! Each host's own files.
+//! A node's own files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -62,13 +62,6 @@ impl NodeConfig {
     pub fn open_store(&self, cluster: &Cluster) -> Result<Store> {
         Store::open(&self.data, self.postgres.as_ref(), &cluster.store_owner(self.node))
     }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct StationConfig {
-    pub cluster: PathBuf,
-    pub key: PathBuf,
 }
 
 pub(crate) const APPROVAL_FILE: &str = "repair-approval.toml";

@@ -1,0 +1,118 @@
+//! A node's side of an envelope: its part, who sent it, and the share inside.
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use veilmatch_dedup::{Parameters, PersonShare};
+use veilmatch_node::Problem;
+use veilmatch_node::encoding::{Bytes, Fixed};
+use veilmatch_node::keys::{self, SEAL_OVERHEAD, SecretKey, Signature};
+use veilmatch_templates::iris::MAX_ID_BYTES;
+
+use super::{Envelope, Header, VERSION, hash_share, signed_digest};
+use crate::cluster::{Cluster, StationEntry};
+use crate::eyes::unpack_eyes;
+use crate::operation::word;
+use crate::problem::ProblemKind;
+
+/// What one node gets of an envelope.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub header: Header,
+    hashes: [Fixed<32>; 3],
+    signature: Signature,
+    sealed: Bytes,
+    #[serde(skip)]
+    is_signed: OnceLock<bool>,
+}
+
+/// A part, as node 1 passes it on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub part: Part,
+    /// Whether it came from the station that signed it, and not from a courier.
+    pub by_its_station: bool,
+}
+
+impl Envelope {
+    /// The most that an envelope takes as JSON.
+    pub(crate) fn largest(parameters: &Parameters) -> usize {
+        4 * (2 + 4 * parameters.share_len() + SEAL_OVERHEAD) + 6 * MAX_ID_BYTES + 1024
+    }
+
+    pub(crate) fn into_parts(self) -> [Part; 3] {
+        let hashes = self.shares.each_ref().map(hash_share);
+        self.shares.map(|sealed| Part {
+            header: self.header.clone(),
+            hashes,
+            signature: self.signature,
+            sealed,
+            is_signed: OnceLock::new(),
+        })
+    }
+}
+
+impl Part {
+    pub fn digest(&self) -> Fixed<32> {
+        signed_digest(&self.header, &self.hashes)
+    }
+
+    /// The signed request, without its share and with another id. It verifies only with its own.
+    pub fn about(&self, id: &str) -> Self {
+        Self {
+            header: Header { id: id.to_owned(), ..self.header.clone() },
+            hashes: self.hashes,
+            signature: self.signature,
+            sealed: Bytes(Vec::new()),
+            is_signed: OnceLock::new(),
+        }
+    }
+
+    /// The station that sent this, if it is known and may ask for it.
+    pub fn sender<'a>(&self, cluster: &'a Cluster) -> Result<&'a StationEntry, Problem> {
+        let header = &self.header;
+        if header.version != VERSION || header.id.len() > MAX_ID_BYTES {
+            return Err(Problem::malformed(format!(
+                "an envelope has version {VERSION}, and an id of up to {MAX_ID_BYTES} bytes"
+            )));
+        }
+        if header.cluster != cluster.id {
+            return Err(Problem::of(ProblemKind::WrongCluster, "the envelope is for another cluster"));
+        }
+        let station = cluster.station(Some(header.station))?;
+        if !self.is_signed.get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature)) {
+            return Err(altered());
+        }
+        if !station.has(header.operation.permission()) {
+            let needed = word(header.operation.permission());
+            return Err(Problem::of(
+                ProblemKind::Forbidden,
+                format!("station {} lacks the permission \"{needed}\"", station.name),
+            ));
+        }
+        Ok(station)
+    }
+
+    /// The share of the node with this index, which needs its key of the envelope's epoch.
+    pub fn open(
+        &self,
+        parameters: &Parameters,
+        node: usize,
+        key: Option<&SecretKey>,
+    ) -> Result<PersonShare, Problem> {
+        if hash_share(&self.sealed) != self.hashes[node] {
+            return Err(altered());
+        }
+        let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed)) else {
+            let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
+                run `status` while online, and seal the request again";
+            return Err(Problem::of(ProblemKind::Stale, detail));
+        };
+        let eyes = unpack_eyes(parameters, &packed);
+        Ok(PersonShare { eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))? })
+    }
+}
+
+fn altered() -> Problem {
+    Problem::of(ProblemKind::Altered, "the envelope is not as its station signed it")
+}
