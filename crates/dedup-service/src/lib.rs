@@ -17,19 +17,14 @@
 #[cfg(test)]
 mod attack_model;
 mod cluster;
-
 mod envelope;
 mod eyes;
-
 #[cfg(feature = "server")]
 mod node;
 mod operation;
 mod problem;
-
 mod reply;
-
 pub mod setup;
-
 mod station;
 
 pub use envelope::{Envelope, MAX_LIFETIME};

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{MatchShare, Words};
-
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};

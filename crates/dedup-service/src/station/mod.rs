@@ -25,7 +25,6 @@ pub use self::contact::ClusterStatus;
 use self::sealing::Sealing;
 use self::sending::Source;
 use crate::cluster::{Cluster, NodeEntry};
-
 use crate::envelope::Envelope;
 use crate::operation::{Answer, Operation, Status};
 use crate::problem::ProblemKind;

@@ -1,7 +1,6 @@
 //! Reaching a PostgreSQL server: over TLS alone, and only one that keeps a store's promises.
 
 use std::io;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +10,6 @@ use postgres::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zeroize::Zeroizing;
 
