@@ -87,14 +87,16 @@ fn a_state_of_format_1_keeps_its_keys_deletions_and_order_of_changes() {
 
 #[test]
 fn postgresql_databases_of_formats_1_and_2_open() {
-// Both are node 1 of the same cluster.
-for dump in [include_str!("stored/1/dedup/node1.sql"), include_str!("stored/2/postgresql/node1.sql")] {
-let Some(server) = Server::on_loopback() else { return };
-let mut cluster = stored_cluster();
-cluster.edit("node1.toml", |text| format!("{text}[postgres]\n{}", server.database("node1")));
-server.sql("node1", dump);
-fs::remove_dir_all(cluster.path("node1-data")).unwrap();
-assert_whole(&mut cluster); } }
+    // Both are node 1 of the same cluster.
+    for dump in [include_str!("stored/1/dedup/node1.sql"), include_str!("stored/2/postgresql/node1.sql")] {
+        let Some(server) = Server::on_loopback() else { return };
+        let mut cluster = stored_cluster();
+        cluster.edit("node1.toml", |text| format!("{text}[postgres]\n{}", server.database("node1")));
+        server.sql("node1", dump);
+        fs::remove_dir_all(cluster.path("node1-data")).unwrap();
+        assert_whole(&mut cluster);
+    }
+}
 
 #[test]
 fn a_state_of_format_2_opens_and_its_deletion_outlives_a_restore() {
