@@ -40,6 +40,17 @@ impl Transcript {
             messages: log.into_iter().map(|(key, hasher)| (key, hasher.finalize())).collect(),
         })
     }
+
+    /// A hash of all the messages, in hexadecimal.
+    pub fn digest(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for ((from, to, stream), messages) in &self.messages {
+            hasher.update(&[from.index() as u8, to.index() as u8]);
+            hasher.update(&stream.to_le_bytes());
+            hasher.update(messages.as_bytes());
+        }
+        hasher.finalize().to_string()
+    }
 }
 
 struct Recorder<'a> {

@@ -1,0 +1,62 @@
+//! Every byte that the parties send in a seeded run is pinned, so that a change of protocol cannot
+//! pass for a change of style. A new value needs a new protocol version.
+
+use veilmatch_dedup::*;
+use veilmatch_templates::iris::{EyeRule, Person, Rules, SideRule, Synthesizer};
+
+/// A run with every action, one-eyed people, duplicates within a batch and several chunks.
+fn digest(layout: &str, rules: Rules, reveal: Reveal, seed: u64) -> String {
+    let parameters = Parameters::new(layout.parse().unwrap(), rules, reveal).unwrap();
+    let people = Synthesizer::new(parameters.layout(), seed);
+    let mut registry: Vec<_> = (0..70).map(|number| people.person(number)).collect();
+    registry[3].eyes[0] = None;
+    registry[40].eyes[1] = None;
+    let renamed = |id: &str, person: &Person| Person { id: id.to_owned(), ..person.clone() };
+    let newcomer = people.person(100);
+    let twice = renamed("twice", &newcomer);
+    let again = renamed("again", &registry[69]);
+    let taken = renamed(&registry[1].id, &people.person(101));
+
+    let imports: Vec<_> = registry.iter().map(|person| (Action::Import, person)).collect();
+    let requests = [
+        (Action::Enrol, &newcomer),
+        (Action::Enrol, &twice),
+        (Action::Check, &again),
+        (Action::Verify, &registry[3]),
+        (Action::Enrol, &registry[0]),
+        (Action::Enrol, &taken),
+        (Action::Replace, &taken),
+    ];
+    let mut workers = Workers::default();
+    workers.chunk.comparison_bits = 10;
+    let transcript = Transcript::of(parameters, [workers; 3], &[&imports, &requests]).unwrap();
+    assert_eq!(transcript.answers[71].0, Verdict::Match);
+    transcript.digest()
+}
+
+fn rules(threshold: &str) -> Rules {
+    Rules { threshold: threshold.parse().unwrap(), rotations: 2, ..Rules::default() }
+}
+
+#[test]
+fn the_messages_of_protocol_2_are_unchanged() {
+    let lean = Rules { paired_masks: true, min_overlap: "0".parse().unwrap(), ..rules("0.25") };
+    let strict = Rules { eyes: EyeRule::Both, sides: SideRule::Same, mirror: true, ..rules("0.233") };
+    let found = [
+        digest("8x32x2", rules("0.25"), Reveal::Ids, 1),
+        digest("8x40x4", lean, Reveal::Bit, 1),
+        digest("8x32x2", strict, Reveal::Ids, 1),
+    ];
+    let pinned = [
+        "89ae815f92ca5400e56c6ddf3fc86ec6d516606d8aacfebcef2b33e4e1ad1bbb",
+        "298cb9d833c5fe79ac57f9957a80385d158af693fbc87f93ead6b3f0afd7adab",
+        "46001b82a1690156b0d9ebd2dcfd06307d67efaf09f72c26ace3735633ab4997",
+    ];
+    assert_eq!(found, pinned);
+}
+
+#[test]
+fn other_people_give_other_messages() {
+    let [first, second] = [1, 2].map(|seed| digest("8x32x2", rules("0.25"), Reveal::Bit, seed));
+    assert_ne!(first, second);
+}
