@@ -5,8 +5,8 @@ use std::io::Cursor;
 use std::sync::Mutex;
 
 use veilmatch_dedup::{
-    Action, Batch, Error, Link, MemoryLink, Parameters, Party, PartyId, PersonShare, Request, Reveal, Stream,
-    Words, Workers, on_each_party,
+    Action, Batch, Error, Gallery, Link, MemoryLink, Message, Parameters, Party, PartyId, PeerFault,
+    PersonShare, Request, Reveal, Stream, Workers, on_each_party,
 };
 use veilmatch_kernels::Prg;
 use veilmatch_node::channel::Channel;
@@ -36,19 +36,19 @@ pub fn frames() -> Target {
 /// Keeps what a real link delivers or, without one, plays that back.
 struct Tape<'a> {
     live: Option<&'a MemoryLink>,
-    messages: Mutex<VecDeque<Words>>,
+    messages: Mutex<VecDeque<Message>>,
 }
 
 impl Link for Tape<'_> {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         self.live.map_or(Ok(()), |link| link.send(to, stream, message))
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         let mut messages = self.messages.lock().unwrap();
         match self.live {
             Some(link) => link.receive(from, stream).inspect(|message| messages.push_back(message.clone())),
-            None => messages.pop_front().ok_or(Error::Malformed(from)),
+            None => messages.pop_front().ok_or(Error::Peer(from, PeerFault::Malformed)),
         }
     }
 
@@ -68,8 +68,8 @@ pub fn peers() -> Target {
             batch.push(Request { action: Action::Enrol, id: person.id.clone(), share }).unwrap();
         }
         let party =
-            Party::new(me, parameters, Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() });
-        party.decide(link, &(), &batch, &mut Prg::from_key(&[me.point() as u8; 16]))
+            Gallery::new(me, parameters, Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() });
+        Party::new(&party, link, &()).decide(&batch, &mut Prg::from_key(&[me.point() as u8; 16]))
     };
     let links = MemoryLink::triple();
     let tapes = on_each_party(links.each_ref(), |me, link| {
@@ -82,7 +82,7 @@ pub fn peers() -> Target {
         let edited = tapes[me.index()]
             .iter()
             .enumerate()
-            .map(|(number, message)| Words::from_bytes(&Edits(input).apply(number, message.view())));
+            .map(|(number, message)| Message::from_bytes(&Edits(input).apply(number, message.view())));
         let outcome = decide(me, &Tape { live: None, messages: Mutex::new(edited.collect()) });
         assert!(outcome.is_ok() || input.len() >= 6);
     })

@@ -62,9 +62,9 @@ impl Command {
         let lean = Parameters::new(Layout::IRIS_MPC, veilmatch_bench::dedup::lean(), Reveal::Bit)
             .map_err(Failure::Other)?;
         let workers = Workers { backend: kernel, ..backend.workers(lean)? };
-        let (usual, hardware) = match workers.cards {
-            [] => (10_000, format!("{kernel} kernel, {} threads a party", workers.threads)),
-            cards => (100_000, format!("all three parties on {cards:?}")),
+        let (usual, hardware) = match workers.accelerator {
+            None => (10_000, format!("{kernel} kernel, {} threads a party", workers.threads)),
+            Some(cards) => (100_000, format!("all three parties on {cards:?}")),
         };
         let people = people.unwrap_or(usual);
         format.remark(&format!("{people} people, {hardware}"))?;

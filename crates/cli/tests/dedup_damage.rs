@@ -12,7 +12,7 @@ use common::emulator::emulated;
 use common::process::eventually;
 use veilmatch_templates::iris::Person;
 
-/// Two full shelves, so that every word of a tile is someone's.
+/// Two full blocks, so that every word of a tile is someone's.
 const ENROLLED: usize = 64;
 
 fn registry(cluster: &Cluster) -> Vec<Person> {

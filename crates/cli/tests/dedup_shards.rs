@@ -11,7 +11,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
-/// Enough for two shelves on each of three shards.
+/// Enough for two blocks on each of three shards.
 const ENROLLED: usize = 170;
 
 fn started(shards: usize) -> Option<Sharded> {

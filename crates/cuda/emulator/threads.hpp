@@ -96,12 +96,12 @@ static void warp_sum(Fibre* warp) {
 
 // Every parameter is 64 bits, and the host's calling convention ignores any that are surplus.
 using Word = unsigned long long;
-using Kernel = void (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+using Kernel = void (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 struct Launch {
     Kernel kernel;
     unsigned blocks;
-    Word p[10];
+    Word p[14];
 };
 
 static Launch running;
@@ -110,7 +110,7 @@ static void fibre_main() {
     for (;;) {
         yield(Wait::End);
         const Word* p = running.p;
-        running.kernel(p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9]);
+        running.kernel(p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], p[11], p[12], p[13]);
     }
 }
 

@@ -1,13 +1,13 @@
 // The threshold circuit's steps. `veilmatch_kernels::device` says what each one does.
 
-constexpr u32 BLOCK = 32 * LANES;
+constexpr u32 SQUARE = 32 * LANES;
 
 INLINE u32 bit_of(const u32* bits, u64 comparison) {
-    return bits[comparison / BLOCK * LANES + comparison % LANES] >> (comparison / LANES % 32) & 1;
+    return bits[comparison / SQUARE * LANES + comparison % LANES] >> (comparison / LANES % 32) & 1;
 }
 
 // Where the first of a word's 32 comparisons is. The others follow a line apart.
-INLINE u64 first_comparison(u64 word) { return word / LANES * BLOCK + word % LANES; }
+INLINE u64 first_comparison(u64 word) { return word / LANES * SQUARE + word % LANES; }
 
 // Applies `f(residue, its number)` to both halves of a word.
 template <typename F>
@@ -15,12 +15,14 @@ INLINE u32 on_halves(u32 pair, u64 word, F f) {
     return (f(pair & 0xffff, 2 * word) & 0xffff) | f(pair >> 16, 2 * word + 1) << 16;
 }
 
-KERNEL xor_words(u64 words, u32* target, const u32* source) {
-    FOR_EACH(i, words) target[i] ^= source[i];
-}
-
-KERNEL xor_product(u64 words, u32* target, const u32* x, const u32* y) {
-    FOR_EACH(i, words) target[i] ^= x[i] & y[i];
+// The XOR of up to six products. A term that is not there has null factors.
+KERNEL sum_of_products(u64 words, u32* sum, const u32* x0, const u32* y0, const u32* x1, const u32* y1, const u32* x2,
+                       const u32* y2, const u32* x3, const u32* y3, const u32* x4, const u32* y4, const u32* x5,
+                       const u32* y5) {
+    FOR_EACH(i, words) {
+        const auto term = [i](const u32* x, const u32* y) { return x ? x[i] & y[i] : 0; };
+        sum[i] = term(x0, y0) ^ term(x1, y1) ^ term(x2, y2) ^ term(x3, y3) ^ term(x4, y4) ^ term(x5, y5);
+    }
 }
 
 KERNEL add_residues(u64 words, u32* target, const u32* source, u64 modulus, u64 subtract) {

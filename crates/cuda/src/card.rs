@@ -7,8 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::result::{self, DriverError, device, mem_pool, module, occupancy};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute};
+use veilmatch_kernels::device::Parcel;
 
+use crate::Error;
 use crate::compile::{compile, compiler_release, kernel_names};
+use crate::memory::Finished;
 use crate::queue::{Stream, THREADS};
 
 /// The tensor-core and warp-sum instructions date from Ampere.
@@ -36,49 +39,21 @@ unsafe impl Sync for Context {}
 unsafe impl Send for Card {}
 unsafe impl Sync for Card {}
 
-/// Why no card can be used.
-#[derive(Clone, Debug)]
-pub enum Unusable {
-    /// This machine has none.
-    Absent(&'static str),
-    /// It has one, and something is wrong.
-    Faulty(String),
-}
-
-impl fmt::Display for Unusable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Absent(reason) => reason,
-            Self::Faulty(reason) => reason,
-        })
-    }
-}
-
-impl From<DriverError> for Unusable {
-    fn from(error: DriverError) -> Self {
-        Self::Faulty(describe(error))
-    }
-}
-
-pub(crate) fn describe(error: DriverError) -> String {
-    format!("CUDA: {}", error.error_string().unwrap_or(c"unknown error").to_string_lossy())
-}
-
 /// Every card that `CUDA_VISIBLE_DEVICES` leaves, and at least one.
-pub fn cards() -> Result<&'static [Card], Unusable> {
-    static CARDS: OnceLock<Result<Vec<Card>, Unusable>> = OnceLock::new();
+pub fn cards() -> Result<&'static [Card], Error> {
+    static CARDS: OnceLock<Result<Vec<Card>, Error>> = OnceLock::new();
     CARDS.get_or_init(open_all).as_deref().map_err(Clone::clone)
 }
 
-fn open_all() -> Result<Vec<Card>, Unusable> {
+fn open_all() -> Result<Vec<Card>, Error> {
     // SAFETY: this loads NVIDIA's library, whose initialisers are sound. cudarc panics without it.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Unusable::Absent("no NVIDIA driver is installed (libcuda was not found)"));
+        return Err(Error::NoDriver);
     }
     let count = match result::init().and_then(|()| device::get_count()) {
         Ok(0)
         | Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
-            return Err(Unusable::Absent("the NVIDIA driver sees no card"));
+            return Err(Error::NoCard);
         }
         count => count?,
     };
@@ -86,23 +61,18 @@ fn open_all() -> Result<Vec<Card>, Unusable> {
     // SAFETY: it writes one integer.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
     if version < 12_000 {
-        return Err(Unusable::Faulty("the NVIDIA driver is older than CUDA 12".to_owned()));
+        return Err(Error::OldDriver);
     }
-    let release = compiler_release().map_err(Unusable::Faulty)?;
+    let release = compiler_release()?;
     if release > version / 1000 {
-        return Err(Unusable::Faulty(format!(
-            "libnvrtc is of CUDA {release}, which is newer than the NVIDIA driver"
-        )));
+        return Err(Error::NewerCompiler(release));
     }
     let mut images = HashMap::new();
     (0..count).map(|ordinal| Card::open(device::get(ordinal)?, &mut images)).collect()
 }
 
 impl Card {
-    fn open(
-        handle: sys::CUdevice,
-        images: &mut HashMap<u32, Result<Vec<u8>, String>>,
-    ) -> Result<Self, Unusable> {
+    fn open(handle: sys::CUdevice, images: &mut HashMap<u32, Result<Vec<u8>, Error>>) -> Result<Self, Error> {
         let name = device::get_name(handle)?;
         // SAFETY: every handle comes from the driver, and the image from NVRTC.
         unsafe {
@@ -110,10 +80,10 @@ impl Card {
             let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             if capability < LEAST_CAPABILITY {
-                return Err(Unusable::Faulty(format!("the {name} is older than compute capability 8.0")));
+                return Err(Error::OldCard(name));
             }
             let image = images.entry(capability).or_insert_with(|| compile(capability));
-            let image = image.as_ref().map_err(|cause| Unusable::Faulty(cause.clone()))?;
+            let image = image.as_ref().map_err(Error::clone)?;
 
             let context = Context(result::primary_ctx::retain(handle)?);
             result::ctx::set_current(context.0)?;
@@ -125,7 +95,8 @@ impl Card {
                 Ok((name, (function, blocks.max(1) as usize * multiprocessors)))
             };
             // Left alone, the pool would hand its memory back at every synchronisation.
-            let (pool, mut keep) = (device::get_default_mem_pool(handle)?, u64::MAX);
+            let pool = device::get_default_mem_pool(handle)?;
+            let mut keep = u64::MAX;
             mem_pool::set_attribute(
                 pool,
                 PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
@@ -134,6 +105,11 @@ impl Card {
             let kernels = kernel_names().map(kernel).collect::<Result<_, DriverError>>()?;
             Ok(Self { name, context, kernels, pool, home: Stream::new(context) })
         }
+    }
+
+    /// Whether a parcel is in this card's memory.
+    pub fn holds(&self, parcel: &Parcel) -> bool {
+        parcel.downcast_ref::<Finished>().is_some_and(|words| words.is_on(self))
     }
 
     /// Whether more may stay on the card, given what every process has there. Its context must be current.

@@ -5,6 +5,8 @@ use std::ffi::{CStr, CString};
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
 
+use crate::Error;
+
 const SOURCE: &str = concat!(
     include_str!("../kernels/common.cu"),
     include_str!("../kernels/prf.cu"),
@@ -19,19 +21,20 @@ pub(crate) fn kernel_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The major version of the CUDA that NVRTC comes from. cudarc would panic without the library.
-pub(crate) fn compiler_release() -> Result<i32, String> {
-    let (mut major, mut minor) = (0, 0);
+pub(crate) fn compiler_release() -> Result<i32, Error> {
+    let mut major = 0;
+    let mut minor = 0;
     // SAFETY: this loads NVIDIA's library, whose initialisers are sound, and it writes two integers.
     let found =
         unsafe { sys::is_culib_present() && sys::nvrtcVersion(&mut major, &mut minor).result().is_ok() };
-    found.then_some(major).ok_or_else(|| "libnvrtc, of CUDA 12 or 13, is not on the library path".to_owned())
+    if found { Ok(major) } else { Err(Error::NoCompiler) }
 }
 
 /// Machine code for cards of this compute capability, such as 90. It needs no card.
-pub fn compile(capability: u32) -> Result<Vec<u8>, String> {
+pub fn compile(capability: u32) -> Result<Vec<u8>, Error> {
     compiler_release()?;
     let source = CString::new(SOURCE).expect("the source is text");
-    let failed = |error: NvrtcError| format!("NVRTC failed with {:?}", error.0);
+    let failed = |source: NvrtcError| Error::Compiler { source, log: String::new() };
     let program = result::create_program(&source, Some(c"veilmatch.cu")).map_err(failed)?;
     // SAFETY: the program lives until the last line, and the image has the size that NVRTC asks for.
     unsafe {
@@ -46,10 +49,10 @@ pub fn compile(capability: u32) -> Result<Vec<u8>, String> {
             sys::nvrtcGetCUBIN(program, image.as_mut_ptr().cast()).result()?;
             Ok(image)
         };
-        let image = build().map_err(|error| {
+        let image = build().map_err(|source| {
             let log = result::get_program_log(program).unwrap_or_default();
             let log = CStr::from_bytes_until_nul(bytemuck::cast_slice(&log)).unwrap_or_default();
-            format!("{}: {}", failed(error), log.to_string_lossy())
+            Error::Compiler { source, log: log.to_string_lossy().into_owned() }
         });
         result::destroy_program(program).map_err(failed)?;
         image

@@ -1,9 +1,10 @@
 //! Correlating probes with tiles, as `kernels/scan.cu` describes.
 
 use veilmatch_kernels::device::{Device, Span};
-use veilmatch_kernels::{Checksums, Damaged, Field, LANES, Planes, Recipe, Secret, Tile};
+use veilmatch_kernels::{Checksums, Field, LANES, Planes, Recipe, Secret, Tile};
 
-use crate::{Buffer, CardSpan, Parcel, Queue};
+use crate::memory::Finished;
+use crate::{Buffer, CardSpan, Error, Queue};
 
 /// As the kernels have them: the rows and columns of one step of a warp's product, and its words.
 const BAND: usize = 32;
@@ -12,30 +13,19 @@ const STEP_WORDS: usize = 512;
 /// The warps that share the checksums of one tile.
 const STRIPES: usize = 32;
 
-/// Why a correlation's results are not to be used.
-#[derive(Debug, thiserror::Error)]
-pub enum ScanFailure {
-    /// The driver reported an error.
-    #[error("{0}")]
-    Card(String),
-    /// A tile changed: on the host, on its way or on the card.
-    #[error(transparent)]
-    Damaged(#[from] Damaged),
-}
-
 /// A copy of a tile on a card.
-pub struct CardTile {
-    words: Parcel,
+pub(crate) struct CardTile {
+    words: Finished,
     checksums: Checksums,
     /// Whether the card has room to keep it. Otherwise it is for one use.
     pub may_stay: bool,
 }
 
 /// Spectra prepared on a card, with the inverse transform that follows them.
-pub struct CardProbes {
+pub(crate) struct CardProbes {
     count: usize,
-    rows: Planes<Parcel>,
-    inverse: Parcel,
+    rows: Planes<Finished>,
+    inverse: Finished,
     /// How many lines each place of a tile has.
     lines: Planes<usize>,
     places: usize,
@@ -45,17 +35,24 @@ pub struct CardProbes {
 
 impl Queue {
     /// Copies a tile to the card.
-    pub fn tile(&self, field: Field, tile: &Tile) -> Result<CardTile, String> {
+    pub(crate) fn tile(&self, field: Field, tile: &Tile) -> Result<CardTile, Error> {
         let words = self.write(tile.words());
         // SAFETY: it changes each word of the buffer.
         unsafe { self.launch("uncentre", words.words(), &[words.address(), field.prime().into()]) };
         let may_stay = self.stream.call(|_| self.card.has_room()) == Some(true);
-        Ok(CardTile { words: self.wrap(words)?, checksums: tile.checksums().clone(), may_stay })
+        Ok(CardTile { words: self.finished(words)?, checksums: tile.checksums().clone(), may_stay })
     }
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
-    pub fn probes(&self, recipe: &Recipe, spectra: &[&[u16]], factor: u16) -> Result<CardProbes, String> {
-        let (field, places, shifts) = (recipe.field, recipe.opposites[0].len(), recipe.inverse.len());
+    pub(crate) fn probes(
+        &self,
+        recipe: &Recipe,
+        spectra: &[&[u16]],
+        factor: u16,
+    ) -> Result<CardProbes, Error> {
+        let field = recipe.field;
+        let places = recipe.opposites[0].len();
+        let shifts = recipe.inverse.len();
         let [first, second] = {
             let source = self.residues(spectra);
             [0, 1].map(|plane| {
@@ -66,8 +63,8 @@ impl Queue {
         let inverse = self.prepare(field, &self.residues(&weights), &[0], places, 1);
         Ok(CardProbes {
             count: spectra.len(),
-            rows: [self.wrap(first)?, self.wrap(second)?],
-            inverse: self.wrap(inverse)?,
+            rows: [self.finished(first)?, self.finished(second)?],
+            inverse: self.finished(inverse)?,
             lines: recipe.channels.map(|channels| channels.div_ceil(2)),
             places,
             shifts,
@@ -110,16 +107,17 @@ impl Queue {
     ///
     /// # Panics
     /// If the tiles or the probes are on another card.
-    pub fn correlate(
+    pub(crate) fn correlate(
         &self,
         probes: &CardProbes,
         tiles: &[(&CardTile, usize)],
         counts: &mut CardSpan,
-    ) -> Result<(), ScanFailure> {
+    ) -> Result<(), veilmatch_dedup::Error> {
         assert!(probes.inverse.is_on(self.card) && tiles.iter().all(|(tile, _)| tile.words.is_on(self.card)));
         let CardProbes { count, lines, places, shifts, .. } = *probes;
-        let (pairs, stride, prime) =
-            (places.div_ceil(2), counts.words() / LANES / shifts, probes.field.prime().into());
+        let pairs = places.div_ceil(2);
+        let stride = counts.words() / LANES / shifts;
+        let prime = probes.field.prime().into();
         let tile_words = places * (lines[0] + lines[1]) * LANES;
         assert!(
             tiles.iter().all(|(tile, first)| tile.words.words() == tile_words && first + count <= stride)
@@ -129,15 +127,16 @@ impl Queue {
         }
         let addresses: Vec<u64> = tiles.iter().map(|(tile, _)| tile.words.address()).collect();
         let first_lines: Vec<u32> = tiles.iter().map(|&(_, first)| first as u32).collect();
-        let (addresses, first_lines) =
-            (self.write(bytemuck::cast_slice(&addresses)), self.write(&first_lines));
+        let addresses = self.write(bytemuck::cast_slice(&addresses));
+        let first_lines = self.write(&first_lines);
 
         let plane_words = pairs * LANES;
         // What lies between the two products is kept no larger than the result.
         let most = (counts.words() / (count * 2 * plane_words)).clamp(1, tiles.len());
         let sums = self.allocate(most * count * 2 * plane_words);
         for start in (0..tiles.len()).step_by(most) {
-            let (end, taken) = (tiles.len().min(start + most), most.min(tiles.len() - start));
+            let end = tiles.len().min(start + most);
+            let taken = end - start;
             for plane in 0..2 {
                 let out = &sums[plane * plane_words..sums.words()];
                 let buffers =
@@ -162,7 +161,7 @@ impl Queue {
         unsafe {
             self.launch("checksums", tiles.len() * STRIPES * LANES, &[&buffers[..], &numbers].concat())
         };
-        let found = self.download(found).map_err(ScanFailure::Card)?;
+        let found = self.download(found)?;
         for ((tile, _), found) in tiles.iter().zip(found.view()) {
             tile.checksums.check(found)?;
         }

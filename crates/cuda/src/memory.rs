@@ -7,8 +7,8 @@ use std::sync::Arc;
 use cudarc::driver::result;
 use veilmatch_kernels::device::Span;
 
-use crate::Card;
 use crate::queue::{Queue, Stream};
+use crate::{Card, Error};
 
 const WORD: usize = size_of::<u32>();
 /// Kernels may write whole vectors of this size.
@@ -65,7 +65,7 @@ pub struct Buffer {
 }
 
 /// Finished words, which any queue of their card may read or take over.
-pub struct Parcel(Buffer);
+pub struct Finished(Buffer);
 
 fn allocated_bytes(words: usize) -> usize {
     (WORD * words.max(1)).next_multiple_of(VECTOR)
@@ -102,7 +102,7 @@ impl Queue {
         buffer
     }
 
-    pub(crate) fn read(&self, source: &CardSpan, words: &mut [u32]) -> Result<(), String> {
+    pub(crate) fn read(&self, source: &CardSpan, words: &mut [u32]) -> Result<(), Error> {
         assert_eq!(source.words(), words.len());
         // SAFETY: as above.
         self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(words, source.address(), raw) });
@@ -110,14 +110,14 @@ impl Queue {
     }
 
     /// Waits until a buffer is finished, so that it can leave this queue.
-    pub fn wrap(&self, mut buffer: Buffer) -> Result<Parcel, String> {
+    pub(crate) fn finished(&self, mut buffer: Buffer) -> Result<Finished, Error> {
         self.finish()?;
         buffer.stream = self.card.home.clone();
-        Ok(Parcel(buffer))
+        Ok(Finished(buffer))
     }
 
-    /// Takes over a parcel, unless it is on another card.
-    pub fn take_over(&self, Parcel(mut buffer): Parcel) -> Option<Buffer> {
+    /// Takes over finished words, unless they are on another card.
+    pub(crate) fn take_over(&self, Finished(mut buffer): Finished) -> Option<Buffer> {
         (buffer.stream.context == self.card.context).then(|| {
             buffer.stream = self.stream.clone();
             buffer
@@ -125,7 +125,7 @@ impl Queue {
     }
 }
 
-impl Parcel {
+impl Finished {
     /// Whether it is in this card's memory.
     pub fn is_on(&self, card: &Card) -> bool {
         self.0.stream.context == card.context
@@ -146,7 +146,7 @@ impl DerefMut for Buffer {
     }
 }
 
-impl Deref for Parcel {
+impl Deref for Finished {
     type Target = CardSpan;
 
     fn deref(&self) -> &CardSpan {

@@ -5,14 +5,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUstream;
 use libloading::Library;
 use veilmatch_kernels::device::Span;
 
-use crate::{Buffer, CardSpan, Queue};
+use crate::{Buffer, CardSpan, Error, Queue};
 
 const UINT32: c_int = 3;
 /// How long one exchange may take before the network is taken for dead.
@@ -38,9 +38,9 @@ struct Nccl {
     _library: Library,
 }
 
-fn nccl() -> Result<&'static Nccl, String> {
+fn nccl() -> Result<&'static Nccl, Error> {
     // SAFETY: the types are those of nccl.h, and the library stays loaded.
-    static NCCL: LazyLock<Result<Nccl, libloading::Error>> = LazyLock::new(|| unsafe {
+    static NCCL: LazyLock<Result<Nccl, Arc<libloading::Error>>> = LazyLock::new(|| unsafe {
         let library = Library::new("libnccl.so.2")?;
         Ok(Nccl {
             unique_id: *library.get("ncclGetUniqueId")?,
@@ -54,18 +54,16 @@ fn nccl() -> Result<&'static Nccl, String> {
             _library: library,
         })
     });
-    NCCL.as_ref().map_err(|error| format!("libnccl.so.2 could not be loaded: {error}"))
+    NCCL.as_ref().map_err(|error| Error::NoNccl(error.clone()))
 }
 
-fn check(status: c_int) -> Result<(), String> {
-    (status == 0)
-        .then_some(())
-        .ok_or_else(|| format!("NCCL failed with error {status}; NCCL_DEBUG=WARN makes it say more"))
+fn check(status: c_int) -> Result<(), Error> {
+    if status == 0 { Ok(()) } else { Err(Error::Nccl(status)) }
 }
 
 impl CommunicatorId {
     /// A new id, on which this process listens.
-    pub fn new() -> Result<Self, String> {
+    pub fn new() -> Result<Self, Error> {
         let mut id = Self([0; 32]);
         // SAFETY: it writes one id.
         check(unsafe { (nccl()?.unique_id)(&mut id) }).map(|()| id)
@@ -81,12 +79,12 @@ pub struct Communicator {
 
 impl Communicator {
     /// Fails if NCCL is not installed.
-    pub fn check_library() -> Result<(), String> {
+    pub fn check_library() -> Result<(), Error> {
         nccl().map(drop)
     }
 
     /// Waits, for as long as it takes, until all `ranks` members have joined.
-    pub fn join(queue: &Queue, id: CommunicatorId, rank: usize, ranks: usize) -> Result<Self, String> {
+    pub fn join(queue: &Queue, id: CommunicatorId, rank: usize, ranks: usize) -> Result<Self, Error> {
         let mut joined = Self { nccl: nccl()?, handle: null_mut() };
         // SAFETY: it writes one handle, for the card whose context the call makes current.
         let status = queue.stream.call(|_| {
@@ -103,8 +101,8 @@ impl Communicator {
         queue: &Queue,
         sends: &[(usize, &CardSpan)],
         receives: &[(usize, usize)],
-        go_on: impl Fn() -> Result<(), String>,
-    ) -> Result<(Self, Vec<Buffer>), String> {
+        go_on: impl Fn() -> Result<(), veilmatch_dedup::Error>,
+    ) -> Result<(Self, Vec<Buffer>), Error> {
         let received: Vec<Buffer> = receives.iter().map(|&(_, words)| queue.allocate(words)).collect();
         // Declared after the buffers, so that on failure the transfers are aborted before those go.
         let member = self;
@@ -134,9 +132,9 @@ impl Communicator {
             let mut status = 0;
             // SAFETY: it writes one integer.
             check(unsafe { (member.nccl.async_error)(member.handle, &mut status) }).and(check(status))?;
-            go_on()?;
+            go_on().map_err(Error::LinkClosed)?;
             if Instant::now() > deadline {
-                return Err(format!("NCCL moved nothing for {} seconds", PATIENCE.as_secs()));
+                return Err(Error::NcclStalled(PATIENCE.as_secs()));
             }
             std::thread::yield_now();
         }

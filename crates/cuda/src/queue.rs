@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use cudarc::driver::result::{self, DriverError, stream};
 use cudarc::driver::sys::{self, CUresult, CUstream};
 
-use crate::card::{Card, Context, describe};
+use crate::Error;
+use crate::card::{Card, Context};
 
 /// As the kernels have it.
 pub(crate) const THREADS: usize = 256;
@@ -15,7 +16,7 @@ pub(crate) const THREADS: usize = 256;
 pub(crate) struct Stream {
     pub context: Context,
     raw: CUstream,
-    failure: OnceLock<String>,
+    failure: OnceLock<DriverError>,
 }
 
 // SAFETY: the driver lets any thread use a stream.
@@ -31,19 +32,29 @@ impl Stream {
 
     /// Calls the driver, unless an earlier call has failed.
     pub fn call<T>(&self, call: impl FnOnce(CUstream) -> Result<T, DriverError>) -> Option<T> {
-        self.failure.get().is_none().then(|| self.call_anyway(call))?
+        if self.failure.get().is_some() {
+            return None;
+        }
+        self.call_anyway(call)
     }
 
     pub fn call_anyway<T>(&self, call: impl FnOnce(CUstream) -> Result<T, DriverError>) -> Option<T> {
         // SAFETY: the context is never released.
         let outcome = unsafe { result::ctx::set_current(self.context.0) }.and_then(|()| call(self.raw));
-        outcome.map_err(|error| self.failure.set(describe(error))).ok()
+        outcome.map_err(|error| self.failure.set(error)).ok()
     }
 
-    fn finish(&self) -> Result<(), String> {
+    fn finish(&self) -> Result<(), Error> {
         // SAFETY: the stream lives as long as `self`.
         self.call_anyway(|raw| unsafe { stream::synchronize(raw) });
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.check()
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        match self.failure.get() {
+            Some(&failure) => Err(failure.into()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -69,18 +80,19 @@ impl Queue {
     }
 
     /// Waits for everything so far, and says whether any of it failed.
-    pub(crate) fn finish(&self) -> Result<(), String> {
+    pub(crate) fn finish(&self) -> Result<(), Error> {
         self.stream.finish()
     }
 
     /// Whether everything so far is done, without waiting.
-    pub(crate) fn is_idle(&self) -> Result<bool, String> {
+    pub(crate) fn is_idle(&self) -> Result<bool, Error> {
         // SAFETY: the stream lives as long as `self`.
         let is_idle = self.stream.call(|raw| match unsafe { sys::cuStreamQuery(raw) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => status.result().map(|()| true),
         });
-        is_idle.ok_or_else(|| self.stream.failure.get().cloned().unwrap_or_default())
+        self.stream.check()?;
+        Ok(is_idle == Some(true))
     }
 
     /// Queues a kernel, whose first parameter is the number of `items` that it loops over.
@@ -95,7 +107,8 @@ impl Queue {
             .chain(parameters)
             .map(|value| std::ptr::from_ref(value).cast_mut().cast());
         let mut pointers: Vec<*mut c_void> = pointers.chain([null_mut()]).collect();
-        let (grid, block) = ((blocks as u32, 1, 1), (THREADS as u32, 1, 1));
+        let grid = (blocks as u32, 1, 1);
+        let block = (THREADS as u32, 1, 1);
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
         self.stream
             .call(|raw| unsafe { result::launch_kernel(function, grid, block, 0, raw, &mut pointers) });

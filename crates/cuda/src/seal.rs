@@ -3,7 +3,7 @@
 use veilmatch_kernels::device::{Device, Span};
 use veilmatch_kernels::{LANES, Secret};
 
-use crate::{Buffer, CardSpan, Queue};
+use crate::{Buffer, CardSpan, Error, Queue};
 
 /// How much longer a sealed payload is than the plain one.
 const TAG_WORDS: usize = 4;
@@ -32,7 +32,8 @@ impl SealKey {
 
     /// The ciphertext and then the tag, which also covers `label`.
     pub fn seal(&mut self, queue: &Queue, label: u32, plain: &CardSpan) -> Buffer {
-        let (secrets, words) = (self.next(queue, label), plain.words());
+        let secrets = self.next(queue, label);
+        let words = plain.words();
         let mut sealed = queue.allocate(words + TAG_WORDS);
         apply_pad(queue, &secrets, plain, &mut sealed[0..words]);
         queue.clear(&mut sealed[words..words + TAG_WORDS]);
@@ -41,14 +42,13 @@ impl SealKey {
     }
 
     /// The payload, if it is the next one that was sealed, and under this label.
-    pub fn open(&mut self, queue: &Queue, label: u32, mut sealed: Buffer) -> Result<Buffer, String> {
-        let forged = || "a payload failed its authentication".to_owned();
-        let (secrets, words) =
-            (self.next(queue, label), sealed.words().checked_sub(TAG_WORDS).ok_or_else(forged)?);
+    pub fn open(&mut self, queue: &Queue, label: u32, mut sealed: Buffer) -> Result<Buffer, Error> {
+        let secrets = self.next(queue, label);
+        let words = sealed.words().checked_sub(TAG_WORDS).ok_or(Error::Forged)?;
         xor_tag(queue, &secrets, &mut sealed);
         let difference = queue.download(queue.copy(&sealed[words..words + TAG_WORDS]))?;
         if difference.iter().fold(0, |any, word| any | word) != 0 {
-            return Err(forged());
+            return Err(Error::Forged);
         }
         let mut plain = queue.allocate(words);
         apply_pad(queue, &secrets, &sealed[0..words], &mut plain);
@@ -70,7 +70,8 @@ fn apply_pad(queue: &Queue, secrets: &CardSpan, text: &CardSpan, out: &mut CardS
 
 /// XORs the tag of a payload's ciphertext into its last words.
 fn xor_tag(queue: &Queue, secrets: &CardSpan, sealed: &mut CardSpan) {
-    let (words, sums) = (sealed.words() - TAG_WORDS, queue.zeros(10));
+    let words = sealed.words() - TAG_WORDS;
+    let sums = queue.zeros(10);
     let threads = (words / WORDS_PER_THREAD + 1).next_multiple_of(LANES);
     let tag = sealed[words..words + TAG_WORDS].address();
     // SAFETY: there are five sums of 64 bits, and the threads are whole warps.

@@ -2,15 +2,15 @@
 //!
 //! SAFETY, throughout: the assertions give each operand the length that its kernel assumes.
 
-use veilmatch_kernels::device::{Affine, BLOCK, BLOCK_LINES, Device, Span};
+use veilmatch_kernels::device::{Affine, Device, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term};
 use veilmatch_kernels::{Field, LANES, Prg, Secret};
 
-use crate::{Buffer, CardSpan, Queue};
+use crate::{Buffer, CardSpan, Error, Queue};
 
 /// How many words of bits go with this many comparisons.
 fn bit_words(comparisons: usize) -> usize {
-    assert!(comparisons.is_multiple_of(BLOCK));
-    comparisons / BLOCK_LINES
+    assert!(comparisons.is_multiple_of(SQUARE));
+    comparisons / SQUARE_LINES
 }
 
 impl Queue {
@@ -46,7 +46,8 @@ impl Queue {
         bytes: usize,
         numbers: &[u64],
     ) -> Buffer {
-        let (made, (key, first)) = (self.allocate(words), prg.delegate(bytes));
+        let made = self.allocate(words);
+        let (key, first) = prg.delegate(bytes);
         let [low, high] = bytemuck::cast(*key);
         let parameters = Secret::concat(&[&[made.address(), low, high, first], numbers]);
         unsafe { self.launch(kernel, words.div_ceil(4), &parameters) };
@@ -57,6 +58,8 @@ impl Queue {
 impl Device for Queue {
     type Span = CardSpan;
     type Buffer = Buffer;
+    type Error = Error;
+    const IS_CARD: bool = true;
 
     fn zeros(&self, words: usize) -> Buffer {
         let mut zeros = self.allocate(words);
@@ -72,9 +75,18 @@ impl Device for Queue {
         self.write(&words)
     }
 
-    fn download(&self, buffer: Buffer) -> Result<Secret<u32>, String> {
+    fn download(&self, buffer: Buffer) -> Result<Secret<u32>, Error> {
         let mut words = Secret::zeroed(buffer.words());
-        self.read(&buffer, &mut words).map(|()| words)
+        self.read(&buffer, &mut words)?;
+        Ok(words)
+    }
+
+    fn export(&self, buffer: Buffer) -> Result<Parcel, Error> {
+        Ok(Box::new(self.finished(buffer)?))
+    }
+
+    fn import(&self, parcel: Parcel) -> Option<Buffer> {
+        self.take_over(*parcel.downcast().ok()?)
     }
 
     fn uniform(&self, prg: &mut Prg, words: usize) -> Buffer {
@@ -82,16 +94,27 @@ impl Device for Queue {
     }
 
     fn below(&self, prg: &mut Prg, bound: u16, words: usize) -> Buffer {
-        assert!((2 * words).is_multiple_of(BLOCK) && bound > 0);
+        assert!((2 * words).is_multiple_of(SQUARE) && bound > 0);
         unsafe { self.draw("below", words, prg, 8 * words, &[bound.into()]) }
     }
 
-    fn xor(&self, target: &mut CardSpan, source: &CardSpan) {
-        unsafe { self.update("xor_words", target, &[source], target.words(), &[]) }
-    }
-
-    fn xor_product(&self, target: &mut CardSpan, x: &CardSpan, y: &CardSpan) {
-        unsafe { self.update("xor_product", target, &[x, y], target.words(), &[]) }
+    fn sums(&self, sums: &[&[Term<'_, CardSpan>]]) -> Buffer {
+        let len = |terms: &[Term<'_, CardSpan>]| terms[0].factors()[0].words();
+        let results = self.allocate(sums.iter().map(|terms| len(terms)).sum());
+        let mut start = 0;
+        for terms in sums {
+            let sum = &results[start..start + len(terms)];
+            start += sum.words();
+            assert!(terms.len() <= MOST_TERMS);
+            let mut parameters = vec![sum.address()];
+            for factor in terms.iter().flat_map(|term| term.factors()) {
+                assert_eq!(factor.words(), sum.words());
+                parameters.push(factor.address());
+            }
+            parameters.resize(1 + 2 * MOST_TERMS, 0);
+            unsafe { self.launch("sum_of_products", sum.words(), &parameters) }
+        }
+        results
     }
 
     fn add(&self, field: Field, target: &mut CardSpan, source: &CardSpan) {

@@ -1,7 +1,8 @@
 //! What the nodes tell a station.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{MatchShare, Words};
+use veilmatch_dedup::{MatchShare, XorShare};
+
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
@@ -34,7 +35,7 @@ fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
 
 impl Reply {
     pub fn match_share(&self) -> Option<MatchShare> {
-        let [slots, ids] = self.matches.as_ref()?.each_ref().map(|bytes| Words::from_bytes(bytes));
+        let [slots, ids] = self.matches.as_ref()?.each_ref().map(|bytes| XorShare::from_bytes(bytes));
         Some(MatchShare { slots, ids })
     }
 

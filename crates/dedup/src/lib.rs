@@ -1,7 +1,7 @@
 //! Iris deduplication by three parties, none of which sees a template.
 //!
-//! A capture station splits a person into three [`PersonShare`]s. Each [`Party`] holds one share of
-//! everyone enrolled, and decides batches of [`Request`]s by talking to the other two over a
+//! A capture station splits a person into three [`PersonShare`]s. Each party's [`Gallery`] holds one
+//! share of everyone enrolled, and its [`Party`] decides batches of [`Request`]s by talking to the other two over a
 //! [`Link`]. The parties are trusted to follow the protocol and not to pool what they hold.
 //! [`LocalCluster`] runs all three in one process:
 //!
@@ -19,55 +19,35 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod admission;
-mod catalogue;
-mod circuit;
+pub mod accelerator;
+mod batch;
 #[cfg(test)]
 mod damage_tests;
-mod engine;
-mod error;
-mod hardware;
-mod id_table;
-mod inbox;
-mod link;
+mod gallery;
 mod local;
+mod modality;
 mod parameters;
-mod party;
-mod party_id;
+mod pool;
 #[cfg(test)]
 mod privacy_tests;
-mod processor;
 mod request;
 mod reshare;
-mod resolve;
-mod reveal;
-mod scan;
-mod search;
-mod session;
-mod share;
-mod shelf;
-mod siblings;
-mod slice;
-mod threshold;
 mod transcript;
 mod workers;
 
-pub use catalogue::{Catalogue, Listing};
-pub use error::Error;
-pub use hardware::Hardware;
-pub use inbox::{Inbox, MemoryLink};
-pub use link::{Link, Stream, Words};
-pub use local::{LocalCluster, on_each_party};
+pub use accelerator::Hardware;
+pub use batch::{MatchShare, Party};
+pub use gallery::{
+    Catalogue, Change, Gallery, Listing, MAX_SHARDS, OtherShards, Record, Search, Shard, Slice,
+};
+pub use local::LocalCluster;
+pub use modality::{PersonShare, Views};
 pub use parameters::{Parameters, Reveal, SettingsError};
-pub use party::Party;
-pub use party_id::PartyId;
 pub use request::{Action, Batch, Decision, MAX_BATCH, Request, Verdict};
 pub use reshare::RepairMasks;
-pub use reveal::MatchShare;
-pub use session::{Session, Wire};
-pub use share::PersonShare;
-pub use shelf::Record;
-pub use siblings::{Search, Siblings, Views};
-pub use slice::{Change, MAX_SHARDS, Shard, Slice};
 pub use transcript::Transcript;
+pub use veilmatch_mpc::{
+    Cause, Error, Inbox, Link, MemoryLink, Message, PartyId, PeerFault, ShamirShare, Stream, XorShare,
+    on_each_party,
+};
 pub use workers::{ChunkSize, Workers};

@@ -3,33 +3,20 @@
 use std::cell::RefCell;
 
 use veilmatch_kernels::Prg;
-use veilmatch_kernels::threads::map_on;
+use veilmatch_mpc::{Error, Link, MemoryLink, PartyId, XorShare, on_each_party};
 use veilmatch_templates::iris::{Outcome, Person};
 
-use crate::link::{Link, Words};
 use crate::{
-    Action, Batch, Change, Error, MatchShare, MemoryLink, Parameters, Party, PartyId, PersonShare, Record,
-    Request, Search, Shard, Siblings, Slice, Verdict, Workers,
+    Action, Batch, Change, Decision, Gallery, MatchShare, OtherShards, Parameters, Party, PersonShare,
+    Record, Request, Search, Shard, Slice, Verdict, Workers,
 };
-
-/// Runs `work` for each of three parties at once, on threads of their own.
-pub fn on_each_party<I: Send, T: Send>(
-    inputs: [I; 3],
-    work: impl Fn(PartyId, I) -> Result<T, Error> + Sync,
-) -> Result<[T; 3], Error> {
-    let mut results =
-        map_on(3, PartyId::ALL.into_iter().zip(inputs).collect(), |(id, input)| work(id, input)).into_iter();
-    let mut next = || results.next().expect("three results");
-    Ok([next()?, next()?, next()?])
-}
 
 /// The real protocol with every role in this process. It is for trying and testing: one process
 /// holds all three shares, so it protects nothing.
 pub struct LocalCluster<L = MemoryLink> {
     parameters: Parameters,
     workers: Workers,
-    /// Each party's shard 0, and its other shards.
-    pub(crate) parties: [(Party, Vec<Slice>); 3],
+    pub(crate) parties: [Holdings; 3],
     /// For each shard.
     links: Vec<[L; 3]>,
     rng: Prg,
@@ -43,9 +30,9 @@ struct InTurn<'a, L> {
     rng: RefCell<Prg>,
 }
 
-impl<L: Link> Siblings for InTurn<'_, L> {
-    fn finish(&self, shard: usize, search: &Search<'_>) -> Result<Vec<Words>, Error> {
-        self.slices[shard - 1].scan(&self.links[shard][self.me.index()], search, &mut self.rng.borrow_mut())
+impl<L: Link> OtherShards for InTurn<'_, L> {
+    fn finish(&self, shard: usize, search: &Search<'_>) -> Result<Vec<XorShare>, Error> {
+        search.run(&self.slices[shard - 1], &self.links[shard][self.me.index()], &mut self.rng.borrow_mut())
     }
 
     fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
@@ -53,9 +40,20 @@ impl<L: Link> Siblings for InTurn<'_, L> {
     }
 }
 
-fn store((party, slices): &mut (Party, Vec<Slice>), changes: &[Change]) -> Result<(), Error> {
-    slices.iter_mut().try_for_each(|slice| slice.store(changes))?;
-    party.store(changes)
+/// All that one party holds.
+pub(crate) struct Holdings {
+    pub gallery: Gallery,
+    /// Of its shards from 1 on.
+    pub slices: Vec<Slice>,
+}
+
+impl Holdings {
+    fn store(&mut self, changes: &[Change]) -> Result<(), Error> {
+        for slice in &mut self.slices {
+            slice.store(changes)?;
+        }
+        self.gallery.store(changes)
+    }
 }
 
 impl LocalCluster {
@@ -95,14 +93,15 @@ impl<L: Link> LocalCluster<L> {
     ) -> Self {
         let parties = PartyId::ALL.map(|id| {
             let mut slices = (0..links.len()).map(|number| slice(id, Shard { number, of: links.len() }));
-            (Party::leading(slices.next().expect("a shard")), slices.collect())
+            let gallery = Gallery::with_slice(slices.next().expect("a shard"));
+            Holdings { gallery, slices: slices.collect() }
         });
-        Self { parameters, workers: parties[0].0.slice.scanner.workers, parties, links, rng }
+        Self { parameters, workers: parties[0].gallery.slice.iris.workers, parties, links, rng }
     }
 
     /// How many people are enrolled.
     pub fn enrolled(&self) -> usize {
-        self.parties[0].0.catalogue.enrolled()
+        self.parties[0].gallery.catalogue.enrolled()
     }
 
     /// Checks each person against all who were enrolled before, and enrols those who are unique.
@@ -118,10 +117,11 @@ impl<L: Link> LocalCluster<L> {
 
     /// Erases a record, and says whether there was one.
     pub fn delete(&mut self, id: &str) -> Result<bool, Error> {
-        let removal =
-            Vec::from_iter(self.parties[0].0.catalogue.slot_of(id).map(|slot| Change { slot, person: None }));
-        self.parties.iter_mut().try_for_each(|party| store(party, &removal))?;
-        Ok(!removal.is_empty())
+        let Some(slot) = self.parties[0].gallery.catalogue.slot_of(id) else { return Ok(false) };
+        for party in &mut self.parties {
+            party.store(&[Change { slot, person: None }])?;
+        }
+        Ok(true)
     }
 
     /// Handles requests in order. Each gets its verdict and, where those are revealed, matching ids.
@@ -166,28 +166,36 @@ impl<L: Link> LocalCluster<L> {
     /// Has each party decide its batch and store the result.
     pub fn decide(&mut self, batches: [Batch; 3]) -> Result<Vec<(Verdict, Vec<String>)>, Error> {
         let inputs = self.parties.each_mut().map(|party| (party, self.rng.fork()));
-        let [first, second, third] = on_each_party(inputs, |id, (party, mut rng)| {
-            let siblings = InTurn { me: id, slices: &party.1, links: &self.links, rng: rng.fork().into() };
-            let decided =
-                party.0.decide(&self.links[0][id.index()], &siblings, &batches[id.index()], &mut rng);
-            // The others may be waiting for this party on any shard's link.
-            let mut decisions = decided.inspect_err(|error| {
-                self.links.iter().for_each(|links| links[id.index()].close(error.clone()))
+        let [first, second, third] = on_each_party(inputs, |me, (holdings, mut rng)| {
+            let shards = InTurn { me, slices: &holdings.slices, links: &self.links, rng: rng.fork().into() };
+            let party = Party::new(&holdings.gallery, &self.links[0][me.index()], &shards);
+            let mut decisions = party.decide(&batches[me.index()], &mut rng).inspect_err(|error| {
+                // The others may be waiting for this party on any shard's link.
+                for links in &self.links {
+                    links[me.index()].close(error.clone());
+                }
             })?;
-            store(
-                party,
-                &decisions.iter_mut().filter_map(|decision| decision.change.take()).collect::<Vec<_>>(),
-            )?;
+            let changes: Vec<_> =
+                decisions.iter_mut().filter_map(|decision| decision.change.take()).collect();
+            holdings.store(&changes)?;
             Ok(decisions)
         })?;
-        let id_at = |slot| Some(self.parties[0].0.catalogue.at(slot)?.id().to_owned());
-        let answers = first.into_iter().zip(second).zip(third).map(|((first, second), third)| {
-            let slots = match (&first.matches, &second.matches, &third.matches) {
-                (Some(first), Some(second), Some(third)) => MatchShare::slots([first, second, third]),
-                _ => Vec::new(),
-            };
-            (first.verdict, slots.into_iter().filter_map(id_at).collect())
-        });
-        Ok(answers.collect())
+        let answer = |index: usize| {
+            let ids = self.matching_ids([&first[index], &second[index], &third[index]]);
+            (first[index].verdict.clone(), ids)
+        };
+        Ok((0..first.len()).map(answer).collect())
+    }
+
+    /// This process has the catalogue, so it needs only the slots.
+    fn matching_ids(&self, decisions: [&Decision; 3]) -> Vec<String> {
+        let [Some(first), Some(second), Some(third)] = decisions.map(|decision| decision.matches.as_ref())
+        else {
+            return Vec::new();
+        };
+        let catalogue = &self.parties[0].gallery.catalogue;
+        let listings =
+            MatchShare::slots([first, second, third]).into_iter().filter_map(|slot| catalogue.at(slot));
+        listings.map(|listing| listing.id().to_owned()).collect()
     }
 }

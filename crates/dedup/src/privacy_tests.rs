@@ -6,43 +6,20 @@
 //! and every XOR of nearby messages, must come up as often for one input as for another.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use veilmatch_kernels::device::BLOCK;
+use veilmatch_kernels::device::SQUARE;
 use veilmatch_kernels::{Backend, Prg, Secret};
+use veilmatch_mpc::{AdditivePairs, Circuit, Session};
 use veilmatch_templates::iris::{Layout, Person, Rules, Template};
 
-use crate::admission::Admission;
-use crate::circuit::Circuit;
-use crate::threshold::Threshold;
+use crate::modality::Modality;
+use crate::modality::iris::{Iris, Threshold};
 use crate::*;
 
 const TRIALS: u32 = 96;
-
-/// Counts a thread's pads that the observer does not know, and zeroes one of them.
-#[derive(Clone, Copy)]
-struct Saboteur {
-    observer: PartyId,
-    target: Option<usize>,
-    seen: usize,
-}
-
-thread_local!(static SABOTEUR: Cell<Option<Saboteur>> = const { Cell::new(None) });
-
-pub(crate) fn sabotage<T: 'static>(peer: PartyId, mut pad: T) -> T {
-    let Some(saboteur) = SABOTEUR.get().filter(|saboteur| peer != saboteur.observer) else { return pad };
-    SABOTEUR.set(Some(Saboteur { seen: saboteur.seen + 1, ..saboteur }));
-    if saboteur.target == Some(saboteur.seen) {
-        let pad: &mut dyn Any = &mut pad;
-        match pad.downcast_mut::<Words>() {
-            Some(words) => words.fill(0),
-            None => pad.downcast_mut::<Secret<u16>>().unwrap().fill(0),
-        }
-    }
-    pad
-}
 
 /// Records what the observer sends and receives, and varies the key that the other two agree on.
 struct Tap<'a> {
@@ -50,11 +27,14 @@ struct Tap<'a> {
     me: PartyId,
     observer: PartyId,
     trial: u32,
-    view: &'a Mutex<BTreeMap<Stream, Vec<Words>>>,
+    /// Which of the pads that the observer does not know is zeroed, and how many there have been.
+    target: Option<usize>,
+    hidden_pads: AtomicUsize,
+    view: &'a Mutex<BTreeMap<Stream, Vec<Message>>>,
 }
 
 impl Tap<'_> {
-    fn record(&self, stream: Stream, message: &Words) {
+    fn record(&self, stream: Stream, message: &Message) {
         if self.me == self.observer {
             self.view.lock().unwrap().entry(stream).or_default().push(message.clone());
         }
@@ -62,12 +42,12 @@ impl Tap<'_> {
 }
 
 impl Link for Tap<'_> {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         self.record(stream, &message);
         self.link.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         let mut message = self.link.receive(from, stream)?;
         self.record(stream, &message);
         if stream == 0 && self.me != self.observer && from != self.observer {
@@ -79,10 +59,22 @@ impl Link for Tap<'_> {
     fn close(&self, reason: Error) {
         self.link.close(reason);
     }
+
+    fn on_pad(&self, peer: PartyId, pad: &mut dyn Any) {
+        if self.me == self.observer || peer == self.observer {
+            return;
+        }
+        if self.target == Some(self.hidden_pads.fetch_add(1, Ordering::Relaxed)) {
+            match pad.downcast_mut::<Secret<u32>>() {
+                Some(words) => words.fill(0),
+                None => pad.downcast_mut::<Secret<u16>>().unwrap().fill(0),
+            }
+        }
+    }
 }
 
 /// The messages, and the XORs in which a gate's or an opening's pads would cancel.
-fn features(messages: &[Words]) -> Vec<u32> {
+fn features(messages: &[Message]) -> Vec<u32> {
     let mut words: Vec<u32> = messages.iter().flat_map(|message| message.iter().copied()).collect();
     for (index, first) in messages.iter().enumerate() {
         let len = first.len();
@@ -102,9 +94,9 @@ fn features(messages: &[Words]) -> Vec<u32> {
 }
 
 /// What three messages would open as additive shares, each value with a bit that says if it is zero.
-fn opened_residues(shares: &[Words; 3]) -> Vec<u32> {
+fn opened_residues(shares: &[Message; 3]) -> Vec<u32> {
     let field = parameters().field();
-    let [first, second, third] = shares.each_ref().map(Words::view::<u16>);
+    let [first, second, third] = shares.each_ref().map(Message::view::<u16>);
     if first.len() != second.len() || first.len() != third.len() || first.len() > 4096 {
         return Vec::new();
     }
@@ -122,17 +114,13 @@ fn observe(
     for trial in 0..TRIALS {
         let (links, view) = (MemoryLink::triple(), Mutex::default());
         let drawn = on_each_party(links.each_ref(), |me, link| {
-            SABOTEUR.set((me != observer).then_some(Saboteur { observer, target, seen: 0 }));
-            protocol(
-                me,
-                &Tap { link, me, observer, trial, view: &view },
-                &mut Prg::from_key(&[me.point() as u8; 16]),
-            )?;
-            Ok(SABOTEUR.take().map_or(0, |saboteur| saboteur.seen))
+            let tap = Tap { link, me, observer, trial, target, hidden_pads: 0.into(), view: &view };
+            protocol(me, &tap, &mut Prg::from_key(&[me.point() as u8; 16]))?;
+            Ok(tap.hidden_pads.into_inner())
         });
         pads = drawn.unwrap().into_iter().max().unwrap();
 
-        let messages: Vec<Words> = view.into_inner().unwrap().into_values().flatten().collect();
+        let messages: Vec<Message> = view.into_inner().unwrap().into_values().flatten().collect();
         let words = features(&messages);
         assert!(counts.is_empty() || counts.len() == 32 * words.len(), "the view's length varies");
         counts.resize(32 * words.len(), 0);
@@ -154,12 +142,12 @@ fn parameters() -> Parameters {
     Parameters::new("4x16x2".parse().unwrap(), rules, Reveal::Ids).unwrap()
 }
 
-/// Shares of a block of comparisons that all have these counts, of which the observer's are fixed.
-fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Words {
+/// Shares of a square of comparisons that all have these counts, of which the observer's are fixed.
+fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Message {
     let field = parameters().field();
-    let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * BLOCK);
+    let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * SQUARE);
     let (observed, split) = (random(7), random(8 + counts[1] as u8));
-    let mut share = Words::zeroed(BLOCK);
+    let mut share = Message::zeroed(SQUARE);
     for (index, value) in share.view_mut().iter_mut().enumerate() {
         let rest = field.sub(counts[index % 2], field.add(observed[index], split[index]));
         *value = if me == observer {
@@ -181,13 +169,14 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
             observe(observer, target, |me, link, rng| {
                 let mut session = Session::agree(link, me, &[0; 32], rng)?;
                 let mut circuit = Circuit::new(session.wire(), Backend::best(), 0);
-                let matches = threshold.matches(&mut circuit, count_shares(me, observer, counts))?;
+                let matches =
+                    threshold.matches(&mut circuit, AdditivePairs(count_shares(me, observer, counts)))?;
                 let any = circuit.any(matches, 16)?;
                 // The helper receives nothing until roles change, when it may get a holder's share.
                 let (holder, helper) = (circuit.first, circuit.helper);
                 let (share, wire) = (circuit.release(any)?, session.wire());
                 if observer == helper && me == holder {
-                    wire.send(helper, share)?;
+                    wire.send(helper, share.0)?;
                 } else if observer == helper && me == helper {
                     wire.receive(holder, share.len())?;
                 }
@@ -227,33 +216,38 @@ fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
     let parameters = parameters();
     let seed = if me == observer { 0 } else { 4 * world + me.point() as u8 };
     let mut rng = Prg::from_key(&[seed; 16]);
-    let mut eye = || Some(rng.below(parameters.field().prime(), parameters.share_len()));
+    let mut eye = || Some(ShamirShare(rng.below(parameters.field().prime(), parameters.share_len())));
     (0..MAX_BATCH).map(|_| PersonShare { eyes: [eye(), eye()] }).collect()
 }
 
 #[test]
 fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     let parameters = parameters();
-    let admission =
-        Admission { parameters: &parameters, workers: Workers { threads: 1, ..Workers::default() } };
-    let stored = Record { eyes: [(); 2].map(|()| Some(Secret::zeroed(parameters.share_len()))), sharing: 0 };
-    let admit = |session: &mut Session<'_>, shares: &[PersonShare]| {
-        let refusals = admission.refusals(session, &shares.iter().collect::<Vec<_>>())?;
+    let iris = PartyId::ALL.map(|me| Iris::new(me, parameters, Workers { threads: 1, ..Workers::default() }));
+    let stored =
+        Record { eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))), sharing: 0 };
+    let admit = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
+        let refusals = iris[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
         Ok(refusals.iter().any(Option::is_none))
     };
-    let compare = |session: &mut Session<'_>, shares: &[PersonShare]| {
+    let compare = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
         let records: Vec<_> =
             shares.iter().map(|share| Record { eyes: share.eyes.clone(), sharing: 0 }).collect();
         let pairs: Vec<_> = records.iter().map(|new| (new, &stored)).collect();
-        Ok(admission.same_records(session, &pairs)?.contains(&true))
+        Ok(iris[me.index()].are_equal(session, &pairs)?.contains(&true))
     };
-    type AnyPasses<'a> = &'a (dyn Fn(&mut Session<'_>, &[PersonShare]) -> Result<bool, Error> + Sync);
+    type AnyPasses<'a> =
+        &'a (dyn Fn(PartyId, &mut Session<'_>, &[PersonShare]) -> Result<bool, Error> + Sync);
     for (name, any_passes) in [("admission", &admit as AnyPasses<'_>), ("equality", &compare)] {
         for observer in PartyId::ALL {
             let view = |world, target| {
                 let shares = PartyId::ALL.map(|me| junk_shares(me, observer, world));
                 observe(observer, target, |me, link, rng| {
-                    assert!(!any_passes(&mut Session::agree(link, me, &[0; 32], rng)?, &shares[me.index()])?);
+                    assert!(!any_passes(
+                        me,
+                        &mut Session::agree(link, me, &[0; 32], rng)?,
+                        &shares[me.index()]
+                    )?);
                     Ok(())
                 })
             };
@@ -270,15 +264,14 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
 #[test]
 fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
     let parameters = parameters();
-    let admission = Admission { parameters: &parameters, workers: Workers::default() };
-    let eye = |value| Some(Secret::from_fn(parameters.share_len(), |_| value));
+    let eye = |value| Some(ShamirShare(Secret::from_fn(parameters.share_len(), |_| value)));
     let stored = Record { eyes: [eye(0), eye(0)], sharing: 0 };
     let observer = PartyId::ALL[0];
     let [same, other] = [0, 1].map(|difference| {
         let view = observe(observer, None, |me, link, rng| {
             let new = Record { eyes: [eye(if me == observer { 0 } else { difference }), None], sharing: 0 };
-            admission
-                .same_records(&mut Session::agree(link, me, &[0; 32], rng)?, &[(&new, &stored)])
+            Iris::new(me, parameters, Workers::default())
+                .are_equal(&mut Session::agree(link, me, &[0; 32], rng)?, &[(&new, &stored)])
                 .map(drop)
         });
         view.0
@@ -315,7 +308,7 @@ fn whole_batches_with_the_same_verdicts_look_the_same() {
             let shares: Vec<_> =
                 people.iter().zip(10..).map(|(person, seed)| person_shares(observer, person, seed)).collect();
             observe(observer, target, |me, link, rng| {
-                let mut party = Party::new(me, parameters, workers);
+                let mut gallery = Gallery::new(me, parameters, workers);
                 for (range, expected) in [
                     (0..1, &[Verdict::Stored][..]),
                     (1..4, &[Verdict::Stored, Verdict::Match, Verdict::AlreadyStored]),
@@ -331,10 +324,10 @@ fn whole_batches_with_the_same_verdicts_look_the_same() {
                             .unwrap();
                     }
                     for (decision, expected) in
-                        party.decide(link, &(), &batch, rng)?.into_iter().zip(expected)
+                        Party::new(&gallery, link, &()).decide(&batch, rng)?.into_iter().zip(expected)
                     {
                         assert_eq!(decision.verdict, *expected);
-                        party.store(decision.change.as_slice())?;
+                        gallery.store(decision.change.as_slice())?;
                     }
                 }
                 Ok(())

@@ -83,8 +83,14 @@ pub enum Verdict {
 pub struct Decision {
     /// The answer.
     pub verdict: Verdict,
-    /// With [`Verdict::Stored`], what to pass to [`crate::Party::store`].
+    /// With [`Verdict::Stored`], what to pass to [`crate::Gallery::store`].
     pub change: Option<Change>,
     /// For a search that matched, where ids are revealed: for the requester's eyes only.
     pub matches: Option<MatchShare>,
+}
+
+impl Decision {
+    pub(crate) fn of(verdict: Verdict) -> Self {
+        Self { verdict, change: None, matches: None }
+    }
 }

@@ -1,17 +1,32 @@
 //! New shares of the same people: for all three parties, or for one that has lost its own.
 
-use veilmatch_kernels::{Backend, Field, Prg};
+use veilmatch_kernels::{Field, Prg};
+use veilmatch_mpc::{Error, Link, PartyId, Session, Wire, closing_on_failure};
 
-use crate::link::{Link, closing_on_failure};
-use crate::session::{Session, Wire};
-use crate::{Error, Parameters, PartyId, Record};
+use crate::{Change, Listing, Parameters, Party, Record};
 
-/// Adds a random line through zero. Each party would learn its slope from its own point anyway.
-pub(crate) fn refreshed(parameters: &Parameters, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {
-    let field = parameters.field();
+impl Party<'_> {
+    /// Fresh shares for these slots, which do not combine with the old ones.
+    pub fn refresh(&self, slots: &[(usize, &Listing)], rng: &mut Prg) -> Result<Vec<Change>, Error> {
+        closing_on_failure(self.link, || {
+            let mut wire = self.session(&[], rng)?.wire();
+            let numbers: Vec<_> = slots.iter().map(|&(slot, _)| slot).collect();
+            let records = self.gallery.records_at(self.shards, &numbers)?;
+            let field = self.parameters().field();
+            let me = wire.me();
+            let jobs =
+                slots.iter().zip(records).map(|(listed, record)| (listed, record, wire.coins().fork()));
+            Ok(self.workers().map(jobs, |(&(slot, listing), record, mut coins)| {
+                let record = refreshed(field, me, record, &mut coins);
+                Change { slot, person: Some((listing.id().to_owned(), record)) }
+            }))
+        })
+    }
+}
+
+fn refreshed(field: Field, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {
     for eye in record.eyes.iter_mut().flatten() {
-        let slopes = coins.below(field.prime(), eye.len());
-        Backend::best().update(eye, &slopes, |value, slope| field.add(value, field.mul(slope, me.point())));
+        eye.refresh(field, me, coins);
     }
     Record { sharing: coins.uniform(1)[0], ..record }
 }
@@ -39,30 +54,22 @@ impl<'a> RepairMasks<'a> {
 
     /// A survivor's part of the lost record. Both survivors go through the records in one order.
     pub fn part(&mut self, mut record: Record) -> Record {
-        let (field, me) = (self.field, self.wire.me());
-        let (other, sign) =
-            if me.next() == self.lost { (me.previous(), 1) } else { (me.next(), field.element(-1)) };
-        let from_other = |party: PartyId| field.sub(party.point(), other.point());
-        let weight = field.mul(from_other(self.lost), field.inverse(from_other(me)));
         for eye in record.eyes.iter_mut().flatten() {
-            let pad = self.wire.pad_below(other, field.prime(), eye.len());
-            Backend::best()
-                .update(eye, &pad, |value, pad| field.add(field.mul(value, weight), field.mul(pad, sign)));
+            eye.mask_for_repair(self.field, &mut self.wire, self.lost);
         }
         record
     }
 
     /// The lost record, unless the survivors' parts are not of one sharing.
     pub fn join(&self, mut first: Record, second: &Record) -> Option<Record> {
-        let shape = |record: &Record| {
-            (record.sharing, record.eyes.each_ref().map(|eye| eye.as_ref().map(|eye| eye.len())))
-        };
-        (shape(&first) == shape(second)).then(|| {
-            for (sum, part) in first.eyes.iter_mut().flatten().zip(second.eyes.iter().flatten()) {
-                Backend::best().update(sum, part, |sum, part| self.field.add(sum, part));
-            }
-            first
-        })
+        let lengths = |record: &Record| record.eyes.each_ref().map(|eye| eye.as_ref().map(|eye| eye.len()));
+        if first.sharing != second.sharing || lengths(&first) != lengths(second) {
+            return None;
+        }
+        for (eye, part) in first.eyes.iter_mut().flatten().zip(second.eyes.iter().flatten()) {
+            eye.join_repair(self.field, part);
+        }
+        Some(first)
     }
 }
 
@@ -96,7 +103,7 @@ mod tests {
         let (parameters, old) = records();
         let field = parameters.field();
         let new = PartyId::ALL
-            .map(|me| refreshed(&parameters, me, old[me.index()].clone(), &mut Prg::from_key(&[2; 16])));
+            .map(|me| refreshed(field, me, old[me.index()].clone(), &mut Prg::from_key(&[2; 16])));
         let open = |first, second| -> Vec<u16> {
             left(first).iter().zip(left(second)).map(|(&a, &b)| field.sub(field.add(a, a), b)).collect()
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use veilmatch_kernels::Prg;
+use veilmatch_mpc::{Link, Message, Stream};
 use veilmatch_templates::iris::Person;
 
-use crate::link::{Link, Stream, Words};
 use crate::{Action, Error, LocalCluster, MemoryLink, Parameters, PartyId, Verdict, Workers};
 
 /// Everything that a seeded run sent and answered. Hardware must make no difference to it.
@@ -60,14 +60,14 @@ struct Recorder<'a> {
 }
 
 impl Link for Recorder<'_> {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         let hash = blake3::hash(message.view());
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
         log.entry((self.me, to, stream)).or_default().update(hash.as_bytes());
         self.link.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         self.link.receive(from, stream)
     }
 

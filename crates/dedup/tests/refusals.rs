@@ -1,7 +1,8 @@
 //! What the parties refuse, though the station that sent it checked nothing.
 
 use veilmatch_dedup::*;
-use veilmatch_kernels::{Prg, Secret};
+use veilmatch_kernels::Prg;
+use veilmatch_mpc::Session;
 use veilmatch_templates::iris::{Layout, Person, Refusal, Rules, Synthesizer, Template};
 
 const LAYOUT: Layout = Layout::IRIS_MPC;
@@ -34,7 +35,9 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
                 .for_each(|value| *value = field.add(*value, by));
         };
         let blank_but_for_one_eye_at = move |shares: &mut [PersonShare; 3], party: usize| {
-            shares.fill(PersonShare { eyes: [(); 2].map(|()| Some(Secret::zeroed(parameters.share_len()))) });
+            shares.fill(PersonShare {
+                eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))),
+            });
             shares[party].eyes[1] = None;
         };
         let forgeries: [Forgery<'_>; 15] = [
@@ -51,7 +54,7 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
                     .for_each(|(party, square)| shift(&mut shares[party..=party], 0, square))
             },
             &|shares| shares[0].eyes[0].as_mut().unwrap()[5] = field.prime(),
-            &|shares| shares[1].eyes[0] = Some(Secret::zeroed(7)),
+            &|shares| shares[1].eyes[0] = Some(ShamirShare::zeroed(7)),
             &|shares| shares[2].eyes[1] = None,
             &|shares| shares.iter_mut().for_each(|share| share.eyes = [None, None]),
             &|shares| shares.swap(0, 1),
@@ -193,11 +196,16 @@ fn parties_with_other_requests_ids_or_shard_counts_decide_nothing() {
         on_each_party(MemoryLink::triple(), |me, link| {
             let (action, id, enrolled, shards) =
                 if me == PartyId::ALL[1] { odd_one } else { (Action::Import, "a", "b", 1) };
-            let mut party =
-                Party::leading(Slice::new(me, Shard { number: 0, of: shards }, usual, Workers::default()));
-            let record = Record { eyes: [Some(Secret::zeroed(usual.share_len())), None], sharing: 1 };
+            let mut party = Gallery::with_slice(Slice::new(
+                me,
+                Shard { number: 0, of: shards },
+                usual,
+                Workers::default(),
+            ));
+            let record = Record { eyes: [Some(ShamirShare::zeroed(usual.share_len())), None], sharing: 1 };
             party.store(&[Change { slot: 0, person: Some((enrolled.to_owned(), record)) }])?;
-            party.decide(&link, &(), &batch_of(request(action, id, &shares[me.index()])), &mut Prg::from_os())
+            Party::new(&party, &link, &())
+                .decide(&batch_of(request(action, id, &shares[me.index()])), &mut Prg::from_os())
         })
     };
     assert!(decide((Action::Import, "a", "b", 1)).is_ok());
@@ -207,7 +215,7 @@ fn parties_with_other_requests_ids_or_shard_counts_decide_nothing() {
         (Action::Import, "a", "c", 1),
         (Action::Import, "a", "b", 2),
     ] {
-        assert!(matches!(decide(odd_one), Err(Error::Disagreement(_))), "{odd_one:?}");
+        assert!(matches!(decide(odd_one), Err(Error::Peer(_, PeerFault::Disagreement))), "{odd_one:?}");
     }
 }
 
@@ -217,10 +225,10 @@ fn a_message_of_the_wrong_size_is_refused() {
     for words in [9, 26] {
         let links = MemoryLink::triple();
         for link in &links[1..] {
-            link.send(first, 0, Words::zeroed(words)).unwrap();
+            link.send(first, 0, Message::zeroed(words)).unwrap();
         }
         let session = Session::agree(&links[0], first, &[0; 32], &mut Prg::from_os());
-        assert_eq!(session.err(), Some(Error::Disagreement(second)));
+        assert_eq!(session.err(), Some(Error::Peer(second, PeerFault::Disagreement)));
     }
 
     let links = MemoryLink::triple();
@@ -229,8 +237,8 @@ fn a_message_of_the_wrong_size_is_refused() {
     });
     let wires = wires.unwrap();
     for words in [3, 5] {
-        wires[1].send(first, Words::zeroed(words)).unwrap();
-        assert_eq!(wires[0].receive(second, 4).err(), Some(Error::Malformed(second)));
+        wires[1].send(first, Message::zeroed(words)).unwrap();
+        assert_eq!(wires[0].receive(second, 4).err(), Some(Error::Peer(second, PeerFault::Malformed)));
     }
 }
 
@@ -243,11 +251,11 @@ fn a_repair_needs_one_lost_party_and_parts_of_one_sharing() {
         })
     };
     let links = [(); 2].map(|()| MemoryLink::triple());
-    assert!(matches!(agree(&links[0], |me| me), Err(Error::Disagreement(_))));
+    assert!(matches!(agree(&links[0], |me| me), Err(Error::Peer(_, PeerFault::Disagreement))));
 
     let [masks, ..] = agree(&links[1], |_| PartyId::ALL[0]).unwrap();
     let part = |sharing, lengths: [Option<usize>; 2]| Record {
-        eyes: lengths.map(|len| len.map(Secret::zeroed)),
+        eyes: lengths.map(|len| len.map(ShamirShare::zeroed)),
         sharing,
     };
     let first = part(1, [Some(8), None]);
@@ -266,39 +274,39 @@ fn bad_rules_give_no_parameters_and_an_unfit_person_no_shares() {
     assert!(matches!(shares, Err(Refusal::Unfit(_))));
 }
 
-fn decide_nothing(parties: &[Party; 3]) -> Result<[Vec<Decision>; 3], Error> {
+fn decide_nothing(parties: &[Gallery; 3]) -> Result<[Vec<Decision>; 3], Error> {
     on_each_party(MemoryLink::triple(), |me, link| {
-        parties[me.index()].decide(&link, &(), &Batch::default(), &mut Prg::from_os())
+        Party::new(&parties[me.index()], &link, &()).decide(&Batch::default(), &mut Prg::from_os())
     })
 }
 
 #[test]
 fn parties_that_are_out_of_step_decide_nothing() {
     let usual = parameters(Rules::default());
-    let mut parties = PartyId::ALL.map(|id| Party::new(id, usual, Workers::default()));
+    let mut parties = PartyId::ALL.map(|id| Gallery::new(id, usual, Workers::default()));
     assert!(decide_nothing(&parties).is_ok());
 
-    let put = |party: &mut Party, sharing: Option<u64>| {
-        let record = |sharing| Record { eyes: [Some(Secret::zeroed(usual.share_len())), None], sharing };
+    let put = |party: &mut Gallery, sharing: Option<u64>| {
+        let record = |sharing| Record { eyes: [Some(ShamirShare::zeroed(usual.share_len())), None], sharing };
         party
             .store(&[Change { slot: 0, person: sharing.map(|sharing| ("a".to_owned(), record(sharing))) }])
             .unwrap();
     };
     put(&mut parties[1], Some(1));
-    assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
+    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
     put(&mut parties[1], None);
     assert!(decide_nothing(&parties).is_ok());
 
     parties.iter_mut().zip([1, 1, 2]).for_each(|(party, sharing)| put(party, Some(sharing)));
-    assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
+    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
     parties.iter_mut().for_each(|party| put(party, None));
 
-    parties[1] = Party::new(
+    parties[1] = Gallery::new(
         PartyId::ALL[1],
         parameters(Rules { rotations: 14, ..Rules::default() }),
         Workers::default(),
     );
-    assert!(matches!(decide_nothing(&parties), Err(Error::Disagreement(_))));
+    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
 }
 
 #[test]

@@ -15,12 +15,12 @@ fn parameters() -> Parameters {
     Parameters::new("8x32x2".parse().unwrap(), rules, Reveal::Ids).unwrap()
 }
 
-/// A shelf of this layout is 128 KiB.
-fn cluster(shards: usize, shelves_in_memory: usize) -> LocalCluster {
+/// A block of this layout is 128 KiB.
+fn cluster(shards: usize, blocks_in_memory: usize) -> LocalCluster {
     let links = (0..shards).map(|_| MemoryLink::triple()).collect();
     LocalCluster::of_slices(parameters(), links, Prg::from_key(&[1; 16]), |party, shard| {
         let spill = Spill::new(tempfile::tempfile().unwrap());
-        Slice::new(party, shard, parameters(), Workers::default()).streaming(shelves_in_memory << 17, spill)
+        Slice::new(party, shard, parameters(), Workers::default()).streaming(blocks_in_memory << 17, spill)
     })
 }
 
@@ -30,7 +30,7 @@ proptest! {
     #[test]
     fn any_number_of_shards_in_memory_or_on_disk_answers_as_one_does(
         shards in 1..7usize,
-        shelves_in_memory in 0..3usize,
+        blocks_in_memory in 0..3usize,
         enrolled in prop::sample::select(vec![1, 32, 33, 64, 97, 200]),
         deleted in (0..200usize, 0..70usize),
         steps in prop::collection::vec((0..5usize, 0..220usize, 0..220usize), 1..60),
@@ -51,24 +51,27 @@ proptest! {
         };
         let expected = answers(LocalCluster::new(parameters()));
         prop_assert!(enrolled < 97 || expected.iter().any(|(_, ids)| !ids.is_empty()));
-        prop_assert_eq!(answers(cluster(shards, shelves_in_memory)), expected);
+        prop_assert_eq!(answers(cluster(shards, blocks_in_memory)), expected);
     }
 }
 
 fn change(slot: usize, sharing: u64) -> Change {
     let eye = Secret::from_fn(parameters().share_len(), |_| 0x0155);
-    Change { slot, person: Some((slot.to_string(), Record { eyes: [Some(eye), None], sharing })) }
+    Change {
+        slot,
+        person: Some((slot.to_string(), Record { eyes: [Some(ShamirShare(eye)), None], sharing })),
+    }
 }
 
 fn slice(party: PartyId, number: usize) -> Slice {
     Slice::new(party, Shard { number, of: 2 }, parameters(), Workers::default())
 }
 
-struct Second<'a>(Slice, &'a MemoryLink, fn(Vec<Words>) -> Vec<Words>);
+struct Second<'a>(Slice, &'a MemoryLink, fn(Vec<XorShare>) -> Vec<XorShare>);
 
-impl Siblings for Second<'_> {
-    fn finish(&self, _: usize, search: &Search<'_>) -> Result<Vec<Words>, Error> {
-        self.0.scan(self.1, search, &mut Prg::from_os()).map(self.2)
+impl OtherShards for Second<'_> {
+    fn finish(&self, _: usize, search: &Search<'_>) -> Result<Vec<XorShare>, Error> {
+        search.run(&self.0, self.1, &mut Prg::from_os()).map(self.2)
     }
 
     fn record(&self, slot: usize) -> Result<Option<Record>, Error> {
@@ -84,31 +87,32 @@ fn a_shard_that_is_missing_stale_or_cut_short_fails_the_batch() {
         let others = MemoryLink::triple();
         on_each_party(MemoryLink::triple(), |me, link| {
             let (mut party, mut second, mut batch) =
-                (Party::leading(slice(me, 0)), slice(me, 1), Batch::default());
+                (Gallery::with_slice(slice(me, 0)), slice(me, 1), Batch::default());
             party.store(&[change(40, 1)])?;
             second.store(held.unwrap_or_default())?;
             batch
                 .push(Request { action: Action::Check, id: "a".into(), share: shares[me.index()].clone() })
                 .unwrap();
             let second = Second(second, &others[me.index()], tamper);
-            party.decide(&link, if held.is_some() { &second } else { &() }, &batch, &mut Prg::from_os())
+            Party::new(&party, &link, if held.is_some() { &second } else { &() })
+                .decide(&batch, &mut Prg::from_os())
         })
         .err()
     };
-    let whole: fn(Vec<Words>) -> Vec<Words> = |rows| rows;
+    let whole: fn(Vec<XorShare>) -> Vec<XorShare> = |rows| rows;
     assert_eq!(check(Some(&[change(40, 1)]), whole), None);
     for held in [None, Some(&[][..]), Some(&[change(40, 2)]), Some(&[change(41, 1)])] {
         assert_eq!(check(held, whole), Some(Error::Stale(1)));
     }
     assert_eq!(check(Some(&[change(40, 1)]), |_| Vec::new()), Some(Error::Stale(1)));
-    assert_eq!(check(Some(&[change(40, 1)]), |_| vec![Words::default()]), Some(Error::Stale(1)));
+    assert_eq!(check(Some(&[change(40, 1)]), |_| vec![XorShare::default()]), Some(Error::Stale(1)));
 }
 
 #[test]
 fn a_record_from_another_shard_must_be_the_one_that_is_listed() {
     let me = PartyId::ALL[0];
     let links = MemoryLink::triple();
-    let mut party = Party::leading(slice(me, 0));
+    let mut party = Gallery::with_slice(slice(me, 0));
     party.store(&[change(40, 1)]).unwrap();
     let failure = |held: Change| {
         let mut second = slice(me, 1);
@@ -131,12 +135,12 @@ fn shards_scan_together_only_for_one_batch_slice_and_number() {
             let mut slice = slice(me, number);
             slice.store(held)?;
             let search = Search { tag: [tag; 32], digests: vec![*slice.digest(); 2], people: &[] };
-            slice.scan(&link, &search, &mut Prg::from_os())
+            search.run(&slice, &link, &mut Prg::from_os())
         })
     };
     assert!(scan((0, &[], 1)).is_ok());
     for odd_one in [(1, &[][..], 1), (0, &[change(40, 1)], 1), (0, &[], 0)] {
-        assert!(matches!(scan(odd_one), Err(Error::Disagreement(_))));
+        assert!(matches!(scan(odd_one), Err(Error::Peer(_, PeerFault::Disagreement))));
     }
 }
 
@@ -144,12 +148,12 @@ fn shards_scan_together_only_for_one_batch_slice_and_number() {
 struct Watched(MemoryLink, Mutex<BTreeSet<Stream>>);
 
 impl Link for Watched {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         self.1.lock().unwrap().insert(stream);
         self.0.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         self.0.receive(from, stream)
     }
 
@@ -159,16 +163,16 @@ impl Link for Watched {
 }
 
 #[test]
-fn every_party_sends_something_for_every_64_shelves_that_it_scans() {
+fn every_party_sends_something_for_every_64_blocks_that_it_scans() {
     const RUNS: usize = 7;
-    let gallery: Vec<_> = (0..64 * RUNS).map(|shelf| change(64 * shelf, 1)).collect();
+    let gallery: Vec<_> = (0..64 * RUNS).map(|block| change(64 * block, 1)).collect();
     let (_, probe) = gallery[0].person.as_ref().unwrap();
     let links = MemoryLink::triple().map(|link| Watched(link, Mutex::default()));
     let scanned = on_each_party(links.each_ref(), |me, link| {
         let mut slice = slice(me, 0);
         slice.store(&gallery)?;
         let search = Search { tag: [0; 32], digests: vec![*slice.digest()], people: &[vec![probe]] };
-        slice.scan(link, &search, &mut Prg::from_os())
+        search.run(&slice, link, &mut Prg::from_os())
     });
     scanned.unwrap();
     // Stream 0 agrees the keys.

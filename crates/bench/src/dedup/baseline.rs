@@ -1,7 +1,7 @@
 //! The protocol of Bloemen et al., "Large-Scale MPC", for one eye against a gallery of eyes.
 
-use veilmatch_dedup::{Error, PartyId, Session, Wire, on_each_party};
 use veilmatch_kernels::{Backend, Prg};
+use veilmatch_mpc::{Error, PartyId, Session, Wire, on_each_party};
 use veilmatch_templates::iris::{Rules, Template};
 
 use super::galois;

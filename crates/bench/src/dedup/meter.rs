@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use veilmatch_dedup::{Error, Link, MemoryLink, PartyId, Stream, Words};
+use veilmatch_dedup::{Error, Link, MemoryLink, Message, PartyId, Stream};
 
 /// What the three parties have sent.
 #[derive(Default)]
@@ -63,7 +63,7 @@ pub(super) struct MeteredLink {
 }
 
 impl Link for MeteredLink {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         let mut traffic = self.meter.lock();
         traffic.bytes[self.me.index()] += size_of_val(&*message);
         let depth = traffic.depths.get(&(self.me, stream)).map_or(1, |depth| depth + 1);
@@ -72,7 +72,7 @@ impl Link for MeteredLink {
         self.link.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         let message = self.link.receive(from, stream)?;
         let mut traffic = self.meter.lock();
         let arrived = traffic.in_transit.entry((from, self.me, stream)).or_default().pop_front().unwrap_or(0);

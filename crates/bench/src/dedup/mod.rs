@@ -52,7 +52,7 @@ fn cpu_rate((comparisons, timing): &Run) -> f64 {
 
 /// Runs every case on a gallery of `people`, reporting each figure as it is found.
 pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
-    if !workers.cards.is_empty() {
+    if workers.accelerator.is_some() {
         return run_on_cards(people, workers, report);
     }
     let (arithmetic, memory) = (yardstick::dot_product(), yardstick::memory_read());
@@ -208,7 +208,7 @@ fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure))
             Figure::new(
                 name,
                 "comparisons per party card second",
-                3.0 * rate / workers.cards.len() as f64,
+                3.0 * rate / workers.cards() as f64,
                 "M/s",
             )
             .at_least(floor),

@@ -2,8 +2,8 @@
 
 use std::array::from_fn;
 
-use veilmatch_dedup::{Error, PartyId, Wire, Words};
 use veilmatch_kernels::{LANES, transpose};
+use veilmatch_mpc::{Error, Message, PartyId, Wire, XorShare};
 
 /// Numbers are bit-sliced in blocks of this many.
 pub(super) const BLOCK: usize = 32 * LANES;
@@ -20,10 +20,10 @@ fn xor(x: &Shared, y: &Shared) -> Shared {
 }
 
 fn send_halves(wire: &Wire<'_>, to: PartyId, values: &[u16]) -> Result<(), Error> {
-    wire.send(to, Words::from_bytes(bytemuck::cast_slice(values)))
+    wire.send(to, Message::from_bytes(bytemuck::cast_slice(values)))
 }
 
-fn widen(halves: &Words) -> Vec<u32> {
+fn widen(halves: &Message) -> Vec<u32> {
     halves.view::<u16>().iter().map(|&half| half.into()).collect()
 }
 
@@ -40,9 +40,10 @@ pub(super) fn reshare(wire: &mut Wire<'_>, mut own: Vec<u16>) -> Result<Shared, 
 }
 
 fn and(wire: &mut Wire<'_>, x: &Shared, y: &Shared) -> Result<Shared, Error> {
-    let mut own = Words::from_fn(x[0].len(), |i| x[0][i] & (y[0][i] ^ y[1][i]) ^ x[1][i] & y[0][i]);
+    let mut own =
+        XorShare(Message::from_fn(x[0].len(), |i| x[0][i] & (y[0][i] ^ y[1][i]) ^ x[1][i] & y[0][i]));
     wire.rerandomise(&mut own);
-    wire.send(wire.me().next(), own.clone())?;
+    wire.send(wire.me().next(), own.0.clone())?;
     Ok([own.to_vec(), wire.receive(wire.me().previous(), own.len())?.to_vec()])
 }
 
@@ -107,7 +108,7 @@ fn inject(wire: &mut Wire<'_>, bits: &Shared) -> Result<Shared, Error> {
     let bit = |part: usize, i: usize| {
         (bits[part][i / BLOCK * LANES + i % LANES] >> (i % BLOCK / LANES) & 1) as usize
     };
-    let chosen = |pairs: &Words, part: usize| {
+    let chosen = |pairs: &Message, part: usize| {
         (0..count).map(|i| pairs.view::<[u16; 2]>()[i][bit(part, i)]).collect::<Vec<u16>>()
     };
     if wire.me() == sender {
@@ -146,5 +147,5 @@ pub(super) fn open_any(wire: &mut Wire<'_>, mut bits: Shared) -> Result<bool, Er
     for shift in [16, 8, 4, 2, 1] {
         bits = or(&bits, &zip(&bits, &bits, |word, _| word >> shift))?;
     }
-    Ok(wire.open_bits([bits[0][0] & 1][..].into())?[0] == 1)
+    Ok(wire.open_bits(XorShare([bits[0][0] & 1][..].into()))?[0] == 1)
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use aws_lc_rs::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
-use veilmatch_cuda::{Card, Queue, SealKey};
+use veilmatch_cuda::{Card, Queue, SealKey, unchecked_workers};
 use veilmatch_dedup::{Action, ChunkSize, LocalCluster, Parameters, Reveal, Transcript, Verdict, Workers};
 use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Backend, Prg};
@@ -47,7 +47,7 @@ fn ensure(holds: bool, otherwise: &str) -> Checked {
 
 /// Enough draws, at the bound with the most rejections, for some to be made again.
 fn pads(queue: &Queue) -> Checked {
-    fn draws<D: Device>(device: &D) -> Result<[Vec<u32>; 3], String> {
+    fn draws<D: Device>(device: &D) -> Result<[Vec<u32>; 3], D::Error> {
         let mut prg = Prg::from_key(&[3; 16]);
         let drawn = [
             device.below(&mut prg, 65175, 1 << 19),
@@ -112,10 +112,10 @@ fn protocol(cards: &'static [Card], parameters: Parameters, enrolled: usize, bat
         .map(|(action, people)| people.iter().map(|person| (action, person)).collect::<Vec<_>>());
     let batches = [&imports[..], &enrolments, &later];
 
-    // Small chunks, so that these few shelves rotate the roles and spread over the cards.
+    // Small chunks, so that these few blocks rotate the roles and spread over the cards.
     let on_cards =
-        Workers { chunk: ChunkSize { comparison_bits: 19, shelf_bits: 1 }, ..Workers::on_cards(cards) };
-    let on_cpu = Workers { cards: &[], ..on_cards };
+        Workers { chunk: ChunkSize { comparison_bits: 19, block_bits: 1 }, ..unchecked_workers(cards) };
+    let on_cpu = Workers { accelerator: None, ..on_cards };
     let expected = Transcript::of(parameters, [on_cpu; 3], &batches)?;
     ensure(expected.answers[enrolled].0 == Verdict::Match, "the planted duplicate was not found")?;
     for workers in [[on_cards; 3], [on_cpu, on_cards, on_cpu]] {
@@ -124,7 +124,7 @@ fn protocol(cards: &'static [Card], parameters: Parameters, enrolled: usize, bat
             "the cards' messages are not the CPU's",
         )?;
     }
-    let mut direct = LocalCluster::sharded(parameters, Workers::on_cards(cards), 1);
+    let mut direct = LocalCluster::sharded(parameters, unchecked_workers(cards), 1);
     let answers = batches.iter().map(|batch| direct.submit(batch)).collect::<Result<Vec<_>, _>>()?;
     ensure(answers.concat() == expected.answers, "the answers change when messages stay on the cards")
 }

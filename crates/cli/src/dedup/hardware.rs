@@ -17,8 +17,9 @@ pub struct BackendChoice {
 
 impl BackendChoice {
     pub fn workers(&self, parameters: Parameters) -> Result<Workers, Failure> {
-        let warn = |warning| drop(writeln!(io::stderr(), "warning: {warning}"));
-        self.backend.unwrap_or_default().workers(parameters, warn).map_err(Failure::Input)
+        let warn = |cause| drop(writeln!(io::stderr(), "warning: using the CPU, not the GPU: {cause}"));
+        veilmatch_cuda::workers(self.backend.unwrap_or_default(), parameters, warn)
+            .map_err(|cause| Failure::Input(format!("the cuda back end cannot be used: {cause}")))
     }
 }
 

@@ -106,7 +106,7 @@ impl Engine {
             self.wait(trouble, IDLE_TICK / 10)?;
         }
         let round = peers.warm_up(&self.shared)?;
-        self.replica.state.party.slice.expect_delay(round);
+        self.replica.state.gallery.slice.expect_delay(round);
         self.report_ready()?;
 
         let mut pinged = Instant::now();
@@ -159,7 +159,7 @@ impl Engine {
     fn unready_shards(&mut self, peers: &Peers, dialler: &Dialler) -> Result<Option<String>> {
         self.shared.cluster_with(peers)?;
         let state = &mut self.replica.state;
-        let own = state.shards.gather(dialler.new_shards(), &state.party.catalogue)?;
+        let own = state.shards.gather(dialler.new_shards(), &state.gallery.catalogue)?;
         let mut troubles = Vec::new();
         for (node, trouble) in (1..).zip(peers.exchange(own)?) {
             if let Some(trouble) = trouble {
@@ -294,7 +294,7 @@ impl Engine {
     /// Publishes the node's status.
     fn report(&self, trouble: Option<String>) {
         let calendar = self.replica.state.public.calendar().unwrap_or_default();
-        let enrolled = self.replica.state.party.catalogue.enrolled();
+        let enrolled = self.replica.state.gallery.catalogue.enrolled();
         self.shared.metrics.enrolled.set(enrolled as i64);
         let mut status = self.shared.status();
         status.enrolled = Some(enrolled);

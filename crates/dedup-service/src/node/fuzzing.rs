@@ -8,7 +8,7 @@ use veilmatch_templates::iris::Rules;
 use crate::envelope::{Delivery, Envelope, Part};
 use crate::eyes::unpack_eyes;
 use crate::node::batch::proposal::{Proposal, Results};
-use crate::node::maintenance::repair::Parcel;
+use crate::node::maintenance::repair::RepairPiece;
 use crate::node::replication::recovery::Standing;
 use crate::node::shards::link::{Order, Report};
 use crate::node::state::records::read_record;
@@ -47,7 +47,7 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         decode::<Listing>(input).ok();
         decode::<(Order, Vec<usize>)>(input).ok();
         decode::<Report>(input).ok();
-        decode::<Parcel>(input).ok();
+        decode::<RepairPiece>(input).ok();
         decode::<Results>(input).ok();
         decode::<Standing>(input).ok();
         serde_json::from_slice::<Vec<Receipt>>(input).ok();

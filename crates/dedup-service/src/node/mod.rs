@@ -138,8 +138,10 @@ fn pause_after(error: &Error, attempt: Instant) {
 fn link_error(error: LinkError) -> Error {
     match error {
         LinkError::LinkDown(reason) => Error::Unavailable(reason),
-        LinkError::Hardware(_) | LinkError::Disk(_) => Error::Storage(error.to_string()),
-        LinkError::Disagreement(_) | LinkError::Malformed(_) => Error::peer(error),
+        LinkError::Device(_) | LinkError::Storage(_) | LinkError::Disk(_) => {
+            Error::Storage(error.to_string())
+        }
+        LinkError::Peer(..) => Error::peer(error),
         other => Error::Unavailable(other.to_string()),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use veilmatch_dedup::{Hardware, Shard, Workers};
+use veilmatch_dedup::{Hardware, Parameters, Shard, Workers};
 use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::files::{self, input_error};
@@ -83,7 +83,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     };
 
     let backend = options.backend.unwrap_or(settings.backend);
-    let workers = backend.workers(parameters, |warning| tracing::warn!("{warning}")).map_err(Error::Input)?;
+    let workers = workers(backend, parameters)?;
     if settings.transport == Transport::Nccl {
         check_nccl(config_path, &workers)?;
     }
@@ -130,13 +130,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         registry,
     )?;
     let listener = runtime.block_on(server::bind(&listen))?;
-    tracing::info!(
-        node = settings.node,
-        shard = shard.number,
-        listen,
-        cards = workers.cards.len(),
-        "listening"
-    );
+    tracing::info!(node = settings.node, shard = shard.number, listen, cards = workers.cards(), "listening");
 
     let dialler = Arc::new(Dialler::new(
         shared.clone(),
@@ -174,6 +168,23 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
 }
 
 #[cfg(not(feature = "cuda"))]
+fn workers(backend: Hardware, _: Parameters) -> Result<Workers> {
+    if backend == Hardware::Cuda {
+        return Err(Error::Input(
+            "the cuda back end cannot be used: this build has no CUDA support".to_owned(),
+        ));
+    }
+    Ok(Workers::default())
+}
+
+#[cfg(feature = "cuda")]
+fn workers(backend: Hardware, parameters: Parameters) -> Result<Workers> {
+    let warn = |cause| tracing::warn!("using the CPU, not the GPU: {cause}");
+    veilmatch_cuda::workers(backend, parameters, warn)
+        .map_err(|cause| Error::Input(format!("the cuda back end cannot be used: {cause}")))
+}
+
+#[cfg(not(feature = "cuda"))]
 fn check_nccl(config_path: &Path, _: &Workers) -> Result<()> {
     Err(input_error(config_path, "the transport is nccl, but this build has no CUDA support"))
 }
@@ -183,7 +194,7 @@ fn check_nccl(config_path: &Path, workers: &Workers) -> Result<()> {
     let unusable = |cause: &dyn std::fmt::Display| {
         input_error(config_path, format!("the transport is nccl, but {cause}"))
     };
-    if workers.cards.is_empty() {
+    if workers.cards() == 0 {
         return Err(unusable(&"it needs a GPU"));
     }
     veilmatch_cuda::Communicator::check_library().map_err(|cause| unusable(&cause))

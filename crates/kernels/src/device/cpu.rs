@@ -1,6 +1,8 @@
 //! The steps on a CPU, which other devices are checked against.
 
-use super::{Affine, BLOCK, BLOCK_LINES, Device, Fraction, Span};
+use std::convert::Infallible;
+
+use super::{Affine, Device, Fraction, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term};
 use crate::{Backend, Field, LANES, Line, Prg, Secret, transpose};
 
 type Words = Secret<u32>;
@@ -30,6 +32,8 @@ fn halves_mut(words: &mut [u32]) -> &mut [u16] {
 impl Device for Backend {
     type Span = [u32];
     type Buffer = Words;
+    type Error = Infallible;
+    const IS_CARD: bool = false;
 
     fn zeros(&self, words: usize) -> Words {
         Words::zeroed(words)
@@ -43,8 +47,16 @@ impl Device for Backend {
         words
     }
 
-    fn download(&self, buffer: Words) -> Result<Words, String> {
+    fn download(&self, buffer: Words) -> Result<Words, Infallible> {
         Ok(buffer)
+    }
+
+    fn export(&self, buffer: Words) -> Result<Parcel, Infallible> {
+        Ok(Box::new(buffer))
+    }
+
+    fn import(&self, parcel: Parcel) -> Option<Words> {
+        Some(*parcel.downcast().ok()?)
     }
 
     fn uniform(&self, prg: &mut Prg, words: usize) -> Words {
@@ -57,12 +69,23 @@ impl Device for Backend {
         residues
     }
 
-    fn xor(&self, target: &mut [u32], source: &[u32]) {
-        self.update(target, source, |a, b| a ^ b);
-    }
-
-    fn xor_product(&self, target: &mut [u32], x: &[u32], y: &[u32]) {
-        self.combine(target, x, y, |sum, x, y| sum ^ x & y);
+    fn sums(&self, sums: &[&[Term<'_, [u32]>]]) -> Words {
+        let len = |terms: &[Term<'_, [u32]>]| terms[0].factors()[0].len();
+        let mut results = Words::zeroed(sums.iter().map(|terms| len(terms)).sum());
+        let mut rest = &mut results[..];
+        for terms in sums {
+            let sum = rest.split_off_mut(..len(terms)).expect("there is room for each");
+            match terms.len() {
+                1 => sum_of::<1>(*self, sum, terms),
+                2 => sum_of::<2>(*self, sum, terms),
+                3 => sum_of::<3>(*self, sum, terms),
+                4 => sum_of::<4>(*self, sum, terms),
+                5 => sum_of::<5>(*self, sum, terms),
+                MOST_TERMS => sum_of::<MOST_TERMS>(*self, sum, terms),
+                count => panic!("a sum of {count} terms"),
+            }
+        }
+        results
     }
 
     fn add(&self, field: Field, target: &mut [u32], source: &[u32]) {
@@ -85,16 +108,16 @@ impl Device for Backend {
         residues
     }
 
-    fn above(&self, counts: &[u32], limit: u16) -> Words {
-        let mut bits = Words::zeroed(counts.len() / BLOCK_LINES);
+    fn above(&self, pairs: &[u32], limit: u16) -> Words {
+        let mut bits = Words::zeroed(pairs.len() / SQUARE_LINES);
         self.run(
             #[inline(always)]
             || {
-                for (words, block) in
-                    bits.view_mut::<[u32; LANES]>().iter_mut().zip(counts.as_chunks::<BLOCK>().0)
+                for (words, square) in
+                    bits.view_mut::<[u32; LANES]>().iter_mut().zip(pairs.as_chunks::<SQUARE>().0)
                 {
                     let mut gathered = [0; LANES];
-                    for line in block.as_chunks::<LANES>().0 {
+                    for line in square.as_chunks::<LANES>().0 {
                         for (word, pair) in gathered.iter_mut().zip(line) {
                             *word = *word >> 1 | u32::from(limit).wrapping_sub(pair >> 16) & 1 << 31;
                         }
@@ -113,38 +136,40 @@ impl Device for Backend {
     }
 
     fn either(&self, modulus: u16, is_second: bool, dealt: &mut [u32], bits: [&[u32]; 4]) {
-        // The OR is the first + the second - their product. Twice the modulus keeps it positive.
-        let second = u16::from(is_second);
+        let second_mask = u16::from(is_second);
         with_bits(*self, halves_mut(dealt), bits, |dealt, [own, pad, sent, received]| {
-            let negate_if = |value: u16, bit: u16| (value ^ bit.wrapping_neg()).wrapping_add(bit);
-            let own_term = negate_if(received & (own ^ second & (own ^ pad)), second & sent);
-            (2 * modulus)
-                .wrapping_add(own)
-                .wrapping_sub(own_term)
-                .wrapping_sub(negate_if(dealt, sent ^ received))
+            // The first holder's term is own·received, and the second's is ±pad·received.
+            let factor = own ^ second_mask & (own ^ pad);
+            let own_term = negate_if(factor & received, second_mask & sent);
+            let dealt_term = negate_if(dealt, sent ^ received);
+            (2 * modulus).wrapping_add(own).wrapping_sub(own_term).wrapping_sub(dealt_term)
         });
     }
 
-    fn planes(&self, function: &Affine, counts: &[u32], wraps: &[u32]) -> Words {
-        let (Affine { weights: [dot, overlap, wrap], offset, width }, len) =
-            (*function, counts.len() / BLOCK_LINES);
+    fn planes(&self, function: &Affine, pairs: &[u32], wraps: &[u32]) -> Words {
+        let Affine { weights: [low, high, wrap], offset, width } = *function;
+        let len = pairs.len() / SQUARE_LINES;
         let mut planes = Words::zeroed(width * len);
-        let mut block = Secret::<Line>::zeroed(BLOCK_LINES);
-        let block = &mut block.view_mut::<[[u32; LANES]; BLOCK_LINES]>()[0];
+        let mut square = Secret::<Line>::zeroed(SQUARE_LINES);
+        let square = &mut square.view_mut::<[[u32; LANES]; SQUARE_LINES]>()[0];
         self.run(
             #[inline(always)]
             || {
-                for (index, (counts, wraps)) in
-                    counts.as_chunks::<BLOCK>().0.iter().zip(halves(wraps).as_chunks::<BLOCK>().0).enumerate()
+                for (index, (pairs, wraps)) in pairs
+                    .as_chunks::<SQUARE>()
+                    .0
+                    .iter()
+                    .zip(halves(wraps).as_chunks::<SQUARE>().0)
+                    .enumerate()
                 {
                     for ((fraction, &pair), &wraps) in
-                        block.as_flattened_mut().iter_mut().zip(counts).zip(wraps)
+                        square.as_flattened_mut().iter_mut().zip(pairs).zip(wraps)
                     {
-                        let terms = dot.times(pair & 0xffff).wrapping_add(overlap.times(pair >> 16));
+                        let terms = low.times(pair & 0xffff).wrapping_add(high.times(pair >> 16));
                         *fraction = terms.wrapping_add(wrap.times(wraps.into())).wrapping_add(offset);
                     }
-                    transpose(block);
-                    for (plane, bits) in block[32 - width..].iter().enumerate() {
+                    transpose(square);
+                    for (plane, bits) in square[32 - width..].iter().enumerate() {
                         planes[plane * len + index * LANES..][..LANES].copy_from_slice(bits);
                     }
                 }
@@ -160,6 +185,33 @@ impl Device for Backend {
     }
 }
 
+/// Sets `sum` to the XOR of `N` terms, in one pass.
+fn sum_of<const N: usize>(backend: Backend, sum: &mut [u32], terms: &[Term<'_, [u32]>]) {
+    let factors: [[&[u32]; 2]; N] = std::array::from_fn(|term| terms[term].factors());
+    backend.run(
+        #[inline(always)]
+        move || {
+            // This also tells the compiler that the loop needs no checks.
+            for [x, y] in factors {
+                assert!(x.len() == sum.len() && y.len() == sum.len());
+            }
+            for (index, word) in sum.iter_mut().enumerate() {
+                let mut total = 0;
+                for [x, y] in factors {
+                    total ^= x[index] & y[index];
+                }
+                *word = total;
+            }
+        },
+    );
+}
+
+/// -value if the bit is set, modulo 2¹⁶, without a branch.
+#[inline(always)]
+fn negate_if(value: u16, bit: u16) -> u16 {
+    (value ^ bit.wrapping_neg()).wrapping_add(bit)
+}
+
 /// Sets each value to `f` of itself and its bit in each of `vectors`.
 #[inline(always)]
 fn with_bits<const N: usize>(
@@ -171,8 +223,8 @@ fn with_bits<const N: usize>(
     backend.run(
         #[inline(always)]
         move || {
-            // Half a block at a time, so that the bits too fit 16-bit lanes.
-            for (index, lines) in values.as_chunks_mut::<{ BLOCK / 2 }>().0.iter_mut().enumerate() {
+            // Half a square at a time, so that the bits too fit 16-bit lanes.
+            for (index, lines) in values.as_chunks_mut::<{ SQUARE / 2 }>().0.iter_mut().enumerate() {
                 let mut halves = [[0u16; LANES]; N];
                 for (halves, vector) in halves.iter_mut().zip(vectors) {
                     for (half, word) in halves.iter_mut().zip(&vector[index / 2 * LANES..][..LANES]) {

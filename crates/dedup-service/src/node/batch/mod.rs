@@ -90,7 +90,7 @@ impl BatchContext<'_> {
 
         let backs_up = accepted.iter().any(|request| request.task == Task::BackUp);
         let replies = tasks::carry_out(self, &validator, accepted, &mut draft)?;
-        let match_bytes = state.party.match_share_bytes();
+        let match_bytes = state.gallery.match_share_bytes();
         Ok(Decided { tag, entries: draft.finish(), backs_up, refusals, replies, match_bytes })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use veilmatch_dedup::{Batch, Decision, PersonShare, Request, Verdict};
+use veilmatch_dedup::{Batch, Decision, Party, PersonShare, Request, Verdict};
 use veilmatch_kernels::Prg;
 use veilmatch_node::Result;
 use veilmatch_node::keys::PublicKey;
@@ -167,9 +167,9 @@ fn run_protocol(context: &BatchContext<'_>, accepted: &mut [Accepted<'_>]) -> Re
         }
     }
     let replica = context.replica;
-    let decisions =
-        replica.state.party.decide(context.peers, &replica.other_shards(), &batch, &mut Prg::from_os());
-    decisions.map_err(link_error)
+    let shards = replica.other_shards();
+    let party = Party::new(&replica.state.gallery, context.peers, &shards);
+    party.decide(&batch, &mut Prg::from_os()).map_err(link_error)
 }
 
 fn reply_to(operation: Operation, verdict: Verdict) -> Reply {

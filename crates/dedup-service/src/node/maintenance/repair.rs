@@ -14,11 +14,11 @@ use crate::node::state::space::RECORDS;
 use crate::node::{Shared, link_error};
 use crate::problem::PeerFault;
 
-/// How many entries that are not records, and so are small, go in one parcel.
+/// How many entries that are not records, and so are small, go in one piece.
 const SMALL_ENTRIES: usize = 4096;
 
 /// Entries on their way to a node under repair, each a space, a key and a value. Records in it are masked.
-pub(crate) type Parcel = Vec<(u8, Vec<u8>, Hidden)>;
+pub(crate) type RepairPiece = Vec<(u8, Vec<u8>, Hidden)>;
 
 /// The peer whose repair this node's operator has approved, for the key that it has proved.
 pub(crate) fn approved(shared: &Shared, peers: &Peers) -> Option<PartyId> {
@@ -28,7 +28,7 @@ pub(crate) fn approved(shared: &Shared, peers: &Peers) -> Option<PartyId> {
     shared.me.peers().into_iter().find(is_approved)
 }
 
-/// A survivor's side. An empty parcel ends it.
+/// A survivor's side. An empty piece ends it.
 pub(crate) fn send(
     shared: &Shared,
     peers: &Peers,
@@ -36,13 +36,13 @@ pub(crate) fn send(
     mut masks: RepairMasks<'_>,
     lost: PartyId,
 ) -> Result<()> {
-    let party = &replica.state.party;
-    let mut listed = party.catalogue.listed_from(0);
+    let gallery = &replica.state.gallery;
+    let mut listed = gallery.catalogue.listed_from(0);
     let mut public = replica.state.public.entries();
-    let mut next_parcel = || -> Result<Parcel> {
+    let mut next_piece = || -> Result<RepairPiece> {
         let listings: Vec<_> = listed.by_ref().take(MAX_BATCH).collect();
         let slots: Vec<usize> = listings.iter().map(|&(slot, _)| slot).collect();
-        let records = party.records_at(&replica.other_shards(), &slots);
+        let records = gallery.records_at(&replica.other_shards(), &slots);
         if let Err(error) = &records {
             peers.close(error.clone());
         }
@@ -56,13 +56,13 @@ pub(crate) fn send(
         let pack = |entry: Entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default()));
         Ok(entries.into_iter().map(pack).collect())
     };
-    let mut parcel = next_parcel()?;
+    let mut piece = next_piece()?;
     loop {
         shared.cluster_with(peers)?;
-        peers.tell(lost, &parcel)?;
-        let was_last = parcel.is_empty();
+        peers.tell(lost, &piece)?;
+        let was_last = piece.is_empty();
         // Made while the lost node stores the one before.
-        parcel = next_parcel()?;
+        piece = next_piece()?;
         peers.hear::<bool>(lost)?;
         if was_last {
             return files::remove_where(&shared.data, |name| name == APPROVAL_FILE);
@@ -70,7 +70,7 @@ pub(crate) fn send(
     }
 }
 
-/// The lost node's side. Until the last parcel nothing is committed, so an interrupted repair just begins again.
+/// The lost node's side. Until the last piece nothing is committed, so an interrupted repair just begins again.
 pub(crate) fn receive(
     shared: &Shared,
     peers: &Peers,
@@ -99,12 +99,12 @@ pub(crate) fn receive(
     }
 }
 
-/// The entries that two survivors' parcels stand for. All but the records must be the same in both.
+/// The entries that two survivors' pieces stand for. All but the records must be the same in both.
 fn join(
     parameters: &Parameters,
     masks: &RepairMasks<'_>,
-    first: Parcel,
-    second: Parcel,
+    first: RepairPiece,
+    second: RepairPiece,
 ) -> Result<Vec<Entry>> {
     if first.len() != second.len() {
         return Err(PeerFault::SurvivorsDiffer.into());

@@ -99,7 +99,7 @@ impl CatchUp<'_> {
     fn finish_restore(&mut self, carried: Carried) -> Result<()> {
         let state = &self.replica.state.public;
         let cluster = self.shared.cluster_with(self.peers)?;
-        let deleted = carried.deleted_slots(state, &self.replica.state.party.catalogue, &cluster)?;
+        let deleted = carried.deleted_slots(state, &self.replica.state.gallery.catalogue, &cluster)?;
         let [(time, first), (_, second), (_, third)] = self.peers.exchange((now(), deleted))?;
         let mut erased = Vec::new();
         for ((&(slot, stands), (_, stands_at_second)), (_, stands_at_third)) in

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use veilmatch_dedup::{Error as LinkError, Inbox, Link, PartyId, Stream, Words};
+use veilmatch_dedup::{Error as LinkError, Inbox, Link, Message, PartyId, Stream};
 use veilmatch_node::channel::{Channel, LAST_STREAM};
 use veilmatch_node::encoding::{decode, encode_padded};
 use veilmatch_node::keys::PublicKey;
@@ -57,8 +57,12 @@ impl Connections {
         matches!(self.inbox.check_open(), Err(LinkError::Disk(_) | LinkError::Damaged))
     }
 
+    pub fn check_link(&self) -> Result<(), LinkError> {
+        self.inbox.check_open()
+    }
+
     pub fn check_open(&self) -> Result<()> {
-        self.inbox.check_open().map_err(link_error)
+        self.check_link().map_err(link_error)
     }
 
     pub fn tell(&self, peer: PartyId, message: &impl Serialize) -> Result<()> {
@@ -79,7 +83,7 @@ impl Connections {
 }
 
 impl Link for Connections {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), LinkError> {
         self.inbox.check_open()?;
         self.progress.advance();
         self.sent.inc_by(size_of_val(&*message) as u64);
@@ -88,7 +92,7 @@ impl Link for Connections {
         Ok(())
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, LinkError> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, LinkError> {
         self.inbox.take(from, stream)
     }
 

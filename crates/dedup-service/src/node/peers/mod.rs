@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use veilmatch_dedup::{Error as LinkError, Link, Message, PartyId, Stream};
 #[cfg(feature = "cuda")]
-use veilmatch_cuda::Parcel;
-use veilmatch_dedup::{Error as LinkError, Link, PartyId, Stream, Words};
+use veilmatch_kernels::device::Parcel;
 use veilmatch_node::{Error, Result};
 
 use crate::node::Shared;
@@ -42,10 +42,10 @@ impl Peers {
     /// Joins the nodes' cards if they are set to use NCCL, and finds how long a round takes.
     pub fn warm_up(&mut self, shared: &Shared) -> Result<Duration> {
         const ROUNDS: u32 = 6;
-        let cards = if shared.transport == Transport::Nccl { shared.workers.cards } else { &[] };
+        let cards = if shared.transport == Transport::Nccl { shared.workers.cards() } else { 0 };
         // This round also brings the nodes level.
-        let counts = self.exchange(cards.len())?;
-        if counts != [cards.len(); 3] {
+        let counts = self.exchange(cards)?;
+        if counts != [cards; 3] {
             return Err(Error::Input(format!(
                 "NCCL needs as many cards at every node, and they offer it {counts:?}"
             )));
@@ -56,7 +56,8 @@ impl Peers {
         }
         let round = started.elapsed() / ROUNDS;
         #[cfg(feature = "cuda")]
-        if !cards.is_empty() {
+        if cards > 0 {
+            let cards = veilmatch_cuda::cards().map_err(|error| super::link_error(error.into()))?;
             self.cards = Some(CardLink::open(&self.connections, cards)?);
         }
         Ok(round)
@@ -81,11 +82,11 @@ impl Deref for Peers {
 }
 
 impl Link for Peers {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), LinkError> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), LinkError> {
         self.connections.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, LinkError> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, LinkError> {
         self.connections.receive(from, stream)
     }
 

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 
-use veilmatch_cuda::{Card, Communicator, CommunicatorId, Parcel, Queue, SealKey};
-use veilmatch_dedup::{Error as LinkError, Inbox, Link, PartyId, Stream, Words};
+use veilmatch_cuda::{Card, Communicator, CommunicatorId, Queue, SealKey};
+use veilmatch_dedup::{Error as LinkError, Inbox, Link, Message, PartyId, PeerFault, Stream};
 use veilmatch_kernels::Prg;
-use veilmatch_kernels::device::{Device, Span};
+use veilmatch_kernels::device::{Device, Parcel, Span};
 use veilmatch_node::Result;
 use veilmatch_node::channel::MAX_MESSAGE;
 
@@ -28,7 +28,7 @@ pub(crate) struct CardLink {
 enum Event {
     Parcel(PartyId, Stream, Parcel),
     /// A peer's stream and length for each payload of its next round.
-    Notice(PartyId, Result<Words, LinkError>),
+    Notice(PartyId, Result<Message, LinkError>),
 }
 
 /// One card's thread.
@@ -45,7 +45,7 @@ struct Peer {
     sealing: SealKey,
     opening: SealKey,
     outbox: Vec<(Stream, Parcel)>,
-    notices: VecDeque<Words>,
+    notices: VecDeque<Message>,
 }
 
 impl CardLink {
@@ -82,7 +82,7 @@ impl CardLink {
 }
 
 fn seal_key(words: &[u32], peer: PartyId) -> Result<SealKey, LinkError> {
-    words.try_into().map(SealKey::new).map_err(|_| LinkError::Malformed(peer))
+    words.try_into().map(SealKey::new).map_err(|_| LinkError::Peer(peer, PeerFault::Malformed))
 }
 
 /// Sends a peer the key that payloads for it will be sealed with.
@@ -96,9 +96,12 @@ fn offer_key(connections: &Connections, peer: PartyId, stream: Stream) -> Result
 fn agree_on_communicator(connections: &Connections, stream: Stream) -> Result<CommunicatorId, LinkError> {
     if connections.me != LEADER {
         let words = connections.receive(LEADER, stream)?;
-        return (*words).try_into().map(CommunicatorId).map_err(|_| LinkError::Malformed(LEADER));
+        return (*words)
+            .try_into()
+            .map(CommunicatorId)
+            .map_err(|_| LinkError::Peer(LEADER, PeerFault::Malformed));
     }
-    let id = CommunicatorId::new().map_err(LinkError::Hardware)?;
+    let id = CommunicatorId::new()?;
     for peer in LEADER.peers() {
         connections.send(peer, stream, id.0[..].into())?;
     }
@@ -134,16 +137,15 @@ impl Courier {
         ];
         let queue = Queue::new(card);
         let id = agree_on_communicator(connections, stream)?;
-        let communicator =
-            Communicator::join(&queue, id, connections.me.index(), 3).map_err(LinkError::Hardware)?;
+        let communicator = Communicator::join(&queue, id, connections.me.index(), 3)?;
 
         // NCCL connects two cards at their first transfer, and that too cannot be interrupted.
         let word = queue.zeros(1);
         let ranks = connections.me.peers().map(PartyId::index);
         let sends = ranks.map(|rank| (rank, &*word));
         let receives = ranks.map(|rank| (rank, 1));
-        let joined = communicator.exchange(&queue, &sends, &receives, || is_open(connections));
-        let (communicator, _) = joined.map_err(LinkError::Hardware)?;
+        let joined = communicator.exchange(&queue, &sends, &receives, || connections.check_link());
+        let (communicator, _) = joined?;
         Ok((Self { connections: connections.clone(), stream, queue, peers }, communicator))
     }
 
@@ -178,7 +180,7 @@ impl Courier {
             for peer in &mut self.peers {
                 let mut notice = Vec::new();
                 for (stream, parcel) in peer.outbox.drain(..) {
-                    let plain = self.queue.take_over(parcel).expect("it was sent to its own card's courier");
+                    let plain = self.queue.import(parcel).expect("it was sent to its own card's courier");
                     let payload = peer.sealing.seal(&self.queue, stream, &plain);
                     notice.extend([stream, payload.words() as u32]);
                     self.connections.sent.inc_by(4 * payload.words() as u64);
@@ -193,7 +195,7 @@ impl Courier {
                 for &[stream, words] in peer.notices.pop_front().unwrap_or_default().as_chunks().0 {
                     let words = words as usize;
                     if words > MAX_MESSAGE / 4 {
-                        return Err(LinkError::Malformed(peer.id));
+                        return Err(LinkError::Peer(peer.id, PeerFault::Malformed));
                     }
                     expected.push((side, stream, (peer.id.index(), words)));
                 }
@@ -201,13 +203,12 @@ impl Courier {
             let sends: Vec<_> = sealed.iter().map(|(rank, payload)| (*rank, &**payload)).collect();
             let receives: Vec<_> = expected.iter().map(|&(.., transfer)| transfer).collect();
             let received;
-            (communicator, received) = communicator
-                .exchange(&self.queue, &sends, &receives, || is_open(&self.connections))
-                .map_err(LinkError::Hardware)?;
+            (communicator, received) =
+                communicator.exchange(&self.queue, &sends, &receives, || self.connections.check_link())?;
             for ((side, stream, _), payload) in expected.into_iter().zip(received) {
                 let peer = &mut self.peers[side];
-                let plain = peer.opening.open(&self.queue, stream, payload).map_err(LinkError::Hardware)?;
-                let parcel = self.queue.wrap(plain).map_err(LinkError::Hardware)?;
+                let plain = peer.opening.open(&self.queue, stream, payload)?;
+                let parcel = self.queue.export(plain)?;
                 inbox.deliver(peer.id, stream, parcel)?;
             }
         }
@@ -231,14 +232,10 @@ impl Courier {
     }
 }
 
-fn is_open(connections: &Connections) -> Result<(), String> {
-    connections.check_open().map_err(|error| error.to_string())
-}
-
 impl Link<Parcel> for CardLink {
     fn send(&self, to: PartyId, stream: Stream, parcel: Parcel) -> Result<(), LinkError> {
         let (_, courier) =
-            self.couriers.iter().find(|(card, _)| parcel.is_on(card)).expect("a courier for each card");
+            self.couriers.iter().find(|(card, _)| card.holds(&parcel)).expect("a courier for each card");
         // A courier that has gone has closed the inbox.
         courier.send(Event::Parcel(to, stream, parcel)).ok();
         self.inbox.check_open()

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use veilmatch_dedup::{Catalogue, Error as LinkError, Parameters, Record, Search, Shard, Siblings, Words};
+use veilmatch_dedup::{Catalogue, Cause, Error as LinkError, Parameters, Record, Search, Shard, XorShare};
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
 
@@ -128,13 +128,13 @@ impl ShardCoordinator {
 }
 
 /// The coordinator for searches, and the store for single records.
-pub(crate) struct OtherShards<'a> {
+pub(crate) struct RemoteShards<'a> {
     pub coordinator: &'a ShardCoordinator,
     pub store: &'a Store,
     pub parameters: &'a Parameters,
 }
 
-impl Siblings for OtherShards<'_> {
+impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
     fn begin(&self, search: &Search<'_>) -> Result<(), LinkError> {
         let packed: Vec<_> = search.people.iter().flatten().map(|view| pack_eyes(&[], &view.eyes)).collect();
         let views = packed.len() / search.people.len();
@@ -146,10 +146,10 @@ impl Siblings for OtherShards<'_> {
         Ok(())
     }
 
-    fn finish(&self, shard: usize, _: &Search<'_>) -> Result<Vec<Words>, LinkError> {
+    fn finish(&self, shard: usize, _: &Search<'_>) -> Result<Vec<XorShare>, LinkError> {
         let Member { link, .. } = self.coordinator.members.get(&shard).ok_or(LinkError::Stale(shard))?;
         match link.hear(Duration::MAX).map_err(|error| LinkError::LinkDown(lost(shard, error)))? {
-            Some((Report::Rows, rows)) => Ok(rows.iter().map(|row| Words::from_bytes(row)).collect()),
+            Some((Report::Rows, rows)) => Ok(rows.iter().map(|row| XorShare::from_bytes(row)).collect()),
             _ => Err(LinkError::Stale(shard)),
         }
     }
@@ -160,6 +160,6 @@ impl Siblings for OtherShards<'_> {
             Ok(None) => Error::Corrupt("a record that is listed is missing".to_owned()),
             Err(error) => error,
         };
-        Err(LinkError::Hardware(self.coordinator.note(error).to_string()))
+        Err(LinkError::Storage(Cause::new(self.coordinator.note(error))))
     }
 }

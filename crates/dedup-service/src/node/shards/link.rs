@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::Words;
+use veilmatch_dedup::Message as Frame;
 use veilmatch_kernels::Secret;
 use veilmatch_node::channel::Channel;
 use veilmatch_node::encoding::{decode, encode};
@@ -45,7 +45,7 @@ pub(crate) type Message<T> = (T, Vec<Secret<u8>>);
 
 pub(crate) struct ShardLink {
     channel: Channel,
-    incoming: Receiver<Result<Words>>,
+    incoming: Receiver<Result<Frame>>,
     progress: Progress,
 }
 
@@ -66,9 +66,9 @@ impl ShardLink {
     /// Sends a frame for the message, then one for each attachment.
     pub fn tell(&self, message: &impl Serialize, attachments: &[&[u8]]) {
         let lengths: Vec<usize> = attachments.iter().map(|bytes| bytes.len()).collect();
-        self.channel.send(0, Words::from_bytes(&encode(&(message, lengths))));
+        self.channel.send(0, Frame::from_bytes(&encode(&(message, lengths))));
         for attachment in attachments {
-            self.channel.send(0, Words::from_bytes(attachment));
+            self.channel.send(0, Frame::from_bytes(attachment));
         }
     }
 
@@ -89,7 +89,7 @@ impl ShardLink {
         self.channel.farewell(reason);
     }
 
-    fn frame(&self, wait: Duration) -> Result<Option<Words>> {
+    fn frame(&self, wait: Duration) -> Result<Option<Frame>> {
         match self.progress.during(Activity::Waiting, || self.incoming.recv_timeout(wait)) {
             Ok(frame) => frame.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),

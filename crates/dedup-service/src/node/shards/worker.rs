@@ -164,7 +164,7 @@ impl ShardWorker {
                 let people: Vec<_> =
                     records.chunks_exact(views.max(1)).map(|views| views.iter().collect()).collect();
                 let search = Search { tag, digests, people: &people };
-                match slice.scan(peers, &search, &mut Prg::from_os()) {
+                match search.run(&slice, peers, &mut Prg::from_os()) {
                     Ok(rows) => {
                         let rows: Vec<&[u8]> = rows.iter().map(|row| row.view()).collect();
                         link.tell(&Report::Rows, &rows);

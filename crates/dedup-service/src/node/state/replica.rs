@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use veilmatch_dedup::{Parameters, Party};
+use veilmatch_dedup::{Gallery, Parameters};
 use veilmatch_node::encoding::{Fixed, decode, digest, encode};
 use veilmatch_node::store::{Entry, Position, Store};
 use veilmatch_node::{Error, Result};
@@ -13,14 +13,14 @@ use super::slice::{empty_slice, load_slice};
 use super::space::{LISTINGS, RECORDS};
 use crate::node::peers::Peers;
 use crate::node::replication::{Journal, Replica, State};
-use crate::node::shards::coordinator::{OtherShards, ShardCoordinator};
+use crate::node::shards::coordinator::{RemoteShards, ShardCoordinator};
 use crate::node::{Shared, link_error};
 
 pub(crate) type NodeReplica = Replica<Store, NodeState>;
 
 /// What shard 0 holds in memory, and its way to what the other shards hold.
 pub(crate) struct NodeState {
-    pub party: Party,
+    pub gallery: Gallery,
     pub public: PublicState,
     pub shards: ShardCoordinator,
     parameters: Parameters,
@@ -29,7 +29,7 @@ pub(crate) struct NodeState {
 impl NodeState {
     pub fn empty(shared: &Shared) -> Self {
         Self {
-            party: Party::leading(empty_slice(shared)),
+            gallery: Gallery::with_slice(empty_slice(shared)),
             public: PublicState::default(),
             shards: ShardCoordinator::new(shared.shard.of),
             parameters: shared.parameters,
@@ -38,9 +38,9 @@ impl NodeState {
 
     /// Fills an empty state from the store.
     fn read(&mut self, shared: &Shared, store: &Store) -> Result<()> {
-        self.party.slice = load_slice(shared, store)?;
+        self.gallery.slice = load_slice(shared, store)?;
         store.read_spaces(u16::from(RECORDS) + 1..256, |entry| self.apply_public(&entry))?;
-        if self.party.slice.digest() != self.party.catalogue.slice_digest(0) {
+        if self.gallery.slice.digest() != self.gallery.catalogue.slice_digest(0) {
             return Err(Error::Corrupt("its records are not those that are listed".to_owned()));
         }
         Ok(())
@@ -50,7 +50,7 @@ impl NodeState {
     fn apply_public(&mut self, entry: &Entry) -> Result<()> {
         if entry.space == LISTINGS {
             let listing = entry.value.as_deref().map(decode).transpose()?;
-            self.party.catalogue.set(slot_of(&entry.key)?, listing);
+            self.gallery.catalogue.set(slot_of(&entry.key)?, listing);
         }
         self.public.apply(entry);
         Ok(())
@@ -61,13 +61,13 @@ impl State for NodeState {
     fn apply(&mut self, entries: &[Entry]) -> Result<()> {
         self.shards.store(entries)?;
         let changes = changes_in(&self.parameters, entries)?;
-        self.party.slice.store(&changes).map_err(link_error)?;
+        self.gallery.slice.store(&changes).map_err(link_error)?;
         entries.iter().try_for_each(|entry| self.apply_public(entry))
     }
 
     /// It covers no share.
     fn digest(&self, position: Position) -> Fixed<32> {
-        let catalogue = self.party.catalogue.digest();
+        let catalogue = self.gallery.catalogue.digest();
         digest("veilmatch dedup state 1", &[&encode(&position), catalogue, &encode(&self.public)])
     }
 }
@@ -98,13 +98,13 @@ impl NodeReplica {
     /// Reads the store afresh.
     pub fn reload(&mut self, shared: &Shared) -> Result<()> {
         // The old shares go first, to make room.
-        self.state.party = Party::leading(empty_slice(shared));
+        self.state.gallery = Gallery::with_slice(empty_slice(shared));
         self.state.public = PublicState::default();
         self.load(|store, state| state.read(shared, store))
     }
 
-    pub fn other_shards(&self) -> OtherShards<'_> {
-        OtherShards {
+    pub fn other_shards(&self) -> RemoteShards<'_> {
+        RemoteShards {
             coordinator: &self.state.shards,
             store: &self.store,
             parameters: &self.state.parameters,

@@ -30,7 +30,7 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
         Some(key) => slot_of(&key)? + 1,
         None => 0,
     };
-    for slots in shared.shard.shelves().take_while(|slots| slots.start < end) {
+    for slots in shared.shard.blocks().take_while(|slots| slots.start < end) {
         if shared.is_stopping() {
             return Err(shutting_down());
         }

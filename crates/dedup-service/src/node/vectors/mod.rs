@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use veilmatch_dedup::{Change, Parameters, Record, Reveal};
+use veilmatch_dedup::{Change, Parameters, Record, Reveal, ShamirShare};
 use veilmatch_kernels::Secret;
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Hidden, decode, encode};
@@ -16,7 +16,7 @@ use crate::cluster::{Cluster, Format, Permission, StationEntry};
 use crate::envelope::{Delivery, Envelope, Header, Part};
 use crate::eyes::pack_eyes;
 use crate::node::batch::proposal::{Proposal, Results};
-use crate::node::maintenance::repair::Parcel;
+use crate::node::maintenance::repair::RepairPiece;
 use crate::node::maintenance::restore::Carried;
 use crate::node::replication::Damage;
 use crate::node::replication::recovery::Standing;
@@ -102,9 +102,9 @@ fn header(operation: Operation) -> Header {
     }
 }
 
-fn right_eye(node: usize) -> [Option<Secret<u16>>; 2] {
+fn right_eye(node: usize) -> [Option<ShamirShare>; 2] {
     let residues = Secret::from_fn(parameters().share_len(), |index| (257 * index + node) as u16);
-    [None, Some(residues)]
+    [None, Some(ShamirShare(residues))]
 }
 
 fn deletion_order() -> Envelope {
@@ -191,7 +191,7 @@ fn messages_between_nodes() {
     let damaged = Standing { position, state: Err(Damage("why".to_owned())), approves: None };
     pin_compact("standings", &[whole, damaged]);
     let value: Hidden = Bytes([3, 4][..].into());
-    let parcel: Parcel = vec![(1, vec![2], value)];
+    let parcel: RepairPiece = vec![(1, vec![2], value)];
     pin_compact("repair parcel", &parcel);
 }
 

@@ -98,7 +98,7 @@ impl<'a> Validator<'a> {
             cluster,
             reveal: shared.parameters.reveal(),
             state: &state.public,
-            catalogue: &state.party.catalogue,
+            catalogue: &state.gallery.catalogue,
             marker_key,
             time,
         }

@@ -1,5 +1,4 @@
-use veilmatch_dedup::{Listing, Parameters, Party, PartyId, Record, Workers};
-use veilmatch_kernels::Secret;
+use veilmatch_dedup::{Gallery, Listing, Parameters, PartyId, Record, Workers};
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_templates::iris::{Layout, Rules};
@@ -40,7 +39,7 @@ impl Node {
             stations: vec![StationEntry::new("north", station.public(), may)],
         };
         let parameters = Parameters::new(cluster.layout, cluster.rules, cluster.reveal).unwrap();
-        let mut catalogue = Party::new(PartyId::ALL[0], parameters, Workers::default()).catalogue;
+        let mut catalogue = Gallery::new(PartyId::ALL[0], parameters, Workers::default()).catalogue;
         catalogue.set(0, Some(Listing::of("kept", &Record { eyes: [None, None], sharing: 0 })));
         let marker_key = MarkerKey::generate();
         let mut state = PublicState::default();
@@ -268,7 +267,7 @@ fn a_batch_ends_before_a_request_that_cannot_join_it() {
 #[test]
 fn storing_a_person_without_a_required_eye_needs_an_exception() {
     use Operation::*;
-    let left_only = PersonShare { eyes: [Some(Secret::default()), None] };
+    let left_only = PersonShare { eyes: [Some(Default::default()), None] };
     let passes = |node: &Node| {
         [Enrol, Replace, Import, Check, Verify].map(|operation| {
             node.validator().check_eyes(&node.deliver(node.header(operation, "a")), &left_only).is_ok()

@@ -1,9 +1,10 @@
-use veilmatch_kernels::device::{BLOCK, Device};
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::device::SQUARE;
+use veilmatch_kernels::{Backend, Prg, Secret};
+use veilmatch_mpc::Session;
 use veilmatch_templates::iris::{Distance, Rules};
 
 use super::*;
-use crate::{MemoryLink, Reveal, Session, Words, on_each_party};
+use crate::{MemoryLink, Reveal, on_each_party};
 
 /// Every overlap, with the differing bits at the boundary, beside it and at both ends.
 fn boundary_cases(parameters: &Parameters) -> Vec<Distance> {
@@ -20,7 +21,7 @@ fn boundary_cases(parameters: &Parameters) -> Vec<Distance> {
 fn check(parameters: &Parameters, backend: Backend, turn: usize) {
     let (field, cases) = (parameters.field(), boundary_cases(parameters));
     let mut rng = Prg::from_key(&[turn as u8; 16]);
-    let mut shares = [(); 3].map(|()| Words::zeroed(cases.len().next_multiple_of(BLOCK)));
+    let mut shares = [(); 3].map(|()| Secret::<u32>::zeroed(cases.len().next_multiple_of(SQUARE)));
     let random = [(); 2].map(|()| rng.below(field.prime(), 2 * cases.len()));
     for (index, &Distance { differing, common }) in cases.iter().enumerate() {
         let counts = [
@@ -39,8 +40,8 @@ fn check(parameters: &Parameters, backend: Backend, turn: usize) {
     let opened = on_each_party(shares.map(|share| (share, rng.fork())), |me, (share, mut rng)| {
         let mut circuit =
             Circuit::new(Session::agree(&links[me.index()], me, &[0; 32], &mut rng)?.wire(), backend, turn);
-        let bits = Threshold::new(parameters).matches(&mut circuit, share)?;
-        circuit.wire.open_bits(backend.lines(&bits, &(0..bits.len()).map(Some).collect::<Vec<_>>()))
+        let bits = Threshold::new(parameters).matches(&mut circuit, AdditivePairs(share))?;
+        circuit.open(circuit.lines(&bits, &(0..bits.0.len()).map(Some).collect::<Vec<_>>()))
     });
     let [bits, ..] = opened.unwrap();
     for (index, &case) in cases.iter().enumerate() {

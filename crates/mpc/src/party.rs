@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use veilmatch_kernels::threads::map_on;
+
+use crate::Error;
+
 /// One of the three parties. People count them from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PartyId(u8);
@@ -35,8 +39,8 @@ impl PartyId {
         u16::from(self.0) + 1
     }
 
-    /// The weight that turns a share of degree up to 2 into an additive one.
-    pub(crate) fn lagrange(self) -> i64 {
+    /// The weight that turns a share of degree up to 2 into an additive one: f(0) = 3·f(1) − 3·f(2) + f(3).
+    pub fn lagrange(self) -> i64 {
         [3, -3, 1][self.index()]
     }
 }
@@ -45,4 +49,15 @@ impl fmt::Display for PartyId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "party {}", self.point())
     }
+}
+
+/// Runs `work` for each of three parties at once, on threads of their own.
+pub fn on_each_party<I: Send, T: Send>(
+    inputs: [I; 3],
+    work: impl Fn(PartyId, I) -> Result<T, Error> + Sync,
+) -> Result<[T; 3], Error> {
+    let jobs = PartyId::ALL.into_iter().zip(inputs).collect();
+    let mut results = map_on(3, jobs, |(id, input)| work(id, input)).into_iter();
+    let mut next = || results.next().expect("three results");
+    Ok([next()?, next()?, next()?])
 }

@@ -4,12 +4,12 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 
-use veilmatch_cuda::Parcel;
+use veilmatch_kernels::device::Parcel;
 
-use crate::{Error, Link, PartyId, Stream, Words};
+use crate::{Error, Link, Message, PartyId, Stream};
 
 /// Sorts arriving messages by sender and stream, for any kind of [`Link`].
-pub struct Inbox<M = Words>(Mutex<Queues<M>>);
+pub struct Inbox<M = Message>(Mutex<Queues<M>>);
 
 impl<M> Default for Inbox<M> {
     fn default() -> Self {
@@ -23,6 +23,15 @@ struct Queues<M> {
     closed: Option<Error>,
 }
 
+impl<M> Queues<M> {
+    fn check_open(&self) -> Result<(), Error> {
+        match &self.closed {
+            Some(reason) => Err(reason.clone()),
+            None => Ok(()),
+        }
+    }
+}
+
 impl<M> Inbox<M> {
     fn lock(&self) -> MutexGuard<'_, Queues<M>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -31,11 +40,13 @@ impl<M> Inbox<M> {
     /// Queues a message that has arrived, unless the inbox is closed.
     pub fn deliver(&self, from: PartyId, stream: Stream, message: M) -> Result<(), Error> {
         let mut queues = self.lock();
-        queues.closed.clone().map_or(Ok(()), Err)?;
+        queues.check_open()?;
         queues.messages.entry((from, stream)).or_default().push_back(message);
         let waiter = queues.waiting.remove(&(from, stream));
         drop(queues);
-        waiter.inspect(|thread| thread.unpark());
+        if let Some(waiter) = waiter {
+            waiter.unpark();
+        }
         Ok(())
     }
 
@@ -51,7 +62,7 @@ impl<M> Inbox<M> {
                 }
                 return Ok(message);
             }
-            queues.closed.clone().map_or(Ok(()), Err)?;
+            queues.check_open()?;
             queues.waiting.insert((from, stream), thread::current());
             drop(queues);
             thread::park();
@@ -60,7 +71,7 @@ impl<M> Inbox<M> {
 
     /// Fails if the inbox is closed.
     pub fn check_open(&self) -> Result<(), Error> {
-        self.lock().closed.clone().map_or(Ok(()), Err)
+        self.lock().check_open()
     }
 
     /// Fails every wait, now and later, with the first reason given.
@@ -73,7 +84,7 @@ impl<M> Inbox<M> {
 
 /// A link between parties in one process.
 pub struct MemoryLink {
-    words: End<Words>,
+    words: End<Message>,
     parcels: End<Parcel>,
 }
 
@@ -85,7 +96,8 @@ struct End<M> {
 impl MemoryLink {
     /// The three ends, in party order.
     pub fn triple() -> [Self; 3] {
-        let (words, parcels) = (Arc::<[Inbox; 3]>::default(), Arc::<[Inbox<Parcel>; 3]>::default());
+        let words = Arc::<[Inbox; 3]>::default();
+        let parcels = Arc::<[Inbox<Parcel>; 3]>::default();
         PartyId::ALL.map(|me| Self {
             words: End { me, inboxes: words.clone() },
             parcels: End { me, inboxes: parcels.clone() },
@@ -108,11 +120,11 @@ impl<M: Send> Link<M> for End<M> {
 }
 
 impl Link for MemoryLink {
-    fn send(&self, to: PartyId, stream: Stream, message: Words) -> Result<(), Error> {
+    fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         self.words.send(to, stream, message)
     }
 
-    fn receive(&self, from: PartyId, stream: Stream) -> Result<Words, Error> {
+    fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         self.words.receive(from, stream)
     }
 

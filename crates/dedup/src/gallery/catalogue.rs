@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::LANES;
 
-use crate::slice::Fingerprint;
 use crate::{Error, Record, Shard};
 
 /// What is public about a record.
@@ -19,7 +18,7 @@ pub struct Listing {
 impl Listing {
     /// The listing of this person's record.
     pub fn of(id: &str, record: &Record) -> Self {
-        Self { id: id.to_owned(), sharing: record.sharing, eyes: record.eyes.each_ref().map(Option::is_some) }
+        Self { id: id.to_owned(), sharing: record.sharing, eyes: record.sides() }
     }
 
     /// Whose it is.
@@ -28,7 +27,22 @@ impl Listing {
     }
 
     pub(crate) fn describes(&self, record: &Record) -> bool {
-        self.sharing == record.sharing && self.eyes == record.eyes.each_ref().map(Option::is_some)
+        self.sharing == record.sharing && self.eyes == record.sides()
+    }
+}
+
+/// A hash of a set of records' public parts, which does not depend on their order.
+#[derive(Clone, Default)]
+pub(super) struct Fingerprint(pub [u8; 32]);
+
+impl Fingerprint {
+    /// Adds a record, or takes it out again.
+    pub fn toggle(&mut self, slot: usize, sharing: u64, sides: [bool; 2], id: &str) {
+        let parts =
+            [&(slot as u64).to_le_bytes()[..], &sharing.to_le_bytes(), &sides.map(u8::from), id.as_bytes()];
+        for (byte, part) in self.0.iter_mut().zip(blake3::hash(&parts.concat()).as_bytes()) {
+            *byte ^= part;
+        }
     }
 }
 
@@ -109,7 +123,9 @@ impl Catalogue {
             self.slices[shard].toggle(slot, *sharing, *eyes, "");
             self.digest.toggle(slot, *sharing, *eyes, id);
         }
-        former.inspect(|former| _ = self.slots.remove(&former.id));
+        if let Some(former) = former {
+            self.slots.remove(&former.id);
+        }
         match &listing {
             Some(listing) => {
                 self.slots.insert(listing.id.clone(), slot);
@@ -123,15 +139,15 @@ impl Catalogue {
         }
     }
 
-    /// How many shelves there are, over all shards.
-    pub(crate) fn shelves(&self) -> usize {
+    /// How many blocks there are, over all shards.
+    pub(crate) fn blocks(&self) -> usize {
         self.listings.len().div_ceil(LANES)
     }
 
-    /// How many shelves one shard has, up to its last that anyone is on.
-    pub(crate) fn shelves_at(&self, shard: usize) -> usize {
+    /// How many blocks one shard has, up to its last that anyone is in.
+    pub(crate) fn blocks_at(&self, shard: usize) -> usize {
         let mut own = self.listings.chunks(LANES).skip(shard).step_by(self.slices.len());
-        own.rposition(|shelf| shelf.iter().any(Option::is_some)).map_or(0, |last| last + 1)
+        own.rposition(|block| block.iter().any(Option::is_some)).map_or(0, |last| last + 1)
     }
 
     /// Every free slot, lowest first.

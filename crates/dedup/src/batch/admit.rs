@@ -1,0 +1,102 @@
+//! Settling the requests that need no search, and making the rest ready for one.
+
+use veilmatch_mpc::{Error, Session};
+use veilmatch_templates::iris::{Refusal, check_id};
+
+use super::Party;
+use crate::modality::Modality;
+use crate::{Action, Record, Request, Verdict, Views};
+
+/// A request that passed admission and is not settled by its id alone.
+pub(super) struct Entrant {
+    /// Its place in the batch.
+    pub index: usize,
+    pub action: Action,
+    /// The slot that its id already has.
+    pub slot: Option<usize>,
+    pub record: Record,
+    other_view: Option<Record>,
+    /// The record in that slot, where the request is about it.
+    pub stored: Option<Record>,
+}
+
+impl Entrant {
+    /// Whether it is compared with everyone.
+    pub fn searches(&self) -> bool {
+        matches!(self.action, Action::Enrol | Action::Check | Action::Replace)
+    }
+
+    /// Whether it is stored if it matches nobody.
+    pub fn joins(&self) -> bool {
+        matches!(self.action, Action::Enrol | Action::Replace | Action::Import)
+    }
+
+    /// Whether it would add an id that is enrolled already.
+    fn is_repeat(&self) -> bool {
+        matches!(self.action, Action::Enrol | Action::Import) && self.slot.is_some()
+    }
+
+    pub fn views(&self) -> Views<'_> {
+        std::iter::once(&self.record).chain(&self.other_view).collect()
+    }
+}
+
+impl Party<'_> {
+    /// Each request's verdict if it has one already, and those that have none.
+    pub(super) fn admit(
+        &self,
+        session: &mut Session<'_>,
+        requests: &[Request],
+    ) -> Result<(Vec<Option<Verdict>>, Vec<Entrant>), Error> {
+        let shares: Vec<_> = requests.iter().map(|request| &request.share).collect();
+        let mut verdicts = Vec::new();
+        let mut admitted = Vec::new();
+        for (index, refusal) in self.modality().admit(session, &shares)?.into_iter().enumerate() {
+            let request = &requests[index];
+            let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
+            let refusal = refusal.or_else(|| refusal_of_id(request, slot));
+            if refusal.is_none() {
+                admitted.push((index, slot));
+            }
+            verdicts.push(refusal.map(Verdict::Rejected));
+        }
+
+        let modality = self.modality();
+        let mut entrants = self.workers().map(admitted, |(index, slot)| {
+            let Request { action, share, .. } = &requests[index];
+            let other_view = if *action == Action::Import { None } else { modality.other_view(share) };
+            Entrant { index, action: *action, slot, record: modality.record(share), other_view, stored: None }
+        });
+        self.fetch_stored(&mut entrants)?;
+
+        let repeats: Vec<_> = entrants.extract_if(.., |entrant| entrant.is_repeat()).collect();
+        let pairs: Vec<_> =
+            repeats.iter().filter_map(|repeat| Some((&repeat.record, repeat.stored.as_ref()?))).collect();
+        for (repeat, is_same) in repeats.iter().zip(modality.are_equal(session, &pairs)?) {
+            let verdict = if is_same { Verdict::AlreadyStored } else { Verdict::Rejected(Refusal::IdInUse) };
+            verdicts[repeat.index] = Some(verdict);
+        }
+        Ok((verdicts, entrants))
+    }
+
+    /// Gives each verification and each repeat the record of its id.
+    fn fetch_stored(&self, entrants: &mut [Entrant]) -> Result<(), Error> {
+        let mut wanting: Vec<_> = entrants
+            .iter_mut()
+            .filter(|entrant| entrant.action == Action::Verify || entrant.is_repeat())
+            .collect();
+        let slots: Vec<_> = wanting.iter().filter_map(|entrant| entrant.slot).collect();
+        for (entrant, record) in wanting.iter_mut().zip(self.gallery.records_at(self.shards, &slots)?) {
+            entrant.stored = Some(record);
+        }
+        Ok(())
+    }
+}
+
+fn refusal_of_id(request: &Request, slot: Option<usize>) -> Option<Refusal> {
+    if let Err(fault) = check_id(&request.id) {
+        return Some(Refusal::Unfit(fault.to_string()));
+    }
+    let needs_a_record = matches!(request.action, Action::Verify | Action::Replace);
+    (needs_a_record && slot.is_none()).then_some(Refusal::UnknownId)
+}
