@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::process::Command;
 
-use veilmatch_kernels::{Backend, Line, Prg, Secret};
+use veilmatch_kernels::{Kernel, Line, Prg, Secret};
 
 use crate::measure::{Figure, median, time};
 
@@ -29,12 +29,12 @@ fn measure(
 /// Wrapping 16-bit dot products of length 19,200, in cache, with vectors of at most 256 bits.
 pub fn dot_product() -> Yardstick {
     const REPEATS: usize = 50_000;
-    let backend = "avx2".parse().unwrap_or(Backend::best());
+    let kernel = "avx2".parse().unwrap_or(Kernel::best());
     let vectors: [Secret<Line>; 2] = [(); 2].map(|()| Prg::from_os().uniform(2 * 19_200 / size_of::<Line>()));
     measure("16-bit dot products", "M/s", 1.33, REPEATS as f64 / 1e6, || {
         for _ in 0..REPEATS {
             let [a, b] = black_box(vectors.each_ref().map(Secret::view::<u16>));
-            black_box(backend.run(
+            black_box(kernel.run(
                 #[inline(always)]
                 || a.iter().zip(b).fold(0u16, |sum, (a, b)| sum.wrapping_add(a.wrapping_mul(*b))),
             ));
@@ -46,7 +46,7 @@ pub fn dot_product() -> Yardstick {
 pub(crate) fn memory_read() -> Yardstick {
     let words = Prg::from_os().uniform::<u64>(64 << 20);
     measure("memory read", "GB/s", 18.0, size_of_val(&*words) as f64 / 1e9, || {
-        black_box(Backend::best().run(
+        black_box(Kernel::best().run(
             #[inline(always)]
             || black_box(&*words).iter().fold(0, |sum, word| sum ^ word),
         ));

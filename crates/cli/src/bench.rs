@@ -5,10 +5,10 @@ use std::error::Error;
 use clap::Subcommand;
 use veilmatch_bench::Figure;
 use veilmatch_dedup::{Parameters, Reveal, Workers};
-use veilmatch_kernels::Backend;
+use veilmatch_kernels::Kernel;
 use veilmatch_templates::iris::Layout;
 
-use crate::dedup::hardware::BackendChoice;
+use crate::dedup::backend::BackendChoice;
 use crate::failure::Failure;
 use crate::output::Format;
 
@@ -22,8 +22,8 @@ pub enum Command {
         #[command(flatten)]
         backend: BackendChoice,
         /// The instruction set: portable, avx2, avx512-vnni or neon.
-        #[arg(long, default_value_t = Backend::best())]
-        kernel: Backend,
+        #[arg(long, default_value_t = Kernel::best())]
+        kernel: Kernel,
         #[command(flatten)]
         format: Format,
     },
@@ -56,12 +56,12 @@ impl Command {
     fn dedup(
         people: Option<u32>,
         backend: &BackendChoice,
-        kernel: Backend,
+        kernel: Kernel,
         format: Format,
     ) -> Result<(), Failure> {
         let lean = Parameters::new(Layout::IRIS_MPC, veilmatch_bench::dedup::lean(), Reveal::Bit)
             .map_err(Failure::Other)?;
-        let workers = Workers { backend: kernel, ..backend.workers(lean)? };
+        let workers = Workers { kernel, ..backend.workers(lean)? };
         let (usual, hardware) = match workers.accelerator {
             None => (10_000, format!("{kernel} kernel, {} threads a party", workers.threads)),
             Some(cards) => (100_000, format!("all three parties on {cards:?}")),

@@ -1,7 +1,7 @@
 //! Cards as dedup's accelerator, and checking one before it is trusted.
 
 use veilmatch_dedup::accelerator::{Accelerator, Counter, CountsWanted, IrisScan};
-use veilmatch_dedup::{Action, Error as ScanError, Hardware, Parameters, Transcript, Workers};
+use veilmatch_dedup::{Action, Backend, Error as ScanError, Parameters, Transcript, Workers};
 use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Correlator, LANES, Recipe};
 use veilmatch_mpc::{AdditivePairs, XorShare};
@@ -11,13 +11,13 @@ use crate::correlate::{CardProbes, CardTile};
 use crate::{Card, Error, Queue, cards};
 
 /// Workers on the hardware that a user asks for. `warn` is told why cards that are present go unused.
-pub fn workers(wanted: Hardware, parameters: Parameters, warn: impl FnOnce(Error)) -> Result<Workers, Error> {
-    if wanted == Hardware::Cpu {
+pub fn workers(wanted: Backend, parameters: Parameters, warn: impl FnOnce(Error)) -> Result<Workers, Error> {
+    if wanted == Backend::Cpu {
         return Ok(Workers::default());
     }
     match checked_cards(parameters) {
         Ok(cards) => Ok(unchecked_workers(cards)),
-        Err(error) if wanted == Hardware::Cuda => Err(error),
+        Err(error) if wanted == Backend::Cuda => Err(error),
         Err(error) => {
             if !error.is_absence() {
                 warn(error);

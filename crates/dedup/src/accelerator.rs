@@ -23,7 +23,7 @@ pub trait Accelerator: Debug + Sync {
 /// What a user asks a party to scan on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Hardware {
+pub enum Backend {
     /// The cards, if there are any and they pass their check. Otherwise the CPU.
     #[default]
     Auto,

@@ -35,7 +35,7 @@ mod reshare;
 mod transcript;
 mod workers;
 
-pub use accelerator::Hardware;
+pub use accelerator::Backend;
 pub use batch::{MatchShare, Party};
 pub use gallery::{
     Catalogue, Change, Gallery, Listing, MAX_SHARDS, OtherShards, Record, Search, Shard, Slice,

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use veilmatch_kernels::device::SQUARE;
-use veilmatch_kernels::{Backend, Prg, Secret};
+use veilmatch_kernels::{Kernel, Prg, Secret};
 use veilmatch_mpc::{AdditivePairs, Circuit, Session};
 use veilmatch_templates::iris::{Layout, Person, Rules, Template};
 
@@ -168,7 +168,7 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
         let view = |counts, target| {
             observe(observer, target, |me, link, rng| {
                 let mut session = Session::agree(link, me, &[0; 32], rng)?;
-                let mut circuit = Circuit::new(session.wire(), Backend::best(), 0);
+                let mut circuit = Circuit::new(session.wire(), Kernel::best(), 0);
                 let matches =
                     threshold.matches(&mut circuit, AdditivePairs(count_shares(me, observer, counts)))?;
                 let any = circuit.any(matches, 16)?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use veilmatch_kernels::Backend;
+use veilmatch_kernels::Kernel;
 use veilmatch_kernels::threads::{cores, map_on};
 use veilmatch_mpc::Terms;
 
@@ -15,7 +15,7 @@ const CHUNKS_PER_CARD: usize = 3;
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {
     /// The CPU's instruction set.
-    pub backend: Backend,
+    pub kernel: Kernel,
     /// What scans, if the CPU does not.
     pub accelerator: Option<&'static dyn Accelerator>,
     /// How many threads compute at once.
@@ -64,7 +64,7 @@ impl Default for Workers {
     fn default() -> Self {
         let threads = cores();
         Self {
-            backend: Backend::best(),
+            kernel: Kernel::best(),
             accelerator: None,
             threads,
             chunk: ChunkSize::CPU,

@@ -5,14 +5,14 @@ use proptest::test_runner::RngSeed;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use veilmatch_dedup::{Action, LocalCluster, MAX_BATCH, MemoryLink, Parameters, Reveal, Verdict, Workers};
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::{Kernel, Prg};
 use veilmatch_templates::Proportion;
 use veilmatch_templates::iris::{
     EyeRule, Layout, Outcome, Person, PlainRegistry, Refusal, Rules, SideRule, Synthesizer, Template,
 };
 
-fn cluster(layout: Layout, rules: Rules, reveal: Reveal, backend: Backend) -> LocalCluster {
-    let workers = Workers { backend, threads: 2, chunks_in_flight: 3, ..Workers::default() };
+fn cluster(layout: Layout, rules: Rules, reveal: Reveal, kernel: Kernel) -> LocalCluster {
+    let workers = Workers { kernel, threads: 2, chunks_in_flight: 3, ..Workers::default() };
     LocalCluster::with(
         Parameters::new(layout, rules, reveal).unwrap(),
         [workers; 3],
@@ -22,14 +22,14 @@ fn cluster(layout: Layout, rules: Rules, reveal: Reveal, backend: Backend) -> Lo
 }
 
 /// Enrols the people both ways, in batches of this size, and returns the common outcomes.
-fn agreed(layout: Layout, rules: Rules, backend: Backend, people: &[Person], batch: usize) -> Vec<Outcome> {
+fn agreed(layout: Layout, rules: Rules, kernel: Kernel, people: &[Person], batch: usize) -> Vec<Outcome> {
     let (mut private, mut plain) =
-        (cluster(layout, rules, Reveal::Ids, backend), PlainRegistry::new(layout, rules));
+        (cluster(layout, rules, Reveal::Ids, kernel), PlainRegistry::new(layout, rules));
     let outcomes: Vec<_> = people.chunks(batch).flat_map(|batch| private.enrol(batch).unwrap()).collect();
     assert_eq!(
         outcomes,
         people.iter().map(|person| plain.enrol(person)).collect::<Vec<_>>(),
-        "{layout} {rules:?} {backend}"
+        "{layout} {rules:?} {kernel}"
     );
     outcomes
 }
@@ -59,9 +59,9 @@ fn duplicate_of(ids: &[&str]) -> Outcome {
 
 #[test]
 fn the_threshold_and_the_last_rotation_are_exact() {
-    for (layout, backend) in ["16x200x4", "16x256x4", "8x128x2", "20x240x2"]
+    for (layout, kernel) in ["16x200x4", "16x256x4", "8x128x2", "20x240x2"]
         .into_iter()
-        .flat_map(|l| Backend::available().into_iter().map(move |b| (l, b)))
+        .flat_map(|l| Kernel::available().into_iter().map(move |b| (l, b)))
     {
         let layout: Layout = layout.parse().unwrap();
         // 1,600 valid bits put the threshold at exactly 552 differing ones.
@@ -71,7 +71,7 @@ fn the_threshold_and_the_last_rotation_are_exact() {
             min_overlap: "0.09".parse().unwrap(),
             ..Rules::default()
         };
-        let mut private = cluster(layout, rules, Reveal::Ids, backend);
+        let mut private = cluster(layout, rules, Reveal::Ids, kernel);
         private.enrol(&[one_eyed("stored", stored.clone())]).unwrap();
         let cases = [
             (551, 0, true),
@@ -93,7 +93,7 @@ fn the_threshold_and_the_last_rotation_are_exact() {
             private.submit(&probes.iter().map(|probe| (Action::Check, probe)).collect::<Vec<_>>()).unwrap();
         for ((probe, (.., expected)), (verdict, _)) in probes.iter().zip(cases).zip(answers) {
             assert_eq!(rules.eyes_match(probe.eyes[0].as_ref().unwrap(), &stored), expected);
-            assert_eq!(verdict == Verdict::Match, expected, "{} in {layout} on {backend}", probe.id);
+            assert_eq!(verdict == Verdict::Match, expected, "{} in {layout} on {kernel}", probe.id);
         }
     }
 }
@@ -114,7 +114,7 @@ fn empty_full_and_nearly_disjoint_masks() {
         eye("one bit", 8999..12800),
         eye("full", 0..12800),
     ];
-    let outcomes = agreed(layout, rules, Backend::best(), &people, 6);
+    let outcomes = agreed(layout, rules, Kernel::best(), &people, 6);
     assert_eq!(outcomes[..4], [const { Outcome::Enrolled }; 4]);
     assert_eq!(outcomes[4..], [duplicate_of(&["disjoint"]), duplicate_of(&["low", "disjoint"])]);
 
@@ -126,7 +126,7 @@ fn empty_full_and_nearly_disjoint_masks() {
         eye("5119 valid", 0..5119),
         eye("edge", 4800..12800),
     ];
-    let outcomes = agreed(layout, rules, Backend::best(), &people, 2);
+    let outcomes = agreed(layout, rules, Kernel::best(), &people, 2);
     assert_eq!((&outcomes[1], &outcomes[4]), (&Outcome::Enrolled, &duplicate_of(&["low", "1599 in common"])));
     assert!(matches!(outcomes[3], Outcome::Rejected(Refusal::Unfit(_))));
 }
@@ -146,7 +146,7 @@ fn a_duplicate_does_not_count_against_later_people() {
             duplicate_of(&["2"]),
             Outcome::Enrolled,
         ];
-        assert_eq!(agreed(layout, Rules::default(), Backend::best(), &chain, batch), expected);
+        assert_eq!(agreed(layout, Rules::default(), Kernel::best(), &chain, batch), expected);
     }
 }
 
@@ -156,7 +156,7 @@ fn the_first_and_last_records_are_found_at_every_edge() {
     let layout: Layout = "8x64x2".parse().unwrap();
     let (people, rules) =
         (Synthesizer::new(layout, 2), Rules { threshold: "0.3".parse().unwrap(), ..Rules::default() });
-    let mut private = cluster(layout, rules, Reveal::Ids, Backend::best());
+    let mut private = cluster(layout, rules, Reveal::Ids, Kernel::best());
     for size in [0, 1, 2, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 2047, 2048, 2049] {
         let newcomers: Vec<_> = (private.enrolled()..size).map(|number| people.person(number)).collect();
         private.submit(&newcomers.iter().map(|person| (Action::Import, person)).collect::<Vec<_>>()).unwrap();
@@ -183,7 +183,7 @@ fn the_first_and_last_records_are_found_at_every_edge() {
 fn one_bit_is_all_that_the_default_policy_gives() {
     let people: Vec<_> = Synthesizer::new(Layout::IRIS_MPC, 3).enrolments(MAX_BATCH + 20, 30).collect();
     let outcomes =
-        cluster(Layout::IRIS_MPC, Rules::default(), Reveal::Bit, Backend::best()).enrol(&people).unwrap();
+        cluster(Layout::IRIS_MPC, Rules::default(), Reveal::Bit, Kernel::best()).enrol(&people).unwrap();
     for (person, outcome) in people.iter().zip(outcomes) {
         assert_eq!(outcome, if person.id.contains("again") { duplicate_of(&[]) } else { Outcome::Enrolled });
     }
@@ -194,7 +194,7 @@ fn verify_replace_and_delete() {
     let layout = Layout::IRIS_MPC;
     let people = Synthesizer::new(layout, 4);
     let named = |id: &str, person: Person| Person { id: id.to_owned(), ..person };
-    let mut private = cluster(layout, Rules::default(), Reveal::Ids, Backend::best());
+    let mut private = cluster(layout, Rules::default(), Reveal::Ids, Kernel::best());
     let steps = [
         (Action::Enrol, named("a", people.person(1)), Verdict::Stored, ""),
         (Action::Import, named("b", people.person(2)), Verdict::Stored, ""),
@@ -263,7 +263,7 @@ proptest! {
         layout in prop::sample::select(vec!["4x32x2", "3x20x4", "5x13x3", "70x6x2", "9x1x8", "8x128x2"]),
         (threshold, rotations, min_valid, min_overlap) in (1..=500u32, 0..9u32, 0..600u32, prop_oneof![Just(0), 0..600u32]),
         (both, same, mirror, paired_masks) in any::<(bool, bool, bool, bool)>(),
-        backend in prop::sample::select(Backend::available()),
+        kernel in prop::sample::select(Kernel::available()),
         (count, batch, seed) in (1..80usize, 1..80usize, any::<u64>()),
     ) {
         let layout: Layout = layout.parse().unwrap();
@@ -278,6 +278,6 @@ proptest! {
             mirror: mirror && has_pairs && layout.columns() > 1,
             paired_masks: paired_masks && has_pairs,
         };
-        agreed(layout, rules, backend, &crowd(layout, &rules, seed, count), batch);
+        agreed(layout, rules, kernel, &crowd(layout, &rules, seed, count), batch);
     }
 }

@@ -10,7 +10,7 @@
 //! - For shares that add up, each level also carries a value (a DCF, after Boyle et al., 2021). It
 //!   stops two levels early, and a leaf holds four 32-bit values.
 
-use veilmatch_kernels::{Backend, Secret, permute};
+use veilmatch_kernels::{Kernel, Secret, permute};
 
 use crate::ring::Ring;
 
@@ -233,13 +233,13 @@ impl Shape {
         hashes: &mut [u128],
         sums: &mut [u32],
     ) {
-        let (count, levels, backend) = (masked.len(), self.levels(), Backend::best());
+        let (count, levels, kernel) = (masked.len(), self.levels(), Kernel::best());
         let (nodes, right_bits): (&mut [Halves], _) =
             (bytemuck::cast_slice_mut(nodes), &keys.right_bits[first..][..count]);
         for level in 0..levels {
             let (children, values) = bytemuck::cast_slice_mut::<_, Halves>(hashes).split_at_mut(count);
             let nodes = &mut *nodes;
-            backend.run(
+            kernel.run(
                 #[inline(always)]
                 || {
                     for ((child, &[low, high]), &masked) in children.iter_mut().zip(&*nodes).zip(masked) {
@@ -257,7 +257,7 @@ impl Shape {
             let corrections: &[Halves] =
                 bytemuck::cast_slice(&keys.nodes[first * (levels + 1) + level * count..][..count]);
             let sums = &mut *sums;
-            backend.run(
+            kernel.run(
                 #[inline(always)]
                 move || {
                     let (nodes, sums, children, corrections, right_bits) = (

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use veilmatch_kernels::{Backend, Prg, Secret, threads};
+use veilmatch_kernels::{Kernel, Prg, Secret, threads};
 use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
 use crate::plan::{CHUNK, Plan};
@@ -63,7 +63,7 @@ impl Rows {
         let narrow = Secret::from_fn(vector.len(), |i| vector[i] as u32);
         macro_rules! fold {
             ($rows:expr, $vector:expr, $word:ty) => {
-                Backend::best().run(
+                Kernel::best().run(
                     #[inline(always)]
                     || {
                         for (sum, row) in sums.iter_mut().zip($rows.chunks_exact(plan.width)) {

@@ -7,7 +7,7 @@
 use std::io::Read;
 
 use veilmatch_kernels::ntt::{Lanes, Modulus, Ntt, POLYNOMIALS};
-use veilmatch_kernels::{Backend, Prg, Secret, WidePrg, gaussian, threads};
+use veilmatch_kernels::{Kernel, Prg, Secret, WidePrg, gaussian, threads};
 
 use crate::packing::{pack, packed_len, unpack};
 use crate::{Error, Parameters};
@@ -30,7 +30,7 @@ pub struct MasterKey {
 /// The scheme under one set of parameters.
 pub struct Scheme {
     parameters: Parameters,
-    backend: Backend,
+    kernel: Kernel,
     primes: Vec<Prime>,
 }
 
@@ -54,11 +54,11 @@ struct Encryption {
 impl Scheme {
     /// The scheme on the fastest instruction set.
     pub fn new(parameters: Parameters) -> Self {
-        Self::on(Backend::best(), parameters)
+        Self::on(Kernel::best(), parameters)
     }
 
     /// The scheme on a chosen instruction set. Results do not depend on it.
-    pub fn on(backend: Backend, parameters: Parameters) -> Self {
+    pub fn on(kernel: Kernel, parameters: Parameters) -> Self {
         let plaintexts = u128::from(parameters.plaintexts());
         let remainder = parameters
             .moduli
@@ -78,7 +78,7 @@ impl Scheme {
                 reciprocal: (1 << 96) / u128::from(modulus.prime()),
             }
         };
-        Self { primes: parameters.moduli.iter().map(prime).collect(), parameters, backend }
+        Self { primes: parameters.moduli.iter().map(prime).collect(), parameters, kernel }
     }
 
     fn groups(&self) -> usize {
@@ -120,16 +120,16 @@ impl Scheme {
 
     fn sample(&self, rng: &mut WidePrg, width: usize, rows: usize) -> Secret<Lanes<i64>> {
         let mut samples = Secret::<Lanes<i64>>::zeroed(rows);
-        gaussian(self.backend, rng, self.parameters.deviations[width], samples.as_flattened_mut());
+        gaussian(self.kernel, rng, self.parameters.deviations[width], samples.as_flattened_mut());
         samples
     }
 
     fn transform(&self, ntt: &Ntt, polynomials: &[Lanes<i64>]) -> Secret<Lanes> {
         let (mut spectra, modulus) = (Secret::<Lanes>::zeroed(polynomials.len()), ntt.modulus);
-        self.backend.update(spectra.as_flattened_mut(), polynomials.as_flattened(), |_, value| {
+        self.kernel.update(spectra.as_flattened_mut(), polynomials.as_flattened(), |_, value| {
             modulus.reduce_signed(value)
         });
-        ntt.forward(self.backend, &mut spectra);
+        ntt.forward(self.kernel, &mut spectra);
         spectra
     }
 
@@ -158,7 +158,7 @@ impl Scheme {
                 {
                     let (modulus, secrets, errors) =
                         (ntt.modulus, self.transform(ntt, &secrets), self.transform(ntt, &errors));
-                    self.backend.run(
+                    self.kernel.run(
                         #[inline(always)]
                         || {
                             for (((out, &a), secrets), errors) in
@@ -173,7 +173,7 @@ impl Scheme {
                     );
                 }
                 let mut narrow = Secret::<Lanes<i32>>::zeroed(degree);
-                self.backend
+                self.kernel
                     .update(narrow.as_flattened_mut(), secrets.as_flattened(), |_, secret| secret as i32);
                 narrow
             },
@@ -208,7 +208,7 @@ impl Scheme {
         let (mut sums, run, modulus) =
             (Secret::<Lanes>::zeroed(slots), (one.len() / slots).min(PRODUCTS_PER_SUM), ntt.modulus);
         let runs_per_slot = (one.len() / slots / run).ilog2();
-        self.backend.run(
+        self.kernel.run(
             #[inline(always)]
             || {
                 for (index, (several, one)) in
@@ -226,7 +226,7 @@ impl Scheme {
                 }
             },
         );
-        ntt.backward(self.backend, &mut sums);
+        ntt.backward(self.kernel, &mut sums);
         sums
     }
 
@@ -235,7 +235,7 @@ impl Scheme {
         let (modulus, whole, rest) =
             (prime.ntt.modulus, (prime.reciprocal >> 32) as u64, prime.reciprocal as u32);
         let inverse = modulus.factor(prime.cofactor_inverse);
-        self.backend.update(fractions, residues, |sum, residue| {
+        self.kernel.update(fractions, residues, |sum, residue| {
             let part = u64::from(modulus.times(residue, inverse));
             sum.wrapping_add(part.wrapping_mul(whole)).wrapping_add((part * u64::from(rest)) >> 32)
         });
@@ -297,7 +297,7 @@ impl Scheme {
         let mut rng = rng.wide();
         // Lane 0 is r and lane 1 is f₀.
         let (mut randomness, mut drawn) = (Secret::<Lanes<i64>>::zeroed(degree), Secret::zeroed(2 * degree));
-        gaussian(self.backend, &mut rng, self.parameters.deviations[1], &mut drawn);
+        gaussian(self.kernel, &mut rng, self.parameters.deviations[1], &mut drawn);
         randomness
             .iter_mut()
             .zip(drawn.as_chunks::<2>().0)
@@ -347,10 +347,10 @@ impl Scheme {
                 let (modulus, scale) = (prime.ntt.modulus, i64::from(prime.message_scale));
                 let mut sums = self.spaced_products(&prime.ntt, public, scaled, count.next_power_of_two());
                 let residues = sums[..count].as_flattened_mut();
-                self.backend.update(&mut additions, messages.as_flattened(), |_, message| {
+                self.kernel.update(&mut additions, messages.as_flattened(), |_, message| {
                     i64::from(message).wrapping_mul(scale)
                 });
-                self.backend.combine(residues, &additions, noise.as_flattened(), |sum, message, noise| {
+                self.kernel.combine(residues, &additions, noise.as_flattened(), |sum, message, noise| {
                     modulus.add(sum, modulus.reduce_signed(message.wrapping_add(noise)))
                 });
                 self.add_fractions(prime, fractions.as_flattened_mut(), residues);
@@ -380,7 +380,7 @@ impl Scheme {
         let mut sums = Secret::<Lanes<i64>>::zeroed(self.parameters.degree);
         for (secrets, weights) in master.secrets.iter().zip(vector.chunks(POLYNOMIALS)) {
             let weights: Lanes<i32> = each_lane(|lane| weights.get(lane).copied().unwrap_or(0));
-            self.backend.run(
+            self.kernel.run(
                 #[inline(always)]
                 || {
                     for (sums, secrets) in sums.iter_mut().zip(secrets.iter()) {
@@ -443,7 +443,7 @@ impl Scheme {
             };
             let (mut products, unscale) =
                 (Secret::from_fn(slots, |slot| [sum(slot); POLYNOMIALS]), modulus.inverse(degree as u32));
-            prime.ntt.backward(self.backend, &mut products);
+            prime.ntt.backward(self.kernel, &mut products);
             self.add_fractions(
                 prime,
                 &mut hidden,

@@ -1,7 +1,7 @@
 //! Inner products are exact, and what does not belong together is refused.
 
 use veilmatch_ipfe::{Error, Level, Parameters, Scheme};
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::{Kernel, Prg};
 
 fn vector(rng: &mut Prg, length: usize, bound: u32) -> Vec<i32> {
     rng.uniform::<u32>(length).iter().map(|value| (value % (2 * bound + 1)) as i32 - bound as i32).collect()
@@ -81,9 +81,9 @@ fn random_and_extreme_inner_products_are_exact() {
 
 #[test]
 fn every_back_end_gives_the_same_bytes() {
-    let run = |backend| {
+    let run = |kernel| {
         let (scheme, mut rng) = (
-            Scheme::on(backend, Parameters::derive(20, 5, 5, Level::Standard).unwrap()),
+            Scheme::on(kernel, Parameters::derive(20, 5, 5, Level::Standard).unwrap()),
             Prg::from_key(&[1; 16]),
         );
         let (master, public) = scheme.setup(&mut rng);
@@ -93,8 +93,8 @@ fn every_back_end_gives_the_same_bytes() {
             public,
         )
     };
-    let portable = run(Backend::PORTABLE);
-    assert!(Backend::available().into_iter().all(|backend| run(backend) == portable));
+    let portable = run(Kernel::PORTABLE);
+    assert!(Kernel::available().into_iter().all(|kernel| run(kernel) == portable));
 }
 
 #[test]

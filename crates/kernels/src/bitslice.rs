@@ -26,14 +26,14 @@ fn swap_blocks<const N: usize, const SIZE: usize>(rows: &mut [[u32; N]; 32], mas
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Backend, Prg};
+    use crate::{Kernel, Prg};
 
     #[test]
     fn every_bit_moves_to_its_mirror_place() {
         let before = Prg::from_key(&[2; 16]).uniform::<[[u32; 32]; 32]>(1)[0];
-        for backend in Backend::available() {
+        for kernel in Kernel::available() {
             let mut after = before;
-            backend.run(
+            kernel.run(
                 #[inline(always)]
                 || transpose(&mut after),
             );

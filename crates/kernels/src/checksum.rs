@@ -4,7 +4,7 @@
 //! pieces, of a one-to-one scramble of the sum of its words there. So any change to one word changes
 //! it for certain, and it costs about one addition a word. The card's `checksums` kernel is the same.
 
-use crate::{Backend, LANES, Line, Secret};
+use crate::{Kernel, LANES, Line, Secret};
 
 /// A record is not what was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,8 +32,8 @@ pub(crate) fn add_words(checksum: &mut u32, piece: usize, words: &[u32]) {
 
 /// Adds the pieces from `first` on to every lane's checksum, given the sum of each piece's lines.
 #[inline]
-pub(crate) fn add_pieces(backend: Backend, checksums: &mut Line, first: usize, sums: &[Line]) {
-    backend.run(
+pub(crate) fn add_pieces(kernel: Kernel, checksums: &mut Line, first: usize, sums: &[Line]) {
+    kernel.run(
         #[inline(always)]
         move || {
             // A copy, which the compiler knows to overlap nothing, and so vectorises.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use crate::arena::{Arena, Block};
 use crate::checksum::{self, Checksums, Damaged};
 use crate::product::{Form, Multiplier, Rows, Steps};
-use crate::{Backend, Field, LANES, Line, Secret};
+use crate::{Field, Kernel, LANES, Line, Secret};
 
 /// One value for each of a signal's two planes.
 pub type Planes<T> = [T; 2];
@@ -22,7 +22,7 @@ const PROBE_BLOCK: usize = 32;
 
 /// Transforms and correlates signals of one shape.
 pub struct Correlator {
-    backend: Backend,
+    kernel: Kernel,
     field: Field,
     multiplier: Multiplier,
     columns: usize,
@@ -78,7 +78,7 @@ impl Correlator {
     /// A correlator for up to `columns` consecutive `shifts`. None if `columns` does not divide
     /// the prime less one.
     pub fn new(
-        backend: Backend,
+        kernel: Kernel,
         field: Field,
         columns: usize,
         channels: Planes<usize>,
@@ -91,7 +91,7 @@ impl Correlator {
             |shift: usize, frequency| inverse_power(&powers, shifts.start + shift as isize, frequency);
         let radix = cheapest_radix(columns, channels[0].div_ceil(2), shifts.len());
         let (groups, classes) = (columns / radix, radix.min(shifts.len()));
-        let multiplier = Multiplier::new(backend, field);
+        let multiplier = Multiplier::new(kernel, field);
         let second_stage = |class: usize| {
             let height = (shifts.len() - class).div_ceil(radix);
             multiplier.table(height, groups, |row, group| inverse_power(class + row * radix, group))
@@ -102,7 +102,7 @@ impl Correlator {
             first_stage: multiplier.table(classes, radix, |class, k| inverse_power(class, groups * k)),
             second_stage: (0..classes).map(second_stage).collect(),
             tiles: Arena::new(columns * (channels[0].div_ceil(2) + channels[1].div_ceil(2))),
-            backend,
+            kernel,
             field,
             multiplier,
             columns,
@@ -137,13 +137,13 @@ impl Correlator {
                 let mut staged = Secret::<Line>::zeroed(2 * pairs);
                 for (column, line) in staged.iter_mut().enumerate().take(self.columns) {
                     let halves = &mut bytemuck::cast_slice_mut(&mut line.0)[..run(column).len()];
-                    self.backend.update(halves, &signal[run(column)], |_, value| field.centre(value));
+                    self.kernel.update(halves, &signal[run(column)], |_, value| field.centre(value));
                 }
                 for (pair, columns) in staged.as_chunks::<2>().0.iter().enumerate() {
-                    self.backend.combine(&mut even[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
+                    self.kernel.combine(&mut even[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
                         a & 0xffff | b << 16
                     });
-                    self.backend.combine(&mut odd[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
+                    self.kernel.combine(&mut odd[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
                         a >> 16 | b & !0xffff
                     });
                 }
@@ -184,7 +184,7 @@ impl Correlator {
             let lines = &mut tile.lines[self.lines(plane, place)];
             for (&(lane, spectrum), checksum) in spectra.iter().zip(checksums.iter_mut()) {
                 let halves = &mut centred[plane].view_mut()[..column.len()];
-                self.backend.update(halves, &spectrum[column.clone()], |_, value| field.centre(value));
+                self.kernel.update(halves, &spectrum[column.clone()], |_, value| field.centre(value));
                 lines.iter_mut().zip(&*centred[plane]).for_each(|(line, &pair)| line.0[lane] = pair);
                 checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
             }
@@ -207,7 +207,7 @@ impl Correlator {
                 centred[plane].iter_mut().zip(lines).for_each(|(pair, line)| *pair = line.0[lane]);
                 checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
                 let halves = &centred[plane].view()[..column.len()];
-                self.backend.update(&mut spectrum[column.clone()], halves, |_, half| field.uncentre(half));
+                self.kernel.update(&mut spectrum[column.clone()], halves, |_, half| field.uncentre(half));
             }
         }
         for (&lane, &checksum) in lanes.iter().zip(checksums.iter()) {
@@ -336,7 +336,7 @@ impl Correlator {
                 if with_checksums {
                     let sums = &scratch.line_sums.as_flattened()[..self.radix];
                     let first = self.piece(plane, group * self.radix);
-                    checksum::add_pieces(self.backend, &mut scratch.read[0], first, sums);
+                    checksum::add_pieces(self.kernel, &mut scratch.read[0], first, sums);
                 }
             }
             let (even, odd) = (&scratch.products[..], &scratch.products[radix_pairs..]);
@@ -436,9 +436,9 @@ mod tests {
         let shapes = [(53, 13, [3, 1], 1), (17, 4, [2, 2], PROBE_BLOCK + 1)];
         let every_band = [2, 3, 4, 5, 9].map(|count| (17, 1, [3, 1], count));
         for (prime, columns, channels, count) in shapes.into_iter().chain(every_band) {
-            for backend in Backend::available() {
+            for kernel in Kernel::available() {
                 let field = Field::new(prime).unwrap();
-                let correlator = Correlator::new(backend, field, columns, channels, 0..1).unwrap();
+                let correlator = Correlator::new(kernel, field, columns, channels, 0..1).unwrap();
                 let record = prg.below(prime, correlator.signal_len());
                 let probes = correlator.probes(&vec![&record[..]; count], 1);
                 let mut scratch = correlator.scratch();
@@ -452,7 +452,7 @@ mod tests {
                     for bit in 0..32 {
                         tile.words_mut()[word] ^= 1 << bit;
                         correlator.store(&mut tile, &[(neighbour, &record)]);
-                        assert_eq!(scan(&tile), Err(Damaged), "{backend}, word {word}, bit {bit}");
+                        assert_eq!(scan(&tile), Err(Damaged), "{kernel}, word {word}, bit {bit}");
                         assert!(correlator.load(&tile, &[neighbour, lane]).is_err());
                         correlator.store(&mut tile, &[(lane, &record)]);
                     }
@@ -479,8 +479,8 @@ mod tests {
             let len = columns * (channels[0] + channels[1]);
             let probes: Vec<_> = (0..count).map(|_| prg.below(prime, len)).collect();
             let records = [0, 9, LANES - 1].map(|lane| (lane, prg.below(prime, len)));
-            for backend in Backend::available() {
-                let correlator = Correlator::new(backend, field, columns, channels, shifts.clone()).unwrap();
+            for kernel in Kernel::available() {
+                let correlator = Correlator::new(kernel, field, columns, channels, shifts.clone()).unwrap();
                 let mut tile = correlator.tile();
                 for (lane, record) in &records {
                     correlator.store(&mut tile, &[(*lane, &correlator.transform(record))]);
@@ -504,7 +504,7 @@ mod tests {
                             });
                             field.element(3 * terms.map(|(&a, &b)| i64::from(a) * i64::from(b)).sum::<i64>())
                         });
-                        assert_eq!(line[*lane], bytemuck::cast(direct), "{backend}, {columns} columns");
+                        assert_eq!(line[*lane], bytemuck::cast(direct), "{kernel}, {columns} columns");
                     }
                     assert_eq!(line[1], 0, "an empty lane");
                 }

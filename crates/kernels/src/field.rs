@@ -1,6 +1,6 @@
 //! Prime fields whose elements fit 16 bits.
 
-use crate::Backend;
+use crate::Kernel;
 
 /// The integers modulo a prime. Elements are `u16` values below the prime.
 ///
@@ -83,9 +83,9 @@ impl Field {
     }
 
     /// The inner product of two vectors of at most 65,536 elements.
-    pub fn dot(self, backend: Backend, a: &[u16], b: &[u16]) -> u16 {
+    pub fn dot(self, kernel: Kernel, a: &[u16], b: &[u16]) -> u16 {
         assert!(a.len() == b.len() && a.len() <= 1 << 16);
-        let (high, low) = backend.run(
+        let (high, low) = kernel.run(
             #[inline(always)]
             || {
                 a.iter().zip(b).fold((0u32, 0u32), |(high, low), (&a, &b)| {
@@ -123,9 +123,9 @@ mod tests {
                 assert_eq!(field.sub(a, b), field.element(x - y));
                 assert_eq!(field.mul(a, b), field.element(x * y));
                 assert_eq!(field.uncentre(field.centre(a)), a);
-                for backend in Backend::available() {
+                for kernel in Kernel::available() {
                     assert_eq!(
-                        field.dot(backend, &vec![a; 65536], &vec![b; 65536]),
+                        field.dot(kernel, &vec![a; 65536], &vec![b; 65536]),
                         field.element((x * y) << 16)
                     );
                 }

@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, SQRT_2};
 
-use crate::{Backend, Secret, WidePrg};
+use crate::{Kernel, Secret, WidePrg};
 
 /// Past this deviation a double's precision would show in the low bits, so two samples are combined.
 const WIDE: f64 = (1 << 18) as f64;
@@ -78,7 +78,7 @@ fn normal_pair(radial: u64, angular: u64) -> (f64, f64) {
 }
 
 /// Fills `samples` with integers of mean 0 and this deviation, which is from 1 to 2⁴⁸.
-pub fn gaussian(backend: Backend, rng: &mut WidePrg, deviation: f64, samples: &mut [i64]) {
+pub fn gaussian(kernel: Kernel, rng: &mut WidePrg, deviation: f64, samples: &mut [i64]) {
     let (mut random, mut pairs) = (Secret::<u64>::zeroed(2 * RUN), Secret::<i64>::zeroed(2 * RUN));
     // A wide sample is a coarse one times a step, plus a fine one broad enough to hide the steps.
     let shift = (deviation.log2() / 2.0) as u32;
@@ -88,7 +88,7 @@ pub fn gaussian(backend: Backend, rng: &mut WidePrg, deviation: f64, samples: &m
     for samples in samples.chunks_mut(if is_wide { RUN } else { 2 * RUN }) {
         rng.fill(&mut random);
         let ((radial, angular), (firsts, seconds)) = (random.split_at(RUN), pairs.split_at_mut(RUN));
-        backend.run(
+        kernel.run(
             #[inline(always)]
             move || {
                 for index in 0..RUN {
@@ -99,7 +99,7 @@ pub fn gaussian(backend: Backend, rng: &mut WidePrg, deviation: f64, samples: &m
         );
         let count = samples.len();
         match is_wide {
-            true => backend.combine(samples, &pairs[..count], &pairs[RUN..][..count], |_, coarse, fine| {
+            true => kernel.combine(samples, &pairs[..count], &pairs[RUN..][..count], |_, coarse, fine| {
                 (coarse << shift).wrapping_add(fine)
             }),
             false => samples.copy_from_slice(&pairs[..count]),
@@ -139,13 +139,13 @@ mod tests {
         for deviation in
             [91.0, 227.0, 257.0, 2.7e8, 5.4e8, 7.7e8, 1.5e9, 1.69e9, 2.16e9, 3.38e9, 4.32e9, 1.2e10]
         {
-            let draw = |backend| {
+            let draw = |kernel| {
                 let mut samples = vec![0; COUNT];
-                gaussian(backend, &mut Prg::from_key(&[deviation as u8; 16]).wide(), deviation, &mut samples);
+                gaussian(kernel, &mut Prg::from_key(&[deviation as u8; 16]).wide(), deviation, &mut samples);
                 samples
             };
-            let samples = draw(Backend::PORTABLE);
-            assert!(Backend::available().into_iter().all(|backend| draw(backend) == samples));
+            let samples = draw(Kernel::PORTABLE);
+            assert!(Kernel::available().into_iter().all(|kernel| draw(kernel) == samples));
 
             // 64 bins of an eighth of a deviation, and 64 for the lowest bits.
             let width = (deviation / 8.0).round();

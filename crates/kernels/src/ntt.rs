@@ -3,7 +3,7 @@
 //! Sixteen polynomials are transformed side by side, one to a lane, so that no stage needs a shuffle
 //! and the same code vectorises fully on every back end.
 
-use crate::Backend;
+use crate::Kernel;
 
 /// How many polynomials are handled together.
 pub const POLYNOMIALS: usize = 16;
@@ -141,10 +141,10 @@ impl Ntt {
     }
 
     /// Takes residues to their spectrum, in bit-reversed order.
-    pub fn forward(&self, backend: Backend, values: &mut [Lanes]) {
+    pub fn forward(&self, kernel: Kernel, values: &mut [Lanes]) {
         assert_eq!(values.len(), self.forward.len());
         let modulus = self.modulus;
-        backend.run(
+        kernel.run(
             #[inline(always)]
             move || {
                 // Each stage adds under two primes, and 2³² holds thirty-two, so none reduces.
@@ -167,10 +167,10 @@ impl Ntt {
 
     /// Undoes [`Self::forward`], but for a factor of the length. Given the sums of a spectrum's `m`
     /// equal runs instead, it gives `m` evenly spaced coefficients, with the same factor.
-    pub fn backward(&self, backend: Backend, values: &mut [Lanes]) {
+    pub fn backward(&self, kernel: Kernel, values: &mut [Lanes]) {
         assert!(values.len().is_power_of_two() && values.len() <= self.backward.len());
         let modulus = self.modulus;
-        backend.run(
+        kernel.run(
             #[inline(always)]
             move || {
                 for stage in (0..values.len().ilog2()).rev() {
@@ -218,9 +218,9 @@ mod tests {
 
     #[test]
     fn products_are_negacyclic_whole_and_at_spaced_coefficients() {
-        for (length, backend) in [2, 64, 1 << 15]
+        for (length, kernel) in [2, 64, 1 << 15]
             .into_iter()
-            .flat_map(|length| Backend::available().into_iter().map(move |backend| (length, backend)))
+            .flat_map(|length| Kernel::available().into_iter().map(move |kernel| (length, kernel)))
         {
             let ntt = Ntt::new(Modulus::for_length(length).next().unwrap(), length);
             let (modulus, random) = (ntt.modulus, Prg::from_key(&[1; 16]).uniform::<u64>(length));
@@ -234,14 +234,14 @@ mod tests {
                 })
                 .collect();
             let mut spectrum = original.clone();
-            ntt.forward(backend, &mut spectrum);
+            ntt.forward(kernel, &mut spectrum);
             for slots in [1, 2, length.min(32), length] {
                 let sum = |run: &[Lanes]| {
                     [run.iter().fold(0, |sum, lanes| modulus.add(sum, modulus.mul(lanes[0], lanes[15])));
                         POLYNOMIALS]
                 };
                 let mut product: Vec<Lanes> = spectrum.chunks(length / slots).map(sum).collect();
-                ntt.backward(backend, &mut product);
+                ntt.backward(kernel, &mut product);
                 for slot in [0, slots / 2, slots - 1] {
                     let at = slot * length / slots;
                     let expected: i64 =
@@ -249,7 +249,7 @@ mod tests {
                     assert_eq!(
                         product[slot][3],
                         modulus.reduce_signed(expected * length as i64),
-                        "{backend}, {length}, {slots}"
+                        "{kernel}, {length}, {slots}"
                     );
                 }
             }

@@ -6,7 +6,7 @@ use aes::{Aes128Enc, Aes256Enc};
 use bytemuck::Pod;
 use zeroize::Zeroizing;
 
-use crate::{Backend, Secret};
+use crate::{Kernel, Secret};
 
 /// A stream of pseudorandom values. It cannot be cloned, so no value is drawn twice.
 ///
@@ -16,7 +16,7 @@ pub struct Prg {
     /// Boxed, so that moving a generator leaves no copy of its key behind.
     keys: Box<(Aes128Enc, Zeroizing<[u8; 16]>)>,
     counter: u64,
-    backend: Backend,
+    kernel: Kernel,
     /// Whether its key goes back to the operating system, so that nobody expects to repeat its stream.
     is_from_os: bool,
 }
@@ -35,7 +35,7 @@ impl Prg {
         Self {
             keys: Box::new((Aes128Enc::new(key.into()), Zeroizing::new(*key))),
             counter: 0,
-            backend: Backend::best(),
+            kernel: Kernel::best(),
             is_from_os: false,
         }
     }
@@ -70,7 +70,7 @@ impl Prg {
     }
 
     fn encrypt(&self, first: u64, attempt: u64, bytes: &mut [u8]) {
-        encrypt_counters(&self.keys.0, self.backend, first, attempt, bytes);
+        encrypt_counters(&self.keys.0, self.kernel, first, attempt, bytes);
     }
 
     /// `len` uniform values.
@@ -95,7 +95,7 @@ impl Prg {
         for run in values.chunks_mut(RUN) {
             let (raw, first, len) = (&mut raw[..2 * run.len()], self.counter, run.len());
             self.fill(raw);
-            if scale_below(self.backend, bound, raw, run) {
+            if scale_below(self.kernel, bound, raw, run) {
                 continue;
             }
             let draw = |at: usize| u32::from(raw[at]) << 16 | u32::from(raw[len + at]);
@@ -104,7 +104,7 @@ impl Prg {
             for attempt in 1.. {
                 self.encrypt(first, attempt, bytemuck::cast_slice_mut(raw));
                 rejected.retain(|&at| {
-                    !scale_below(self.backend, bound, &[raw[at], raw[len + at]], &mut run[at..=at])
+                    !scale_below(self.kernel, bound, &[raw[at], raw[len + at]], &mut run[at..=at])
                 });
                 if rejected.is_empty() {
                     break;
@@ -134,7 +134,7 @@ impl WidePrg {
 
     /// Overwrites `values` with uniform bits.
     pub fn fill<T: Pod>(&mut self, values: &mut [T]) {
-        encrypt_counters(&*self.cipher, Backend::best(), self.counter, 0, bytemuck::cast_slice_mut(values));
+        encrypt_counters(&*self.cipher, Kernel::best(), self.counter, 0, bytemuck::cast_slice_mut(values));
         self.counter += size_of_val(values).div_ceil(16) as u64;
     }
 
@@ -155,7 +155,7 @@ fn key_from_os<const BYTES: usize>() -> Zeroizing<[u8; BYTES]> {
 /// The blocks `[first, attempt]`, `[first + 1, attempt]` and so on, encrypted.
 fn encrypt_counters(
     cipher: &impl BlockCipherEncrypt<BlockSize = U16>,
-    backend: Backend,
+    kernel: Kernel,
     mut first: u64,
     attempt: u64,
     bytes: &mut [u8],
@@ -163,7 +163,7 @@ fn encrypt_counters(
     let (blocks, tail) = bytes.as_chunks_mut::<16>();
     // Runs short enough that the counters are still in the first-level cache when encrypted.
     for run in blocks.chunks_mut(1024) {
-        backend.run(
+        kernel.run(
             #[inline(always)]
             || {
                 for (offset, block) in run.iter_mut().enumerate() {
@@ -176,7 +176,7 @@ fn encrypt_counters(
     }
     if !tail.is_empty() {
         let mut block = Zeroizing::new([0u8; 16]);
-        encrypt_counters(cipher, backend, first, attempt, &mut *block);
+        encrypt_counters(cipher, kernel, first, attempt, &mut *block);
         tail.copy_from_slice(&block[..tail.len()]);
     }
 }
@@ -189,10 +189,10 @@ fn surplus(bound: u16) -> u16 {
 
 /// Lemire's method in 16-bit lanes: each value is the top of a 32-bit draw times `bound`. `raw`
 /// holds the draws' high halves, then their low halves. False if any draw must be rejected.
-fn scale_below(backend: Backend, bound: u16, raw: &[u16], values: &mut [u16]) -> bool {
+fn scale_below(kernel: Kernel, bound: u16, raw: &[u16], values: &mut [u16]) -> bool {
     let surplus = surplus(bound);
     let (highs, lows) = raw.split_at(values.len());
-    backend.run(
+    kernel.run(
         #[inline(always)]
         move || {
             let top = |half: u16| ((u32::from(half) * u32::from(bound)) >> 16) as u16;
@@ -252,8 +252,8 @@ mod tests {
 
     #[test]
     fn scaling_rejects_exactly_the_surplus() {
-        for (bound, backend) in
-            [1, 200, 36097].into_iter().flat_map(|b| Backend::available().into_iter().map(move |k| (b, k)))
+        for (bound, kernel) in
+            [1, 200, 36097].into_iter().flat_map(|b| Kernel::available().into_iter().map(move |k| (b, k)))
         {
             for value in [0, 1, 77, u64::from(bound) - 1] {
                 let first = (value << 32).div_ceil(bound.into()) as u32;
@@ -261,7 +261,7 @@ mod tests {
                     let product = u64::from(draw) * u64::from(bound);
                     let mut scaled = [0];
                     let accepted =
-                        scale_below(backend, bound, &[(draw >> 16) as u16, draw as u16], &mut scaled);
+                        scale_below(kernel, bound, &[(draw >> 16) as u16, draw as u16], &mut scaled);
                     assert_eq!(u64::from(scaled[0]), product >> 32);
                     assert_eq!(accepted, product % (1 << 32) >= (1 << 32) % u64::from(bound));
                 }

@@ -3,7 +3,7 @@
 //! The holders have XOR shares of every bit. The helper deals what a gate needs and receives nothing.
 //! Below, `+` is XOR and `·` is AND, and a subscript says which holder's share is meant.
 
-use veilmatch_kernels::Backend;
+use veilmatch_kernels::Kernel;
 use veilmatch_kernels::device::{Device, Span, Term};
 
 use crate::{Addend, Error, HolderBits, PartyId, Wire, XorShare};
@@ -20,7 +20,7 @@ pub enum Duty {
 }
 
 /// One party's end of a circuit, whose vectors are on a device.
-pub struct Circuit<'a, D = Backend> {
+pub struct Circuit<'a, D = Kernel> {
     /// Its conversation.
     pub wire: Wire<'a>,
     /// What computes.

@@ -2,7 +2,7 @@
 //!
 //! A secret s with slope r gives the party at point i the share s + r·i.
 
-use veilmatch_kernels::{Backend, Field, Prg, Secret};
+use veilmatch_kernels::{Field, Kernel, Prg, Secret};
 
 use crate::{PartyId, ShamirShare, Wire};
 
@@ -12,7 +12,7 @@ impl ShamirShare {
         let slopes = rng.below(field.prime(), secrets.len());
         // The points are 1, 2 and 3, so each share is the one before plus the slope.
         PartyId::ALL.map(|_| {
-            Backend::best().update(&mut secrets, &slopes, |value, slope| field.add(value, slope));
+            Kernel::best().update(&mut secrets, &slopes, |value, slope| field.add(value, slope));
             Self(secrets.clone())
         })
     }
@@ -21,7 +21,7 @@ impl ShamirShare {
     /// `coins` are common to the parties, since each would learn the slope from its own point anyway.
     pub fn refresh(&mut self, field: Field, me: PartyId, coins: &mut Prg) {
         let slopes = coins.below(field.prime(), self.len());
-        Backend::best().update(self, &slopes, |value, slope| field.add(value, field.mul(slope, me.point())));
+        Kernel::best().update(self, &slopes, |value, slope| field.add(value, field.mul(slope, me.point())));
     }
 
     /// Turns a survivor's share into its part of the share that `lost` had.
@@ -37,12 +37,12 @@ impl ShamirShare {
         let weight = field.mul(from_other(lost), field.inverse(from_other(me)));
 
         let pad = wire.pad_below(other, field.prime(), self.len());
-        Backend::best()
+        Kernel::best()
             .update(self, &pad, |value, pad| field.add(field.mul(value, weight), field.mul(pad, sign)));
     }
 
     /// Adds the other survivor's part to this one, which gives the lost share.
     pub fn join_repair(&mut self, field: Field, other: &Self) {
-        Backend::best().update(self, other, |sum, part| field.add(sum, part));
+        Kernel::best().update(self, other, |sum, part| field.add(sum, part));
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use veilmatch_kernels::device::Device;
-use veilmatch_kernels::{Backend, Secret};
+use veilmatch_kernels::{Kernel, Secret};
 
 /// One party's points on lines modulo a prime, whose values at 0 are the secrets.
 ///
@@ -22,15 +22,15 @@ pub struct AdditiveShare(pub Secret<u16>);
 pub struct XorShare(pub Secret<u32>);
 
 /// Additive shares of two residues for each comparison, *low* and *high* in one word, on a device.
-pub struct AdditivePairs<D: Device = Backend>(pub D::Buffer);
+pub struct AdditivePairs<D: Device = Kernel>(pub D::Buffer);
 
 /// The same, shared between the two holders of a circuit. The helper's is of no use.
-pub struct HolderPairs<D: Device = Backend>(pub(crate) D::Buffer);
+pub struct HolderPairs<D: Device = Kernel>(pub(crate) D::Buffer);
 
 /// One holder's half of some bits, on a device. The helper's is all zeros.
 ///
 /// The helper knows every pad in it, so it leaves the holders only by [`crate::Circuit::release`].
-pub struct HolderBits<D: Device = Backend>(pub D::Buffer);
+pub struct HolderBits<D: Device = Kernel>(pub D::Buffer);
 
 macro_rules! share_of {
     ($share:ident, $element:ty) => {

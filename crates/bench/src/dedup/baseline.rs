@@ -1,6 +1,6 @@
 //! The protocol of Bloemen et al., "Large-Scale MPC", for one eye against a gallery of eyes.
 
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::{Kernel, Prg};
 use veilmatch_mpc::{Error, PartyId, Session, Wire, on_each_party};
 use veilmatch_templates::iris::{Rules, Template};
 
@@ -21,7 +21,7 @@ type Shares = [Vec<Vec<u16>>; 2];
 
 pub(super) struct Baseline {
     rules: Rules,
-    backend: Backend,
+    kernel: Kernel,
     gallery: Vec<Template>,
     shares: [Shares; 3],
 }
@@ -53,8 +53,8 @@ fn share(eyes: &[Template], rng: &mut Prg) -> [Shares; 3] {
 
 impl Baseline {
     /// Uses the rules' threshold and rotations alone. The layout has under 16,384 bits.
-    pub fn new(rules: Rules, backend: Backend, gallery: Vec<Template>) -> Self {
-        Self { rules, backend, shares: share(&gallery, &mut Prg::from_os()), gallery }
+    pub fn new(rules: Rules, kernel: Kernel, gallery: Vec<Template>) -> Self {
+        Self { rules, kernel, shares: share(&gallery, &mut Prg::from_os()), gallery }
     }
 
     pub fn query(&self, masks: Masks, eye: &Template) -> Result<Run, Error> {
@@ -76,7 +76,7 @@ impl Baseline {
                 let (query, records) = (&queries[me.index()][plane][0], &self.shares[me.index()][plane]);
                 replicated::reshare(
                     &mut wire,
-                    galois::dot_products(self.backend, me, query, &offsets, records),
+                    galois::dot_products(self.kernel, me, query, &offsets, records),
                 )
             });
             Ok((planes.collect::<Result<Vec<_>, _>>()?, wire))
@@ -134,7 +134,7 @@ mod tests {
         let rules = Rules { threshold: Proportion::from_thousandths(375), ..Rules::default() };
         let gallery: Vec<Template> =
             (0..40).flat_map(|n| Synthesizer::new(layout, 1).person(n).eyes).flatten().collect();
-        let baseline = Baseline::new(rules, Backend::best(), gallery.clone());
+        let baseline = Baseline::new(rules, Kernel::best(), gallery.clone());
         for (index, shift, past_edge, expected) in
             [(0, 0, 0, false), (7, 15, -1, true), (79, -15, -1, true), (3, 16, -1, false), (5, 2, 1, false)]
         {

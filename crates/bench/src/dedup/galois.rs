@@ -1,7 +1,7 @@
 //! The baseline's dot products: Shamir sharing over ℤ₂¹⁶\[X\]/(X² - X - 1), two bits to an element.
 
 use veilmatch_dedup::PartyId;
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::{Kernel, Prg};
 
 type Element = [u16; 2];
 
@@ -39,7 +39,7 @@ pub(super) fn share(values: &[u16], rng: &mut Prg) -> [Vec<u16>; 3] {
 /// Additive shares of each record's dot product with each rotation of the query. A rotation moves
 /// the query up by one of `offsets`.
 pub(super) fn dot_products(
-    backend: Backend,
+    kernel: Kernel,
     me: PartyId,
     query: &[u16],
     offsets: &[usize],
@@ -54,7 +54,7 @@ pub(super) fn dot_products(
         for offsets in offsets.chunks(4) {
             let rotations =
                 [0, 1, 2, 3].map(|i| &twice[query.len() - offsets[i % offsets.len()]..][..record.len()]);
-            let sums = backend.run(
+            let sums = kernel.run(
                 #[inline(always)]
                 || {
                     let [a, b, c, d] = rotations;

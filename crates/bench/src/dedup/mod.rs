@@ -223,7 +223,7 @@ fn run_baseline(rules: Rules, workers: Workers, report: &mut dyn FnMut(Figure)) 
     let synthesizer = Synthesizer::new(Layout::IRIS_MPC, 1);
     let gallery: Vec<_> = (0..PEOPLE).flat_map(|number| synthesizer.person(number).eyes).flatten().collect();
     let comparisons = (gallery.len() * rules.shifts(Layout::IRIS_MPC).len()) as f64;
-    let baseline = Baseline::new(rules, workers.backend, gallery);
+    let baseline = Baseline::new(rules, workers.kernel, gallery);
     let [Some(probe), _] = synthesizer.again(7, PEOPLE).eyes else {
         unreachable!("synthetic people have two eyes")
     };

@@ -6,7 +6,7 @@ use aws_lc_rs::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 use veilmatch_cuda::{Card, Queue, SealKey, unchecked_workers};
 use veilmatch_dedup::{Action, ChunkSize, LocalCluster, Parameters, Reveal, Transcript, Verdict, Workers};
 use veilmatch_kernels::device::Device;
-use veilmatch_kernels::{Backend, Prg};
+use veilmatch_kernels::{Kernel, Prg};
 use veilmatch_templates::Proportion;
 use veilmatch_templates::iris::{EyeRule, Person, Rules, SideRule, Synthesizer};
 
@@ -57,7 +57,7 @@ fn pads(queue: &Queue) -> Checked {
         let [first, second, third] = drawn.map(|words| device.download(words).map(|words| words.to_vec()));
         Ok([first?, second?, third?])
     }
-    ensure(draws(queue)? == draws(&Backend::best())?, "its pads are not the CPU's")
+    ensure(draws(queue)? == draws(&Kernel::best())?, "its pads are not the CPU's")
 }
 
 fn sealing(queue: &Queue) -> Checked {

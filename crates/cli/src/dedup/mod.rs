@@ -1,7 +1,7 @@
 //! `veilmatch dedup`.
 
 pub mod arguments;
-pub mod hardware;
+pub mod backend;
 mod init;
 mod report;
 mod run;
@@ -17,7 +17,7 @@ use veilmatch_dedup_service::{ServeOptions, maintenance};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::process;
 
-use self::hardware::BackendChoice;
+use self::backend::BackendChoice;
 use self::init::Init;
 use self::run::Run;
 use crate::failure::Failure;
@@ -105,7 +105,7 @@ impl Command {
                     "Copied and checked. Once the node runs on the new store, erase the old one."
                 )?)
             }
-            Self::Selftest => hardware::selftest(),
+            Self::Selftest => backend::selftest(),
             Self::Repair { config, node, key } => {
                 maintenance::approve_repair(&config, node, key)?;
                 Ok(writeln!(

@@ -5,7 +5,7 @@ use veilmatch_dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Reveal};
 use veilmatch_dedup_service::Answer;
 
 use super::arguments::{PeopleFiles, Setup, reveal_parser};
-use super::hardware::BackendChoice;
+use super::backend::BackendChoice;
 use super::report::Report;
 use crate::failure::Failure;
 use crate::output::Format;

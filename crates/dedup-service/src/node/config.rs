@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::Hardware;
+use veilmatch_dedup::Backend;
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::store::{PostgresSettings, Store};
@@ -24,7 +24,7 @@ pub(crate) struct NodeConfig {
     pub metrics: Option<String>,
     pub monitors: Option<Monitors>,
     #[serde(default)]
-    pub backend: Hardware,
+    pub backend: Backend,
     #[serde(default)]
     pub transport: Transport,
     /// The most shares that a shard keeps in memory. The rest are streamed from `data`.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use veilmatch_dedup::{Hardware, Parameters, Shard, Workers};
+use veilmatch_dedup::{Backend, Parameters, Shard, Workers};
 use veilmatch_node::config::{self, Watched};
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::files::{self, input_error};
@@ -38,7 +38,7 @@ pub struct ServeOptions {
     /// In place of the file's `listen`. Otherwise a shard past 0 takes its own address's port.
     pub listen: Option<String>,
     /// In place of the file's `backend`.
-    pub backend: Option<Hardware>,
+    pub backend: Option<Backend>,
 }
 
 /// Runs the node that a configuration file describes, or one shard of it, until Ctrl-C or SIGTERM.
@@ -168,8 +168,8 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
 }
 
 #[cfg(not(feature = "cuda"))]
-fn workers(backend: Hardware, _: Parameters) -> Result<Workers> {
-    if backend == Hardware::Cuda {
+fn workers(backend: Backend, _: Parameters) -> Result<Workers> {
+    if backend == Backend::Cuda {
         return Err(Error::Input(
             "the cuda back end cannot be used: this build has no CUDA support".to_owned(),
         ));
@@ -178,7 +178,7 @@ fn workers(backend: Hardware, _: Parameters) -> Result<Workers> {
 }
 
 #[cfg(feature = "cuda")]
-fn workers(backend: Hardware, parameters: Parameters) -> Result<Workers> {
+fn workers(backend: Backend, parameters: Parameters) -> Result<Workers> {
     let warn = |cause| tracing::warn!("using the CPU, not the GPU: {cause}");
     veilmatch_cuda::workers(backend, parameters, warn)
         .map_err(|cause| Error::Input(format!("the cuda back end cannot be used: {cause}")))

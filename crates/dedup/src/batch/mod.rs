@@ -70,7 +70,7 @@ impl<'a> Party<'a> {
             let (verdicts, entrants) = self.admit(&mut session, requests)?;
             let matches = self.search(&mut session, &entrants)?;
 
-            let mut circuit = Circuit::new(session.wire(), self.workers().backend, 0);
+            let mut circuit = Circuit::new(session.wire(), self.workers().kernel, 0);
             let candidates: Vec<_> = matches.iter().map(Matches::candidate).collect();
             let imports = entrants.iter().filter(|entrant| entrant.action == Action::Import);
             let imported = Members::of(imports.map(|entrant| entrant.index));

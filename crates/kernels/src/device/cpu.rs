@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use super::{Affine, Device, Fraction, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term};
-use crate::{Backend, Field, LANES, Line, Prg, Secret, transpose};
+use crate::{Field, Kernel, LANES, Line, Prg, Secret, transpose};
 
 type Words = Secret<u32>;
 
@@ -29,7 +29,7 @@ fn halves_mut(words: &mut [u32]) -> &mut [u16] {
     bytemuck::cast_slice_mut(words)
 }
 
-impl Device for Backend {
+impl Device for Kernel {
     type Span = [u32];
     type Buffer = Words;
     type Error = Infallible;
@@ -186,9 +186,9 @@ impl Device for Backend {
 }
 
 /// Sets `sum` to the XOR of `N` terms, in one pass.
-fn sum_of<const N: usize>(backend: Backend, sum: &mut [u32], terms: &[Term<'_, [u32]>]) {
+fn sum_of<const N: usize>(kernel: Kernel, sum: &mut [u32], terms: &[Term<'_, [u32]>]) {
     let factors: [[&[u32]; 2]; N] = std::array::from_fn(|term| terms[term].factors());
-    backend.run(
+    kernel.run(
         #[inline(always)]
         move || {
             // This also tells the compiler that the loop needs no checks.
@@ -215,12 +215,12 @@ fn negate_if(value: u16, bit: u16) -> u16 {
 /// Sets each value to `f` of itself and its bit in each of `vectors`.
 #[inline(always)]
 fn with_bits<const N: usize>(
-    backend: Backend,
+    kernel: Kernel,
     values: &mut [u16],
     vectors: [&[u32]; N],
     f: impl Fn(u16, [u16; N]) -> u16,
 ) {
-    backend.run(
+    kernel.run(
         #[inline(always)]
         move || {
             // Half a square at a time, so that the bits too fit 16-bit lanes.

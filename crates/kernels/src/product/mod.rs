@@ -16,8 +16,8 @@ mod x86;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::Isa;
-use crate::{Backend, Field, Secret};
+use crate::kernel::Isa;
+use crate::{Field, Kernel, Secret};
 
 /// How many columns a product has, on every back end.
 pub const LANES: usize = 32;
@@ -42,7 +42,7 @@ pub(crate) enum Form {
 /// Multiplies matrices over one field on one back end.
 #[derive(Clone, Copy)]
 pub(crate) struct Multiplier {
-    backend: Backend,
+    kernel: Kernel,
     field: Field,
     /// Small weights for a sum's low and high halves; the second is 2¹⁶ times the first.
     fold: [i16; 2],
@@ -89,7 +89,7 @@ impl Steps {
 }
 
 impl Multiplier {
-    pub(crate) fn new(backend: Backend, field: Field) -> Self {
+    pub(crate) fn new(kernel: Kernel, field: Field) -> Self {
         let prime = field.prime();
         let weight = |fold: &[i16; 2]| i64::from(fold[0]) + i64::from(fold[1]).abs();
         let fold = (1..prime.min(512))
@@ -104,7 +104,7 @@ impl Multiplier {
         // Each Newton step doubles the number of correct low bits, from three.
         let prime_inverse =
             (0..3).fold(prime, |x, _| x.wrapping_mul(2u16.wrapping_sub(prime.wrapping_mul(x))));
-        Self { backend, field, fold, pairs_per_fold, is_tight, prime_inverse }
+        Self { kernel, field, fold, pairs_per_fold, is_tight, prime_inverse }
     }
 
     /// `count` matrices of zeros. Products with them come out multiplied by `factor`.
@@ -144,7 +144,7 @@ impl Multiplier {
         let (field, size, mut scaled) =
             (self.field, rows.height * rows.pairs, Secret::<u32>::zeroed(rows.pairs));
         for (row, values) in values.enumerate() {
-            self.backend.combine(
+            self.kernel.combine(
                 &mut scaled.view_mut()[..values.len()],
                 values,
                 &rows.scales,
@@ -190,9 +190,9 @@ impl Multiplier {
             height,
             form,
         };
-        // SAFETY: the assertions above put the job in bounds, and a `Backend` proves its features.
+        // SAFETY: the assertions above put the job in bounds, and a `Kernel` proves its features.
         unsafe {
-            match self.backend.isa() {
+            match self.kernel.isa() {
                 Isa::Portable => tiled::multiply::<portable::Portable>(self, &job),
                 #[cfg(target_arch = "x86_64")]
                 Isa::Avx2 => x86::multiply_avx2(self, &job),

@@ -4,9 +4,9 @@ use crate::Prg;
 /// Multiplies on every back end, checks each against the portable one, and returns the result.
 fn multiply(field: Field, rows: &Rows, lines: &[Line], form: Form) -> Vec<u16> {
     let (first, second) = lines.split_at(lines.len() / 2);
-    let on = |backend| {
+    let on = |kernel| {
         let mut out = Secret::<Line>::zeroed(rows.height);
-        Multiplier::new(backend, field).multiply(
+        Multiplier::new(kernel, field).multiply(
             rows,
             [(0, first), (0, second)],
             form,
@@ -16,22 +16,22 @@ fn multiply(field: Field, rows: &Rows, lines: &[Line], form: Form) -> Vec<u16> {
         );
         out.view::<u16>().to_vec()
     };
-    let portable = on(Backend::PORTABLE);
-    for backend in Backend::available() {
-        assert_eq!(on(backend), portable, "{backend} modulo {}", field.prime());
+    let portable = on(Kernel::PORTABLE);
+    for kernel in Kernel::available() {
+        assert_eq!(on(kernel), portable, "{kernel} modulo {}", field.prime());
     }
     portable
 }
 
 /// The largest size that a result in small form may have.
 fn smallness(field: Field) -> i16 {
-    let Multiplier { fold, is_tight, .. } = Multiplier::new(Backend::PORTABLE, field);
+    let Multiplier { fold, is_tight, .. } = Multiplier::new(Kernel::PORTABLE, field);
     (field.prime() / 2).cast_signed() + if is_tight { 0 } else { (fold[0] + fold[1].abs()) / 2 + 1 }
 }
 
 /// Checks a product whose operands, as the kernel sees them, are `left` and `right`.
 fn check(field: Field, height: usize, width: usize, left: &[u16], right: &[i16]) {
-    let multiplier = Multiplier::new(Backend::PORTABLE, field);
+    let multiplier = Multiplier::new(Kernel::PORTABLE, field);
     let unscale: Vec<u16> =
         multiplier.rows(0, [height, width], 1).scales.iter().map(|&scale| field.inverse(scale)).collect();
     let entry = |row: usize, column: usize| field.mul(left[row * width + column], unscale[column]);
@@ -75,7 +75,7 @@ fn extreme_residues_never_overflow() {
         .filter(|(n, field)| n % 97 == 0 || matches!(field.prime(), ..100 | 25601 | 36097 | 65300..));
     for (_, field) in chosen {
         let extremes = [field.prime() / 2, field.prime() / 2 + 1];
-        let width = 2 * 4 * Multiplier::new(Backend::PORTABLE, field).pairs_per_fold.min(100);
+        let width = 2 * 4 * Multiplier::new(Kernel::PORTABLE, field).pairs_per_fold.min(100);
         // Even lanes drive the sum to one extreme and odd lanes to the other.
         let right: Vec<i16> =
             (0..width * 2 * LANES).map(|half| smallness(field) * [1, -1][half / 2 % 2]).collect();
@@ -86,8 +86,7 @@ fn extreme_residues_never_overflow() {
 #[test]
 fn every_prime_leaves_room_to_fold_and_reduce() {
     for field in (0..=u16::MAX).filter_map(Field::new) {
-        let Multiplier { fold, pairs_per_fold, prime_inverse, .. } =
-            Multiplier::new(Backend::PORTABLE, field);
+        let Multiplier { fold, pairs_per_fold, prime_inverse, .. } = Multiplier::new(Kernel::PORTABLE, field);
         assert!(pairs_per_fold >= 1, "{field:?}");
         assert!((fold[0] + fold[1].abs()).cast_unsigned() / 2 + 1 < field.prime() / 2, "{field:?}");
         assert_eq!(prime_inverse.wrapping_mul(field.prime()), 1);

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use veilmatch_kernels::{Backend, Secret};
+use veilmatch_kernels::{Kernel, Secret};
 
 use super::PackedEye;
 use super::fault::Fault;
@@ -84,13 +84,13 @@ fn shares_only_a_fill(ours: &PackedEye, theirs: &PackedEye) -> bool {
 
 fn combined(first: &[u8], second: &[u8], combine: impl Fn(u8, u8) -> u8) -> Secret<u8> {
     let mut result = Secret::from(first);
-    Backend::best().update(&mut result, second, combine);
+    Kernel::best().update(&mut result, second, combine);
     result
 }
 
 fn ones(bytes: &[u8]) -> usize {
     let (words, rest) = bytes.as_chunks();
-    let in_words = Backend::best().run(
+    let in_words = Kernel::best().run(
         #[inline(always)]
         move || {
             let mut total = 0u64;

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use veilmatch_kernels::{Backend, Secret};
+use veilmatch_kernels::{Kernel, Secret};
 
 use super::Layout;
 
@@ -26,7 +26,7 @@ fn run_starts(layout: Layout) -> Vec<Vec<usize>> {
 pub(super) fn unpack(layout: Layout, packed: &[u8]) -> Secret<u64> {
     // With the first bit lowest, a run is in the order that a word has it.
     let mut stream = Secret::<u8>::zeroed(packed.len() + WINDOW);
-    Backend::best().update(&mut stream[..packed.len()], packed, |_, byte| byte.reverse_bits());
+    Kernel::best().update(&mut stream[..packed.len()], packed, |_, byte| byte.reverse_bits());
     let rows_are_whole_bytes = (layout.columns() * layout.cell_bits()).is_multiple_of(8);
     match layout.cell_bits() {
         1 if rows_are_whole_bytes => gather_cells::<64>(layout, &stream),
@@ -41,7 +41,7 @@ pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
     let stream =
         if layout.cell_bits() <= 8 { scatter::<8>(layout, words) } else { scatter::<1>(layout, words) };
     let mut packed = Secret::zeroed(layout.bytes());
-    Backend::best().update(&mut packed, &stream[..layout.bytes()], |_, byte: u8| byte.reverse_bits());
+    Kernel::best().update(&mut packed, &stream[..layout.bytes()], |_, byte: u8| byte.reverse_bits());
     packed
 }
 
@@ -49,7 +49,7 @@ pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
 fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
     let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
     let mut words = Secret::zeroed(layout.columns() * starts.len());
-    Backend::best().run(
+    Kernel::best().run(
         #[inline(always)]
         || {
             for (block, words) in words.chunks_mut(COLUMNS * starts.len()).enumerate() {
@@ -77,7 +77,7 @@ fn gather_cells<const CELLS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64
     let row_bytes = layout.columns() * layout.cell_bits() / 8;
     let column_words = layout.channels().div_ceil(64);
     let mut words = Secret::zeroed(layout.columns() * column_words);
-    Backend::best().run(
+    Kernel::best().run(
         #[inline(always)]
         || {
             let cell = 64 / CELLS;
@@ -116,7 +116,7 @@ fn window_at(stream: &[u8], byte: usize) -> u64 {
 fn scatter<const COLUMNS: usize>(layout: Layout, words: &[u64]) -> Secret<u8> {
     let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
     let mut stream = Secret::<u8>::zeroed(layout.bytes() + WINDOW);
-    Backend::best().run(
+    Kernel::best().run(
         #[inline(always)]
         || {
             for (block, words) in words.chunks(COLUMNS * starts.len()).enumerate() {

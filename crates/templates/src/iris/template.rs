@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::ser::{Serialize, Serializer};
-use veilmatch_kernels::{Backend, Secret};
+use veilmatch_kernels::{Kernel, Secret};
 
 use super::{Base64, Layout, PackedEye, packing};
 
@@ -51,7 +51,7 @@ impl Template {
     fn unpack(layout: Layout, code: &[u8], mask: &[u8]) -> Self {
         let mut code = packing::unpack(layout, code);
         let mask = packing::unpack(layout, mask);
-        Backend::best().update(&mut code, &mask, |code, mask| code & mask);
+        Kernel::best().update(&mut code, &mask, |code, mask| code & mask);
         Self { layout, code, mask }
     }
 
@@ -123,7 +123,7 @@ impl Template {
         assert_eq!(self.layout, other.layout);
         let (len, turn) = (self.code.len(), self.words_shifted(shift));
         let (mut differing, mut common) = (0u64, 0u64);
-        Backend::best().run(
+        Kernel::best().run(
             #[inline(always)]
             || {
                 for (ours, theirs) in [(0..len - turn, turn..len), (len - turn..len, 0..turn)] {

@@ -84,7 +84,7 @@ impl Iris {
             let residuals = eyes.map(|eye| eye.map(|eye| self.residuals(eye)));
             let mut sums = self.combine(&for_lines, eyes, second_difference);
             let more = self.combine(&for_residuals, residuals.each_ref().map(Option::as_ref), lagrange);
-            self.workers.backend.update(&mut sums, &more, |sum, more| field.add(sum, more));
+            self.workers.kernel.update(&mut sums, &more, |sum, more| field.add(sum, more));
             sums
         });
         wire.open_all_zero(field, &sums)
@@ -99,12 +99,12 @@ impl Iris {
         let mut residuals = Secret::from(eye);
         if self.parameters.rules().paired_masks {
             let pairs = bytemuck::cast_slice_mut(&mut residuals[..bits]);
-            self.workers.backend.update(pairs, masks, |_, mask| [mask; 2]);
+            self.workers.kernel.update(pairs, masks, |_, mask| [mask; 2]);
         } else {
             residuals[..bits].copy_from_slice(masks);
         }
         self.workers
-            .backend
+            .kernel
             .update(&mut residuals, eye, |mask, value| field.sub(field.mul(value, value), mask));
         residuals
     }
@@ -126,7 +126,7 @@ impl Iris {
             let differences = [0, 1].map(|side| {
                 let mut difference = new.eyes[side].clone()?;
                 self.workers
-                    .backend
+                    .kernel
                     .update(&mut difference, stored.eyes[side].as_ref()?, |a, b| field.sub(a, b));
                 Some(difference)
             });
@@ -155,7 +155,7 @@ impl Iris {
             let mut sum = 0;
             for (values, coefficients) in values.into_iter().zip(&combinations[repeat]) {
                 if let Some(values) = values {
-                    sum = field.add(sum, field.dot(self.workers.backend, values, coefficients));
+                    sum = field.add(sum, field.dot(self.workers.kernel, values, coefficients));
                 }
             }
             field.mul(sum, weight)
@@ -191,7 +191,7 @@ impl Iris {
             }
         }
 
-        let mut circuit = Circuit::new(wire, self.workers.backend, 0);
+        let mut circuit = Circuit::new(wire, self.workers.kernel, 0);
         let counts = circuit.hand_over(field, AdditivePairs(counts))?;
         let is_short = Form::high_below(field, minimum).is_negative(&mut circuit, &counts)?;
         let lines: Vec<_> = (0..2 * LINES_PER_SIDE).map(Some).collect();

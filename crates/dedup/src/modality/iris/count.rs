@@ -1,7 +1,7 @@
 //! Getting the two counts of each comparison in a chunk. It needs no message: a party multiplies its own shares.
 
 use veilmatch_kernels::device::Device;
-use veilmatch_kernels::{Backend, Correlator, LANES, Probes, Scratch, Secret, Tile};
+use veilmatch_kernels::{Correlator, Kernel, LANES, Probes, Scratch, Secret, Tile};
 use veilmatch_mpc::{AdditivePairs, Error};
 
 use super::Iris;
@@ -62,14 +62,14 @@ pub(super) struct OnCpu<'a> {
 }
 
 impl Counter for OnCpu<'_> {
-    type Device = Backend;
+    type Device = Kernel;
     type Probes = Probes;
 
     fn probes(&self, spectra: &[&[u16]], factor: u16) -> Result<Probes, Error> {
         Ok(self.iris.correlator.probes(spectra, factor))
     }
 
-    fn count(&self, wanted: CountsWanted<'_, Probes>) -> Result<(Backend, AdditivePairs), Error> {
+    fn count(&self, wanted: CountsWanted<'_, Probes>) -> Result<(Kernel, AdditivePairs), Error> {
         let correlator = &self.iris.correlator;
         self.iris.scratch.with(|scratch| {
             let mut counts = Secret::<u32>::zeroed(wanted.shifts * wanted.lines * LANES);
@@ -80,7 +80,7 @@ impl Counter for OnCpu<'_> {
                     correlator.correlate(side.probes, tile, &mut scratch.products, lines, wanted.lines)?;
                 }
             }
-            Ok((self.iris.workers.backend, AdditivePairs(counts)))
+            Ok((self.iris.workers.kernel, AdditivePairs(counts)))
         })
     }
 }

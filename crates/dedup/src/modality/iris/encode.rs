@@ -4,7 +4,7 @@
 //! product of two codes is then their agreeing bits less their differing ones, and that of two masks
 //! is their overlap. The code comes first and then the mask, each column by column.
 
-use veilmatch_kernels::{Backend, Secret};
+use veilmatch_kernels::{Kernel, Secret};
 use veilmatch_mpc::ShamirShare;
 use veilmatch_templates::iris::Template;
 
@@ -18,7 +18,7 @@ pub(super) fn residues(parameters: &Parameters, eye: &Template) -> Secret<u16> {
     let mut values = Secret::zeroed(parameters.share_len());
     let (codes, masks) = values.split_at_mut(parameters.layout().bits());
     let columns = codes.chunks_exact_mut(code_channels).zip(masks.chunks_exact_mut(mask_channels));
-    Backend::best().run(
+    Kernel::best().run(
         #[inline(always)]
         || {
             for (column, (codes, masks)) in columns.enumerate() {

@@ -37,7 +37,7 @@ impl Iris {
         let layout = parameters.layout();
         let shifts = parameters.rules().shifts(layout);
         let correlator = Correlator::new(
-            workers.backend,
+            workers.kernel,
             parameters.field(),
             layout.columns(),
             parameters.channels(),

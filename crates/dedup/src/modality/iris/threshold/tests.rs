@@ -1,5 +1,5 @@
 use veilmatch_kernels::device::SQUARE;
-use veilmatch_kernels::{Backend, Prg, Secret};
+use veilmatch_kernels::{Kernel, Prg, Secret};
 use veilmatch_mpc::Session;
 use veilmatch_templates::iris::{Distance, Rules};
 
@@ -18,7 +18,7 @@ fn boundary_cases(parameters: &Parameters) -> Vec<Distance> {
     overlaps.flat_map(around).collect()
 }
 
-fn check(parameters: &Parameters, backend: Backend, turn: usize) {
+fn check(parameters: &Parameters, kernel: Kernel, turn: usize) {
     let (field, cases) = (parameters.field(), boundary_cases(parameters));
     let mut rng = Prg::from_key(&[turn as u8; 16]);
     let mut shares = [(); 3].map(|()| Secret::<u32>::zeroed(cases.len().next_multiple_of(SQUARE)));
@@ -39,7 +39,7 @@ fn check(parameters: &Parameters, backend: Backend, turn: usize) {
     let links = MemoryLink::triple();
     let opened = on_each_party(shares.map(|share| (share, rng.fork())), |me, (share, mut rng)| {
         let mut circuit =
-            Circuit::new(Session::agree(&links[me.index()], me, &[0; 32], &mut rng)?.wire(), backend, turn);
+            Circuit::new(Session::agree(&links[me.index()], me, &[0; 32], &mut rng)?.wire(), kernel, turn);
         let bits = Threshold::new(parameters).matches(&mut circuit, AdditivePairs(share))?;
         circuit.open(circuit.lines(&bits, &(0..bits.0.len()).map(Some).collect::<Vec<_>>()))
     });
@@ -49,7 +49,7 @@ fn check(parameters: &Parameters, backend: Backend, turn: usize) {
         assert_eq!(
             bits[index / 32] >> (index % 32) & 1 == 1,
             expected,
-            "{case:?} under {parameters:?} on {backend}"
+            "{case:?} under {parameters:?} on {kernel}"
         );
     }
 }
@@ -63,7 +63,7 @@ fn parameters(layout: &str, threshold: u32, min_overlap: &str, paired_masks: boo
 
 #[test]
 fn every_overlap_is_decided_exactly_at_the_boundary() {
-    let backends = Backend::available();
+    let kernels = Kernel::available();
     let mut turn = 0;
     // 91x180x2 has the largest prime that fits, 65521.
     for layout in ["16x200x4", "16x256x4", "8x128x2", "20x240x2", "91x180x2"] {
@@ -74,7 +74,7 @@ fn every_overlap_is_decided_exactly_at_the_boundary() {
                 turn += 1;
                 check(
                     &parameters(layout, threshold, min_overlap, paired),
-                    backends[turn / 7 % backends.len()],
+                    kernels[turn / 7 % kernels.len()],
                     turn,
                 );
             }
@@ -86,14 +86,10 @@ fn every_overlap_is_decided_exactly_at_the_boundary() {
 #[test]
 fn every_threshold_is_exact_in_a_small_field() {
     for threshold in 1..=500 {
-        check(
-            &parameters("2x8x2", threshold, "0.3", threshold % 2 == 0),
-            Backend::best(),
-            threshold as usize,
-        );
+        check(&parameters("2x8x2", threshold, "0.3", threshold % 2 == 0), Kernel::best(), threshold as usize);
         check(
             &parameters("2x8x2", threshold, "0", threshold % 2 == 1),
-            Backend::best(),
+            Kernel::best(),
             threshold as usize + 1,
         );
     }

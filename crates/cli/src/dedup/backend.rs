@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use veilmatch_dedup::{Hardware, Parameters, Workers};
+use veilmatch_dedup::{Backend, Parameters, Workers};
 
 use crate::choice::one_of;
 use crate::failure::Failure;
@@ -11,8 +11,8 @@ use crate::failure::Failure;
 #[derive(Args)]
 pub struct BackendChoice {
     /// What scans. auto, the default, uses NVIDIA cards if they give the CPU's results on a small case.
-    #[arg(long, value_parser = one_of([("auto", Hardware::Auto), ("cpu", Hardware::Cpu), ("cuda", Hardware::Cuda)]))]
-    pub backend: Option<Hardware>,
+    #[arg(long, value_parser = one_of([("auto", Backend::Auto), ("cpu", Backend::Cpu), ("cuda", Backend::Cuda)]))]
+    pub backend: Option<Backend>,
 }
 
 impl BackendChoice {

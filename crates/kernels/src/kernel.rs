@@ -17,9 +17,9 @@ pub(crate) enum Isa {
 
 /// An instruction set that this CPU was found to have. Holding one is the proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Backend(Isa);
+pub struct Kernel(Isa);
 
-impl Backend {
+impl Kernel {
     /// Plain Rust, for any CPU.
     pub const PORTABLE: Self = Self(Isa::Portable);
 
@@ -45,8 +45,8 @@ impl Backend {
 
     /// The fastest back end that this CPU can run.
     pub fn best() -> Self {
-        static BEST: LazyLock<Backend> =
-            LazyLock::new(|| Backend::available().pop().unwrap_or(Backend::PORTABLE));
+        static BEST: LazyLock<Kernel> =
+            LazyLock::new(|| Kernel::available().pop().unwrap_or(Kernel::PORTABLE));
         *BEST
     }
 
@@ -114,7 +114,7 @@ impl Backend {
     }
 }
 
-impl fmt::Display for Backend {
+impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self.0 {
             Isa::Portable => "portable",
@@ -128,7 +128,7 @@ impl fmt::Display for Backend {
     }
 }
 
-impl FromStr for Backend {
+impl FromStr for Kernel {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
@@ -150,12 +150,12 @@ mod tests {
     #[test]
     fn back_ends_parse_by_name_and_missing_ones_are_reported() {
         for name in ["portable", "avx2", "avx512-vnni", "neon"] {
-            match name.parse::<Backend>() {
-                Ok(backend) => assert_eq!(backend.to_string(), name),
+            match name.parse::<Kernel>() {
+                Ok(kernel) => assert_eq!(kernel.to_string(), name),
                 // Written past the test harness's capture, so that a skip is never silent.
                 Err(reason) => writeln!(std::io::stderr(), "SKIPPED kernel tests: {reason}").unwrap(),
             }
         }
-        assert!("mmx".parse::<Backend>().unwrap_err().contains("portable"));
+        assert!("mmx".parse::<Kernel>().unwrap_err().contains("portable"));
     }
 }
