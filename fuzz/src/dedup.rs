@@ -20,8 +20,8 @@ pub fn frames() -> Target {
     Box::new(move |input| {
         runtime.block_on(async {
             let (closed, ended) = tokio::sync::oneshot::channel();
-            let (connection, length) =
-                (tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink()), input.len());
+            let connection = tokio::io::join(Cursor::new(input.to_vec()), tokio::io::sink());
+            let length = input.len();
             let _channel = Channel::open(
                 connection,
                 veilmatch_node::progress::Progress::new(String::new()),
@@ -58,11 +58,12 @@ impl Link for Tape<'_> {
 /// One party decides a batch with a duplicate in it, while what it hears is edited.
 pub fn peers() -> Target {
     let layout = "2x32x2".parse().unwrap();
-    let (parameters, people) =
-        (Parameters::new(layout, Rules::default(), Reveal::Ids).unwrap(), Synthesizer::new(layout, 1));
+    let parameters = Parameters::new(layout, Rules::default(), Reveal::Ids).unwrap();
+    let people = Synthesizer::new(layout, 1);
     let people = [people.person(1), people.person(2), people.again(1, 3)];
     let decide = move |me: PartyId, link: &dyn Link| {
-        let (mut batch, mut rng) = (Batch::default(), Prg::from_key(&[0; 16]));
+        let mut batch = Batch::default();
+        let mut rng = Prg::from_key(&[0; 16]);
         for person in &people {
             let share = PersonShare::split(&parameters, person, &mut rng).unwrap()[me.index()].clone();
             batch.push(Request { action: Action::Enrol, id: person.id.clone(), share }).unwrap();

@@ -68,7 +68,8 @@ pub fn labels() -> Target {
 pub fn settings() -> Target {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/cli/tests/stored/1");
     on_file(move |path, text| {
-        let (station, sensor) = (path.with_file_name("station"), path.with_file_name("sensor"));
+        let station = path.with_file_name("station");
+        let sensor = path.with_file_name("sensor");
         fs::write(&station, format!("cluster = 'input'\nkey = {:?}", stored.join("dedup/client.key")))
             .unwrap();
         fs::write(

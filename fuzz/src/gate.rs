@@ -39,7 +39,8 @@ fn conversations(converse: fn(&Gate, Edits<'_>, &mut Prg) -> Result<[Share; 2], 
         Gate { probe: plan.encode(&metric, Role::Probe, &rows[0]).unwrap(), metric, plan, gallery }
     });
     Box::new(move |input| {
-        let (gate, edits) = (&gates[input.len() % gates.len()], Edits(input));
+        let gate = &gates[input.len() % gates.len()];
+        let edits = Edits(input);
         let decision = converse(gate, edits, &mut Prg::from_key(&[0; 16])).and_then(|[first, second]| {
             Share::combine(&gate.plan, [&Share(edits.apply(0, &first.0).into()), &second])
         });
@@ -69,7 +70,8 @@ pub fn dealerless() -> Target {
         let (mut holder, reply) =
             dealerless::Holder::new(gallery.clone(), metric, THRESHOLD, &edits.apply(1, &hello), rng)?;
         let mut sensor = greeting.finish(&edits.apply(2, &reply))?;
-        let (mut message, mut number) = (sensor.ask(probe)?, 3);
+        let mut message = sensor.ask(probe)?;
+        let mut number = 3;
         loop {
             let (reply, holders) = holder.receive(&edits.apply(number, &message))?;
             match (sensor.receive(&edits.apply(number + 1, &reply.unwrap_or_default()))?, holders) {

@@ -13,7 +13,8 @@ const CONTEXT: Context<'static> =
 
 /// Each run edits one thing of an honest enrolment and login, and gives it to its reader.
 fn steps(scheme: Scheme, policy: Policy, sample: Sample<'static>) -> Target {
-    let (capture, rng) = (CaptureKey::new(&[3; 32]), || Prg::from_key(&[0; 16]));
+    let capture = CaptureKey::new(&[3; 32]);
+    let rng = || Prg::from_key(&[0; 16]);
     let server = Server { master: &[4; 32], capture_devices: vec![capture.public()].leak() };
     let invitation = server.invite(scheme, &policy, &CONTEXT, &mut rng()).unwrap();
     let (key, upload) =
@@ -22,8 +23,8 @@ fn steps(scheme: Scheme, policy: Policy, sample: Sample<'static>) -> Target {
     let message = Device::new(&key).unwrap().login(&CONTEXT, (sample, Some(&capture)), &mut rng()).unwrap();
     Box::new(move |input| {
         let Some(&step) = input.first() else { return };
-        let (edited, sample) =
-            (|honest: &[u8]| Edits(input).apply(step.into(), honest), (sample, Some(&capture)));
+        let edited = |honest: &[u8]| Edits(input).apply(step.into(), honest);
+        let sample = (sample, Some(&capture));
         let decide = |record: &[u8], message: &[u8]| {
             Ok::<_, Error>(server.login(&Account::new(record)?, &policy, &CONTEXT, message)?.is_accepted())
         };
@@ -59,13 +60,11 @@ pub fn irises() -> Target {
     let policy = Policy::Iris { layout, rules: Rules { rotations: 1, ..Rules::default() } };
     let login = steps(Scheme::Lattice, policy, Sample::Iris(Box::leak(Box::new(eye))));
 
-    let (scheme, rng) =
-        (veilmatch_ipfe::Scheme::new(Parameters::derive(2, 9, 9, Level::Standard).unwrap()), || {
-            Prg::from_key(&[0; 16])
-        });
+    let scheme = veilmatch_ipfe::Scheme::new(Parameters::derive(2, 9, 9, Level::Standard).unwrap());
+    let rng = || Prg::from_key(&[0; 16]);
     let (master, public) = scheme.setup(&mut rng());
-    let (key, ciphertext) =
-        (scheme.key_for(&master, &[1, -2]).unwrap(), scheme.encrypt(&public, &[[3, 4]], &mut rng()).unwrap());
+    let key = scheme.key_for(&master, &[1, -2]).unwrap();
+    let ciphertext = scheme.encrypt(&public, &[[3, 4]], &mut rng()).unwrap();
     Box::new(move |input| match input.first() {
         Some(5) => drop(scheme.encrypt(&Edits(input).apply(5, &public), &[[3, 4]], &mut rng())),
         Some(6 | 7) => {

@@ -111,8 +111,10 @@ fn respond(
     let multiplicator = Multiplicator::default(&request.relinearization_key)?;
     let inner_product = |left: &_, right: &_| keys.computes_inner_sum(&multiplicator.multiply(left, right)?);
     let constant = |value: i64| Plaintext::try_encode(&[value], Encoding::poly(), params);
-    let (half, score_offset) = (constant((PLAIN_MODULUS + 1) / 2)?, constant(SCORE_OFFSET)?);
-    let (numerator, denominator) = (constant(THRESHOLD_NUMERATOR)?, constant(THRESHOLD_DENOMINATOR)?);
+    let half = constant((PLAIN_MODULUS + 1) / 2)?;
+    let score_offset = constant(SCORE_OFFSET)?;
+    let numerator = constant(THRESHOLD_NUMERATOR)?;
+    let denominator = constant(THRESHOLD_DENOMINATOR)?;
 
     let [mut probe, mut probe_mask, enrolled_mask, code_pad] = request.ciphertexts.clone();
     let enrolled_code = code_pad * &slots(BITS, |i| sign(padded.code[i]), params)?;
@@ -210,7 +212,8 @@ fn main() -> Result<()> {
         };
         checked_login(&impostor, false)?;
         let runs: Vec<_> = (0..RUNS).map(|_| checked_login(&genuine, true)).collect::<Result<_>>()?;
-        let (client, server) = (median_ms(&runs, |run| run.client), median_ms(&runs, |run| run.server));
+        let client = median_ms(&runs, |run| run.client);
+        let server = median_ms(&runs, |run| run.server);
         let Outcome { key_bytes, bytes_up, bytes_down, .. } = runs[0];
         println!("{shifts:6} {client:10.1} {server:10.1} {bytes_up:11} {key_bytes:14} {bytes_down:11}");
     }

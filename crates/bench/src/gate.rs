@@ -31,10 +31,8 @@ struct Bench {
 
 impl Bench {
     fn new(length: usize, references: usize, reveal: Reveal, ring_bits: u32) -> Outcome<Self> {
-        let (metric, faces) = (
-            StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, length))?,
-            FaceSynthesizer::new(length, 1),
-        );
+        let metric = StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, length))?;
+        let faces = FaceSynthesizer::new(length, 1);
         let plan = Plan::new(&metric, references, reveal)?.widened(ring_bits);
         let gallery = Gallery::encode(plan, &metric, &faces.captures(0..references, 0)?)?;
         Ok(Self {
@@ -97,7 +95,8 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
         }
     }
 
-    let (case, bench) = ("one to one, 512 dimensions", Bench::new(512, 1, Reveal::Any, 32)?);
+    let case = "one to one, 512 dimensions";
+    let bench = Bench::new(512, 1, Reveal::Any, 32)?;
     report(
         Figure::new(case, "a whole match in memory", 1e6 * one_to_one(&bench, None)?, "µs")
             .at_most(15.0 / aes.scale),
@@ -110,10 +109,8 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
     );
 
     for references in [1, 1000] {
-        let (case, bench) = (
-            format!("no dealer, 512 dimensions, {references} references, from cold"),
-            Bench::new(512, references, Reveal::Any, 0)?,
-        );
+        let case = format!("no dealer, 512 dimensions, {references} references, from cold");
+        let bench = Bench::new(512, references, Reveal::Any, 0)?;
         let runs = (0..5).map(|_| without_dealer(&bench)).collect::<Outcome<Vec<_>>>()?;
         let ceiling = |limit: f64| (references == 1).then_some(limit);
         report(
@@ -127,7 +124,8 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
 
 /// Seconds for the dealer, for the sensor's preparation, and for the slower party online.
 fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
-    let ((dealer, sensor, holder), mut runs) = (bench.parties()?, Vec::new());
+    let (dealer, sensor, holder) = bench.parties()?;
+    let mut runs = Vec::new();
     for _ in 0..7 {
         let ([for_sensor, for_holder], dealing) = time(|| dealer.deal(&mut Prg::from_os()));
         let (ready, preparing) = time(|| sensor.prepare(for_sensor));
@@ -149,7 +147,8 @@ fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
 /// preparation included. Dealing is not.
 fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
     const MATCHES: usize = 5000;
-    let ((dealer, sensor, holder), mut rng) = (bench.parties()?, Prg::from_os());
+    let (dealer, sensor, holder) = bench.parties()?;
+    let mut rng = Prg::from_os();
     let (for_sensor, for_holder): (Vec<_>, Vec<_>) =
         (0..MATCHES).map(|_| dealer.deal(&mut rng).into()).unzip();
     let mut for_holder = for_holder.into_iter();
@@ -189,7 +188,9 @@ fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
 
 /// Seconds and bytes for the base transfers and one query.
 fn without_dealer(bench: &Bench) -> Outcome<(f64, usize)> {
-    let (mut rng, gallery, mut bytes) = (Prg::from_os(), bench.gallery.clone(), 0);
+    let mut rng = Prg::from_os();
+    let gallery = bench.gallery.clone();
+    let mut bytes = 0;
     let (shares, timing) = time(|| {
         let (greeting, hello) = dealerless::Greeting::new(bench.plan, &mut rng);
         let (mut holder, reply) =

@@ -22,7 +22,8 @@ fn timed<T>(runs: usize, mut work: impl FnMut() -> T) -> (T, f64) {
 
 /// Runs every case, reporting each figure as it is found.
 pub fn run(report: &mut dyn FnMut(Figure)) -> Outcome {
-    let (curve, arithmetic) = (yardstick::curve(), yardstick::dot_product());
+    let curve = yardstick::curve();
+    let arithmetic = yardstick::dot_product();
     report(curve.figure);
     report(arithmetic.figure);
     let [enrolled, later] = [0, 1].map(|occasion| FaceSynthesizer::new(512, 1).captures(0..1, occasion));
@@ -85,15 +86,16 @@ fn login(
 }
 
 fn encryption(scale: f64, report: &mut dyn FnMut(Figure)) -> Outcome {
-    let (scheme, mut rng) =
-        (veilmatch_ipfe::Scheme::new(Parameters::derive(2048, 1, 1, Level::Standard)?), Prg::from_os());
+    let scheme = veilmatch_ipfe::Scheme::new(Parameters::derive(2048, 1, 1, Level::Standard)?);
+    let mut rng = Prg::from_os();
     let vectors: Vec<Vec<i32>> =
         (0..4096).map(|_| rng.below(3, 2048).iter().map(|&entry| i32::from(entry) - 1).collect()).collect();
     let ((master, public), setup) = timed(5, || scheme.setup(&mut rng));
     let (few, encrypt_few) = timed(11, || scheme.encrypt(&public, &vectors[..31], &mut rng));
     let (many, encrypt_many) = timed(5, || scheme.encrypt(&public, &vectors, &mut rng));
     let (key, generate) = timed(11, || scheme.key_for(&master, &vectors[0]));
-    let (key, few) = (key?, few?);
+    let key = key?;
+    let few = few?;
     let (opened, decrypt) = timed(101, || scheme.decrypt(&key, &few));
     let product =
         |row: usize| vectors[row].iter().zip(&vectors[0]).map(|(a, b)| i64::from(a * b)).sum::<i64>();

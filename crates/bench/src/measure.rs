@@ -53,7 +53,8 @@ pub(crate) struct Timing {
 }
 
 pub(crate) fn time<T>(work: impl FnOnce() -> T) -> (T, Timing) {
-    let (cpu, wall) = (ProcessTime::now(), Instant::now());
+    let cpu = ProcessTime::now();
+    let wall = Instant::now();
     let result = work();
     (result, Timing { cpu: cpu.elapsed().as_secs_f64(), wall: wall.elapsed().as_secs_f64() })
 }

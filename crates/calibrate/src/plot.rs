@@ -32,8 +32,10 @@ pub fn plot(pairs: &Pairs, threshold: Option<f64>) -> String {
         .into_iter()
         .find(|tick| 8.0 * tick >= most - least)
         .unwrap_or(decade);
-    let (low, ticks) = ((least / tick).floor() * tick, (most / tick).ceil() - (least / tick).floor());
-    let (x, tops) = (|score: f64| LEFT + WIDTH * (score - low) / (ticks * tick), [40.0, 280.0]);
+    let low = (least / tick).floor() * tick;
+    let ticks = (most / tick).ceil() - (least / tick).floor();
+    let x = |score: f64| LEFT + WIDTH * (score - low) / (ticks * tick);
+    let tops = [40.0, 280.0];
 
     let mut svg = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 720 525' font-family='sans-serif' font-size='13'>\n<rect width='720' height='525' fill='white'/>\n".to_owned();
     for score in (0..=ticks as usize).map(|index| low + index as f64 * tick) {
@@ -49,8 +51,8 @@ pub fn plot(pairs: &Pairs, threshold: Option<f64>) -> String {
     let decades = (pairs.impostor.len() as f64).log10().ceil().max(1.0);
     let y = |rate: f64| tops[1] + HEIGHT * (-rate.log10() / decades).min(1.0);
     for power in 0..=decades as i32 {
-        let (at, percent) =
-            (y(10f64.powi(-power)), format!("{:.*}%", (power - 2).max(0) as usize, 10f64.powi(2 - power)));
+        let at = y(10f64.powi(-power));
+        let percent = format!("{:.*}%", (power - 2).max(0) as usize, 10f64.powi(2 - power));
         svg += &(line([(LEFT, at), (LEFT + WIDTH, at)], "stroke='#e5e5e5'")
             + &text(LEFT - 6.0, at + 4.0, "end", "black", &percent));
     }
@@ -61,7 +63,8 @@ pub fn plot(pairs: &Pairs, threshold: Option<f64>) -> String {
         scores.for_each(|score| {
             bins[(((x(score) - LEFT) / WIDTH * BINS as f64) as usize).min(BINS - 1)] += 1.0
         });
-        let (tallest, base) = (bins.into_iter().fold(1.0, f64::max), tops[0] + HEIGHT);
+        let tallest = bins.into_iter().fold(1.0, f64::max);
+        let base = tops[0] + HEIGHT;
         let steps = bins.iter().enumerate().flat_map(|(bin, count)| {
             [bin, bin + 1]
                 .map(|edge| (LEFT + WIDTH * edge as f64 / BINS as f64, base - HEIGHT * count / tallest))

@@ -77,8 +77,8 @@ impl Pairs {
                 score < self.sign * threshold || !is_strict && score == self.sign * threshold
             })
         };
-        let (false_matches, false_non_matches) =
-            (matching(&self.impostor), self.genuine.len() - matching(&self.genuine));
+        let false_matches = matching(&self.impostor);
+        let false_non_matches = self.genuine.len() - matching(&self.genuine);
         let [false_match_rate, false_non_match_rate] =
             [(false_matches, &self.impostor), (false_non_matches, &self.genuine)]
                 .map(|(errors, of)| errors as f64 / of.len() as f64);

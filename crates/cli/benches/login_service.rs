@@ -16,7 +16,8 @@ fn main() {
     let face = Embeddings::read(&login.path("owner.npy")).unwrap().row(0);
     for (scheme, count) in [("ristretto", 200), ("pairing", 40)] {
         login.enrol(scheme, &["enrolled.npy", "--scheme", scheme]);
-        let (client, started) = (Client::open(&login.path("client.toml")).unwrap(), Instant::now());
+        let client = Client::open(&login.path("client.toml")).unwrap();
+        let started = Instant::now();
         threads::map_on(2 * threads::cores(), vec![(); count], |()| {
             assert!(client.verify(&login.path(scheme), Sample::Face(&face), None).unwrap().accepted)
         });

@@ -78,7 +78,8 @@ fn print_figures(
     format: Format,
     bench: impl FnOnce(&mut dyn FnMut(Figure)) -> Result<(), Box<dyn Error>>,
 ) -> Result<(), Failure> {
-    let (mut case, mut printed) = (String::new(), Ok(()));
+    let mut case = String::new();
+    let mut printed = Ok(());
     let mut print = |figure: Figure| {
         if figure.case != case {
             case.clone_from(&figure.case);
@@ -89,7 +90,8 @@ fn print_figures(
             (_, Some(ceiling)) => format!("at most {}", rounded(ceiling)),
             _ => String::new(),
         };
-        let (value, verdict) = (rounded(figure.value), if figure.misses_target() { "MISSED" } else { "" });
+        let value = rounded(figure.value);
+        let verdict = if figure.misses_target() { "MISSED" } else { "" };
         format.result(
             &figure,
             &format!("  {:<36}{value:>9} {:<6} {target} {verdict}", figure.measure, figure.unit),

@@ -278,7 +278,8 @@ fn run(
         ))?;
     }
     format.remark("PROBE  ACCEPTED")?;
-    let (bar, mut rows) = (progress(probes.len(), "logins"), 0..);
+    let bar = progress(probes.len(), "logins");
+    let mut rows = 0..;
     for probes in probes.chunks(4 * threads::cores()) {
         for (accepted, probe) in
             threads::map(probes, |probe| login.attempt(probe.sample())).into_iter().zip(&mut rows)

@@ -10,7 +10,8 @@ use veilmatch_templates::{FaceProfile, IrisProfile};
 #[test]
 fn real_faces_give_the_known_error_counts() {
     let Some(data) = shared_data("face") else { return };
-    let (sandbox, labels) = (Sandbox::new(), data.join("labels.csv").display().to_string());
+    let sandbox = Sandbox::new();
+    let labels = data.join("labels.csv").display().to_string();
     for (file, threshold, errors) in [("orl_128.npy", "0.94", [4, 31]), ("orl_512.npy", "0.47", [0, 8])] {
         let file = data.join(file).display().to_string();
         let arguments =

@@ -33,9 +33,12 @@ fn assert_enrolled(cluster: &Cluster, enrolled: impl IntoIterator<Item = usize>,
 #[test]
 fn killing_nodes_at_random_loses_nothing() {
     let kills = std::env::var("VEILMATCH_KILLS").map_or(12, |kills| kills.parse().unwrap());
-    let (mut cluster, mut rng) = (with_people(300), Xoshiro256PlusPlus::seed_from_u64(1));
+    let mut cluster = with_people(300);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     cluster.set_quota("answers_per_day", 1_000_000);
-    let (mut enrolled, mut count, mut interrupted) = (BTreeSet::from_iter(0..300), 300, 0);
+    let mut enrolled = BTreeSet::from_iter(0..300);
+    let mut count = 300;
+    let mut interrupted = 0;
     let mut usual = [Duration::ZERO; 3];
     for round in 0..kills + 3 {
         let mut arguments = vec![["enroll", "delete", "refresh"][round % 3].to_owned()];
@@ -121,7 +124,8 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
         let shares = cluster.records(lost);
         fs::remove_dir_all(cluster.path(&format!("node{lost}-data"))).unwrap();
         fs::remove_file(cluster.path(&format!("node{lost}.key"))).unwrap();
-        let (old, new) = (cluster.key_of(lost), cluster.ok(&["keygen", &format!("node{lost}.key")]));
+        let old = cluster.key_of(lost);
+        let new = cluster.ok(&["keygen", &format!("node{lost}.key")]);
         cluster.edit("cluster.toml", |text| text.replace(&old, new.trim()));
         cluster.start(lost);
         cluster.approve_repair(lost % 3 + 1, lost);
@@ -160,8 +164,9 @@ fn an_old_backup_is_refused_alone_and_works_on_all_three() {
     let expected =
         ["node 1 needs a repair", "node 3 is at step 5, ahead of the others at 1", "\"ready\":true"];
     for (node, expected) in (1..=3).zip(expected) {
-        let (config, own, other) =
-            (format!("node{node}.toml"), format!("offline{node}"), format!("offline{}", node % 3 + 1));
+        let config = format!("node{node}.toml");
+        let own = format!("offline{node}");
+        let other = format!("offline{}", node % 3 + 1);
         assert!(cluster.fails(1, &["dedup", "restore", "--config", &config, &own]).contains("in use"));
         cluster.kill(node);
         assert!(
@@ -184,7 +189,8 @@ fn a_flipped_byte_or_a_lost_row_is_noticed_and_repaired() {
     for expected in ["fails its checksum", "not those that are listed"] {
         cluster.kill(2);
         if expected.contains("checksum") {
-            let (share, mut bytes) = (cluster.records(2).remove(3), fs::read(&path).unwrap());
+            let share = cluster.records(2).remove(3);
+            let mut bytes = fs::read(&path).unwrap();
             let at = bytes.windows(16).position(|window| window == &share[9000..9016]).unwrap();
             bytes[at] ^= 1;
             fs::write(&path, bytes).unwrap();

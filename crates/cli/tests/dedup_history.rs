@@ -229,7 +229,9 @@ fn lose_each_first_reply(cluster: &Cluster) -> Arc<AtomicUsize> {
                 let [from, to] = &mut upstream;
                 io::copy(from, to)
             });
-            let (last_step, seen, lost) = (last_step.clone(), seen.clone(), counter.clone());
+            let last_step = last_step.clone();
+            let seen = seen.clone();
+            let lost = counter.clone();
             thread::spawn(move || {
                 let mut buffer = vec![0; 1 << 16];
                 while let Ok(count @ 1..) = far.read(&mut buffer) {

@@ -112,7 +112,8 @@ fn operators_set_up_apart_and_rotate_a_key() {
     cluster.start_all();
     assert_eq!(cluster.ask("enroll", &[cluster.people.person(1)]), "enrolled");
 
-    let (old, new) = (cluster.key_of(2), cluster.ok(&["keygen", "next.key"]));
+    let old = cluster.key_of(2);
+    let new = cluster.ok(&["keygen", "next.key"]);
     cluster.edit("cluster.toml", |text| text.replace(&old, new.trim()));
     cluster.wait_for_problem("its key is not the one on file");
     fs::rename(cluster.path("next.key"), cluster.path("node2.key")).unwrap();

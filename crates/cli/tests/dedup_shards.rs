@@ -91,7 +91,8 @@ fn killed_shards_and_a_crashed_database_lose_nothing_and_let_nobody_pass() {
     assert!(cluster.refusal().contains("shard 1"));
     cluster.start(3, 1);
 
-    let (mut rng, mut enrolled) = (Xoshiro256PlusPlus::seed_from_u64(1), ENROLLED);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut enrolled = ENROLLED;
     for victim in [Some((1, 1)), None, Some((2, 0)), Some((2, 1)), None, Some((1, 0))] {
         cluster.wait_until_ready();
         let newcomers = (enrolled..enrolled + 140).map(|number| cluster.people.person(number));

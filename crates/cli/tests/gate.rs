@@ -242,7 +242,8 @@ fn each_role_is_ready_only_with_what_a_request_needs() {
 fn a_broken_session_is_aborted_and_strangers_are_refused() {
     let mut door = Door::configured("any");
     // The agent looks for the verifier at the dealer's port, so it cannot report.
-    let (dealer, verifier) = (door.base_port.to_string(), (door.base_port + 1).to_string());
+    let dealer = door.base_port.to_string();
+    let verifier = (door.base_port + 1).to_string();
     door.write(
         "broken.toml",
         fs::read_to_string(door.path("door.toml")).unwrap().replace(&verifier, &dealer),

@@ -318,10 +318,11 @@ fn the_server_is_ready_only_while_it_can_count_a_failure() {
 fn a_nonce_serves_once_and_only_on_its_own_connection() {
     let login = Login::for_faces();
     login.enrol("owner", &["enrolled.npy"]);
-    let (key_file, face) =
-        (fs::read(login.path("owner")).unwrap(), Embeddings::read(&login.path("owner.npy")).unwrap().row(0));
+    let key_file = fs::read(login.path("owner")).unwrap();
+    let face = Embeddings::read(&login.path("owner.npy")).unwrap().row(0);
     connected(&login, "server.key", async |connection| {
-        let (mut last, own) = (Value::Null, connection.channel);
+        let mut last = Value::Null;
+        let own = connection.channel;
         // An honest login, its replay with and without a new challenge, and one relayed from another connection.
         for (asks, channel, expected) in [
             (true, Some(own), "accepted"),

@@ -110,9 +110,11 @@ fn observe(
     target: Option<usize>,
     protocol: impl Fn(PartyId, &dyn Link, &mut Prg) -> Result<(), Error> + Sync,
 ) -> (Vec<u32>, usize) {
-    let (mut counts, mut pads) = (Vec::new(), 0);
+    let mut counts = Vec::new();
+    let mut pads = 0;
     for trial in 0..TRIALS {
-        let (links, view) = (MemoryLink::triple(), Mutex::default());
+        let links = MemoryLink::triple();
+        let view = Mutex::default();
         let drawn = on_each_party(links.each_ref(), |me, link| {
             let tap = Tap { link, me, observer, trial, target, hidden_pads: 0.into(), view: &view };
             protocol(me, &tap, &mut Prg::from_key(&[me.point() as u8; 16]))?;
@@ -146,7 +148,8 @@ fn parameters() -> Parameters {
 fn count_shares(me: PartyId, observer: PartyId, counts: [u16; 2]) -> Message {
     let field = parameters().field();
     let random = |seed| Prg::from_key(&[seed; 16]).below(field.prime(), 2 * SQUARE);
-    let (observed, split) = (random(7), random(8 + counts[1] as u8));
+    let observed = random(7);
+    let split = random(8 + counts[1] as u8);
     let mut share = Message::zeroed(SQUARE);
     for (index, value) in share.view_mut().iter_mut().enumerate() {
         let rest = field.sub(counts[index % 2], field.add(observed[index], split[index]));
@@ -173,8 +176,10 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
                     threshold.matches(&mut circuit, AdditivePairs(count_shares(me, observer, counts)))?;
                 let any = circuit.any(matches, 16)?;
                 // The helper receives nothing until roles change, when it may get a holder's share.
-                let (holder, helper) = (circuit.first, circuit.helper);
-                let (share, wire) = (circuit.release(any)?, session.wire());
+                let holder = circuit.first;
+                let helper = circuit.helper;
+                let share = circuit.release(any)?;
+                let wire = session.wire();
                 if observer == helper && me == holder {
                     wire.send(helper, share.0)?;
                 } else if observer == helper && me == helper {
@@ -183,7 +188,8 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
                 Ok(())
             })
         };
-        let (identical, nearly_disjoint) = ([128, 128], [0, 2]);
+        let identical = [128, 128];
+        let nearly_disjoint = [0, 2];
         let (expected, pads) = view(identical, None);
         let differs = |target| distinguishable(&expected, &view(nearly_disjoint, target).0);
         assert!(pads > 0 && !differs(None), "{observer} can tell the inputs apart");
@@ -195,7 +201,8 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
 
 /// Shares of `person` among which the observer's is the same whoever the person is.
 fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 3] {
-    let (parameters, field) = (parameters(), parameters().field());
+    let parameters = parameters();
+    let field = parameters().field();
     let mut shares = PersonShare::split(&parameters, person, &mut Prg::from_key(&[0; 16])).unwrap();
     let mut rng = Prg::from_key(&[seed; 16]);
     for side in 0..2 {
@@ -289,7 +296,8 @@ fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
 
 #[test]
 fn whole_batches_with_the_same_verdicts_look_the_same() {
-    let (parameters, layout) = (parameters(), parameters().layout());
+    let parameters = parameters();
+    let layout = parameters().layout();
     let workers = Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() };
     // In one world the duplicate matches the first person with both eyes, and masks are full.
     // In the other it matches the second with one eye, swapped and turned, and masks are scant.

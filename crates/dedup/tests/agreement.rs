@@ -23,8 +23,8 @@ fn cluster(layout: Layout, rules: Rules, reveal: Reveal, kernel: Kernel) -> Loca
 
 /// Enrols the people both ways, in batches of this size, and returns the common outcomes.
 fn agreed(layout: Layout, rules: Rules, kernel: Kernel, people: &[Person], batch: usize) -> Vec<Outcome> {
-    let (mut private, mut plain) =
-        (cluster(layout, rules, Reveal::Ids, kernel), PlainRegistry::new(layout, rules));
+    let mut private = cluster(layout, rules, Reveal::Ids, kernel);
+    let mut plain = PlainRegistry::new(layout, rules);
     let outcomes: Vec<_> = people.chunks(batch).flat_map(|batch| private.enrol(batch).unwrap()).collect();
     assert_eq!(
         outcomes,
@@ -154,8 +154,8 @@ fn a_duplicate_does_not_count_against_later_people() {
 #[test]
 fn the_first_and_last_records_are_found_at_every_edge() {
     let layout: Layout = "8x64x2".parse().unwrap();
-    let (people, rules) =
-        (Synthesizer::new(layout, 2), Rules { threshold: "0.3".parse().unwrap(), ..Rules::default() });
+    let people = Synthesizer::new(layout, 2);
+    let rules = Rules { threshold: "0.3".parse().unwrap(), ..Rules::default() };
     let mut private = cluster(layout, rules, Reveal::Ids, Kernel::best());
     for size in [0, 1, 2, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 2047, 2048, 2049] {
         let newcomers: Vec<_> = (private.enrolled()..size).map(|number| people.person(number)).collect();
@@ -229,7 +229,8 @@ fn verify_replace_and_delete() {
 fn crowd(layout: Layout, rules: &Rules, seed: u64, count: usize) -> Vec<Person> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let eye = |rng: &mut Xoshiro256PlusPlus, original: u64| {
-        let (hidden, ragged) = (rng.random_range(0..=layout.columns() * 2 / 3), rng.random_bool(0.05));
+        let hidden = rng.random_range(0..=layout.columns() * 2 / 3);
+        let ragged = rng.random_bool(0.05);
         let eye =
             random_eye(layout, original, |column, channel| column >= hidden && !(ragged && channel == 0));
         let edge = rules.threshold.of(eye.valid_bits());

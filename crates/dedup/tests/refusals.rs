@@ -27,7 +27,9 @@ fn batches(shares: Vec<[PersonShare; 3]>) -> [Batch; 3] {
 fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
     for paired_masks in [false, true] {
         let parameters = parameters(Rules { paired_masks, ..Rules::default() });
-        let (field, last_code, first_mask) = (parameters.field(), LAYOUT.bits() - 1, LAYOUT.bits());
+        let field = parameters.field();
+        let last_code = LAYOUT.bits() - 1;
+        let first_mask = LAYOUT.bits();
         let shift = move |shares: &mut [PersonShare], index: usize, by: u16| {
             shares
                 .iter_mut()
@@ -74,7 +76,8 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
             &|shares| blank_but_for_one_eye_at(shares, 1),
             &|shares| blank_but_for_one_eye_at(shares, 2),
         ];
-        let (people, mut rng) = (Synthesizer::new(LAYOUT, 1), Prg::from_key(&[1; 16]));
+        let people = Synthesizer::new(LAYOUT, 1);
+        let mut rng = Prg::from_key(&[1; 16]);
         let mut shares = Vec::new();
         for (number, forge) in forgeries.iter().enumerate() {
             let mut split = || PersonShare::split(&parameters, &people.person(number), &mut rng).unwrap();
@@ -108,7 +111,8 @@ fn valid_bits_are_counted_on_shares() {
         ];
         let shares = cases.iter().cycle().take(MAX_BATCH).map(|&(left, right, _)| {
             let eyes = [left, right].map(|valid| {
-                let (valid, code) = (valid?, rng.uniform::<u8>(LAYOUT.bits()));
+                let valid = valid?;
+                let code = rng.uniform::<u8>(LAYOUT.bits());
                 Some(Template::from_fn(LAYOUT, |column, channel| {
                     (code[64 * column + channel] < 128, 64 * column + channel < valid)
                 }))

@@ -86,8 +86,9 @@ fn a_shard_that_is_missing_stale_or_cut_short_fails_the_batch() {
     let check = |held: Option<&[Change]>, tamper| {
         let others = MemoryLink::triple();
         on_each_party(MemoryLink::triple(), |me, link| {
-            let (mut party, mut second, mut batch) =
-                (Gallery::with_slice(slice(me, 0)), slice(me, 1), Batch::default());
+            let mut party = Gallery::with_slice(slice(me, 0));
+            let mut second = slice(me, 1);
+            let mut batch = Batch::default();
             party.store(&[change(40, 1)])?;
             second.store(held.unwrap_or_default())?;
             batch

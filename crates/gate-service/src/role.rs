@@ -57,7 +57,8 @@ impl Role {
         let settings: RoleConfig = config::read(path)?;
         let key = SecretKey::load(&config::beside(path, &settings.key))?;
         let endpoint = Endpoint::new(&key).with_socks(settings.socks.clone());
-        let (door, pool) = (Watched::new(config::beside(path, &settings.door)), Pool::new(endpoint.clone()));
+        let door = Watched::new(config::beside(path, &settings.door));
+        let pool = Pool::new(endpoint.clone());
         let bodies = BodyLimits::new(MAX_DELIVERY + (1 << 20), 2 * MAX_DELIVERY);
         Ok(Self {
             path: path.to_owned(),
@@ -73,7 +74,8 @@ impl Role {
 
     /// The door file as it is now. Any two roles together could learn what neither may.
     pub fn door(&self) -> Result<Arc<Door>> {
-        let (door, mut seen) = (self.door.current()?, HashSet::new());
+        let door = self.door.current()?;
+        let mut seen = HashSet::new();
         let mut names = HashSet::new();
         if !door.keys().all(|key| seen.insert(key)) {
             Err(files::input_error(&self.settings.door, "two roles have one key"))
@@ -122,7 +124,8 @@ impl Role {
         A: Serialize,
         F: Future<Output = Result<A, Problem>> + Send + 'static,
     {
-        let (role, state) = (self.clone(), state.clone());
+        let role = self.clone();
+        let state = state.clone();
         let handle = move |request: Request| async move {
             let caller = request
                 .extensions()

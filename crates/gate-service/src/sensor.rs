@@ -156,7 +156,8 @@ impl DoorSensor {
     /// Spends a piece here and at the agent, and says how many are left. Nothing is masked with it
     /// unless both had it still.
     async fn claim(&self, visit: &Visit<'_>) -> Result<(SessionId, Ready, usize)> {
-        let (sensor, mut ids) = (self.masked(visit).await?, visit.stock.ids());
+        let sensor = self.masked(visit).await?;
+        let mut ids = visit.stock.ids();
         if ids.is_empty() {
             self.refill(visit, visit.full_stock()).await?;
             ids = visit.stock.ids();

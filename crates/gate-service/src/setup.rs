@@ -39,10 +39,8 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
         std::path::absolute(&references).map_err(|error| files::input_error(&references, error))?;
     files::create_folder(folder)?;
     let role = |name: &str, offset: u16, own: RoleConfig| {
-        let (key, address) = (
-            SecretKey::create(&folder.join(format!("{name}.key")))?,
-            format!("127.0.0.1:{}", base_port.saturating_add(offset)),
-        );
+        let key = SecretKey::create(&folder.join(format!("{name}.key")))?;
+        let address = format!("127.0.0.1:{}", base_port.saturating_add(offset));
         let settings = RoleConfig {
             door: "door.toml".into(),
             key: format!("{name}.key").into(),

@@ -95,7 +95,8 @@ pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
 impl Stock {
     /// Pieces last for `term` seconds. Also erases what the peer had for any other version.
     pub fn open(root: &Path, peer: &Fixed<32>, version: &Fixed<32>, term: u64) -> Result<Self> {
-        let (peers, own) = (root.join(peer.hex()), version.hex());
+        let peers = root.join(peer.hex());
+        let own = version.hex();
         files::create_folder(&peers.join(&own))?;
         for old in
             fs::read_dir(&peers).into_iter().flatten().flatten().filter(|entry| entry.file_name() != *own)
@@ -221,11 +222,13 @@ mod tests {
 
     #[test]
     fn a_piece_comes_out_once_and_never_from_a_copy() {
-        let (root, id) = (tempfile::tempdir().unwrap(), SessionId::random());
+        let root = tempfile::tempdir().unwrap();
+        let id = SessionId::random();
         let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32]), TERM).unwrap();
         stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
         assert_eq!(stock.ids(), [id]);
-        let (path, backup) = (stock.folder.join(id.hex()), root.path().join("backup"));
+        let path = stock.folder.join(id.hex());
+        let backup = root.path().join("backup");
         fs::copy(&path, &backup).unwrap();
 
         let takes = veilmatch_kernels::threads::map_on(8, vec![(); 8], |()| stock.take(&id).unwrap());

@@ -118,7 +118,8 @@ impl Material {
         }
         let mut rest = &bytes[33..];
         let gates = gate_sets(&plan).map(|(shape, count)| {
-            let (mut keys, mut top_shares) = (shape.blank(count), Secret::zeroed(count));
+            let mut keys = shape.blank(count);
+            let mut top_shares = Secret::zeroed(count);
             for part in [
                 keys.nodes.view_mut(),
                 keys.right_bits.view_mut(),
@@ -161,13 +162,12 @@ impl Dealer {
     }
 
     fn deal_under(&self, probe_pad: &[u64], seeds: [Secret<u8>; 2]) -> [Material; 2] {
-        let (plan, chunks) = (&self.plan, self.plan.chunks().count());
+        let plan = &self.plan;
+        let chunks = self.plan.chunks().count();
         let sets = threads::map(gate_sets(plan).enumerate(), |(set, (shape, count))| {
             // A count is tested against 1, and a score against the cutoff.
-            let ([first, second], cutoff) = (
-                seeds.each_ref().map(|seed| pads(seed, set, count)),
-                if set < chunks { *self.cutoff } else { 1 },
-            );
+            let [first, second] = seeds.each_ref().map(|seed| pads(seed, set, count));
+            let cutoff = if set < chunks { *self.cutoff } else { 1 };
             let mut masks = Secret::from_fn(count, |i| first[i].wrapping_add(second[i]).wrapping_add(cutoff));
             if set < chunks {
                 self.mask.rows(plan, set, count).fold_products(
@@ -177,10 +177,8 @@ impl Dealer {
                     u64::wrapping_sub,
                 );
             }
-            let ([first_roots, second_roots], first_shares) = (
-                seeds.each_ref().map(|seed| roots(seed, set, count)),
-                generator(&seeds[0], 4, set).uniform(count),
-            );
+            let [first_roots, second_roots] = seeds.each_ref().map(|seed| roots(seed, set, count));
+            let first_shares = generator(&seeds[0], 4, set).uniform(count);
             let (corrections, second_shares) =
                 shape.deal(&masks, [&first_roots, &second_roots], &first_shares);
             let corrections = Arc::new(corrections);
@@ -189,7 +187,8 @@ impl Dealer {
                 Gates { shape, corrections, top_shares: second_shares },
             )
         });
-        let ([first_seed, second_seed], (first, second)) = (seeds, sets.into_iter().unzip());
+        let [first_seed, second_seed] = seeds;
+        let (first, second) = sets.into_iter().unzip();
         [(0, first_seed, first), (1, second_seed, second)].map(|(party, seed, gates)| Material {
             plan: *plan,
             party,

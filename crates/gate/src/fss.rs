@@ -102,12 +102,14 @@ impl Shape {
         roots: [&[u128]; 2],
         first_shares: &[u32],
     ) -> (Corrections, Secret<u32>) {
-        let (mut keys, levels) = (self.blank(masks.len()), self.levels());
+        let mut keys = self.blank(masks.len());
+        let levels = self.levels();
         let tweaks = 2 + usize::from(self.additive);
         let mut buffer = Secret::<u128>::zeroed((2 + 2 * tweaks) * BATCH.min(masks.len()));
         let mut owed = Secret::<u32>::zeroed(BATCH.min(masks.len()));
         for (batch, masks) in masks.chunks(BATCH).enumerate() {
-            let (first, count) = (batch * BATCH, masks.len());
+            let first = batch * BATCH;
+            let count = masks.len();
             let (nodes, hashes) = buffer[..(2 + 2 * tweaks) * count].split_at_mut(2 * count);
             let nodes = nodes.as_chunks_mut::<2>().0;
             for (key, pair) in nodes.iter_mut().enumerate() {
@@ -130,11 +132,14 @@ impl Shape {
                         hashes[2 * tweak + party] ^ input(pair[party], tweak as u128)
                     };
                     let turn = self.turn(masks[key], level);
-                    let (right, lefts, rights) =
-                        (spread(turn.into()), [hash(0, 0), hash(0, 1)], [hash(1, 0), hash(1, 1)]);
-                    let (left_gap, right_gap) = (lefts[0] ^ lefts[1], rights[0] ^ rights[1]);
+                    let right = spread(turn.into());
+                    let lefts = [hash(0, 0), hash(0, 1)];
+                    let rights = [hash(1, 0), hash(1, 1)];
+                    let left_gap = lefts[0] ^ lefts[1];
+                    let right_gap = rights[0] ^ rights[1];
                     let seed = (left_gap & right | right_gap & !right) & !1;
-                    let (left_bit, right_bit) = ((left_gap ^ !right) & 1, (right_gap ^ right) & 1);
+                    let left_bit = (left_gap ^ !right) & 1;
+                    let right_bit = (right_gap ^ right) & 1;
                     corrections[key] = seed | left_bit;
                     keys.right_bits[first + key] |= (right_bit as u64) << level;
                     if self.additive {
@@ -185,7 +190,8 @@ impl Shape {
         let mut outputs = Secret::zeroed(masked.len());
         let mut buffer = Secret::<u128>::zeroed(3 * BATCH.min(masked.len()));
         for (batch, (masked, sums)) in masked.chunks(BATCH).zip(outputs.chunks_mut(BATCH)).enumerate() {
-            let (first, count) = (batch * BATCH, masked.len());
+            let first = batch * BATCH;
+            let count = masked.len();
             let (nodes, hashes) = buffer[..3 * count].split_at_mut(count);
             nodes
                 .iter_mut()
@@ -201,9 +207,10 @@ impl Shape {
             permute(leaves);
             let corrections = &keys.nodes[first * (self.levels() + 1) + self.levels() * count..][..count];
             for key in 0..count {
-                let (leaf, correction) =
-                    (leaves[key] ^ input(nodes[key], 0), corrections[key] & spread(nodes[key]));
-                let (place, flip) = (masked[key], self.top(masked[key]) ^ 1);
+                let leaf = leaves[key] ^ input(nodes[key], 0);
+                let correction = corrections[key] & spread(nodes[key]);
+                let place = masked[key];
+                let flip = self.top(masked[key]) ^ 1;
                 sums[key] = if self.additive {
                     let less = negate_if(
                         party,
@@ -233,7 +240,9 @@ impl Shape {
         hashes: &mut [u128],
         sums: &mut [u32],
     ) {
-        let (count, levels, kernel) = (masked.len(), self.levels(), Kernel::best());
+        let count = masked.len();
+        let levels = self.levels();
+        let kernel = Kernel::best();
         let (nodes, right_bits): (&mut [Halves], _) =
             (bytemuck::cast_slice_mut(nodes), &keys.right_bits[first..][..count]);
         for level in 0..levels {
@@ -260,21 +269,18 @@ impl Shape {
             kernel.run(
                 #[inline(always)]
                 move || {
-                    let (nodes, sums, children, corrections, right_bits) = (
-                        &mut nodes[..count],
-                        &mut sums[..count],
-                        &children[..count],
-                        &corrections[..count],
-                        &right_bits[..count],
-                    );
+                    let nodes = &mut nodes[..count];
+                    let sums = &mut sums[..count];
+                    let children = &children[..count];
+                    let corrections = &corrections[..count];
+                    let right_bits = &right_bits[..count];
                     if ADDITIVE {
-                        let (values, corrections, masked) = (
-                            &values[..count],
-                            &keys.values[first * levels + level * count..][..count],
-                            &masked[..count],
-                        );
+                        let values = &values[..count];
+                        let corrections = &keys.values[first * levels + level * count..][..count];
+                        let masked = &masked[..count];
                         for key in 0..count {
-                            let (low, turn) = (nodes[key][0], self.turn(masked[key], level));
+                            let low = nodes[key][0];
+                            let turn = self.turn(masked[key], level);
                             let value = ((values[key][0] ^ (low & !3 | VALUES_TWEAK)) >> (32 * turn)) as u32;
                             sums[key] = sums[key]
                                 .wrapping_add(value)
@@ -282,11 +288,10 @@ impl Shape {
                         }
                     }
                     for (key, &masked) in masked[..count].iter().enumerate() {
-                        let ([low, high], turn) = (nodes[key], self.turn(masked, level));
-                        let (control, swap_bit) = (
-                            (low & 1).wrapping_neg(),
-                            (corrections[key][0] ^ right_bits[key] >> level) & turn,
-                        );
+                        let [low, high] = nodes[key];
+                        let turn = self.turn(masked, level);
+                        let control = (low & 1).wrapping_neg();
+                        let swap_bit = (corrections[key][0] ^ right_bits[key] >> level) & turn;
                         let next_low =
                             children[key][0] ^ (low & !3 | turn) ^ (corrections[key][0] ^ swap_bit) & control;
                         nodes[key] = [next_low, children[key][1] ^ high ^ corrections[key][1] & control];
@@ -307,15 +312,14 @@ mod tests {
     use super::*;
 
     fn check(bits: u32, cases: &[(u64, u64)]) {
-        let (ring, mut rng) = (Ring { bits }, Prg::from_key(&[bits as u8; 16]));
+        let ring = Ring { bits };
+        let mut rng = Prg::from_key(&[bits as u8; 16]);
         let (masks, masked): (Vec<u64>, Vec<u64>) =
             cases.iter().map(|&(mask, value)| (mask, ring.cut(mask.wrapping_add(value)))).unzip();
         for additive in [false, true] {
-            let (shape, roots, first) = (
-                Shape { ring, additive },
-                [(); 2].map(|()| rng.uniform(cases.len())),
-                rng.uniform(cases.len()),
-            );
+            let shape = Shape { ring, additive };
+            let roots = [(); 2].map(|()| rng.uniform(cases.len()));
+            let first = rng.uniform(cases.len());
             let (keys, second) = shape.deal(&masks, [&roots[0], &roots[1]], &first);
             let outputs = [(0, &first), (1, &second)]
                 .map(|(party, shares)| shape.evaluate(party, &keys, &roots[party as usize], shares, &masked));

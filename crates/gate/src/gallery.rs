@@ -111,8 +111,8 @@ impl Gallery {
             return Err(Error::Malformed("the number of references"));
         }
         let chunks = threads::map(plan.chunks().enumerate(), |(chunk, count)| {
-            let (mut entries, mut offsets) =
-                (Secret::<i64>::zeroed(count * plan.width), Secret::zeroed(count));
+            let mut entries = Secret::<i64>::zeroed(count * plan.width);
+            let mut offsets = Secret::zeroed(count);
             for ((row, entries), offset) in
                 (chunk * CHUNK..).zip(entries.chunks_exact_mut(plan.width)).zip(offsets.iter_mut())
             {
@@ -155,7 +155,8 @@ impl Gallery {
     }
 
     fn masked_chunk(&self, mask: &GalleryMask, index: usize) -> Chunk {
-        let (plan, Chunk { rows, offsets }) = (&self.plan, &self.chunks[index]);
+        let plan = &self.plan;
+        let Chunk { rows, offsets } = &self.chunks[index];
         let pad = mask.rows(plan, index, offsets.len());
         let rows =
             Rows::from_fn(plan, offsets.len() * plan.width, |i| rows.entry(i).wrapping_add(pad.entry(i)));

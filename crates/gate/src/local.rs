@@ -51,7 +51,8 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
         reveal: Reveal,
         setup: Setup,
     ) -> Result<Self, Error> {
-        let (plan, mut rng) = (Plan::new(&*metric, references.count(), reveal)?, Prg::from_os());
+        let plan = Plan::new(&*metric, references.count(), reveal)?;
+        let mut rng = Prg::from_os();
         let what = format!("a gate over {} references", references.count());
         check_memory(setup.memory(&plan), &what).map_err(|error| Error::Input(error.to_string()))?;
         let gallery = Gallery::encode(plan, &*metric, references)?;

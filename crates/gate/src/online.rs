@@ -61,7 +61,8 @@ fn check(material: &Material, gallery: &Gallery, party: u32) -> Result<(), Error
 
 /// The party's pads, less its share of the probe's pad times the masked references.
 fn precompute(material: &Material, masked: &Gallery) -> Secret<u64> {
-    let (mut parts, pad) = (Secret::zeroed(masked.plan.references), material.probe_pad());
+    let mut parts = Secret::zeroed(masked.plan.references);
+    let pad = material.probe_pad();
     threads::map(parts.chunks_mut(CHUNK).zip(&masked.chunks).enumerate(), |(set, (parts, chunk))| {
         parts.copy_from_slice(&material.pads(set));
         chunk.rows.fold_products(&masked.plan, &pad, parts, u64::wrapping_sub);
@@ -178,7 +179,8 @@ pub struct ProbeMask {
 impl ProbeMask {
     /// A message for each server: the masked probe, and a share of its offset.
     pub fn hide(self, probe: &Encoded, rng: &mut Prg) -> Result<[Query; 2], Error> {
-        let (hidden, share) = (hide(&self.plan, probe, &self.pad)?, rng.uniform::<u64>(1)[0]);
+        let hidden = hide(&self.plan, probe, &self.pad)?;
+        let share = rng.uniform::<u64>(1)[0];
         Ok([share, probe.offset.cast_unsigned().wrapping_sub(share)]
             .map(|offset| self.plan.ring.pack(&Secret::concat(&[&hidden, &[offset]]))))
     }

@@ -47,7 +47,9 @@ impl Share {
 
     /// Opens a result.
     pub fn combine(plan: &Plan, [first, second]: [&Self; 2]) -> Result<Decision, Error> {
-        let (first, second, malformed) = (&first.0, &second.0, Error::Malformed("a share of the result"));
+        let first = &first.0;
+        let second = &second.0;
+        let malformed = Error::Malformed("a share of the result");
         if plan.counts() && plan.reveal == Reveal::Count {
             let count =
                 |share: &[u8]| share.try_into().map(u32::from_le_bytes).map_err(|_| malformed.clone());

@@ -18,7 +18,8 @@ use veilmatch_templates::embedding::{
 const REVEALS: [Reveal; 3] = [Reveal::Any, Reveal::Count, Reveal::Matches];
 
 fn plaintext(metric: &impl Metric, threshold: f64, gallery: &Embeddings, probe: &[f64]) -> Vec<usize> {
-    let (probe, cutoff) = (metric.encode(Role::Probe, probe).unwrap(), metric.cutoff(threshold).unwrap());
+    let probe = metric.encode(Role::Probe, probe).unwrap();
+    let cutoff = metric.cutoff(threshold).unwrap();
     let scores: Vec<i128> =
         gallery.rows().map(|row| probe.score(&metric.encode(Role::Reference, &row).unwrap())).collect();
     assert!(scores.iter().all(|score| metric.scores().contains(score)));
@@ -32,9 +33,12 @@ fn by_two_servers(
     reveal: Reveal,
     probe: &[f64],
 ) -> Decision {
-    let (plan, mut rng) = (Plan::new(metric, references.count(), reveal).unwrap(), Prg::from_key(&[1; 16]));
-    let (gallery, mask) = (Gallery::encode(plan, metric, references).unwrap(), GalleryMask::random(&mut rng));
-    let (masked, shares) = (gallery.masked(&mask), gallery.split(&mut rng));
+    let plan = Plan::new(metric, references.count(), reveal).unwrap();
+    let mut rng = Prg::from_key(&[1; 16]);
+    let gallery = Gallery::encode(plan, metric, references).unwrap();
+    let mask = GalleryMask::random(&mut rng);
+    let masked = gallery.masked(&mask);
+    let shares = gallery.split(&mut rng);
     let (materials, probe_mask) =
         Dealer::new(plan, metric, threshold, mask).unwrap().deal_to_servers(&mut rng);
     let queries = probe_mask.hide(&plan.encode(metric, Role::Probe, probe).unwrap(), &mut rng).unwrap();
@@ -72,8 +76,8 @@ fn agreed(metric: &impl Metric, threshold: f64, gallery: &Embeddings, probe: &[f
 }
 
 fn fitted(kind: MetricKind, threshold: f64, gallery: &[&[f64]], probe: &[f64]) -> Vec<usize> {
-    let (gallery, probes) =
-        (Embeddings::from_rows(gallery).unwrap(), Embeddings::from_rows(&[probe]).unwrap());
+    let gallery = Embeddings::from_rows(gallery).unwrap();
+    let probes = Embeddings::from_rows(&[probe]).unwrap();
     let matrix = (kind == Mahalanobis).then(|| vec![vec![4.0, 2.0], vec![2.0, 1.0]]);
     let spec =
         MetricSpec { matrix, ..MetricSpec::new(kind, probe.len()) }.fitted(&[&gallery, &probes], threshold);
@@ -147,8 +151,8 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
 /// Batches hold 128 references, blocks 256 and chunks 2,048.
 #[test]
 fn the_last_reference_counts_at_every_edge() {
-    let (faces, metric) =
-        (FaceSynthesizer::new(16, 2), StandardMetric::new(&MetricSpec::new(Cosine, 16)).unwrap());
+    let faces = FaceSynthesizer::new(16, 2);
+    let metric = StandardMetric::new(&MetricSpec::new(Cosine, 16)).unwrap();
     for count in [1, 2, 127, 128, 129, 256, 257, 2048, 2049] {
         let gallery = faces.captures(0..count, 0).unwrap();
         assert_eq!(agreed(&metric, 0.99, &gallery, &gallery.row(count - 1)), [count - 1]);
@@ -184,7 +188,8 @@ impl Metric for OwnMetric {
 #[test]
 fn a_metric_of_ones_own_works_on_rings_of_8_to_64_bits() {
     for (bits, limit) in [(8, 63), (9, 64), (32, (1 << 30) - 1), (33, 1 << 30), (64, 1 << 61)] {
-        let (metric, edge) = (OwnMetric(limit), limit as f64);
+        let metric = OwnMetric(limit);
+        let edge = limit as f64;
         let gallery = Embeddings::from_rows(&[[-edge], [4.0], [5.0], [edge]]).unwrap();
         assert_eq!(Plan::new(&metric, 4, Reveal::Any).unwrap().ring_bits(), bits);
         assert_eq!(
@@ -204,15 +209,15 @@ fn a_metric_of_ones_own_works_on_rings_of_8_to_64_bits() {
 
 #[test]
 fn messages_are_uniform_and_wrong_ones_are_refused() {
-    let (metric, mut rng) = (OwnMetric(63), Prg::from_key(&[3; 16]));
+    let metric = OwnMetric(63);
+    let mut rng = Prg::from_key(&[3; 16]);
     let plan = Plan::new(&metric, 3, Reveal::Any).unwrap();
-    let (gallery, mask) = (
-        Gallery::encode(plan, &metric, &Embeddings::from_rows(&[[9.0]; 3]).unwrap()).unwrap(),
-        GalleryMask::random(&mut rng),
-    );
-    let (sensor, holder) = (Sensor::new(gallery.masked(&mask)), Holder::new(gallery));
-    let (dealer, probe) =
-        (Dealer::new(plan, &metric, 5.0, mask).unwrap(), metric.encode(Role::Probe, &[1.0]).unwrap());
+    let gallery = Gallery::encode(plan, &metric, &Embeddings::from_rows(&[[9.0]; 3]).unwrap()).unwrap();
+    let mask = GalleryMask::random(&mut rng);
+    let sensor = Sensor::new(gallery.masked(&mask));
+    let holder = Holder::new(gallery);
+    let dealer = Dealer::new(plan, &metric, 5.0, mask).unwrap();
+    let probe = metric.encode(Role::Probe, &[1.0]).unwrap();
     // The masked probe, a part, a masked score, what the holder added to that, and the masked count.
     let mut seen = [[false; 256]; 5];
     for _ in 0..5000 {
@@ -229,7 +234,8 @@ fn messages_are_uniform_and_wrong_ones_are_refused() {
     }
     assert_eq!(seen, [[true; 256]; 5]);
 
-    let ([first, second], [third, fourth]) = (dealer.deal(&mut rng), dealer.deal(&mut rng));
+    let [first, second] = dealer.deal(&mut rng);
+    let [third, fourth] = dealer.deal(&mut rng);
     assert!(
         sensor.prepare(second).is_err()
             && holder.answer(first, &[0; 16]).is_err()
@@ -255,7 +261,8 @@ fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
             StandardMetric::new(&MetricSpec::new(kind, faces.length()).fitted(&[&faces], threshold)).unwrap();
         let mut gates = [Setup::Dealer, Setup::None]
             .map(|setup| LocalGate::new(&metric, threshold, &faces, Reveal::Matches, setup).unwrap());
-        let (mut differing, mut furthest) = (0, 0f64);
+        let mut differing = 0;
+        let mut furthest = 0f64;
         for (index, probe) in faces.rows().enumerate() {
             let matches = plaintext(&metric, threshold, &faces, &probe);
             for gate in &mut gates[..1 + usize::from(index % 10 == 0)] {
@@ -263,8 +270,8 @@ fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
             }
             for (row, reference) in faces.rows().enumerate() {
                 let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-                let (product, squares) =
-                    (dot(&probe, &reference), [dot(&probe, &probe), dot(&reference, &reference)]);
+                let product = dot(&probe, &reference);
+                let squares = [dot(&probe, &probe), dot(&reference, &reference)];
                 let margin = match kind {
                     Cosine => product / (squares[0] * squares[1]).sqrt() - threshold,
                     _ => 1.0 - (squares[0] + squares[1] - 2.0 * product).max(0.0).sqrt() / threshold,

@@ -39,7 +39,8 @@ impl Parameters {
     /// The smallest parameters for vectors of `length` entries, with messages and keys whose entries
     /// are at most these bounds in size.
     pub fn derive(length: usize, message_bound: u32, key_bound: u32, level: Level) -> Result<Self, Error> {
-        let (entries, [x, y]) = (length as f64, [message_bound, key_bound].map(f64::from));
+        let entries = length as f64;
+        let [x, y] = [message_bound, key_bound].map(f64::from);
         let refusal = || {
             Error::Input(format!(
                 "no parameters serve {length} entries with bounds {message_bound} and {key_bound}"
@@ -53,8 +54,8 @@ impl Parameters {
         }
         let (statistical, quantum_bits, least_degree) =
             if level == Level::Standard { (128.0, 128.0, 12) } else { (256.0, 192.0, 13) };
-        let (secret, budget) =
-            ((2.0 * x * entries.sqrt()).floor() + 1.0, 0.999 / (2.0 * (2.0 * entries * x * y + 1.0)));
+        let secret = (2.0 * x * entries.sqrt()).floor() + 1.0;
+        let budget = 0.999 / (2.0 * (2.0 * entries * x * y + 1.0));
         let candidates = (least_degree..=15).filter_map(|power| {
             let degree = 1usize << power;
             let randomness = (2.0 * statistical * (entries + 2.0)).sqrt() * degree as f64 * secret;
@@ -96,7 +97,8 @@ impl Parameters {
     /// Classical and quantum core-SVP costs of the primal attack. The scheme's proof rests on RLWE
     /// with deviation 1, however wide its own noise is.
     pub fn security_bits(&self) -> [f64; 2] {
-        let (degree, modulus) = (self.degree as f64, self.modulus_bits());
+        let degree = self.degree as f64;
+        let modulus = self.modulus_bits();
         let succeeds = |block: f64| {
             let slope = ((PI * block).powf(1.0 / block) * block / (TAU * E)).log2() / (2.0 * (block - 1.0));
             let dimension = (degree * modulus / slope).sqrt().max(degree + 1.0);

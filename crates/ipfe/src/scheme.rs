@@ -125,7 +125,8 @@ impl Scheme {
     }
 
     fn transform(&self, ntt: &Ntt, polynomials: &[Lanes<i64>]) -> Secret<Lanes> {
-        let (mut spectra, modulus) = (Secret::<Lanes>::zeroed(polynomials.len()), ntt.modulus);
+        let mut spectra = Secret::<Lanes>::zeroed(polynomials.len());
+        let modulus = ntt.modulus;
         self.kernel.update(spectra.as_flattened_mut(), polynomials.as_flattened(), |_, value| {
             modulus.reduce_signed(value)
         });
@@ -147,8 +148,8 @@ impl Scheme {
         let degree = self.parameters.degree;
         let (head, groups) = public.split_at_mut(id.len());
         head.copy_from_slice(&id);
-        let (a, groups) =
-            (self.public_polynomial(&id), bytemuck::cast_slice_mut::<u8, Lanes<[u8; 4]>>(groups));
+        let a = self.public_polynomial(&id);
+        let groups = bytemuck::cast_slice_mut::<u8, Lanes<[u8; 4]>>(groups);
         let secrets = threads::map(
             groups.chunks_exact_mut(self.residues()).map(|group| (group, rng.fork())),
             |(group, mut rng)| {
@@ -156,8 +157,9 @@ impl Scheme {
                 for ((Prime { ntt, .. }, a), out) in
                     self.primes.iter().zip(&a).zip(group.chunks_exact_mut(degree))
                 {
-                    let (modulus, secrets, errors) =
-                        (ntt.modulus, self.transform(ntt, &secrets), self.transform(ntt, &errors));
+                    let modulus = ntt.modulus;
+                    let secrets = self.transform(ntt, &secrets);
+                    let errors = self.transform(ntt, &errors);
                     self.kernel.run(
                         #[inline(always)]
                         || {
@@ -205,8 +207,9 @@ impl Scheme {
         one: &[u32],
         slots: usize,
     ) -> Secret<Lanes> {
-        let (mut sums, run, modulus) =
-            (Secret::<Lanes>::zeroed(slots), (one.len() / slots).min(PRODUCTS_PER_SUM), ntt.modulus);
+        let mut sums = Secret::<Lanes>::zeroed(slots);
+        let run = (one.len() / slots).min(PRODUCTS_PER_SUM);
+        let modulus = ntt.modulus;
         let runs_per_slot = (one.len() / slots / run).ilog2();
         self.kernel.run(
             #[inline(always)]
@@ -232,8 +235,9 @@ impl Scheme {
 
     /// Adds one prime's part of each value over q, as a fraction in 64 bits.
     fn add_fractions(&self, prime: &Prime, fractions: &mut [u64], residues: &[u32]) {
-        let (modulus, whole, rest) =
-            (prime.ntt.modulus, (prime.reciprocal >> 32) as u64, prime.reciprocal as u32);
+        let modulus = prime.ntt.modulus;
+        let whole = (prime.reciprocal >> 32) as u64;
+        let rest = prime.reciprocal as u32;
         let inverse = modulus.factor(prime.cofactor_inverse);
         self.kernel.update(fractions, residues, |sum, residue| {
             let part = u64::from(modulus.times(residue, inverse));
@@ -296,15 +300,18 @@ impl Scheme {
 
         let mut rng = rng.wide();
         // Lane 0 is r and lane 1 is f₀.
-        let (mut randomness, mut drawn) = (Secret::<Lanes<i64>>::zeroed(degree), Secret::zeroed(2 * degree));
+        let mut randomness = Secret::<Lanes<i64>>::zeroed(degree);
+        let mut drawn = Secret::zeroed(2 * degree);
         gaussian(self.kernel, &mut rng, self.parameters.deviations[1], &mut drawn);
         randomness
             .iter_mut()
             .zip(drawn.as_chunks::<2>().0)
             .for_each(|(lanes, drawn)| lanes[..2].copy_from_slice(drawn));
-        let (mut first, mut scaled) = (Vec::new(), Vec::new());
+        let mut first = Vec::new();
+        let mut scaled = Vec::new();
         for (Prime { ntt, .. }, a) in self.primes.iter().zip(self.public_polynomial(id)) {
-            let (modulus, spectra) = (ntt.modulus, self.transform(ntt, &randomness));
+            let modulus = ntt.modulus;
+            let spectra = self.transform(ntt, &randomness);
             first.extend(
                 spectra.iter().zip(a).map(|(lanes, a)| modulus.add(modulus.mul(lanes[0], a), lanes[1])),
             );
@@ -334,9 +341,10 @@ impl Scheme {
             .zip(outputs.enumerate().skip(first))
             .map(|(group, (index, out))| (index, group, out, rng.fork()));
         threads::map(jobs, |(index, group, out, mut rng)| {
-            let (entries, noise) = (out.len() / count / kept_bytes, self.sample(&mut rng, 2, count));
-            let (mut messages, mut fractions) =
-                (Secret::<Lanes<i32>>::zeroed(count), Secret::<Lanes<u64>>::zeroed(count));
+            let entries = out.len() / count / kept_bytes;
+            let noise = self.sample(&mut rng, 2, count);
+            let mut messages = Secret::<Lanes<i32>>::zeroed(count);
+            let mut fractions = Secret::<Lanes<u64>>::zeroed(count);
             messages.iter_mut().zip(vectors).for_each(|(lanes, vector)| {
                 lanes[..entries].copy_from_slice(&vector.as_ref()[index * POLYNOMIALS..][..entries])
             });
@@ -344,7 +352,8 @@ impl Scheme {
             for ((prime, public), scaled) in
                 self.primes.iter().zip(group.chunks_exact(degree)).zip(randomness.iter())
             {
-                let (modulus, scale) = (prime.ntt.modulus, i64::from(prime.message_scale));
+                let modulus = prime.ntt.modulus;
+                let scale = i64::from(prime.message_scale);
                 let mut sums = self.spaced_products(&prime.ntt, public, scaled, count.next_power_of_two());
                 let residues = sums[..count].as_flattened_mut();
                 self.kernel.update(&mut additions, messages.as_flattened(), |_, message| {
@@ -424,15 +433,18 @@ impl Scheme {
         {
             return Err(Error::Mismatch("the ciphertext"));
         }
-        let ((weights, secret), (first, body)) =
-            (key[16..].split_at(4 * length), ciphertext[16..].split_at(packed_len(self.residues())));
-        let (weights, secret, first) = (Secret::<i32>::from_bytes(weights), unpack(secret), unpack(first));
+        let (weights, secret) = key[16..].split_at(4 * length);
+        let (first, body) = ciphertext[16..].split_at(packed_len(self.residues()));
+        let weights = Secret::<i32>::from_bytes(weights);
+        let secret = unpack(secret);
+        let first = unpack(first);
 
         let mut hidden = Secret::<u64>::zeroed(count);
         for ((prime, secret), first) in
             self.primes.iter().zip(secret.chunks_exact(degree)).zip(first.chunks_exact(degree))
         {
-            let (modulus, slots) = (prime.ntt.modulus, count.next_power_of_two());
+            let modulus = prime.ntt.modulus;
+            let slots = count.next_power_of_two();
             let runs: Vec<_> = secret.chunks(degree / slots).zip(first.chunks(degree / slots)).collect();
             let sum = |slot: usize| {
                 runs[slot]
@@ -441,8 +453,8 @@ impl Scheme {
                     .zip(runs[slot].1)
                     .fold(0, |sum, (&a, &b)| modulus.add(sum, modulus.mul(a, b)))
             };
-            let (mut products, unscale) =
-                (Secret::from_fn(slots, |slot| [sum(slot); POLYNOMIALS]), modulus.inverse(degree as u32));
+            let mut products = Secret::from_fn(slots, |slot| [sum(slot); POLYNOMIALS]);
+            let unscale = modulus.inverse(degree as u32);
             prime.ntt.backward(self.kernel, &mut products);
             self.add_fractions(
                 prime,

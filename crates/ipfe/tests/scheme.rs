@@ -12,8 +12,8 @@ fn iris_parameters_are_those_of_the_design() {
     for (length, secret, randomness) in [(2048, 91.0, 2.7e8), (12800, 227.0, 1.68e9), (16384, 257.0, 2.16e9)]
     {
         let parameters = Parameters::derive(length, 1, 1, Level::Standard).unwrap();
-        let ([first, second, third], [classical, quantum]) =
-            (parameters.deviations(), parameters.security_bits());
+        let [first, second, third] = parameters.deviations();
+        let [classical, quantum] = parameters.security_bits();
         assert_eq!(
             (parameters.degree(), parameters.modulus_bits().round(), first, third),
             (4096, 81.0, secret, 2.0 * second)
@@ -49,10 +49,8 @@ fn random_and_extreme_inner_products_are_exact() {
         (33, 2000, 65536, Level::Standard, 3),
     ];
     for (length, x_bound, y_bound, level, count) in cases {
-        let (scheme, mut rng) = (
-            Scheme::new(Parameters::derive(length, x_bound, y_bound, level).unwrap()),
-            Prg::from_key(&[length as u8; 16]),
-        );
+        let scheme = Scheme::new(Parameters::derive(length, x_bound, y_bound, level).unwrap());
+        let mut rng = Prg::from_key(&[length as u8; 16]);
         let (master, public) = scheme.setup(&mut rng);
         let mut with_extremes = |bound: u32, count: usize| {
             let extremes = [bound as i32, -(bound as i32)].map(|entry| vec![entry; length]);
@@ -61,7 +59,8 @@ fn random_and_extreme_inner_products_are_exact() {
                 .chain((2..count).map(|_| vector(&mut rng, length, bound)))
                 .collect::<Vec<_>>()
         };
-        let (messages, keys) = (with_extremes(x_bound, count), with_extremes(y_bound, 6));
+        let messages = with_extremes(x_bound, count);
+        let keys = with_extremes(y_bound, 6);
         for messages in [&messages[..], &messages[1..2]] {
             let ciphertext = scheme.encrypt(&public, messages, &mut rng).unwrap();
             for key in &keys {
@@ -82,10 +81,8 @@ fn random_and_extreme_inner_products_are_exact() {
 #[test]
 fn every_back_end_gives_the_same_bytes() {
     let run = |kernel| {
-        let (scheme, mut rng) = (
-            Scheme::on(kernel, Parameters::derive(20, 5, 5, Level::Standard).unwrap()),
-            Prg::from_key(&[1; 16]),
-        );
+        let scheme = Scheme::on(kernel, Parameters::derive(20, 5, 5, Level::Standard).unwrap());
+        let mut rng = Prg::from_key(&[1; 16]);
         let (master, public) = scheme.setup(&mut rng);
         (
             scheme.encrypt(&public, &[[3; 20]; 7], &mut rng).unwrap(),
@@ -126,7 +123,8 @@ fn setups_and_encryptions_differ_and_mismatches_are_refused() {
             && alike(&first, &second) < 3
     );
 
-    let (key, mut rng) = (scheme.key_for(&master, &[1; 32]).unwrap(), Prg::from_os());
+    let key = scheme.key_for(&master, &[1; 32]).unwrap();
+    let mut rng = Prg::from_os();
     assert_eq!(
         scheme.decrypt(&scheme.key_for(&other_master, &[1; 32]).unwrap(), &first).unwrap_err(),
         Error::Mismatch("the ciphertext")

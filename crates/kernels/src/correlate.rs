@@ -90,7 +90,8 @@ impl Correlator {
         let inverse_power =
             |shift: usize, frequency| inverse_power(&powers, shifts.start + shift as isize, frequency);
         let radix = cheapest_radix(columns, channels[0].div_ceil(2), shifts.len());
-        let (groups, classes) = (columns / radix, radix.min(shifts.len()));
+        let groups = columns / radix;
+        let classes = radix.min(shifts.len());
         let multiplier = Multiplier::new(kernel, field);
         let second_stage = |class: usize| {
             let height = (shifts.len() - class).div_ceil(radix);
@@ -122,7 +123,8 @@ impl Correlator {
     /// The spectrum of `signal`.
     pub fn transform(&self, signal: &[u16]) -> Secret<u16> {
         assert_eq!(signal.len(), self.signal_len());
-        let (field, pairs) = (self.field, self.columns.div_ceil(2));
+        let field = self.field;
+        let pairs = self.columns.div_ceil(2);
         let mut spectrum = Secret::zeroed(signal.len());
         let mut result = Secret::<Line>::zeroed(self.columns);
         for (plane, channels) in self.channels.into_iter().enumerate() {
@@ -237,7 +239,8 @@ impl Correlator {
 
     /// What another device needs to give the results of [`Self::correlate`] from the same tiles.
     pub fn recipe(&self) -> Recipe {
-        let (field, places) = (self.field, 0..self.columns);
+        let field = self.field;
+        let places = 0..self.columns;
         let scale = field.inverse(self.columns as u16);
         let weight =
             |shift, place| field.mul(inverse_power(&self.powers, shift, self.frequency(place)), scale);
@@ -313,7 +316,8 @@ impl Correlator {
         scratch: &mut Scratch,
         with_checksums: bool,
     ) {
-        let (radix_pairs, group_pairs) = (self.radix.div_ceil(2), self.groups.div_ceil(2));
+        let radix_pairs = self.radix.div_ceil(2);
+        let group_pairs = self.groups.div_ceil(2);
         for group_pair in 0..group_pairs {
             // An odd last group, or frequency, is paired with stale or repeated values that the
             // next stage multiplies by zero.
@@ -339,7 +343,8 @@ impl Correlator {
                     checksum::add_pieces(self.kernel, &mut scratch.read[0], first, sums);
                 }
             }
-            let (even, odd) = (&scratch.products[..], &scratch.products[radix_pairs..]);
+            let even = &scratch.products[..];
+            let odd = &scratch.products[radix_pairs..];
             let steps = Steps {
                 repeats: count,
                 input: 2 * radix_pairs,
@@ -493,7 +498,8 @@ mod tests {
                 correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count).unwrap();
 
                 for (index, line) in out.iter().enumerate() {
-                    let (shift, probe) = (shifts.start + (index / count) as isize, &probes[index % count]);
+                    let shift = shifts.start + (index / count) as isize;
+                    let probe = &probes[index % count];
                     for (lane, record) in &records {
                         let direct = [0, 1].map(|plane| {
                             let terms = (0..columns).flat_map(|column| {

@@ -118,7 +118,8 @@ mod tests {
             let field = Field::new(prime).unwrap();
             let edges = [0, 1, 2, prime / 2, prime / 2 + 1, prime - 2, prime - 1];
             for (a, b) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
-                let (x, y) = (i64::from(a), i64::from(b));
+                let x = i64::from(a);
+                let y = i64::from(b);
                 assert_eq!(field.add(a, b), field.element(x + y));
                 assert_eq!(field.sub(a, b), field.element(x - y));
                 assert_eq!(field.mul(a, b), field.element(x * y));

@@ -27,7 +27,8 @@ pub fn round(value: f64) -> i64 {
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let (mut sum, mut index) = (coefficients[N - 1], N - 1);
+    let mut sum = coefficients[N - 1];
+    let mut index = N - 1;
     while index > 0 {
         index -= 1;
         sum = sum * x + coefficients[index];
@@ -37,7 +38,8 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
 
 /// Taylor coefficients in x² of the cosine (from 0) or of sin(x)/x (from 1).
 const fn alternating_factorials(from: usize) -> [f64; 9] {
-    let (mut series, mut term) = ([1.0; 9], 1);
+    let mut series = [1.0; 9];
+    let mut term = 1;
     while term < 9 {
         series[term] = -series[term - 1] / ((2 * term + from) * (2 * term + from - 1)) as f64;
         term += 1;
@@ -79,15 +81,18 @@ fn normal_pair(radial: u64, angular: u64) -> (f64, f64) {
 
 /// Fills `samples` with integers of mean 0 and this deviation, which is from 1 to 2⁴⁸.
 pub fn gaussian(kernel: Kernel, rng: &mut WidePrg, deviation: f64, samples: &mut [i64]) {
-    let (mut random, mut pairs) = (Secret::<u64>::zeroed(2 * RUN), Secret::<i64>::zeroed(2 * RUN));
+    let mut random = Secret::<u64>::zeroed(2 * RUN);
+    let mut pairs = Secret::<i64>::zeroed(2 * RUN);
     // A wide sample is a coarse one times a step, plus a fine one broad enough to hide the steps.
     let shift = (deviation.log2() / 2.0) as u32;
-    let (step, is_wide) = (f64::from(1u32 << shift), deviation > WIDE);
+    let step = f64::from(1u32 << shift);
+    let is_wide = deviation > WIDE;
     let scales =
         if is_wide { [((deviation / step).powi(2) - 4.0).sqrt(), 2.0 * step] } else { [deviation; 2] };
     for samples in samples.chunks_mut(if is_wide { RUN } else { 2 * RUN }) {
         rng.fill(&mut random);
-        let ((radial, angular), (firsts, seconds)) = (random.split_at(RUN), pairs.split_at_mut(RUN));
+        let (radial, angular) = random.split_at(RUN);
+        let (firsts, seconds) = pairs.split_at_mut(RUN);
         kernel.run(
             #[inline(always)]
             move || {
@@ -158,7 +163,9 @@ mod tests {
                     * width
                     / 100.0
             };
-            let (mut bins, mut lows, mut expected) = ([0.0; 64], [0.0; 64], [0.0; 64]);
+            let mut bins = [0.0; 64];
+            let mut lows = [0.0; 64];
+            let mut expected = [0.0; 64];
             (-80..80)
                 .for_each(|bin: i32| expected[(bin + 32).clamp(0, 63) as usize] += mass(bin) * COUNT as f64);
             for &sample in &samples {

@@ -193,7 +193,8 @@ impl Ntt {
 fn butterflies(block: &mut [Lanes], butterfly: impl Fn(u32, u32) -> (u32, u32)) {
     let (first, second) = block.split_at_mut(block.len() / 2);
     for (first, second) in first.iter_mut().zip(second) {
-        let (mut a, mut b) = (*first, *second);
+        let mut a = *first;
+        let mut b = *second;
         for lane in 0..POLYNOMIALS {
             (a[lane], b[lane]) = butterfly(a[lane], b[lane]);
         }
@@ -223,7 +224,8 @@ mod tests {
             .flat_map(|length| Kernel::available().into_iter().map(move |kernel| (length, kernel)))
         {
             let ntt = Ntt::new(Modulus::for_length(length).next().unwrap(), length);
-            let (modulus, random) = (ntt.modulus, Prg::from_key(&[1; 16]).uniform::<u64>(length));
+            let modulus = ntt.modulus;
+            let random = Prg::from_key(&[1; 16]).uniform::<u64>(length);
             // Lane 0 is random, and the others are all at the largest residue.
             let original: Vec<Lanes> = random
                 .iter()

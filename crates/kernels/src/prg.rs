@@ -93,7 +93,9 @@ impl Prg {
         const RUN: usize = 1024;
         let mut raw = Secret::<u16>::zeroed(2 * values.len().min(RUN));
         for run in values.chunks_mut(RUN) {
-            let (raw, first, len) = (&mut raw[..2 * run.len()], self.counter, run.len());
+            let raw = &mut raw[..2 * run.len()];
+            let first = self.counter;
+            let len = run.len();
             self.fill(raw);
             if scale_below(self.kernel, bound, raw, run) {
                 continue;
@@ -271,7 +273,9 @@ mod tests {
 
     #[test]
     fn a_rejected_draw_is_made_again_and_moves_no_other() {
-        let (bound, len, cipher) = (65175, 1 << 20, Aes128Enc::new(&[3; 16].into()));
+        let bound = 65175;
+        let len = 1 << 20;
+        let cipher = Aes128Enc::new(&[3; 16].into());
         let half = |index: usize, attempt: u128| {
             let mut block = ((index / 8) as u128 | attempt << 64).to_le_bytes().into();
             cipher.encrypt_block(&mut block);
@@ -279,7 +283,8 @@ mod tests {
         };
         let mut redrawn = 0;
         for (index, &value) in Prg::from_key(&[3; 16]).below(bound, len).iter().enumerate() {
-            let (high, bound) = (index + index / 1024 * 1024, u64::from(bound));
+            let high = index + index / 1024 * 1024;
+            let bound = u64::from(bound);
             let products =
                 (0..).map(|attempt| (half(high, attempt) << 16 | half(high + 1024, attempt)) * bound);
             let (attempt, product) =

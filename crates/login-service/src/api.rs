@@ -212,7 +212,8 @@ pub fn serve(config_path: &Path) -> Result<()> {
     at_start.offer(None).map_err(|problem| files::input_error(config_path, problem))?;
     let key = SecretKey::load(&config::beside(config_path, &at_start.key))?;
     let store = Store::open(&config::beside(config_path, &at_start.data), None, &at_start.store_owner(&key))?;
-    let (endpoint, runtime) = (Endpoint::new(&key), process::runtime()?);
+    let endpoint = Endpoint::new(&key);
+    let runtime = process::runtime()?;
     let service = Arc::new(Service {
         name: at_start.name.clone(),
         issuer: Issuer::new(&key),

@@ -121,10 +121,8 @@ pub fn init(
     check_new(&terms).map_err(|error| Error::Input(error.to_string()))?;
     let listen = config::listen_address(address)?;
     files::create_folder(folder)?;
-    let (server_key, operator) = (
-        SecretKey::create(&folder.join("server.key"))?.public(),
-        SecretKey::create(&folder.join("operator.key"))?.public(),
-    );
+    let server_key = SecretKey::create(&folder.join("server.key"))?.public();
+    let operator = SecretKey::create(&folder.join("operator.key"))?.public();
     let server = ServerConfig {
         name: name.to_owned(),
         listen,

@@ -79,8 +79,10 @@ impl Iris {
         room: usize,
         rng: &mut Prg,
     ) -> Result<(Secret<u8>, Vec<u8>), Error> {
-        let ((eye, capture), bits) = (self.admitted(sample, capture)?, self.layout.bits());
-        let (code, random) = (self.ternary(eye), rng.wide().uniform::<u8>(bits));
+        let (eye, capture) = self.admitted(sample, capture)?;
+        let bits = self.layout.bits();
+        let code = self.ternary(eye);
+        let random = rng.wide().uniform::<u8>(bits);
         // A uniform key vector is the code times a uniform pad, and hides the mask as well.
         let padded = Secret::from_fn(bits, |index| 1 - 2 * i32::from(random[index] & 1));
         let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes() + SEAL_BYTES);
@@ -113,7 +115,8 @@ impl Iris {
         capture: Option<&CaptureKey>,
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
-        let ((eye, capture), bits) = (self.admitted(sample, capture)?, self.layout.bits());
+        let (eye, capture) = self.admitted(sample, capture)?;
+        let bits = self.layout.bits();
         let mut key = SealedReader::new(Seal::new(capture, coverage), key);
         let mut pad = Secret::<i8>::zeroed(bits);
         key.read_exact(pad.view_mut()).map_err(|_| altered())?;
@@ -169,7 +172,8 @@ impl Iris {
 
     /// An impossible score is a failed attempt like any other, so that it tells a thief nothing more.
     fn accepts(&self, dots: &[i64], overlaps: &[u8]) -> bool {
-        let (mut is_possible, mut accepted) = (true, false);
+        let mut is_possible = true;
+        let mut accepted = false;
         for (&dot, &overlap) in dots.iter().zip(overlaps.as_chunks().0) {
             let common = u32::from_le_bytes(overlap);
             let twice_differing = i64::from(common) - dot;

@@ -23,8 +23,10 @@ impl LocalLogin {
     pub fn enrol(scheme: Scheme, terms: impl Into<Terms>, sample: Sample<'_>) -> Result<Self, Error> {
         let terms = terms.into();
         let policy = terms.policy;
-        let (mut rng, context) = (Prg::from_os(), fresh_context());
-        let (master, capture) = (Zeroizing::new(rng.uniform(1)[0]), CaptureKey::new(&rng.uniform(1)[0]));
+        let mut rng = Prg::from_os();
+        let context = fresh_context();
+        let master = Zeroizing::new(rng.uniform(1)[0]);
+        let capture = CaptureKey::new(&rng.uniform(1)[0]);
         let server = Server { master: &master, capture_devices: &[capture.public()] };
         let invitation = server.invite(scheme, &policy, &context, &mut rng)?;
         let (key, upload) =

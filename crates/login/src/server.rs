@@ -65,7 +65,8 @@ impl Server<'_> {
         context: &Context<'_>,
         upload: &[u8],
     ) -> Result<Secret<u8>, Error> {
-        let (transcript, length) = (enrolling(scheme, &policy, context)?, policy.shape()[0] as usize);
+        let transcript = enrolling(scheme, &policy, context)?;
+        let length = policy.shape()[0] as usize;
         let body = match scheme {
             Scheme::Ristretto => ristretto::admit(&transcript, &context.nonce, length, upload)?.into(),
             Scheme::Pairing => pairing::admit(&transcript, length, upload)?.into(),

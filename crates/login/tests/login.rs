@@ -32,7 +32,8 @@ fn seeded(scheme: Scheme, check: impl Fn(&Server<'_>, Policy, [&[u8]; 4], Sample
         Scheme::Lattice => (Policy::Iris { layout, rules: Rules::default() }, Sample::Iris(&eye)),
         _ => (Policy::face(64, 0.5).unwrap(), Sample::Face(&face)),
     };
-    let (capture, mut rng) = (CaptureKey::new(&[4; 32]), Prg::from_key(&[0; 16]));
+    let capture = CaptureKey::new(&[4; 32]);
+    let mut rng = Prg::from_key(&[0; 16]);
     let server = Server { master: &[3; 32], capture_devices: &[capture.public()] };
     let invitation = server.invite(scheme, &policy, &CONTEXT, &mut rng).unwrap();
     let (key, upload) =

@@ -25,8 +25,10 @@ impl Gate {
         reveal: &str,
         setup: &str,
     ) -> PyResult<Self> {
-        let (gallery, spec, reveal, setup) =
-            (gallery.vectors()?, setting::<MetricSpec>(spec)?, choice(reveal)?, choice(setup)?);
+        let gallery = gallery.vectors()?;
+        let spec = setting::<MetricSpec>(spec)?;
+        let reveal = choice(reveal)?;
+        let setup = choice(setup)?;
         let gallery = &*gallery;
         py.detach(|| {
             // Probes are yet to come, so they get room beyond the gallery and need not be whole numbers.

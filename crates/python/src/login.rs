@@ -82,7 +82,8 @@ impl LoginClient {
         model: Option<&str>,
         scheme: Option<&str>,
     ) -> PyResult<()> {
-        let ([account, token], scheme) = (invitation, scheme.map(choice).transpose()?);
+        let [account, token] = invitation;
+        let scheme = scheme.map(choice).transpose()?;
         capture.with(py, |sample| {
             self.0.enrol(&account, &token, &device, sample, model, scheme).map_err(service)
         })

@@ -59,7 +59,8 @@ pub(crate) fn open_if_starts_with<const N: usize>(
     magic: &[u8; N],
 ) -> Option<(impl Read + use<N>, usize)> {
     let size = path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?.len();
-    let (mut file, mut start) = (File::open(path).ok()?, [0; N]);
+    let mut file = File::open(path).ok()?;
+    let mut start = [0; N];
     (file.read_exact(&mut start).is_ok() && start == *magic)
         .then(|| (io::Cursor::new(start).chain(file), size as usize))
 }

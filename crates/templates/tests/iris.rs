@@ -39,7 +39,8 @@ fn distances_equal_those_of_open_iris() {
     let rows: Vec<Vec<&str>> = table.lines().skip(1).map(|row| row.split(',').collect()).collect();
     assert_eq!(rows.len(), 29);
     for row in rows {
-        let (probe, record) = (load(row[0]), load(row[1]));
+        let probe = load(row[0]);
+        let record = load(row[1]);
         let least = |probe: &Template| {
             (-15..=15).map(|shift| ratio(probe.distance(&record, shift))).fold(1.0, f64::min)
         };
@@ -69,7 +70,8 @@ fn packing_is_most_significant_bit_first_by_row_then_column() {
 
 #[test]
 fn every_input_form_gives_the_same_person() {
-    let ((left, l), (right, r)) = (eye(Layout::OPEN_IRIS, 1), eye(Layout::OPEN_IRIS, 2));
+    let (left, l) = eye(Layout::OPEN_IRIS, 1);
+    let (right, r) = eye(Layout::OPEN_IRIS, 2);
     let whole = |eye: &str| {
         let side = if eye == l { "left" } else { "right" };
         format!(r#"{{"error": null, "iris_template": {eye}, "metadata": {{"eye_side": "{side}"}}}}"#)
@@ -103,7 +105,8 @@ fn every_input_form_gives_the_same_person() {
 
 #[test]
 fn errors_name_the_place_and_the_cause() {
-    let (good, other) = (eye(Layout::OPEN_IRIS, 1).1, eye(Layout::IRIS_MPC, 1).1);
+    let good = eye(Layout::OPEN_IRIS, 1).1;
+    let other = eye(Layout::IRIS_MPC, 1).1;
     let short = r#"{"iris_codes":"AAAA","mask_codes":"AAAA"}"#;
     let person = |eye: &str| format!(r#"{{"id":"b","right":{eye}}}"#);
     let cases = [
@@ -144,7 +147,8 @@ fn errors_name_the_place_and_the_cause() {
 
 #[test]
 fn planted_duplicates_are_turned_noisy_and_found() {
-    let (layout, rules) = (Layout::OPEN_IRIS, Rules { paired_masks: true, ..Rules::default() });
+    let layout = Layout::OPEN_IRIS;
+    let rules = Rules { paired_masks: true, ..Rules::default() };
     let people: Vec<_> = Synthesizer::new(layout, 5).enrolments(60, 20).collect();
     let mut unturned = 0;
     for person in people.iter().inspect(|person| rules.admit(layout, person).unwrap()) {

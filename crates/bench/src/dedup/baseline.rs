@@ -58,7 +58,8 @@ impl Baseline {
     }
 
     pub fn query(&self, masks: Masks, eye: &Template) -> Result<Run, Error> {
-        let (meter, layout) = (Meter::default(), eye.layout());
+        let meter = Meter::default();
+        let layout = eye.layout();
         let links = meter.links();
         let offsets: Vec<usize> = self
             .rules
@@ -73,7 +74,8 @@ impl Baseline {
         let queries = share(std::slice::from_ref(eye), &mut Prg::from_os());
         let counts = on_each_party(wires, |me, mut wire| {
             let planes = (0..if masks == Masks::Secret { 2 } else { 1 }).map(|plane| {
-                let (query, records) = (&queries[me.index()][plane][0], &self.shares[me.index()][plane]);
+                let query = &queries[me.index()][plane][0];
+                let records = &self.shares[me.index()][plane];
                 replicated::reshare(
                     &mut wire,
                     galois::dot_products(self.kernel, me, query, &offsets, records),
@@ -98,7 +100,8 @@ impl Baseline {
                 as u32
         };
         if let [dots, overlaps] = counts {
-            let (ratio, overlaps) = (scaled(1 << 16), replicated::lift(wire, overlaps)?);
+            let ratio = scaled(1 << 16);
+            let overlaps = replicated::lift(wire, overlaps)?;
             let margins = replicated::zip(&overlaps, dots, |overlap, dot| {
                 overlap.wrapping_mul(ratio).wrapping_sub(dot << 16)
             });

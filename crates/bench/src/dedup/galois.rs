@@ -58,7 +58,10 @@ pub(super) fn dot_products(
                 #[inline(always)]
                 || {
                     let [a, b, c, d] = rotations;
-                    let (mut w, mut x, mut y, mut z) = (0u16, 0u16, 0u16, 0u16);
+                    let mut w = 0u16;
+                    let mut x = 0u16;
+                    let mut y = 0u16;
+                    let mut z = 0u16;
                     for (i, &stored) in record.iter().enumerate() {
                         w = w.wrapping_add(a[i].wrapping_mul(stored));
                         x = x.wrapping_add(b[i].wrapping_mul(stored));

@@ -55,7 +55,8 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
     if workers.accelerator.is_some() {
         return run_on_cards(people, workers, report);
     }
-    let (arithmetic, memory) = (yardstick::dot_product(), yardstick::memory_read());
+    let arithmetic = yardstick::dot_product();
+    let memory = yardstick::memory_read();
     report(arithmetic.figure);
     report(memory.figure);
     run_baseline(lean(), workers, report)?;
@@ -112,7 +113,9 @@ impl<L: Link> Trial<L> {
 
     /// The first of each batch is a planted duplicate, so that a wrong answer shows.
     fn enrol(&mut self, count: usize) -> Fallible<Run> {
-        let (layout, rules, first) = (self.parameters.layout(), self.parameters.rules(), self.made);
+        let layout = self.parameters.layout();
+        let rules = self.parameters.rules();
+        let first = self.made;
         let synthesizer = Synthesizer::new(layout, 1);
         let mut batch = vec![synthesizer.again(first % self.imported, first)];
         batch.extend((first + 1..first + count).map(|number| synthesizer.person(number)));
@@ -133,7 +136,8 @@ impl<L: Link> Trial<L> {
 }
 
 fn run_case(case: &Case, people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
-    let (parameters, meter) = (Parameters::new(case.layout, case.rules, Reveal::Bit)?, Meter::default());
+    let parameters = Parameters::new(case.layout, case.rules, Reveal::Bit)?;
+    let meter = Meter::default();
     let cluster = LocalCluster::with(parameters, [workers; 3], vec![meter.links()], Prg::from_os());
     let mut trial = Trial::new(cluster, parameters, people)?;
     meter.take();
@@ -178,8 +182,8 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
         ])
     };
 
-    let (name, [rate, ratio]) =
-        ("16x200x4 lean, four shards", against_plain(LocalCluster::sharded(parameters, workers, 4))?);
+    let name = "16x200x4 lean, four shards";
+    let [rate, ratio] = against_plain(LocalCluster::sharded(parameters, workers, 4))?;
     report(Figure::new(name, CPU_RATE, rate, "M/s"));
     report(Figure::new(name, "CPU per comparison, against one shard", 100.0 / ratio, "%").at_most(110.0));
 
@@ -188,7 +192,8 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
         LocalCluster::of_slices(parameters, vec![MemoryLink::triple()], Prg::from_os(), |party, shard| {
             Slice::new(party, shard, parameters, workers).streaming(0, Spill::new(files.remove(0)))
         });
-    let (name, [rate, ratio]) = ("16x200x4 lean, streamed from the page cache", against_plain(streamed)?);
+    let name = "16x200x4 lean, streamed from the page cache";
+    let [rate, ratio] = against_plain(streamed)?;
     report(Figure::new(name, CPU_RATE, rate, "M/s"));
     report(Figure::new(name, "rate, against one in memory", 100.0 * ratio, "%").at_least(80.0));
     Ok(())

@@ -88,7 +88,8 @@ fn plane(planes: &Shared, bit: usize, len: usize) -> Shared {
 
 /// The top bit of `width`-bit numbers, in 2·width - 3 ANDs.
 pub(super) fn sign(wire: &mut Wire<'_>, numbers: &Shared, width: usize) -> Result<Shared, Error> {
-    let (planes, len) = (bit_planes(numbers, width), numbers[0].len() / 32);
+    let planes = bit_planes(numbers, width);
+    let len = numbers[0].len() / 32;
     let [carry, ripple] = carries_into(wire, &planes, width - 1, len)?;
     Ok(xor(&plane(&planes, width - 1, len), &xor(&carry, &ripple)))
 }
@@ -96,7 +97,8 @@ pub(super) fn sign(wire: &mut Wire<'_>, numbers: &Shared, width: usize) -> Resul
 /// Shares modulo 2¹⁶ become shares modulo 2³², by taking off the two bits that their sum overflows.
 pub(super) fn lift(wire: &mut Wire<'_>, numbers: &Shared) -> Result<Shared, Error> {
     let [carry, ripple] = carries_into(wire, &bit_planes(numbers, 16), 16, numbers[0].len() / 32)?;
-    let (low, high) = (xor(&carry, &ripple), and(wire, &carry, &ripple)?);
+    let low = xor(&carry, &ripple);
+    let high = and(wire, &carry, &ripple)?;
     let overflow = zip(&inject(wire, &low)?, &inject(wire, &high)?, |low, high| (low + 2 * high) << 16);
     Ok(zip(numbers, &overflow, u32::wrapping_sub))
 }
@@ -124,7 +126,8 @@ fn inject(wire: &mut Wire<'_>, bits: &Shared) -> Result<Shared, Error> {
         Ok(shares)
     } else if wire.me() == receiver {
         let previous = widen(&wire.pad(sender, count / 2));
-        let (mut own, keys) = (chosen(&wire.receive(sender, count)?, 0), wire.receive(helper, count / 2)?);
+        let mut own = chosen(&wire.receive(sender, count)?, 0);
+        let keys = wire.receive(helper, count / 2)?;
         own.iter_mut().zip(keys.view::<u16>()).for_each(|(value, key)| *value ^= key);
         send_halves(wire, helper, &own)?;
         Ok([own.into_iter().map(u32::from).collect(), previous])

@@ -69,8 +69,8 @@ fn sealing(queue: &Queue) -> Checked {
     for (words, count) in [0, 1, 4, 15, 16, 17, 124, 128, 129, 40_001].into_iter().zip(0..) {
         let plain = prg.uniform::<u32>(words);
         let sealed = queue.download(sender.seal(queue, LABEL, &queue.upload(plain.clone())))?;
-        let (mut expected, nonce) =
-            (plain.view::<u8>().to_vec(), Nonce::assume_unique_for_key(bytemuck::cast([LABEL, count, 0])));
+        let mut expected = plain.view::<u8>().to_vec();
+        let nonce = Nonce::assume_unique_for_key(bytemuck::cast([LABEL, count, 0]));
         reference.seal_in_place_append_tag(nonce, Aad::empty(), &mut expected)?;
         ensure(sealed.view::<u8>() == expected, "what it seals is not ChaCha20-Poly1305")?;
         ensure(

@@ -56,7 +56,8 @@ impl Costs<'_> {
 
     /// Everything about a batch but its arithmetic and its sealing.
     fn carrying(&self, operation: Operation) -> f64 {
-        let (units, share) = (self.units, self.share());
+        let units = self.units;
+        let share = self.share();
         let replies = 3.0 * (units.verify + units.sign + units.seal + units.unseal + units.verify);
         let opening = 3.0 * (units.unseal + share * (units.cipher + units.hash));
         let shares = units.json(3.0 * share) + units.tls(2.0 * share) + opening;
@@ -110,7 +111,8 @@ fn requests(
     enrolled: &[Person],
     groups: &[&[Person]],
 ) {
-    let (units, runs) = (costs.units, groups.len());
+    let units = costs.units;
+    let runs = groups.len();
     let mut local = LocalCluster::new(costs.parameters);
     let mut in_memory = |operation, people: &[Person]| {
         let action = match operation {
@@ -138,7 +140,8 @@ fn requests(
     sheet.prepare_python(cluster, &format!("station = veilmatch.DedupClient('client.toml'); people = [veilmatch.read_people(f'people-{{run}}', layout='{LAYOUT}') for run in range({runs})]"));
     let name = |command: &str| format!("dedup {command}, {} against {}", costs.people, costs.gallery);
     let delete_all = || expect(station.delete(&ids(&groups.concat())), Status::Deleted);
-    let (steps, connecting) = (STEPS.into_iter().zip(prices), 3.0 * units.handshake());
+    let steps = STEPS.into_iter().zip(prices);
+    let connecting = 3.0 * units.handshake();
 
     for ((operation, command, _, status), cost) in steps.clone() {
         sheet.row(&name(command), "Rust", cost, runs, |run| match operation {
@@ -171,8 +174,8 @@ fn requests(
 
     let split = |person| drop(PersonShare::split(&costs.parameters, person, &mut Prg::from_os()).unwrap());
     let sharing = arithmetic(runs, |run| groups[run].iter().for_each(split));
-    let (name, sealed) =
-        (format!("dedup share and seal, {}", costs.people), 3.0 * costs.people * costs.share());
+    let name = format!("dedup share and seal, {}", costs.people);
+    let sealed = 3.0 * costs.people * costs.share();
     station.status().unwrap();
     sheet.row(&name, "Rust", sharing + costs.sealing(), runs, |run| {
         drop(station.seal(Operation::Import, groups[run], 3600).unwrap())
@@ -195,9 +198,11 @@ fn requests(
 }
 
 fn upkeep(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
-    let (units, shares) = (costs.units, costs.gallery * costs.share());
+    let units = costs.units;
+    let shares = costs.gallery * costs.share();
     let name = |what: &str| format!("dedup {what}, {} people", costs.gallery);
-    let (connecting, steps) = (3.0 * units.handshake(), (1.0 + costs.gallery / 256.0).ceil() * costs.step());
+    let connecting = 3.0 * units.handshake();
+    let steps = (1.0 + costs.gallery / 256.0).ceil() * costs.step();
 
     // The new shares are written, and the old ones overwritten.
     let refreshing = 3.0 * (shares * (units.random + 2.0 * units.copy + units.write) + units.store(shares));

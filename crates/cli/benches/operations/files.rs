@@ -26,7 +26,8 @@ pub fn run(sheet: &Sheet) {
         sheet.prepare_python(&sandbox, "pass");
 
         // Beside reading and decoding, the text is scanned once and the bits are rearranged once.
-        let (name, bytes) = (format!("read {count} people"), size("people") * 0.75);
+        let name = format!("read {count} people");
+        let bytes = size("people") * 0.75;
         let cost = units.open
             + size("people") * (units.read + units.copy)
             + bytes * (units.from_base64 + units.read + units.copy);

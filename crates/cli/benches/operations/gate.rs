@@ -18,7 +18,8 @@ pub fn run(sheet: &Sheet) {
 }
 
 fn door(sheet: &Sheet, references: usize, runs: usize) {
-    let (units, mut door) = (&sheet.units, Door::unconfigured());
+    let units = &sheet.units;
+    let mut door = Door::unconfigured();
     let terms = format!("--gallery gallery.npy --metric cosine --threshold {THRESHOLD}");
     door.line(&format!("synth face --length {LENGTH} --people {references} -o gallery.npy"));
     door.line(&format!("synth face --length {LENGTH} --people 1 --occasion 1 -o probe.npy"));
@@ -28,7 +29,8 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     let metric = StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, LENGTH)).unwrap();
     let [gallery, probe] =
         ["gallery.npy", "probe.npy"].map(|file| Embeddings::read(&door.path(file)).unwrap());
-    let (probe, plan) = (probe.row(0), Plan::new(&metric, references, Reveal::Any).unwrap());
+    let probe = probe.row(0);
+    let plan = Plan::new(&metric, references, Reveal::Any).unwrap();
     let mut gates = Vec::new();
     let setting_up = arithmetic(runs.min(2), |_| {
         gates.push(LocalGate::new(&metric, THRESHOLD, &gallery, Reveal::Any, Setup::Dealer).unwrap())
@@ -38,7 +40,8 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     let dealing = arithmetic(runs, |_| drop(dealer.deal(&mut Prg::from_os())));
     drop((gates, gallery, dealer));
 
-    let (vectors, material) = ((4 * LENGTH * references) as f64, 2.0 * Material::size(&plan) as f64);
+    let vectors = (4 * LENGTH * references) as f64;
+    let material = 2.0 * Material::size(&plan) as f64;
     let loading = 2.0 * units.open + vectors * units.read + setting_up;
     sheet.command(&name("run"), loading + whole, runs, &door, |_| {
         format!("gate run {terms} --probes probe.npy")

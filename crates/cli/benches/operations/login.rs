@@ -37,7 +37,8 @@ pub fn run(sheet: &Sheet) {
 fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), size: &str, sample: Sample<'_>) {
     const ENROLMENTS: usize = 3;
     const LOGINS: usize = 10;
-    let (units, name) = (&sheet.units, |what: &str| format!("login {what}, {word} {size}"));
+    let units = &sheet.units;
+    let name = |what: &str| format!("login {what}, {word} {size}");
     login.start();
     let [client, operator] =
         ["client.toml", "operator.toml"].map(|file| Client::open(&login.path(file)).unwrap());

@@ -32,7 +32,8 @@ fn family_cpu() -> f64 {
 
 /// Elapsed and CPU seconds for each of some numbered runs.
 fn time(runs: usize, work: impl FnMut(usize)) -> [f64; 2] {
-    let (cpu, started) = (family_cpu(), Instant::now());
+    let cpu = family_cpu();
+    let started = Instant::now();
     (0..runs).for_each(work);
     let elapsed = started.elapsed().as_secs_f64();
     // CPU time comes in ticks of 10 ms, which say nothing about less than a few.

@@ -67,22 +67,27 @@ fn each<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
 /// CPU seconds to send this many bytes over loopback, and get one back.
 fn loopback(bytes: usize, runs: usize) -> f64 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (mut near, mut far) =
-        (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
+    let mut near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let mut far = listener.accept().unwrap().0;
     [&near, &far].into_iter().for_each(|socket| socket.set_nodelay(true).unwrap());
-    let (sent, mut received) = (vec![1; bytes], vec![1; bytes]);
+    let sent = vec![1; bytes];
+    let mut received = vec![1; bytes];
     thread::spawn(move || while far.read_exact(&mut received).and_then(|()| far.write_all(&[0])).is_ok() {});
     arithmetic(runs, |_| near.write_all(&sent).and_then(|()| near.read_exact(&mut [0])).unwrap())
 }
 
 impl Units {
     pub fn measure() -> Self {
-        let (sandbox, key, mut rng) = (Sandbox::new(), SecretKey::generate(), Prg::from_os());
-        let (mut small, large, mut target) =
-            (rng.uniform::<u8>(SMALL), rng.uniform::<u8>(LARGE), vec![1; LARGE]);
+        let sandbox = Sandbox::new();
+        let key = SecretKey::generate();
+        let mut rng = Prg::from_os();
+        let mut small = rng.uniform::<u8>(SMALL);
+        let large = rng.uniform::<u8>(LARGE);
+        let mut target = vec![1; LARGE];
         let cipher = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &[0; 16]).unwrap());
         let base64 = Simd::standard(PAD);
-        let (text, signature) = (base64.encode(&small), key.sign(b"message"));
+        let text = base64.encode(&small);
+        let signature = key.sign(b"message");
         let sealed = keys::seal(&key.sealing_key(), &[], &[]).unwrap();
         let write = |name: &str, bytes: &[u8]| {
             let mut file = File::create(sandbox.path(name)).unwrap();
@@ -93,7 +98,8 @@ impl Units {
             small.view::<i32>().iter().map(|&value| (value as f32 / 1e10).to_string()).collect();
         let database = rusqlite::Connection::open(sandbox.path("database")).unwrap();
         database.execute_batch("PRAGMA journal_mode = TRUNCATE; CREATE TABLE rows (value)").unwrap();
-        let (small_bytes, large_bytes) = (SMALL as f64, LARGE as f64);
+        let small_bytes = SMALL as f64;
+        let large_bytes = LARGE as f64;
         Self {
             copy: each(8, || black_box(&mut target).copy_from_slice(&large)) / large_bytes,
             random: each(1000, || rng.below(25_601, SMALL / 2)) / small_bytes,

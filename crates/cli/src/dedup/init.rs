@@ -57,7 +57,8 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
-        let (folder, shown) = (&self.folder, self.folder.display());
+        let folder = &self.folder;
+        let shown = self.folder.display();
         let settings = self.setup.settings()?;
         let text = match (settings.layout, self.node, self.station) {
             (Some(layout), ..) => {

@@ -54,10 +54,8 @@ impl Door {
 
     pub fn start(&mut self, role: &'static str) {
         self.roles.remove(role);
-        let (log, output) = (
-            self.path(&format!("{role}.log")),
-            File::options().create(true).append(true).open(self.path("events")).unwrap(),
-        );
+        let log = self.path(&format!("{role}.log"));
+        let output = File::options().create(true).append(true).open(self.path("events")).unwrap();
         let mut command = self.command(&["gate", "serve", "--config", &format!("{role}.toml")]);
         self.roles.insert(
             role,
@@ -104,8 +102,8 @@ impl Door {
 
     /// What the verifier learns of each probe.
     pub fn probe(&self) -> Vec<Value> {
-        let (sent, events) =
-            (self.json(&["gate", "probe", "--config", "sensor.toml", "probes.npy"]), self.events());
+        let sent = self.json(&["gate", "probe", "--config", "sensor.toml", "probes.npy"]);
+        let events = self.events();
         assert!(sent.iter().all(|line| line.as_object().unwrap().keys().eq(["probe", "session"])));
         sent.iter()
             .map(|line| events.iter().find(|event| event["session"] == line["session"]).unwrap().clone())

@@ -80,9 +80,8 @@ pub fn throughput<'a>(
     label: &str,
 ) -> f64 {
     let numbers = enrolled(cluster)..enrolled(cluster) + people;
-    let (comparisons, cpu) = (PER_PAIR * numbers.clone().sum::<usize>() as f64, || {
-        processes.clone().map(cpu_seconds).sum::<f64>()
-    });
+    let comparisons = PER_PAIR * numbers.clone().sum::<usize>() as f64;
+    let cpu = || processes.clone().map(cpu_seconds).sum::<f64>();
     let before = cpu();
     let wall = send(cluster, "enroll", numbers);
     let rate = 3e-6 * comparisons / (cpu() - before);

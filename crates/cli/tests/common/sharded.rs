@@ -48,7 +48,8 @@ impl Namespaces {
     fn new() -> Option<Self> {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let name = format!("veilmatch-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
-        let (hub, namespaces) = (format!("-n {name}-1"), Self(name.clone()));
+        let hub = format!("-n {name}-1");
+        let namespaces = Self(name.clone());
         let mut steps = vec![
             format!("netns add {name}-1"),
             format!("{hub} link add hub type bridge"),
@@ -90,7 +91,8 @@ impl Drop for Namespaces {
 impl Sharded {
     /// One shard a party, on SQLite, not yet started. None where PostgreSQL is not installed.
     pub fn configured(layout: &str, options: &[&str]) -> Option<Self> {
-        let (mut cluster, network) = (Cluster::configured(layout, options), Namespaces::new());
+        let mut cluster = Cluster::configured(layout, options);
+        let network = Namespaces::new();
         let database = match &network {
             Some(network) => Server::start("10.77.0.1", 5432, network.inside(1)),
             None => Server::on_loopback(),

@@ -42,7 +42,8 @@ impl Circuit<'_> {
     }
 
     fn and(&mut self, a: &[u128], b: &[u128]) -> Result<Wires, Error> {
-        let (count, inputs) = (a.len(), Secret::concat(&[a, b]));
+        let count = a.len();
+        let inputs = Secret::concat(&[a, b]);
         let ones = self.flip(&inputs, |_| 1);
         Ok(match &mut self.side {
             Side::Garbler(delta, tables) => {
@@ -55,7 +56,8 @@ impl Circuit<'_> {
                 })
             }
             Side::Evaluator(tables) => {
-                let ([hashes], rows) = (self.hasher.hash([&inputs], 1), take(tables, 2 * count)?);
+                let [hashes] = self.hasher.hash([&inputs], 1);
+                let rows = take(tables, 2 * count)?;
                 let row = |index: usize| u128::from_le_bytes(rows[index]);
                 Secret::from_fn(count, |i| {
                     hashes[i]
@@ -70,7 +72,8 @@ impl Circuit<'_> {
     /// Whether each sum of two numbers is not negative. `theirs` has the evaluator's bits, a row of
     /// wires for each bit from the lowest, and `own` the garbler's numbers.
     pub fn not_negative(&mut self, theirs: &[u128], own: &[u64]) -> Result<Wires, Error> {
-        let (mut carry, bits) = (Wires::zeroed(own.len()), theirs.len() / own.len());
+        let mut carry = Wires::zeroed(own.len());
+        let bits = theirs.len() / own.len();
         for (bit, row) in theirs.chunks_exact(own.len()).enumerate().take(bits - 1) {
             let mixed = self.and(&xor(row, &carry), &self.flip(&carry, |i| own[i] >> bit))?;
             carry = xor(&mixed, &carry);
@@ -90,21 +93,25 @@ impl Circuit<'_> {
 
     /// An additive share of how many wires are 1.
     pub fn count(&mut self, wires: &[u128]) -> Result<u32, Error> {
-        let (ones, mut sum) = (self.flip(wires, |_| 1), 0u32);
+        let ones = self.flip(wires, |_| 1);
+        let mut sum = 0u32;
         match &mut self.side {
             Side::Garbler(_, tables) => {
                 // The label whose lowest bit is clear stands for its hash, and the other for a correction more.
                 let [zero, one] = self.hasher.hash([wires, &ones], 1);
                 for (i, &wire) in wires.iter().enumerate() {
-                    let (swap, bit) = ((zero[i] ^ one[i]) & spread(wire), wire as u32 & 1);
-                    let (clear, set) = ((zero[i] ^ swap) as u32, (one[i] ^ swap) as u32);
+                    let swap = (zero[i] ^ one[i]) & spread(wire);
+                    let bit = wire as u32 & 1;
+                    let clear = (zero[i] ^ swap) as u32;
+                    let set = (one[i] ^ swap) as u32;
                     tables
                         .extend(clear.wrapping_sub(set).wrapping_add(1).wrapping_sub(2 * bit).to_le_bytes());
                     sum = sum.wrapping_add(bit).wrapping_sub(clear);
                 }
             }
             Side::Evaluator(tables) => {
-                let ([hashes], corrections) = (self.hasher.hash([wires], 1), take(tables, wires.len())?);
+                let [hashes] = self.hasher.hash([wires], 1);
+                let corrections = take(tables, wires.len())?;
                 for (i, &wire) in wires.iter().enumerate() {
                     sum = sum
                         .wrapping_add(hashes[i] as u32)

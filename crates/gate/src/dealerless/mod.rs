@@ -55,8 +55,8 @@ impl Progress {
         theirs: &[u128],
         scores: &[u64],
     ) -> Result<Option<Share>, Error> {
-        let (matches, is_counted) =
-            (circuit.not_negative(theirs, scores)?, plan.counts() && plan.reveal == Reveal::Count);
+        let matches = circuit.not_negative(theirs, scores)?;
+        let is_counted = plan.counts() && plan.reveal == Reveal::Count;
         if is_counted {
             self.count = self.count.wrapping_add(circuit.count(&matches)?);
         } else {
@@ -128,7 +128,8 @@ impl Greeting {
 impl Sensor {
     /// Starts a query, and gives the message for the holder.
     pub fn ask(&mut self, probe: &Encoded) -> Result<Vec<u8>, Error> {
-        let (plan, bits) = (&self.plan, probe_bits(&self.plan));
+        let plan = &self.plan;
+        let bits = probe_bits(&self.plan);
         if probe.entries.len() != plan.width || !self.progress.labels.is_empty() {
             return Err(Error::Malformed("the probe"));
         }
@@ -143,7 +144,8 @@ impl Sensor {
 
     /// Takes the holder's next message.
     pub fn receive(&mut self, mut message: &[u8]) -> Result<Turn, Error> {
-        let (plan, bits) = (self.plan, probe_bits(&self.plan));
+        let plan = self.plan;
+        let bits = probe_bits(&self.plan);
         if let Some(scores) = self.progress.scores.take() {
             let circuit = Circuit { side: Side::Evaluator(message), hasher: &mut self.hasher };
             let share = self.progress.decide(&plan, circuit, &self.inputs, &scores)?;
@@ -160,7 +162,8 @@ impl Sensor {
         for (labels, choices) in self.progress.labels.chunks(bits).zip(self.choices.chunks(bits)) {
             let [pads] = self.hasher.hash([labels], count.div_ceil(2));
             for (bit, pads) in pads.view::<u64>().chunks_exact(count.next_multiple_of(2)).enumerate() {
-                let (size, chosen) = (transfer_bytes(&plan, bit), u64::from(choices[bit]).wrapping_neg());
+                let size = transfer_bytes(&plan, bit);
+                let chosen = u64::from(choices[bit]).wrapping_neg();
                 let corrections = message.split_off(..size * count).unwrap_or_default();
                 for ((score, pad), correction) in
                     scores.iter_mut().zip(pads).zip(corrections.chunks_exact(size))
@@ -188,8 +191,8 @@ impl Holder {
         hello: &[u8],
         rng: &mut Prg,
     ) -> Result<(Self, Vec<u8>), Error> {
-        let (cutoff, (sender, reply)) =
-            (gallery.plan.cutoff(metric, threshold)?.into(), Sender::new(hello, rng)?);
+        let cutoff = gallery.plan.cutoff(metric, threshold)?.into();
+        let (sender, reply) = Sender::new(hello, rng)?;
         Ok((
             Self { gallery, cutoff, sender, hasher: Hasher::default(), progress: Progress::default() },
             reply,
@@ -198,7 +201,9 @@ impl Holder {
 
     /// Takes the sensor's next message.
     pub fn receive(&mut self, message: &[u8]) -> Result<Turn, Error> {
-        let (plan, bits, mut reply) = (self.gallery.plan, probe_bits(&self.gallery.plan), Vec::new());
+        let plan = self.gallery.plan;
+        let bits = probe_bits(&self.gallery.plan);
+        let mut reply = Vec::new();
         if let Some(scores) = self.progress.scores.take() {
             let theirs = self.sender.extend(plan.ring.bits as usize * scores.len(), message)?;
             let circuit =
@@ -209,11 +214,9 @@ impl Holder {
         if self.progress.labels.is_empty() {
             self.progress.labels = self.sender.extend(plan.width * bits, message)?;
         }
-        let (count, chunk, first) = (
-            self.progress.block_len(&plan),
-            &self.gallery.chunks[self.progress.done / CHUNK],
-            self.progress.done % CHUNK,
-        );
+        let count = self.progress.block_len(&plan);
+        let chunk = &self.gallery.chunks[self.progress.done / CHUNK];
+        let first = self.progress.done % CHUNK;
         let mut scores = Secret::from_fn(count, |row| chunk.offsets[first + row].wrapping_sub(*self.cutoff));
         for (column, labels) in self.progress.labels.chunks(bits).enumerate() {
             let entries = Secret::from_fn(count, |row| chunk.rows.entry((first + row) * plan.width + column));
@@ -222,8 +225,10 @@ impl Holder {
                 count.div_ceil(2),
             );
             for bit in 0..bits {
-                let (size, at) = (transfer_bytes(&plan, bit), bit * count.next_multiple_of(2));
-                let (zero, one) = (&zero.view::<u64>()[at..][..count], &one.view::<u64>()[at..][..count]);
+                let size = transfer_bytes(&plan, bit);
+                let at = bit * count.next_multiple_of(2);
+                let zero = &zero.view::<u64>()[at..][..count];
+                let one = &one.view::<u64>()[at..][..count];
                 for row in 0..count {
                     scores[row] = scores[row].wrapping_sub(zero[row] << bit);
                     reply.extend_from_slice(

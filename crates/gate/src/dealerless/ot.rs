@@ -24,8 +24,8 @@ fn point(bytes: &[u8]) -> Result<RistrettoPoint, Error> {
 
 /// A generator for each point. Doubling lets all of them be compressed with one inversion.
 fn generators(transcript: &[&[u8]], per_transfer: usize, points: Vec<RistrettoPoint>) -> Vec<Prg> {
-    let (points, mut hasher) =
-        (Zeroizing::new(points), blake3::Hasher::new_derive_key("veilmatch base transfer 1"));
+    let points = Zeroizing::new(points);
+    let mut hasher = blake3::Hasher::new_derive_key("veilmatch base transfer 1");
     let transcript = transcript.iter().fold(&mut hasher, |hasher, part| hasher.update(part)).finalize();
     let compressed = Zeroizing::new(RistrettoPoint::double_and_compress_batch(points.iter()));
     let generator = |(index, point): (usize, &CompressedRistretto)| {
@@ -81,8 +81,8 @@ impl Opening {
 /// The labels that 128 rows of `words` words make, read down the columns.
 fn columns(rows: &[u32], count: usize) -> Secret<u128> {
     let words = rows.len() / BASE;
-    let (mut labels, mut block) =
-        (Secret::<[u32; 4]>::zeroed(32 * words), Secret::<[[u32; 4]; 32]>::zeroed(1));
+    let mut labels = Secret::<[u32; 4]>::zeroed(32 * words);
+    let mut block = Secret::<[[u32; 4]; 32]>::zeroed(1);
     for (word, labels) in labels.as_chunks_mut::<32>().0.iter_mut().enumerate() {
         (0..BASE).for_each(|row| block[0][row % 32][row / 32] = rows[row * words + word]);
         transpose(&mut block[0]);
@@ -98,8 +98,8 @@ impl Receiver {
         let packed = Secret::from_fn(words, |word| {
             choices[32 * word..].iter().take(32).rfold(0, |bits, &bit| bits << 1 | u32::from(bit))
         });
-        let (mut rows, mut message) =
-            (Secret::<u32>::zeroed(BASE * words), Vec::with_capacity(4 * BASE * words));
+        let mut rows = Secret::<u32>::zeroed(BASE * words);
+        let mut message = Vec::with_capacity(4 * BASE * words);
         for (row, streams) in rows.chunks_exact_mut(words).zip(self.streams.as_chunks_mut::<2>().0) {
             streams[0].fill(row);
             let other = streams[1].uniform::<u32>(words);
@@ -112,11 +112,13 @@ impl Receiver {
 
 impl Sender {
     pub fn new(hello: &[u8], rng: &mut Prg) -> Result<(Self, Vec<u8>), Error> {
-        let (theirs, delta) =
-            (RistrettoBasepointTable::create(&point(hello)?), Zeroizing::new(rng.uniform::<u128>(1)[0] | 1));
-        let (mut reply, mut points) = (Vec::new(), Vec::with_capacity(BASE));
+        let theirs = RistrettoBasepointTable::create(&point(hello)?);
+        let delta = Zeroizing::new(rng.uniform::<u128>(1)[0] | 1);
+        let mut reply = Vec::new();
+        let mut points = Vec::with_capacity(BASE);
         for bit in 0..BASE {
-            let (secret, choice) = (random_scalar(rng), Scalar::from((*delta >> bit) as u8 & 1));
+            let secret = random_scalar(rng);
+            let choice = Scalar::from((*delta >> bit) as u8 & 1);
             reply.extend((RistrettoPoint::mul_base(&secret) + &theirs * &choice).compress().to_bytes());
             points.push(&theirs * &*secret);
         }
@@ -159,7 +161,8 @@ impl Hasher {
         let first = self.next_tweak;
         self.next_tweak += (lists[0].len() * per_label) as u128;
         lists.map(|labels| {
-            let (mut inner, mut hashes) = (Secret::from(labels), Secret::zeroed(labels.len() * per_label));
+            let mut inner = Secret::from(labels);
+            let mut hashes = Secret::zeroed(labels.len() * per_label);
             permute(&mut inner);
             let mut tweaks = first..;
             for (hashes, inner) in hashes.chunks_exact_mut(per_label).zip(inner.iter()) {

@@ -96,7 +96,8 @@ impl Multiplier {
             .map(|low| [low, field.centre(field.reduce(u32::from(low) << 16))].map(u16::cast_signed))
             .min_by_key(weight)
             .expect("the prime is above 1");
-        let (half, slack) = (i64::from(prime / 2), weight(&fold) / 2 + 1);
+        let half = i64::from(prime / 2);
+        let slack = weight(&fold) / 2 + 1;
         let room = i64::from(i32::MAX) - (weight(&fold) << 15).max(prime.into());
         let loosely = room / (2 * half * (half + slack));
         let is_tight = half + slack > i64::from(i16::MAX) || loosely == 0;
@@ -109,7 +110,8 @@ impl Multiplier {
 
     /// `count` matrices of zeros. Products with them come out multiplied by `factor`.
     pub(crate) fn rows(&self, count: usize, [height, width]: [usize; 2], factor: u16) -> Rows {
-        let (field, pairs) = (self.field, width.div_ceil(2));
+        let field = self.field;
+        let pairs = width.div_ceil(2);
         let unfold = field.inverse(self.fold[0].cast_unsigned());
         let folds = pairs.div_ceil(self.pairs_per_fold);
         let scale = |column: usize| {
@@ -131,18 +133,17 @@ impl Multiplier {
 
     /// The one matrix whose entries `entry(row, column)` gives.
     pub(crate) fn table(&self, height: usize, width: usize, entry: impl Fn(usize, usize) -> u16) -> Rows {
-        let (mut rows, entries) = (
-            self.rows(1, [height, width], 1),
-            Secret::from_fn(height * width, |at| entry(at / width, at % width)),
-        );
+        let mut rows = self.rows(1, [height, width], 1);
+        let entries = Secret::from_fn(height * width, |at| entry(at / width, at % width));
         self.set(&mut rows, 0, entries.chunks(width));
         rows
     }
 
     /// Fills one of the matrices, row by row.
     pub(crate) fn set<'a>(&self, rows: &mut Rows, number: usize, values: impl Iterator<Item = &'a [u16]>) {
-        let (field, size, mut scaled) =
-            (self.field, rows.height * rows.pairs, Secret::<u32>::zeroed(rows.pairs));
+        let field = self.field;
+        let size = rows.height * rows.pairs;
+        let mut scaled = Secret::<u32>::zeroed(rows.pairs);
         for (row, values) in values.enumerate() {
             self.kernel.combine(
                 &mut scaled.view_mut()[..values.len()],

@@ -31,13 +31,15 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn sums(self) -> Self::Sums {
-        let (words, zero) = (vreinterpretq_s32_u16(self.0), vdupq_n_s32(0));
+        let words = vreinterpretq_s32_u16(self.0);
+        let zero = vdupq_n_s32(0);
         [vzip1q_s32(words, zero), vzip2q_s32(words, zero)]
     }
 
     #[inline(always)]
     unsafe fn multiply_add(sums: Self::Sums, a: Self, b: Self) -> Self::Sums {
-        let (a, b) = (vreinterpretq_s16_u16(a.0), vreinterpretq_s16_u16(b.0));
+        let a = vreinterpretq_s16_u16(a.0);
+        let b = vreinterpretq_s16_u16(b.0);
         [vmlal_s16(sums[0], vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(sums[1], a, b)]
     }
 

@@ -41,7 +41,9 @@ fn check(field: Field, height: usize, width: usize, left: &[u16], right: &[i16])
 
     let reduced = multiply(field, &rows, &lines, Form::Reduced);
     for (index, &got) in reduced.iter().enumerate() {
-        let (row, lane, product) = (index / 2 / LANES, index / 2 % LANES, index % 2);
+        let row = index / 2 / LANES;
+        let lane = index / 2 % LANES;
+        let product = index % 2;
         let column = |k: usize| right[((product * rows.pairs + k / 2) * LANES + lane) * 2 + k % 2];
         let sum = (0..width).map(|k| i64::from(entry(row, k)) * i64::from(column(k))).sum();
         assert_eq!(got, field.element(sum), "modulo {}, {height} by {width}", field.prime());

@@ -97,11 +97,15 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize, const SUM_LINES
     let &Job { pairs, height, steps, start, .. } = job;
     let &Multiplier { field, fold, pairs_per_fold, is_tight, prime_inverse, .. } = multiplier;
     let halves = |half: u16| V::splat(u32::from(half) * 0x1_0001);
-    let (modulus, half, stride) = (field.prime(), field.prime() / 2, steps.row * LANES);
+    let modulus = field.prime();
+    let half = field.prime() / 2;
+    let stride = steps.row * LANES;
 
     for pass in 0..2 * steps.repeats * LANES / (WIDTH * V::WORDS) {
-        let (product, words) = (pass % 2, pass / 2 * WIDTH * V::WORDS);
-        let (repeat, lane) = (words / LANES, words % LANES);
+        let product = pass % 2;
+        let words = pass / 2 * WIDTH * V::WORDS;
+        let repeat = words / LANES;
+        let lane = words % LANES;
         let mut entries = job.rows[product].add(first_row);
         let mut line = job.lines[product].add(repeat * steps.input * LANES + lane);
         let end = line.wrapping_add(pairs * LANES);

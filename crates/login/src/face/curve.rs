@@ -98,7 +98,8 @@ fn multiples<P: Group>(point: P) -> [P; 8] {
 
 fn select<P: Group + ConditionallySelectable>(table: &[P; 8], digit: i8) -> P {
     let sign = digit >> 7;
-    let (size, mut point) = (((digit ^ sign) - sign).cast_unsigned(), P::identity());
+    let size = ((digit ^ sign) - sign).cast_unsigned();
+    let mut point = P::identity();
     table
         .iter()
         .zip(1..)
@@ -118,7 +119,8 @@ fn windowed_sum<P: Curve, const DIGITS: usize>(digits: &[[i8; DIGITS]], points: 
 /// Σ entry·point in constant time, for entries up to 1,000 in size.
 pub(crate) fn short_sum<P: Curve>(entries: &[i64], points: &[P]) -> P {
     let digits = Secret::from_fn(entries.len(), |i| {
-        let (low, rest) = (((entries[i] + 8) & 15) - 8, (entries[i] + 8) >> 4);
+        let low = ((entries[i] + 8) & 15) - 8;
+        let rest = (entries[i] + 8) >> 4;
         [low, ((rest + 8) & 15) - 8, (rest + 8) >> 4].map(|digit| digit as i8)
     });
     windowed_sum(&digits, points)

@@ -54,7 +54,8 @@ impl<F: Fn(&[Scalar]) -> Point> Links<Point> for Statement<F> {
 
 /// The device keeps a seed. It sends K, T₀ to Tₙ, H₁ to Hₙ, and D.
 pub(crate) fn enrol(transcript: &Transcript, template: &[i64], rng: &mut Prg) -> (Secret<u8>, Vec<u8>) {
-    let (seed, randomness) = (rng.uniform(KEY_BYTES), random_scalars::<Scalar>(rng, 1));
+    let seed = rng.uniform(KEY_BYTES);
+    let randomness = random_scalars::<Scalar>(rng, 1);
     let keys = Keys::new(&seed, template.len());
     let (key, first_secret, for_probe, for_template) = keys.split();
     let hidden: Scalars<Scalar> = template
@@ -62,10 +63,8 @@ pub(crate) fn enrol(transcript: &Transcript, template: &[i64], rng: &mut Prg) ->
         .zip(for_template)
         .map(|(&entry, t)| from_i64::<Scalar>(entry) + randomness[0] * t)
         .collect();
-    let (closing, second_generator) = (
-        -(first_secret * randomness[0] + inner_product(for_probe, &hidden)),
-        FixedBase::new(G2Projective::generator()),
-    );
+    let closing = -(first_secret * randomness[0] + inner_product(for_probe, &hidden));
+    let second_generator = FixedBase::new(G2Projective::generator());
     let in_second: Vec<_> = [closing, randomness[0]]
         .iter()
         .chain(hidden.iter())
@@ -84,7 +83,8 @@ pub(crate) fn admit(transcript: &Transcript, length: usize, upload: &[u8]) -> Re
     let mut points = Reader(reader.bytes(96 * (length + 2) + 48 * length)?);
     let device_key: Point = schnorr::accept(transcript.clone().with(points.0), &mut reader)?;
     reader.finish()?;
-    let (in_second, in_first) = (points.points::<G2Projective>(length + 2)?, points.points::<Point>(length)?);
+    let in_second = points.points::<G2Projective>(length + 2)?;
+    let in_first = points.points::<Point>(length)?;
     let in_first = [device_key].into_iter().chain(in_first).flat_map(|point| point.to_uncompressed());
     Ok(in_second.iter().flat_map(G2Projective::to_uncompressed).chain(in_first).collect())
 }
@@ -118,8 +118,8 @@ pub(crate) fn login(
     probe: &[i64],
     rng: &mut Prg,
 ) -> Result<Vec<u8>, Error> {
-    let (keys, randomness) =
-        (Keys::new(Reader(seed).bytes(KEY_BYTES)?, probe.len()), random_scalars::<Scalar>(rng, 1));
+    let keys = Keys::new(Reader(seed).bytes(KEY_BYTES)?, probe.len());
+    let randomness = random_scalars::<Scalar>(rng, 1);
     let (key, _, for_probe, _) = keys.split();
     let ciphertext = encode(&encrypt(
         &keys,
@@ -142,7 +142,8 @@ pub(crate) fn check(
     cutoff: i64,
     message: &[u8],
 ) -> Result<Attempt<'static>, Error> {
-    let (mut record, mut reader) = (Reader(record), Reader(message));
+    let mut record = Reader(record);
+    let mut reader = Reader(message);
     let ciphertext = reader.bytes(48 * (length + 2))?;
     let points = Reader(ciphertext).points::<Point>(length + 2)?;
     let second = |_| {

@@ -134,8 +134,9 @@ pub(crate) struct Witness<P: Curve> {
 
 impl<P: Curve> Witness<P> {
     pub fn new(probe: &[i64], randomness: P::Scalar, key: P::Scalar, rng: &mut Prg) -> Self {
-        let (vector, bases, blinders) =
-            (padded(probe), Bases::<P>::new(probe.len()), random_scalars::<P::Scalar>(rng, 2));
+        let vector = padded(probe);
+        let bases = Bases::<P>::new(probe.len());
+        let blinders = random_scalars::<P::Scalar>(rng, 2);
         // Clamping moves a mask with probability 2⁻⁹⁵.
         let masks: Scalars<P::Scalar> = rng
             .uniform::<u128>(ROWS)
@@ -157,9 +158,11 @@ impl<P: Curve> Witness<P> {
 
     /// The proof, for a transcript that already holds the ciphertext.
     pub fn prove(&self, transcript: Transcript, links: &impl Links<P>, rng: &mut Prg) -> Vec<u8> {
-        let (witness, length) = (&self.scalars, self.scalars.len() - PADDING - 4);
-        let (bases, vector, commitments) =
-            (Bases::<P>::new(length), &witness[..length + PADDING], encode(&self.commitments));
+        let witness = &self.scalars;
+        let length = self.scalars.len() - PADDING - 4;
+        let bases = Bases::<P>::new(length);
+        let vector = &witness[..length + PADDING];
+        let commitments = encode(&self.commitments);
         let transcript = transcript.with(&commitments);
         let projection = Projection::new(&transcript, length);
         let projected: Vec<u8> = projection
@@ -169,8 +172,8 @@ impl<P: Curve> Witness<P> {
             .flat_map(|(&row, mask)| (row + mask).to_repr().into_iter().take(ROW_BYTES))
             .collect();
 
-        let (nonces, blinders) =
-            (random_scalars::<P::Scalar>(rng, witness.len()), random_scalars::<P::Scalar>(rng, 2));
+        let nonces = random_scalars::<P::Scalar>(rng, witness.len());
+        let blinders = random_scalars::<P::Scalar>(rng, 2);
         let commit = |value, blinder| P::generator() * value + bases.split().0 * blinder;
         let square = commit(inner_product(&nonces[..vector.len()], &nonces), blinders[0]);
         let cross = commit(inner_product(vector, &nonces).double(), blinders[1]);
@@ -210,8 +213,10 @@ pub(crate) fn verify<P: Curve>(
     let blinder: P::Scalar = reader.scalar()?;
     reader.finish()?;
 
-    let (transcript, bases) = (transcript.with(&encode(&commitments)), Bases::<P>::new(length));
-    let (projection, (blind, rows, _)) = (Projection::new(&transcript, length), bases.split());
+    let transcript = transcript.with(&encode(&commitments));
+    let bases = Bases::<P>::new(length);
+    let projection = Projection::new(&transcript, length);
+    let (blind, rows, _) = bases.split();
     let row_values: Vec<P::Scalar> = projected
         .chunks(ROW_BYTES)
         .map(|row| from_u128(row.iter().rfold(0, |value, &byte| value << 8 | u128::from(byte))))

@@ -64,7 +64,8 @@ pub(crate) fn enrol(
     let mut reader = Reader(invitation);
     let server_key: Point = schnorr::accept(transcript.clone().with(b"server"), &mut reader)?;
     reader.finish()?;
-    let (key, randomness) = (random_scalars::<Scalar>(rng, 1), random_scalars::<Scalar>(rng, template.len()));
+    let key = random_scalars::<Scalar>(rng, 1);
+    let randomness = random_scalars::<Scalar>(rng, template.len());
     let joint_key = server_key + Point::mul_base(&key[0]);
     let table = RistrettoBasepointTable::create(&joint_key);
     let seconds = template
@@ -113,8 +114,9 @@ pub(crate) fn login(
 ) -> Result<Vec<u8>, Error> {
     let mut reader = Reader(key);
     let (secret, joint_key): (Zeroizing<Scalar>, Point) = (Zeroizing::new(reader.scalar()?), reader.point()?);
-    let (firsts, seconds, randomness) =
-        (reader.points(probe.len())?, reader.points(probe.len())?, random_scalars::<Scalar>(rng, 1));
+    let firsts = reader.points(probe.len())?;
+    let seconds = reader.points(probe.len())?;
+    let randomness = random_scalars::<Scalar>(rng, 1);
     let first = short_sum(probe, &firsts) + Point::mul_base(&randomness[0]);
     let ciphertext =
         encode(&[first, short_sum::<Point>(probe, &seconds) + joint_key * randomness[0] - first * *secret]);
@@ -134,7 +136,8 @@ pub(crate) fn check(
     cutoff: i64,
     message: &[u8],
 ) -> Result<Attempt<'static>, Error> {
-    let (mut record, mut reader) = (Reader(record), Reader(message));
+    let mut record = Reader(record);
+    let mut reader = Reader(message);
     let (first, second): (Point, Point) = (reader.point()?, reader.point()?);
     let (secret, device_key): (_, Point) = (server_secret(master, record.array()?), record.point()?);
     let statement = Statement {

@@ -71,7 +71,8 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
         has_key: true,
     };
     let honest = |vector: &[i64]| of(scalars(&padded(vector)));
-    let (owner, stranger) = (face(0), face(1));
+    let owner = face(0);
+    let stranger = face(1);
     assert_eq!(attempt(&honest(&owner)), Ok(true));
     assert_eq!(attempt(&honest(&stranger)), Ok(false), "the device without the face");
     assert_eq!(attempt(&honest(&[0; LENGTH])), Ok(false), "the zero probe");
@@ -115,7 +116,8 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
 
 #[test]
 fn ristretto_refuses_every_cheat() {
-    let (transcript, mut rng) = (Transcript::new("test"), Prg::from_key(&[1; 16]));
+    let transcript = Transcript::new("test");
+    let mut rng = Prg::from_key(&[1; 16]);
     let (key, upload) = ristretto::enrol(
         &transcript,
         &ristretto::invite(&transcript, &MASTER, &[1; 32], &mut rng),
@@ -125,10 +127,12 @@ fn ristretto_refuses_every_cheat() {
     .unwrap();
     let record = ristretto::admit(&transcript, &[1; 32], LENGTH, &upload).unwrap();
     run_cheats(|cheat: &Cheat<Scalar>| {
-        let (mut reader, mut rng) = (Reader(&key), Prg::from_key(&[2; 16]));
+        let mut reader = Reader(&key);
+        let mut rng = Prg::from_key(&[2; 16]);
         let (secret, joint_key): (Scalar, RistrettoPoint) = (reader.scalar()?, reader.point()?);
-        let (firsts, seconds, random) =
-            (reader.points(LENGTH)?, reader.points(LENGTH)?, random_scalars::<Scalar>(&mut rng, 2));
+        let firsts = reader.points(LENGTH)?;
+        let seconds = reader.points(LENGTH)?;
+        let random = random_scalars::<Scalar>(&mut rng, 2);
         let secret = if cheat.has_key { secret } else { random[1] };
         let first = RistrettoPoint::secret_sum(&cheat.encrypted, &firsts)
             + RistrettoPoint::mul_base(&random[0])
@@ -136,8 +140,8 @@ fn ristretto_refuses_every_cheat() {
         let second = RistrettoPoint::secret_sum(&cheat.encrypted, &seconds) + joint_key * random[0]
             - first * secret
             + RistrettoPoint::of(cheat.shift);
-        let (ciphertext, statement) =
-            (encode(&[first, second]), ristretto::Statement { firsts, seconds, joint_key, first });
+        let ciphertext = encode(&[first, second]);
+        let statement = ristretto::Statement { firsts, seconds, joint_key, first };
         let proof = forge(cheat, random[0], secret, &mut rng).prove(
             transcript.clone().with(&ciphertext),
             &statement,
@@ -168,20 +172,21 @@ fn ristretto_refuses_every_cheat() {
 
 #[test]
 fn pairing_refuses_every_cheat() {
-    let (transcript, mut rng) = (Transcript::new("test"), Prg::from_key(&[1; 16]));
+    let transcript = Transcript::new("test");
+    let mut rng = Prg::from_key(&[1; 16]);
     let (seed, upload) = pairing::enrol(&transcript, &face(0), &mut rng);
-    let (record, keys) =
-        (pairing::admit(&transcript, LENGTH, &upload).unwrap(), pairing::Keys::new(&seed, LENGTH));
+    let record = pairing::admit(&transcript, LENGTH, &upload).unwrap();
+    let keys = pairing::Keys::new(&seed, LENGTH);
     run_cheats(|cheat: &Cheat<blstrs::Scalar>| {
-        let (mut rng, (secret, _, for_probe, _)) = (Prg::from_key(&[2; 16]), keys.split());
+        let mut rng = Prg::from_key(&[2; 16]);
+        let (secret, _, for_probe, _) = keys.split();
         let random = random_scalars::<blstrs::Scalar>(&mut rng, 2);
         let mut points = pairing::encrypt(&keys, &cheat.encrypted, random[0]);
         points[0] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.randomness_shift);
         points[1] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.shift);
-        let (ciphertext, statement) = (
-            encode(&points),
-            pairing::Statement(|weights: &[_]| G1Projective::generator() * inner_product(weights, for_probe)),
-        );
+        let ciphertext = encode(&points);
+        let statement =
+            pairing::Statement(|weights: &[_]| G1Projective::generator() * inner_product(weights, for_probe));
         let witness = forge(cheat, random[0], if cheat.has_key { secret } else { random[1] }, &mut rng);
         pairing::check(
             &transcript,

@@ -14,7 +14,8 @@ pub(super) fn square_root(matrix: &[Vec<f64>], length: usize) -> Result<Vec<Vec<
     let mut rest: Vec<Vec<f64>> =
         (0..length).map(|i| (0..length).map(|j| (matrix[i][j] + matrix[j][i]) / 2.0).collect()).collect();
     let size = |rows: &[Vec<f64>]| rows.iter().flatten().fold(0f64, |size, entry| size.max(entry.abs()));
-    let (original, mut factor) = (size(&rest), vec![vec![0.0; length]; length]);
+    let original = size(&rest);
+    let mut factor = vec![vec![0.0; length]; length];
     for row in &mut factor {
         let pivot = (0..length).max_by(|&i, &j| rest[i][i].total_cmp(&rest[j][j])).unwrap_or(0);
         if rest[pivot][pivot] > 1e-13 * original {

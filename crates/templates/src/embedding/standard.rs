@@ -65,7 +65,8 @@ impl MetricSpec {
     /// that sees them all: between parties, these figures are public.
     pub fn fitted(mut self, sets: &[&dyn Vectors], threshold: f64) -> Self {
         if !matches!(self.kind, MetricKind::Cosine | MetricKind::Hamming) {
-            let (mut largest, mut whole) = (0f64, true);
+            let mut largest = 0f64;
+            let mut whole = true;
             for row in sets.iter().flat_map(|set| (0..set.count()).map(|index| set.row(index))) {
                 largest = row.iter().fold(largest, |largest, entry| largest.max(entry.abs()));
                 whole = whole && row.iter().all(|entry| entry.fract() == 0.0);
@@ -119,7 +120,9 @@ pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, String> {
 impl StandardMetric {
     /// Derives the scale, or says why no 64-bit ring can hold the scores.
     pub fn new(spec: &MetricSpec) -> Result<Self, String> {
-        let (kind, length, root) = (spec.kind, spec.length, (spec.length as f64).sqrt());
+        let kind = spec.kind;
+        let length = spec.length;
+        let root = (spec.length as f64).sqrt();
         if !(1..=MAX_LENGTH).contains(&length) {
             return Err(format!("a vector must have 1 to {MAX_LENGTH} entries"));
         }

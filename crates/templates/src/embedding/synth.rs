@@ -27,7 +27,8 @@ impl FaceSynthesizer {
         for (person, row) in people.zip(values.chunks_mut(self.length.max(1))) {
             let generator =
                 |stream: u64| Xoshiro256PlusPlus::seed_from_u64(self.seed ^ stream << 32 ^ person as u64);
-            let (mut face, mut chance) = (generator(0), generator(u64::from(occasion) + 1));
+            let mut face = generator(0);
+            let mut chance = generator(u64::from(occasion) + 1);
             row.fill_with(|| face.random_range(-1f32..1.0) + chance.random_range(-0.5f32..0.5));
         }
         Embeddings::new(self.length, Values::Single(values))

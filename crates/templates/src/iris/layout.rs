@@ -31,7 +31,9 @@ impl Layout {
         let layout = Self { rows, columns, cell_bits };
         let bits = rows.saturating_mul(columns).saturating_mul(cell_bits);
         if !Self::BITS.contains(&bits) || columns > Self::MAX_COLUMNS {
-            let (least, most, columns) = (Self::BITS.start(), Self::BITS.end(), Self::MAX_COLUMNS);
+            let least = Self::BITS.start();
+            let most = Self::BITS.end();
+            let columns = Self::MAX_COLUMNS;
             return Err(format!(
                 "layout {layout} must have {least} to {most} bits in at most {columns} columns"
             ));

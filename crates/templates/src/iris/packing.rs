@@ -15,7 +15,8 @@ fn run_bits(layout: Layout) -> usize {
 
 /// For each word of a column, where each of its runs starts in the packed first column.
 fn run_starts(layout: Layout) -> Vec<Vec<usize>> {
-    let (cell, run) = (layout.cell_bits(), run_bits(layout));
+    let cell = layout.cell_bits();
+    let run = run_bits(layout);
     let starts: Vec<_> = (0..layout.channels())
         .step_by(run)
         .map(|channel| channel / cell * layout.columns() * cell + channel % cell)
@@ -47,7 +48,9 @@ pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
 
 /// A window on the stream holds one run of each of `COLUMNS` neighbouring columns.
 fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
-    let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
+    let starts = run_starts(layout);
+    let run = run_bits(layout);
+    let cell = layout.cell_bits();
     let mut words = Secret::zeroed(layout.columns() * starts.len());
     Kernel::best().run(
         #[inline(always)]
@@ -114,7 +117,9 @@ fn window_at(stream: &[u8], byte: usize) -> u64 {
 
 /// Undoes [`gather`].
 fn scatter<const COLUMNS: usize>(layout: Layout, words: &[u64]) -> Secret<u8> {
-    let (starts, run, cell) = (run_starts(layout), run_bits(layout), layout.cell_bits());
+    let starts = run_starts(layout);
+    let run = run_bits(layout);
+    let cell = layout.cell_bits();
     let mut stream = Secret::<u8>::zeroed(layout.bytes() + WINDOW);
     Kernel::best().run(
         #[inline(always)]
@@ -155,8 +160,8 @@ mod tests {
             let packed = Prg::from_key(&[1; 16]).uniform::<u8>(layout.bytes());
             let words = unpack(layout, &packed);
             for index in 0..layout.bits() {
-                let (column, channel) =
-                    (index / cell % columns, index / cell / columns * cell + index % cell);
+                let column = index / cell % columns;
+                let channel = index / cell / columns * cell + index % cell;
                 let word = words[column * layout.channels().div_ceil(64) + channel / 64];
                 assert_eq!(
                     word >> (channel % 64) & 1 == 1,

@@ -80,7 +80,8 @@ impl Default for Rules {
 impl Rules {
     /// Checks that the rules make sense, and do so for this layout.
     pub fn check(&self, layout: Layout) -> Result<(), String> {
-        let (threshold, millionths) = (self.threshold, self.threshold.millionths());
+        let threshold = self.threshold;
+        let millionths = self.threshold.millionths();
         let has_pairs = layout.cell_bits().is_multiple_of(2);
         if !(1..=Proportion::ONE / 2).contains(&millionths) || !millionths.is_multiple_of(1000) {
             Err(format!(
@@ -123,7 +124,9 @@ impl Rules {
 
     /// Checks one eye. The error is what it has, as in "has too few valid bits".
     pub fn admit_eye(&self, layout: Layout, eye: &Template) -> Result<(), String> {
-        let (valid, bits, needed) = (eye.valid_bits(), layout.bits(), self.min_valid.of(layout.bits()));
+        let valid = eye.valid_bits();
+        let bits = layout.bits();
+        let needed = self.min_valid.of(layout.bits());
         if eye.layout() != layout {
             Err(format!("has layout {}, not {layout}", eye.layout()))
         } else if self.paired_masks && !eye.has_paired_mask() {

@@ -60,8 +60,10 @@ impl Synthesizer {
     }
 
     fn capture(&self, owner: usize, occasion: usize, disturbed: bool) -> [Option<Template>; 2] {
-        let (mut texture, mut chance) = (self.rng(1, owner), self.rng(2, occasion));
-        let (rows, cell_bits) = (self.layout.rows(), self.layout.cell_bits());
+        let mut texture = self.rng(1, owner);
+        let mut chance = self.rng(2, occasion);
+        let rows = self.layout.rows();
+        let cell_bits = self.layout.cell_bits();
         [(); 2].map(|()| {
             let (noise, turn) = match disturbed {
                 true => {
@@ -85,8 +87,10 @@ impl Synthesizer {
     /// For each column, the share of rows from the pupil outwards that no eyelid covers.
     fn eyelids(&self, chance: &mut Xoshiro256PlusPlus) -> impl Iterator<Item = f64> + use<> {
         // A lid's edge is a straight line this far from the centre, in units of the iris's radius.
-        let (upper, lower) = (chance.random_range(0.42..0.8), chance.random_range(0.7..1.0));
-        let (pupil, columns) = (0.3, self.layout.columns());
+        let upper = chance.random_range(0.42..0.8);
+        let lower = chance.random_range(0.7..1.0);
+        let pupil = 0.3;
+        let columns = self.layout.columns();
         (0..columns).map(move |column| {
             let height = (TAU * column as f64 / columns as f64).sin();
             let reach: f64 = if height < 0.0 { upper } else { lower } / height.abs();

@@ -31,7 +31,8 @@ impl Template {
         let words = layout.channels().div_ceil(64);
         let [mut code, mut mask] = [(); 2].map(|()| Secret::<u64>::zeroed(layout.columns() * words));
         for (index, (code, mask)) in code.iter_mut().zip(mask.iter_mut()).enumerate() {
-            let (column, first) = (index / words, index % words * 64);
+            let column = index / words;
+            let first = index % words * 64;
             for offset in 0..(layout.channels() - first).min(64) {
                 let (set, valid) = bit(column, first + offset);
                 *code |= u64::from(set & valid) << offset;
@@ -121,8 +122,10 @@ impl Template {
     /// Compares this template, rotated by `shift`, with another of the same layout.
     pub fn distance(&self, other: &Self, shift: isize) -> Distance {
         assert_eq!(self.layout, other.layout);
-        let (len, turn) = (self.code.len(), self.words_shifted(shift));
-        let (mut differing, mut common) = (0u64, 0u64);
+        let len = self.code.len();
+        let turn = self.words_shifted(shift);
+        let mut differing = 0u64;
+        let mut common = 0u64;
         Kernel::best().run(
             #[inline(always)]
             || {

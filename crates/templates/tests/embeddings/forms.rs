@@ -82,8 +82,8 @@ fn every_text_form_gives_the_same_vectors() {
 
 #[test]
 fn every_array_form_gives_the_same_vectors() {
-    let (by_row, by_column) =
-        (ROWS.as_flattened(), [0, 3, 6, 1, 4, 7, 2, 5, 8].map(|index| ROWS.as_flattened()[index]));
+    let by_row = ROWS.as_flattened();
+    let by_column = [0, 3, 6, 1, 4, 7, 2, 5, 8].map(|index| ROWS.as_flattened()[index]);
     let plain = npy("<f8", "False", "(3, 3)", bytemuck::cast_slice(by_row));
     let labels = npy("|u1", "False", "(3,)", &[1, 2, 3]);
     for bytes in [
@@ -103,7 +103,8 @@ fn every_array_form_gives_the_same_vectors() {
     assert_eq!(read(npy("|b1", "False", "(2,)", &[0, 1])), Ok(vec![vec![0.0, 1.0]]));
     assert!(read(npz(&[("a", &plain), ("b", &plain)])).unwrap_err().contains("several arrays"));
 
-    let (faces, mut written) = (FaceSynthesizer::new(5, 1).captures(0..4, 0).unwrap(), Vec::new());
+    let faces = FaceSynthesizer::new(5, 1).captures(0..4, 0).unwrap();
+    let mut written = Vec::new();
     write_npy(&faces, &mut written).unwrap();
     assert_eq!(read(written).unwrap()[3], *faces.row(3));
 }

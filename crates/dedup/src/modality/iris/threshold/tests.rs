@@ -19,7 +19,8 @@ fn boundary_cases(parameters: &Parameters) -> Vec<Distance> {
 }
 
 fn check(parameters: &Parameters, kernel: Kernel, turn: usize) {
-    let (field, cases) = (parameters.field(), boundary_cases(parameters));
+    let field = parameters.field();
+    let cases = boundary_cases(parameters);
     let mut rng = Prg::from_key(&[turn as u8; 16]);
     let mut shares = [(); 3].map(|()| Secret::<u32>::zeroed(cases.len().next_multiple_of(SQUARE)));
     let random = [(); 2].map(|()| rng.below(field.prime(), 2 * cases.len()));
