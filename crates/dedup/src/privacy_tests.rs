@@ -202,7 +202,7 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
 /// Shares of `person` among which the observer's is the same whoever the person is.
 fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 3] {
     let parameters = parameters();
-    let field = parameters().field();
+    let field = parameters.field();
     let mut shares = PersonShare::split(&parameters, person, &mut Prg::from_key(&[0; 16])).unwrap();
     let mut rng = Prg::from_key(&[seed; 16]);
     for side in 0..2 {
@@ -297,7 +297,7 @@ fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
 #[test]
 fn whole_batches_with_the_same_verdicts_look_the_same() {
     let parameters = parameters();
-    let layout = parameters().layout();
+    let layout = parameters.layout();
     let workers = Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() };
     // In one world the duplicate matches the first person with both eyes, and masks are full.
     // In the other it matches the second with one eye, swapped and turned, and masks are scant.
