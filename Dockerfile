@@ -7,7 +7,7 @@ COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY crates crates
 COPY fuzz fuzz
-RUN cargo build --release --locked -p veilmatch
+RUN cargo build --release --locked -p veilmatch-cli
 
 FROM ${RUNTIME}
 COPY --from=build /source/target/release/veilmatch /usr/local/bin/

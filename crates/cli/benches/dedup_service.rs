@@ -31,7 +31,7 @@ fn restart(cluster: &mut Cluster) {
 fn main() {
     println!(
         "target, scaled by the yardstick: {:.0} M comparisons per CPU second",
-        25.0 * veilmatch_bench::yardstick::dot_product().scale
+        25.0 * veilmatch::bench::yardstick::dot_product().scale
     );
     let mut cluster = Cluster::configured("16x200x4", &["--paired-masks", "--min-overlap", "0"]);
     cluster.start_all();

@@ -6,10 +6,10 @@ mod common;
 use std::time::Instant;
 
 use common::login::Login;
-use veilmatch_kernels::threads;
-use veilmatch_login::Sample;
-use veilmatch_login_service::Client;
-use veilmatch_templates::embedding::Embeddings;
+use veilmatch::kernels::threads;
+use veilmatch::login::Sample;
+use veilmatch::login::service::Client;
+use veilmatch::templates::embedding::Embeddings;
 
 fn main() {
     let login = Login::for_faces();

@@ -3,10 +3,10 @@
 use std::error::Error;
 
 use clap::Subcommand;
-use veilmatch_bench::Figure;
-use veilmatch_dedup::{Parameters, Reveal, Workers};
-use veilmatch_kernels::Kernel;
-use veilmatch_templates::iris::Layout;
+use veilmatch::bench::Figure;
+use veilmatch::dedup::{Parameters, Reveal, Workers};
+use veilmatch::kernels::Kernel;
+use veilmatch::templates::iris::Layout;
 
 use crate::dedup::backend::BackendChoice;
 use crate::failure::Failure;
@@ -46,9 +46,9 @@ impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
             Self::Dedup { people, backend, kernel, format } => Self::dedup(people, &backend, kernel, format),
-            Self::Login { format } => print_figures(format, veilmatch_bench::login::run),
+            Self::Login { format } => print_figures(format, veilmatch::bench::login::run),
             Self::Gate { references, format } => {
-                print_figures(format, |report| veilmatch_bench::gate::run(references as usize, report))
+                print_figures(format, |report| veilmatch::bench::gate::run(references as usize, report))
             }
         }
     }
@@ -59,7 +59,7 @@ impl Command {
         kernel: Kernel,
         format: Format,
     ) -> Result<(), Failure> {
-        let lean = Parameters::new(Layout::IRIS_MPC, veilmatch_bench::dedup::lean(), Reveal::Bit)
+        let lean = Parameters::new(Layout::IRIS_MPC, veilmatch::bench::dedup::lean(), Reveal::Bit)
             .map_err(Failure::Other)?;
         let workers = Workers { kernel, ..backend.workers(lean)? };
         let (usual, hardware) = match workers.accelerator {
@@ -70,7 +70,7 @@ impl Command {
         format.remark(&format!("{people} people, {hardware}"))?;
         format
             .remark("lean: paired masks and no minimum overlap. CPU targets are scaled by the yardsticks.")?;
-        print_figures(format, |report| veilmatch_bench::dedup::run(people as usize, workers, report))
+        print_figures(format, |report| veilmatch::bench::dedup::run(people as usize, workers, report))
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use veilmatch_calibrate::{Centring, Changes, Error, FaceSample, Goal, Pairs, Rates, Report, plot};
-use veilmatch_templates::embedding::MetricKind;
-use veilmatch_templates::{FaceProfile, IrisProfile, Labels, Profile};
+use veilmatch::calibrate::{Centring, Changes, Error, FaceSample, Goal, Pairs, Rates, Report, plot};
+use veilmatch::templates::embedding::MetricKind;
+use veilmatch::templates::{FaceProfile, IrisProfile, Labels, Profile};
 
 use crate::choice::one_of;
 use crate::columns::ColumnArguments;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use clap::Args;
-use veilmatch_kernels::Secret;
-use veilmatch_login::{Policy, Sample};
-use veilmatch_templates::embedding::{Embeddings, MetricKind};
-use veilmatch_templates::iris::{Layout, Template, read_eyes};
+use veilmatch::kernels::Secret;
+use veilmatch::login::{Policy, Sample};
+use veilmatch::templates::embedding::{Embeddings, MetricKind};
+use veilmatch::templates::iris::{Layout, Template, read_eyes};
 
 use crate::columns::ColumnArguments;
 use crate::embeddings::{admit_each, read_embeddings, read_probes};

@@ -1,6 +1,6 @@
 //! The options that settle which of a table's columns are read.
 
-use veilmatch_templates::embedding::Columns;
+use veilmatch::templates::embedding::Columns;
 
 /// For a table of embeddings that could be read in two ways.
 #[derive(clap::Args, Clone, Default)]

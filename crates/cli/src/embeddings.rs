@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
-use veilmatch_templates::embedding::{Columns, Embeddings, MetricKind};
+use veilmatch::templates::embedding::{Columns, Embeddings, MetricKind};
 
 use crate::columns::ColumnArguments;
 use crate::failure::Failure;

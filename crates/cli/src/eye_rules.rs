@@ -1,8 +1,8 @@
 //! The rules for one iris against another, which dedup and login share.
 
 use clap::Args;
-use veilmatch_templates::Proportion;
-use veilmatch_templates::iris::{Layout, ReadOptions, Rules};
+use veilmatch::templates::Proportion;
+use veilmatch::templates::iris::{Layout, ReadOptions, Rules};
 
 #[derive(Args)]
 #[command(next_help_heading = "Iris rules")]

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
-use veilmatch_templates::InputError;
+use veilmatch::templates::InputError;
 
 pub enum Failure {
     /// The user can fix it by changing a file or an argument.
@@ -45,34 +45,34 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<veilmatch_dedup::Error> for Failure {
-    fn from(error: veilmatch_dedup::Error) -> Self {
+impl From<veilmatch::dedup::Error> for Failure {
+    fn from(error: veilmatch::dedup::Error) -> Self {
         Self::Other(error.to_string())
     }
 }
 
-impl From<veilmatch_node::Error> for Failure {
-    fn from(error: veilmatch_node::Error) -> Self {
+impl From<veilmatch::node::Error> for Failure {
+    fn from(error: veilmatch::node::Error) -> Self {
         match error {
-            veilmatch_node::Error::Input(message) => Self::Input(message),
+            veilmatch::node::Error::Input(message) => Self::Input(message),
             other => Self::Other(other.to_string()),
         }
     }
 }
 
-impl From<veilmatch_gate::Error> for Failure {
-    fn from(error: veilmatch_gate::Error) -> Self {
+impl From<veilmatch::gate::Error> for Failure {
+    fn from(error: veilmatch::gate::Error) -> Self {
         match error {
-            veilmatch_gate::Error::Input(message) => Self::Input(message),
+            veilmatch::gate::Error::Input(message) => Self::Input(message),
             other => Self::Other(other.to_string()),
         }
     }
 }
 
-impl From<veilmatch_login::Error> for Failure {
-    fn from(error: veilmatch_login::Error) -> Self {
+impl From<veilmatch::login::Error> for Failure {
+    fn from(error: veilmatch::login::Error) -> Self {
         match error {
-            veilmatch_login::Error::Input(message) => Self::Input(message),
+            veilmatch::login::Error::Input(message) => Self::Input(message),
             other => Self::Other(other.to_string()),
         }
     }
@@ -80,5 +80,5 @@ impl From<veilmatch_login::Error> for Failure {
 
 /// Bad input in a file.
 pub fn in_file(path: &Path, cause: impl Display) -> Failure {
-    veilmatch_node::files::input_error(path, cause).into()
+    veilmatch::node::files::input_error(path, cause).into()
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use veilmatch_gate::{Decision, LocalGate, Reveal, Setup};
-use veilmatch_gate_service::{DoorSensor, NewDoor};
-use veilmatch_node::process;
-use veilmatch_templates::FaceProfile;
-use veilmatch_templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
+use veilmatch::gate::service::{DoorSensor, NewDoor};
+use veilmatch::gate::{Decision, LocalGate, Reveal, Setup};
+use veilmatch::node::process;
+use veilmatch::templates::FaceProfile;
+use veilmatch::templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
 
 use crate::choice::one_of;
 use crate::columns::ColumnArguments;
@@ -212,7 +212,7 @@ impl Command {
                     model: model.or(profile_model.clone()),
                     sensor_model: profile_model,
                 };
-                veilmatch_gate_service::init_local(&folder, door, base_port)?;
+                veilmatch::gate::service::init_local(&folder, door, base_port)?;
                 let serve = ["dealer", "agent", "verifier"]
                     .map(|role| {
                         format!("  veilmatch gate serve --config {}/{role}.toml &\n", folder.display())
@@ -226,7 +226,9 @@ impl Command {
             }
             Self::Serve { config } => {
                 process::log_to_stderr();
-                Ok(veilmatch_gate_service::serve(&config, |event| Format { json: true }.result(&event, ""))?)
+                Ok(veilmatch::gate::service::serve(&config, |event| {
+                    Format { json: true }.result(&event, "")
+                })?)
             }
             Self::Probe {
                 sensor: SensorArguments { config, agent, format },

@@ -19,7 +19,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use veilmatch_node::keys::SecretKey;
+use veilmatch::node::keys::SecretKey;
 
 use crate::failure::Failure;
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand};
 use serde_json::json;
-use veilmatch_kernels::threads;
-use veilmatch_login::{LocalLogin, Policy, Scheme, Terms};
-use veilmatch_login_service::{Change, Client};
-use veilmatch_node::process;
-use veilmatch_templates::Profile;
-use veilmatch_templates::iris::{Layout, Rules};
+use veilmatch::kernels::threads;
+use veilmatch::login::service::{Change, Client};
+use veilmatch::login::{LocalLogin, Policy, Scheme, Terms};
+use veilmatch::node::process;
+use veilmatch::templates::Profile;
+use veilmatch::templates::iris::{Layout, Rules};
 
 use crate::capture::{Capture, CaptureReading};
 use crate::choice::one_of;
@@ -198,7 +198,7 @@ impl Command {
                     None => (terms.for_faces(length.unwrap_or(0))?.into(), None),
                 };
                 let policy = terms.policy;
-                veilmatch_login_service::init(&folder, &name, &address, terms, model.as_deref())?;
+                veilmatch::login::service::init(&folder, &name, &address, terms, model.as_deref())?;
                 let first = if matches!(policy, Policy::Face { .. }) {
                     "Start"
                 } else {
@@ -212,7 +212,7 @@ impl Command {
             }
             Self::Serve { config } => {
                 process::log_to_stderr();
-                Ok(veilmatch_login_service::serve(&config)?)
+                Ok(veilmatch::login::service::serve(&config)?)
             }
             Self::Enroll {
                 device: DeviceArguments { config, device, model, sample, reading, format },

@@ -7,5 +7,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    ExitCode::from(veilmatch::run(std::env::args_os()))
+    ExitCode::from(veilmatch_cli::run(std::env::args_os()))
 }

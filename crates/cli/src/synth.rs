@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use veilmatch_templates::MAX_FILE_BYTES;
-use veilmatch_templates::embedding::{FaceSynthesizer, write_npy};
-use veilmatch_templates::iris::{Layout, Synthesizer};
+use veilmatch::templates::MAX_FILE_BYTES;
+use veilmatch::templates::embedding::{FaceSynthesizer, write_npy};
+use veilmatch::templates::iris::{Layout, Synthesizer};
 
 use crate::failure::{Failure, in_file};
 use crate::output::progress;

@@ -5,7 +5,7 @@ mod common;
 use common::faces::{alike_faces, write_sample};
 use common::{Sandbox, shared_data};
 use serde_json::json;
-use veilmatch_templates::{FaceProfile, IrisProfile};
+use veilmatch::templates::{FaceProfile, IrisProfile};
 
 #[test]
 fn real_faces_give_the_known_error_counts() {

@@ -5,7 +5,7 @@ mod common;
 use common::cluster::Cluster;
 use common::emulator::emulated;
 use common::{Sandbox, outcome};
-use veilmatch_templates::iris::Person;
+use veilmatch::templates::iris::Person;
 
 fn run(cluster: &Cluster, backend: &str, settings: &str) -> (Option<i32>, String, String) {
     outcome(emulated(

@@ -10,7 +10,7 @@ use std::path::Path;
 use common::cluster::Cluster;
 use common::emulator::emulated;
 use common::process::eventually;
-use veilmatch_templates::iris::Person;
+use veilmatch::templates::iris::Person;
 
 /// Two full blocks, so that every word of a tile is someone's.
 const ENROLLED: usize = 64;

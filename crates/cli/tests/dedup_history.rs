@@ -11,8 +11,8 @@ use std::thread;
 
 use common::cluster::{Cluster, named, statuses};
 use serde_json::{Value, json};
-use veilmatch_node::encoding::digest;
-use veilmatch_templates::iris::Person;
+use veilmatch::node::encoding::digest;
+use veilmatch::templates::iris::Person;
 
 fn person(cluster: &Cluster, id: &str, number: usize) -> Person {
     named(id, cluster.people.person(number))

@@ -6,7 +6,7 @@ use common::cluster::{Cluster, named};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
-use veilmatch_templates::iris::{Person, Template};
+use veilmatch::templates::iris::{Person, Template};
 
 const MATCHES: usize = 2400;
 

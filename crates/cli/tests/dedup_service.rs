@@ -9,10 +9,10 @@ use std::process::Stdio;
 use common::cluster::{Cluster, named, statuses};
 use common::process::{free_ports, scrape};
 use serde_json::{Value, json};
-use veilmatch_node::client::{Connection, Method};
-use veilmatch_node::keys::SecretKey;
-use veilmatch_node::tls::Endpoint;
-use veilmatch_node::{Error, process};
+use veilmatch::node::client::{Connection, Method};
+use veilmatch::node::keys::SecretKey;
+use veilmatch::node::tls::Endpoint;
+use veilmatch::node::{Error, process};
 
 /// Calls a node as a stranger would.
 fn call(cluster: &Cluster, node: usize, method: Method, path: &str, body: &str) -> Result<String, Error> {

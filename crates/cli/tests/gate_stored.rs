@@ -9,8 +9,8 @@ use std::process::Command;
 
 use common::door::{Door, SERVICES};
 use serde_json::json;
-use veilmatch_node::encoding::{digest, encode};
-use veilmatch_node::process::now;
+use veilmatch::node::encoding::{digest, encode};
+use veilmatch::node::process::now;
 
 const PROBE: [&str; 5] = ["gate", "probe", "--config", "sensor.toml", "probe.npy"];
 const STOCKS: [&str; 2] = ["sensor-stock", "agent-stock"];

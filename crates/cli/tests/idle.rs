@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
-use veilmatch_node::client::Connection;
-use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::tls::Endpoint;
-use veilmatch_node::{Error, process};
+use veilmatch::node::client::Connection;
+use veilmatch::node::keys::{PublicKey, SecretKey};
+use veilmatch::node::tls::Endpoint;
+use veilmatch::node::{Error, process};
 
 /// More than the server may have files open.
 const CROWD: usize = 600;

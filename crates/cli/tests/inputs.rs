@@ -4,7 +4,7 @@ mod common;
 
 use common::Sandbox;
 use serde_json::json;
-use veilmatch_templates::embedding::FaceSynthesizer;
+use veilmatch::templates::embedding::FaceSynthesizer;
 
 const RUN: &str = "gate run --gallery gallery --probes probe --reveal matches --setup none --metric";
 

@@ -9,7 +9,7 @@ use common::cluster::Cluster;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use veilmatch_templates::iris::{Layout, Synthesizer, Template};
+use veilmatch::templates::iris::{Layout, Synthesizer, Template};
 
 const PROFILE: &str = "format = 'veilmatch-profile-1'\nmodel = 'mine'\nlayout = '8x128x2'\nthreshold = 0.3\n";
 

@@ -10,16 +10,16 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use common::login::Login;
 use common::process::eventually;
 use serde_json::{Value, json};
-use veilmatch_kernels::Prg;
-use veilmatch_login::{Context, Device, Policy, Sample, Scheme};
-use veilmatch_login_service::Client;
-use veilmatch_node::client::{Connection, Method};
-use veilmatch_node::encoding::{Bytes, Fixed};
-use veilmatch_node::keys::{self, SecretKey};
-use veilmatch_node::tls::Endpoint;
-use veilmatch_node::{Error, process};
-use veilmatch_templates::embedding::Embeddings;
-use veilmatch_templates::iris::Synthesizer;
+use veilmatch::kernels::Prg;
+use veilmatch::login::service::Client;
+use veilmatch::login::{Context, Device, Policy, Sample, Scheme};
+use veilmatch::node::client::{Connection, Method};
+use veilmatch::node::encoding::{Bytes, Fixed};
+use veilmatch::node::keys::{self, SecretKey};
+use veilmatch::node::tls::Endpoint;
+use veilmatch::node::{Error, process};
+use veilmatch::templates::embedding::Embeddings;
+use veilmatch::templates::iris::Synthesizer;
 
 fn write_irises(login: &Login) {
     let people = Synthesizer::new("8x128x2".parse().unwrap(), 1);
@@ -163,7 +163,7 @@ fn the_lockout_is_exact_and_durable_and_strangers_cannot_trigger_it() {
     (0..2).for_each(|_| assert_eq!(login.verify("victim", &["stranger.npy"]), "rejected"));
     login.start();
     let guesses =
-        veilmatch_kernels::threads::map_on(8, vec![(); 8], |()| login.verify("victim", &["stranger.npy"]));
+        veilmatch::kernels::threads::map_on(8, vec![(); 8], |()| login.verify("victim", &["stranger.npy"]));
     assert_eq!(guesses.iter().filter(|outcome| *outcome == "rejected").count(), 3);
     login.start();
     assert!(login.verify("victim", &["owner.npy"]).contains("locked"));

@@ -10,7 +10,7 @@ use common::Sandbox;
 use common::cluster::{Cluster, statuses};
 use common::login::Login;
 use common::postgres::Server;
-use veilmatch_node::encoding::digest;
+use veilmatch::node::encoding::digest;
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

@@ -5,9 +5,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use veilmatch_kernels::Secret;
-use veilmatch_templates::embedding::Vectors;
-use veilmatch_templates::iris::{Person, Template};
+use veilmatch::kernels::Secret;
+use veilmatch::templates::embedding::Vectors;
+use veilmatch::templates::iris::{Person, Template};
 
 pyo3::import_exception!(veilmatch._errors, VeilmatchError);
 pyo3::import_exception!(veilmatch._errors, InputError);
@@ -22,11 +22,11 @@ pub fn failure(cause: impl ToString) -> PyErr {
     VeilmatchError::new_err(cause.to_string())
 }
 
-pub fn service(error: veilmatch_node::Error) -> PyErr {
+pub fn service(error: veilmatch::node::Error) -> PyErr {
     match error {
-        veilmatch_node::Error::Input(cause) => input(cause),
-        veilmatch_node::Error::Unavailable(cause) => UnavailableError::new_err(cause),
-        veilmatch_node::Error::Refused(problem) => RefusedError::new_err(problem.detail),
+        veilmatch::node::Error::Input(cause) => input(cause),
+        veilmatch::node::Error::Unavailable(cause) => UnavailableError::new_err(cause),
+        veilmatch::node::Error::Refused(problem) => RefusedError::new_err(problem.detail),
         other => failure(other),
     }
 }
@@ -97,5 +97,5 @@ impl Table<'_> {
 
 #[pyfunction]
 pub fn check_model(recorded: Option<&str>, given: Option<&str>) -> PyResult<()> {
-    veilmatch_templates::check_model(recorded, given).map_err(input)
+    veilmatch::templates::check_model(recorded, given).map_err(input)
 }

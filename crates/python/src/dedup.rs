@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use veilmatch_dedup::{LocalCluster, Parameters, Reveal};
-use veilmatch_dedup_service::{Answer, Operation};
-use veilmatch_templates::IrisProfile;
-use veilmatch_templates::iris::Layout;
+use veilmatch::dedup::service::{Answer, Operation};
+use veilmatch::dedup::{LocalCluster, Parameters, Reveal};
+use veilmatch::templates::IrisProfile;
+use veilmatch::templates::iris::Layout;
 
 use crate::convert::{self, People, choice, failure, input, service, setting, to_json};
 
@@ -61,15 +61,18 @@ impl Registry {
 }
 
 #[pyclass(frozen)]
-pub struct Station(veilmatch_dedup_service::Station);
+pub struct Station(veilmatch::dedup::service::Station);
 
 #[pymethods]
 impl Station {
     #[new]
     fn new(config: PathBuf, timeout: f64) -> PyResult<Self> {
-        veilmatch_dedup_service::Station::open(&config, Duration::try_from_secs_f64(timeout).map_err(input)?)
-            .map(Self)
-            .map_err(service)
+        veilmatch::dedup::service::Station::open(
+            &config,
+            Duration::try_from_secs_f64(timeout).map_err(input)?,
+        )
+        .map(Self)
+        .map_err(service)
     }
 
     fn layout(&self) -> String {
@@ -82,7 +85,7 @@ impl Station {
 
     fn check_profile(&self, source: PathBuf) -> PyResult<()> {
         let profile = IrisProfile::load(source).map_err(input)?;
-        veilmatch_templates::check_model(self.0.model(), profile.model.as_deref()).map_err(input)?;
+        veilmatch::templates::check_model(self.0.model(), profile.model.as_deref()).map_err(input)?;
         self.0.parameters().check_profile(&profile).map_err(input)
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use veilmatch_templates::embedding::{self, Columns, Embeddings, Values};
+use veilmatch::templates::embedding::{self, Columns, Embeddings, Values};
 
 use crate::convert::{Table, input};
 

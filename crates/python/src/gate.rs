@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use veilmatch_gate::{Decision, LocalGate};
-use veilmatch_gate_service::DoorSensor;
-use veilmatch_templates::embedding::{MetricSpec, StandardMetric};
+use veilmatch::gate::service::DoorSensor;
+use veilmatch::gate::{Decision, LocalGate};
+use veilmatch::templates::embedding::{MetricSpec, StandardMetric};
 
 use crate::convert::{Table, choice, failure, input, service, setting};
 

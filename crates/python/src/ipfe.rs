@@ -3,14 +3,14 @@
 use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use veilmatch_ipfe::{Level, Parameters, Scheme};
-use veilmatch_kernels::Prg;
+use veilmatch::ipfe::{Level, Parameters, Scheme};
+use veilmatch::kernels::Prg;
 
 use crate::convert::input;
 
 /// Makes the key for any vector. It stays in this process, and is wiped when dropped.
 #[pyclass(frozen, module = "veilmatch")]
-pub struct MasterKey(veilmatch_ipfe::MasterKey);
+pub struct MasterKey(veilmatch::ipfe::MasterKey);
 
 #[pyclass(frozen)]
 pub struct Encryption(Scheme);

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
-use veilmatch_templates::iris::{self, PackedEye};
+use veilmatch::templates::iris::{self, PackedEye};
 
 use crate::convert::{input, setting};
 

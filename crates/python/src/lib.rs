@@ -18,7 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| veilmatch::run(arguments))
+    py.detach(|| veilmatch_cli::run(arguments))
 }
 
 #[pymodule]

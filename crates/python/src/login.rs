@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use veilmatch_login::{LocalLogin, Policy, Sample, Terms};
-use veilmatch_login_service::Client;
+use veilmatch::login::service::Client;
+use veilmatch::login::{LocalLogin, Policy, Sample, Terms};
 
 use crate::convert::{Eye, choice, input, service, setting, template, to_json};
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use veilmatch_templates::Profile;
+use veilmatch::templates::Profile;
 
 use crate::convert::{input, to_json};
 

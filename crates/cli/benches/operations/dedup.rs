@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use veilmatch_dedup::{Action, LocalCluster, MAX_BATCH, Parameters, PersonShare};
-use veilmatch_dedup_service::{Answer, Operation, Station, Status};
-use veilmatch_kernels::Prg;
-use veilmatch_templates::iris::Person;
+use veilmatch::dedup::service::{Answer, Operation, Station, Status};
+use veilmatch::dedup::{Action, LocalCluster, MAX_BATCH, Parameters, PersonShare};
+use veilmatch::kernels::Prg;
+use veilmatch::templates::iris::Person;
 
 use crate::common::cluster::Cluster;
 use crate::common::process::eventually;
@@ -95,7 +95,7 @@ pub fn run(sheet: &Sheet) {
     }
 }
 
-fn expect(answers: veilmatch_node::Result<Vec<Answer>>, status: Status) {
+fn expect(answers: veilmatch::node::Result<Vec<Answer>>, status: Status) {
     assert!(answers.unwrap().iter().all(|answer| answer.status == status));
 }
 

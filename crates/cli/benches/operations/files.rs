@@ -1,7 +1,7 @@
 //! Reading users' files.
 
-use veilmatch_templates::embedding::Embeddings;
-use veilmatch_templates::iris::{ReadOptions, read_people};
+use veilmatch::templates::embedding::Embeddings;
+use veilmatch::templates::iris::{ReadOptions, read_people};
 
 use crate::common::Sandbox;
 use crate::dedup::LAYOUT;

@@ -1,9 +1,9 @@
 //! A gate in one process, and a door of real ones.
 
-use veilmatch_gate::{Dealer, GalleryMask, LocalGate, Material, Plan, Reveal, Setup};
-use veilmatch_gate_service::DoorSensor;
-use veilmatch_kernels::Prg;
-use veilmatch_templates::embedding::{Embeddings, MetricKind, MetricSpec, StandardMetric};
+use veilmatch::gate::service::DoorSensor;
+use veilmatch::gate::{Dealer, GalleryMask, LocalGate, Material, Plan, Reveal, Setup};
+use veilmatch::kernels::Prg;
+use veilmatch::templates::embedding::{Embeddings, MetricKind, MetricSpec, StandardMetric};
 
 use crate::common::door::Door;
 use crate::sheet::{Sheet, arithmetic};

@@ -1,9 +1,9 @@
 //! Enrolling and logging in with each scheme, on a real server.
 
-use veilmatch_login::{LocalLogin, Sample, Scheme};
-use veilmatch_login_service::{Change, Client};
-use veilmatch_templates::embedding::Embeddings;
-use veilmatch_templates::iris::Synthesizer;
+use veilmatch::login::service::{Change, Client};
+use veilmatch::login::{LocalLogin, Sample, Scheme};
+use veilmatch::templates::embedding::Embeddings;
+use veilmatch::templates::iris::Synthesizer;
 
 use crate::common::login::Login;
 use crate::sheet::{Sheet, arithmetic};

@@ -11,8 +11,8 @@ use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
-use veilmatch_kernels::Prg;
-use veilmatch_node::keys::{self, SecretKey};
+use veilmatch::kernels::Prg;
+use veilmatch::node::keys::{self, SecretKey};
 
 use crate::common::Sandbox;
 use crate::sheet::arithmetic;

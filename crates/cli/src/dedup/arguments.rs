@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::TypedValueParser;
-use veilmatch_dedup::{Parameters, Reveal};
-use veilmatch_templates::iris::{EyeRule, IdFrom, Layout, Person, ReadOptions, Rules, SideRule, read_people};
-use veilmatch_templates::{InputError, IrisProfile, Proportion};
+use veilmatch::dedup::{Parameters, Reveal};
+use veilmatch::templates::iris::{
+    EyeRule, IdFrom, Layout, Person, ReadOptions, Rules, SideRule, read_people,
+};
+use veilmatch::templates::{InputError, IrisProfile, Proportion};
 
 use crate::choice::one_of;
 use crate::eye_rules::{EyeRules, MaskReading};

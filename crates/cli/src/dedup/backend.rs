@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use veilmatch_dedup::{Backend, Parameters, Workers};
+use veilmatch::dedup::{Backend, Parameters, Workers};
 
 use crate::choice::one_of;
 use crate::failure::Failure;
@@ -18,14 +18,14 @@ pub struct BackendChoice {
 impl BackendChoice {
     pub fn workers(&self, parameters: Parameters) -> Result<Workers, Failure> {
         let warn = |cause| drop(writeln!(io::stderr(), "warning: using the CPU, not the GPU: {cause}"));
-        veilmatch_cuda::workers(self.backend.unwrap_or_default(), parameters, warn)
+        veilmatch::cuda::workers(self.backend.unwrap_or_default(), parameters, warn)
             .map_err(|cause| Failure::Input(format!("the cuda back end cannot be used: {cause}")))
     }
 }
 
 pub fn selftest() -> Result<(), Failure> {
-    let cards = veilmatch_cuda::cards()
+    let cards = veilmatch::cuda::cards()
         .map_err(|cause| Failure::Other(format!("there is no GPU to test: {cause}")))?;
-    veilmatch_bench::dedup::selftest(cards, &mut |check| drop(writeln!(io::stdout(), "ok  {check}")))
+    veilmatch::bench::dedup::selftest(cards, &mut |check| drop(writeln!(io::stdout(), "ok  {check}")))
         .map_err(|error| Failure::Other(error.to_string()))
 }

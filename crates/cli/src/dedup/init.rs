@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use veilmatch_dedup::Reveal;
-use veilmatch_dedup_service::setup::{self, Eye, Permission, Terms};
+use veilmatch::dedup::Reveal;
+use veilmatch::dedup::service::setup::{self, Eye, Permission, Terms};
 
 use super::arguments::{Setup, reveal_parser};
 use crate::choice::one_of;

@@ -12,10 +12,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use veilmatch_dedup_service::maintenance::Restored;
-use veilmatch_dedup_service::{ServeOptions, maintenance};
-use veilmatch_node::keys::PublicKey;
-use veilmatch_node::process;
+use veilmatch::dedup::service::maintenance::Restored;
+use veilmatch::dedup::service::{ServeOptions, maintenance};
+use veilmatch::node::keys::PublicKey;
+use veilmatch::node::process;
 
 use self::backend::BackendChoice;
 use self::init::Init;
@@ -88,7 +88,7 @@ impl Command {
             Self::Init(init) => init.run(),
             Self::Serve { config, shard, listen, backend } => {
                 process::log_to_stderr();
-                Ok(veilmatch_dedup_service::serve(
+                Ok(veilmatch::dedup::service::serve(
                     &config,
                     ServeOptions { shard, listen, backend: backend.backend },
                 )?)

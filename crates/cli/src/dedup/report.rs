@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use indicatif::ProgressBar;
-use veilmatch_dedup_service::{Answer, Status};
+use veilmatch::dedup::service::{Answer, Status};
 
 use crate::failure::Failure;
 use crate::output::{Format, progress};

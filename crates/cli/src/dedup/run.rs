@@ -1,8 +1,8 @@
 //! `veilmatch dedup run`.
 
 use clap::Args;
-use veilmatch_dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Reveal};
-use veilmatch_dedup_service::Answer;
+use veilmatch::dedup::service::Answer;
+use veilmatch::dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Reveal};
 
 use super::arguments::{PeopleFiles, Setup, reveal_parser};
 use super::backend::BackendChoice;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
-use veilmatch_dedup_service::Envelope;
+use veilmatch::dedup::service::Envelope;
 
 use crate::failure::{Failure, in_file};
 

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use veilmatch_dedup::MAX_BATCH;
-use veilmatch_dedup_service::{Answer, ClusterStatus, MAX_LIFETIME, Operation, Station, Status};
-use veilmatch_node::files;
-use veilmatch_templates::IrisProfile;
-use veilmatch_templates::iris::{Person, check_id};
+use veilmatch::dedup::MAX_BATCH;
+use veilmatch::dedup::service::{Answer, ClusterStatus, MAX_LIFETIME, Operation, Station, Status};
+use veilmatch::node::files;
+use veilmatch::templates::IrisProfile;
+use veilmatch::templates::iris::{Person, check_id};
 
 use super::arguments::PeopleFiles;
 use super::report::Report;
@@ -149,7 +149,7 @@ impl Ask {
             station.parameters().check_profile(&profile).map_err(|error| in_file(path, error))?;
             model = profile.model;
         }
-        veilmatch_templates::check_model(station.model(), model.as_deref()).map_err(Failure::Input)?;
+        veilmatch::templates::check_model(station.model(), model.as_deref()).map_err(Failure::Input)?;
         let (_, people) = self.files.read(Some(station.parameters().layout()))?;
         Ok((station, people))
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
-use veilmatch_templates::iris::{Layout, Person, Synthesizer};
+use veilmatch::templates::iris::{Layout, Person, Synthesizer};
 
 use super::Sandbox;
 use super::process::{Relay, Running, eventually, free_ports};

@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::ops::Deref;
 
 use serde_json::Value;
-use veilmatch_node::client::{Connection, Method};
-use veilmatch_node::keys::SecretKey;
-use veilmatch_node::tls::Endpoint;
+use veilmatch::node::client::{Connection, Method};
+use veilmatch::node::keys::SecretKey;
+use veilmatch::node::tls::Endpoint;
 
 use super::Sandbox;
 use super::process::{Running, eventually, free_ports};
@@ -75,7 +75,7 @@ impl Door {
         let address = format!("127.0.0.1:{}", self.base_port + offset as u16);
         let key = SecretKey::load(&self.path(&format!("{role}.key"))).unwrap().public();
         let stranger = Endpoint::new(&SecretKey::generate());
-        let runtime = veilmatch_node::process::client_runtime().unwrap();
+        let runtime = veilmatch::node::process::client_runtime().unwrap();
         eventually(|| {
             let answer = runtime.block_on(async {
                 Connection::open(&stranger, &address, key)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use veilmatch_templates::embedding::{FaceSynthesizer, unit_vector};
+use veilmatch::templates::embedding::{FaceSynthesizer, unit_vector};
 
 use super::Sandbox;
 
