@@ -5,8 +5,8 @@ use std::io::Cursor;
 use std::sync::Mutex;
 
 use veilmatch_dedup::{
-    Action, Batch, Error, Gallery, Link, MemoryLink, Message, Parameters, Party, PartyId, PeerFault,
-    PersonShare, Request, Reveal, Stream, Workers, on_each_party,
+    Action, Batch, Error, Gallery, Link, MemoryLink, Message, Parameters, Party, PartyId,
+    PeerFault, PersonShare, Request, Reveal, Stream, Workers, on_each_party,
 };
 use veilmatch_kernels::Prg;
 use veilmatch_node::channel::Channel;
@@ -41,14 +41,19 @@ struct Tape<'a> {
 
 impl Link for Tape<'_> {
     fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
-        self.live.map_or(Ok(()), |link| link.send(to, stream, message))
+        self.live
+            .map_or(Ok(()), |link| link.send(to, stream, message))
     }
 
     fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         let mut messages = self.messages.lock().unwrap();
         match self.live {
-            Some(link) => link.receive(from, stream).inspect(|message| messages.push_back(message.clone())),
-            None => messages.pop_front().ok_or(Error::Peer(from, PeerFault::Malformed)),
+            Some(link) => link
+                .receive(from, stream)
+                .inspect(|message| messages.push_back(message.clone())),
+            None => messages
+                .pop_front()
+                .ok_or(Error::Peer(from, PeerFault::Malformed)),
         }
     }
 
@@ -65,16 +70,33 @@ pub fn peers() -> Target {
         let mut batch = Batch::default();
         let mut rng = Prg::from_key(&[0; 16]);
         for person in &people {
-            let share = PersonShare::split(&parameters, person, &mut rng).unwrap()[me.index()].clone();
-            batch.push(Request { action: Action::Enrol, id: person.id.clone(), share }).unwrap();
+            let share =
+                PersonShare::split(&parameters, person, &mut rng).unwrap()[me.index()].clone();
+            batch
+                .push(Request {
+                    action: Action::Enrol,
+                    id: person.id.clone(),
+                    share,
+                })
+                .unwrap();
         }
-        let party =
-            Gallery::new(me, parameters, Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() });
+        let party = Gallery::new(
+            me,
+            parameters,
+            Workers {
+                threads: 1,
+                chunks_in_flight: 1,
+                ..Workers::default()
+            },
+        );
         Party::new(&party, link, &()).decide(&batch, &mut Prg::from_key(&[me.point() as u8; 16]))
     };
     let links = MemoryLink::triple();
     let tapes = on_each_party(links.each_ref(), |me, link| {
-        let tape = Tape { live: Some(link), messages: Mutex::default() };
+        let tape = Tape {
+            live: Some(link),
+            messages: Mutex::default(),
+        };
         decide(me, &tape).map(|_| tape.messages.into_inner().unwrap())
     });
     let tapes = tapes.unwrap();
@@ -83,8 +105,16 @@ pub fn peers() -> Target {
         let edited = tapes[me.index()]
             .iter()
             .enumerate()
-            .map(|(number, message)| Message::from_bytes(&Edits(input).apply(number, message.view())));
-        let outcome = decide(me, &Tape { live: None, messages: Mutex::new(edited.collect()) });
+            .map(|(number, message)| {
+                Message::from_bytes(&Edits(input).apply(number, message.view()))
+            });
+        let outcome = decide(
+            me,
+            &Tape {
+                live: None,
+                messages: Mutex::new(edited.collect()),
+            },
+        );
         assert!(outcome.is_ok() || input.len() >= 6);
     })
 }

@@ -9,7 +9,9 @@ use veilmatch_gate::{
     Dealer, Gallery, GalleryMask, Holder, Material, Plan, Reveal, Sensor, Share, Step, dealerless,
 };
 use veilmatch_kernels::Prg;
-use veilmatch_templates::embedding::{FaceSynthesizer, MetricKind, MetricSpec, Role, StandardMetric};
+use veilmatch_templates::embedding::{
+    FaceSynthesizer, MetricKind, MetricSpec, Role, StandardMetric,
+};
 
 use crate::measure::{Figure, median, time};
 use crate::yardstick;
@@ -39,7 +41,10 @@ impl Bench {
             metric,
             plan,
             gallery,
-            probe: faces.captures(references - 1..references, 1)?.row(0).to_vec(),
+            probe: faces
+                .captures(references - 1..references, 1)?
+                .row(0)
+                .to_vec(),
         })
     }
 
@@ -78,7 +83,12 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
                 Figure::new(&case, "online, the slower party", online, "µs")
                     .at_most(online_ceiling / aes.scale),
             );
-            report(Figure::new(&case, "sensor, before the probe", preparing, "µs"));
+            report(Figure::new(
+                &case,
+                "sensor, before the probe",
+                preparing,
+                "µs",
+            ));
             report(
                 Figure::new(&case, "dealer, both keys", dealing, "µs")
                     .at_most((length == 128).then_some(0.8 / aes.scale)),
@@ -98,26 +108,49 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
     let case = "one to one, 512 dimensions";
     let bench = Bench::new(512, 1, Reveal::Any, 32)?;
     report(
-        Figure::new(case, "a whole match in memory", 1e6 * one_to_one(&bench, None)?, "µs")
-            .at_most(15.0 / aes.scale),
+        Figure::new(
+            case,
+            "a whole match in memory",
+            1e6 * one_to_one(&bench, None)?,
+            "µs",
+        )
+        .at_most(15.0 / aes.scale),
     );
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let sockets = [TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0];
+    let sockets = [
+        TcpStream::connect(listener.local_addr()?)?,
+        listener.accept()?.0,
+    ];
     report(
-        Figure::new(case, "a whole match over loopback TCP", 1e6 * one_to_one(&bench, Some(sockets))?, "µs")
-            .at_most(150.0 / aes.scale),
+        Figure::new(
+            case,
+            "a whole match over loopback TCP",
+            1e6 * one_to_one(&bench, Some(sockets))?,
+            "µs",
+        )
+        .at_most(150.0 / aes.scale),
     );
 
     for references in [1, 1000] {
         let case = format!("no dealer, 512 dimensions, {references} references, from cold");
         let bench = Bench::new(512, references, Reveal::Any, 0)?;
-        let runs = (0..5).map(|_| without_dealer(&bench)).collect::<Outcome<Vec<_>>>()?;
+        let runs = (0..5)
+            .map(|_| without_dealer(&bench))
+            .collect::<Outcome<Vec<_>>>()?;
         let ceiling = |limit: f64| (references == 1).then_some(limit);
         report(
-            Figure::new(&case, "both parties", 1e3 * median(runs.iter().map(|run| run.0)), "ms")
-                .at_most(ceiling(30.0 / aes.scale)),
+            Figure::new(
+                &case,
+                "both parties",
+                1e3 * median(runs.iter().map(|run| run.0)),
+                "ms",
+            )
+            .at_most(ceiling(30.0 / aes.scale)),
         );
-        report(Figure::new(&case, "sent both ways", runs[0].1 as f64 / 1e3, "kB").at_most(ceiling(160.0)));
+        report(
+            Figure::new(&case, "sent both ways", runs[0].1 as f64 / 1e3, "kB")
+                .at_most(ceiling(160.0)),
+        );
     }
     Ok(())
 }
@@ -129,8 +162,13 @@ fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
     for _ in 0..7 {
         let ([for_sensor, for_holder], dealing) = time(|| dealer.deal(&mut Prg::from_os()));
         let (ready, preparing) = time(|| sensor.prepare(for_sensor));
-        let (asked, asking) =
-            time(|| ready?.ask(&bench.plan.encode(&bench.metric, Role::Probe, &bench.probe)?));
+        let (asked, asking) = time(|| {
+            ready?.ask(
+                &bench
+                    .plan
+                    .encode(&bench.metric, Role::Probe, &bench.probe)?,
+            )
+        });
         let (waiting, query) = asked?;
         let (answered, answering) = time(|| holder.answer(for_holder, &query));
         let (holders_step, answer) = answered?;
@@ -138,7 +176,11 @@ fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
         let steps = [sensors_step?, holders_step];
         let (shares, tallying) = time(|| Share::from_steps(steps));
         bench.check(shares?)?;
-        runs.push([dealing.cpu, preparing.cpu, answering.cpu.max(asking.cpu + receiving.cpu) + tallying.cpu]);
+        runs.push([
+            dealing.cpu,
+            preparing.cpu,
+            answering.cpu.max(asking.cpu + receiving.cpu) + tallying.cpu,
+        ]);
     }
     Ok([0, 1, 2].map(|phase| median(runs.iter().map(|run| run[phase]))))
 }
@@ -159,23 +201,32 @@ fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
     let mut exchange: Exchange = match sockets {
         None => Box::new(answer),
         Some([mut near, mut far]) => {
-            [&near, &far].into_iter().try_for_each(|socket| socket.set_nodelay(true))?;
+            [&near, &far]
+                .into_iter()
+                .try_for_each(|socket| socket.set_nodelay(true))?;
             std::thread::spawn(move || {
                 let mut query = [0; 4 * 513];
                 while far.read_exact(&mut query).is_ok()
                     && answer(&query).is_some_and(|reply| far.write_all(&reply).is_ok())
-                {}
+                {
+                }
             });
             Box::new(move |query| {
                 let mut reply = vec![0; 5];
-                near.write_all(query).and_then(|()| near.read_exact(&mut reply)).ok().map(|()| reply)
+                near.write_all(query)
+                    .and_then(|()| near.read_exact(&mut reply))
+                    .ok()
+                    .map(|()| reply)
             })
         }
     };
     let times = for_sensor.into_iter().map(|material| {
         let started = Instant::now();
-        let (waiting, query) =
-            sensor.prepare(material)?.ask(&bench.plan.encode(&bench.metric, Role::Probe, &bench.probe)?)?;
+        let (waiting, query) = sensor.prepare(material)?.ask(&bench.plan.encode(
+            &bench.metric,
+            Role::Probe,
+            &bench.probe,
+        )?)?;
         let reply = exchange(&query).ok_or("the holder failed")?;
         bench.check(Share::from_steps([
             waiting.receive(&reply[..4])?,
@@ -196,10 +247,15 @@ fn without_dealer(bench: &Bench) -> Outcome<(f64, usize)> {
         let (mut holder, reply) =
             dealerless::Holder::new(gallery, &bench.metric, THRESHOLD, &hello, &mut rng)?;
         bytes += hello.len() + reply.len();
-        let probe = bench.plan.encode(&bench.metric, Role::Probe, &bench.probe)?;
-        dealerless::converse(&mut greeting.finish(&reply)?, &mut holder, &probe, |message| {
-            bytes += message.len()
-        })
+        let probe = bench
+            .plan
+            .encode(&bench.metric, Role::Probe, &bench.probe)?;
+        dealerless::converse(
+            &mut greeting.finish(&reply)?,
+            &mut holder,
+            &probe,
+            |message| bytes += message.len(),
+        )
     });
     bench.check(shares?)?;
     Ok((timing.cpu, bytes))

@@ -26,7 +26,8 @@ pub fn run(report: &mut dyn FnMut(Figure)) -> Outcome {
     let arithmetic = yardstick::dot_product();
     report(curve.figure);
     report(arithmetic.figure);
-    let [enrolled, later] = [0, 1].map(|occasion| FaceSynthesizer::new(512, 1).captures(0..1, occasion));
+    let [enrolled, later] =
+        [0, 1].map(|occasion| FaceSynthesizer::new(512, 1).captures(0..1, occasion));
     let samples = [enrolled?.row(0), later?.row(0)];
     for (name, scheme, [server, device, kilobytes]) in [
         ("ristretto", Scheme::Ristretto, [20.0, 40.0, 20.0]),
@@ -47,7 +48,10 @@ pub fn run(report: &mut dyn FnMut(Figure)) -> Outcome {
         let people = Synthesizer::new(layout.parse()?, 1);
         let eyes = [people.person(1), people.again(1, 2)]
             .map(|person| person.eyes.into_iter().flatten().next().expect("two eyes"));
-        let policy = Policy::Iris { layout: layout.parse()?, rules: Rules::default() };
+        let policy = Policy::Iris {
+            layout: layout.parse()?,
+            rules: Rules::default(),
+        };
         login(
             &format!("lattice, {layout}"),
             Scheme::Lattice,
@@ -78,18 +82,36 @@ fn login(
     }
     report(Figure::new(case, "server", deciding, "ms").at_most(ceilings[0]));
     report(Figure::new(case, "device", proving, "ms").at_most(ceilings[1]));
-    report(Figure::new(case, "login message", message.len() as f64 / 1e3, "kB").at_most(ceilings[2]));
+    report(
+        Figure::new(case, "login message", message.len() as f64 / 1e3, "kB").at_most(ceilings[2]),
+    );
     report(Figure::new(case, "enrolment, both sides", enrolling, "ms"));
-    report(Figure::new(case, "device key", login.sizes()[0] as f64 / 1e3, "kB"));
-    report(Figure::new(case, "account record", login.sizes()[1] as f64 / 1e3, "kB"));
+    report(Figure::new(
+        case,
+        "device key",
+        login.sizes()[0] as f64 / 1e3,
+        "kB",
+    ));
+    report(Figure::new(
+        case,
+        "account record",
+        login.sizes()[1] as f64 / 1e3,
+        "kB",
+    ));
     Ok(())
 }
 
 fn encryption(scale: f64, report: &mut dyn FnMut(Figure)) -> Outcome {
     let scheme = veilmatch_ipfe::Scheme::new(Parameters::derive(2048, 1, 1, Level::Standard)?);
     let mut rng = Prg::from_os();
-    let vectors: Vec<Vec<i32>> =
-        (0..4096).map(|_| rng.below(3, 2048).iter().map(|&entry| i32::from(entry) - 1).collect()).collect();
+    let vectors: Vec<Vec<i32>> = (0..4096)
+        .map(|_| {
+            rng.below(3, 2048)
+                .iter()
+                .map(|&entry| i32::from(entry) - 1)
+                .collect()
+        })
+        .collect();
     let ((master, public), setup) = timed(5, || scheme.setup(&mut rng));
     let (few, encrypt_few) = timed(11, || scheme.encrypt(&public, &vectors[..31], &mut rng));
     let (many, encrypt_many) = timed(5, || scheme.encrypt(&public, &vectors, &mut rng));
@@ -97,8 +119,13 @@ fn encryption(scale: f64, report: &mut dyn FnMut(Figure)) -> Outcome {
     let key = key?;
     let few = few?;
     let (opened, decrypt) = timed(101, || scheme.decrypt(&key, &few));
-    let product =
-        |row: usize| vectors[row].iter().zip(&vectors[0]).map(|(a, b)| i64::from(a * b)).sum::<i64>();
+    let product = |row: usize| {
+        vectors[row]
+            .iter()
+            .zip(&vectors[0])
+            .map(|(a, b)| i64::from(a * b))
+            .sum::<i64>()
+    };
     if opened?[30] != product(30) || scheme.decrypt(&key, &many?)?[4095] != product(4095) {
         return Err("inner-product encryption: wrong answer".into());
     }
@@ -113,6 +140,14 @@ fn encryption(scale: f64, report: &mut dyn FnMut(Figure)) -> Outcome {
     steps.into_iter().for_each(|(step, time, ceiling)| {
         report(Figure::new(case, step, time, "ms").at_most(ceiling / scale))
     });
-    report(Figure::new(case, "ciphertext of 31 vectors", few.len() as f64 / 1e3, "kB").at_most(300.0));
+    report(
+        Figure::new(
+            case,
+            "ciphertext of 31 vectors",
+            few.len() as f64 / 1e3,
+            "kB",
+        )
+        .at_most(300.0),
+    );
     Ok(())
 }

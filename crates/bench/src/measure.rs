@@ -26,15 +26,28 @@ pub struct Figure {
 
 impl Figure {
     pub(crate) fn new(case: &str, measure: &'static str, value: f64, unit: &'static str) -> Self {
-        Self { case: case.to_owned(), measure, value, unit, at_least: None, at_most: None }
+        Self {
+            case: case.to_owned(),
+            measure,
+            value,
+            unit,
+            at_least: None,
+            at_most: None,
+        }
     }
 
     pub(crate) fn at_least(self, floor: impl Into<Option<f64>>) -> Self {
-        Self { at_least: floor.into(), ..self }
+        Self {
+            at_least: floor.into(),
+            ..self
+        }
     }
 
     pub(crate) fn at_most(self, ceiling: impl Into<Option<f64>>) -> Self {
-        Self { at_most: ceiling.into(), ..self }
+        Self {
+            at_most: ceiling.into(),
+            ..self
+        }
     }
 
     /// Whether the value is on the wrong side of a target.
@@ -56,7 +69,13 @@ pub(crate) fn time<T>(work: impl FnOnce() -> T) -> (T, Timing) {
     let cpu = ProcessTime::now();
     let wall = Instant::now();
     let result = work();
-    (result, Timing { cpu: cpu.elapsed().as_secs_f64(), wall: wall.elapsed().as_secs_f64() })
+    (
+        result,
+        Timing {
+            cpu: cpu.elapsed().as_secs_f64(),
+            wall: wall.elapsed().as_secs_f64(),
+        },
+    )
 }
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -68,6 +87,10 @@ pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 /// The most memory this process has held, in bytes, where the system says.
 pub(crate) fn peak_memory() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .split_whitespace()
+        .next()?;
     Some(kibibytes.parse::<f64>().ok()? * 1024.0)
 }

@@ -22,7 +22,9 @@ fn square(vector: &[f64]) -> f64 {
 }
 
 fn add(sum: &mut [f64], vector: &[f64]) {
-    sum.iter_mut().zip(vector).for_each(|(sum, entry)| *sum += entry);
+    sum.iter_mut()
+        .zip(vector)
+        .for_each(|(sum, entry)| *sum += entry);
 }
 
 impl Averages {
@@ -51,7 +53,12 @@ impl Averages {
         if between_people > 0.0 && count > 1 {
             weight = SHARE * between_people / square(&total) * count as f64 / (count - 1) as f64;
         }
-        Self { means, total, halves, weight }
+        Self {
+            means,
+            total,
+            halves,
+            weight,
+        }
     }
 
     pub fn people(&self) -> usize {
@@ -61,7 +68,9 @@ impl Averages {
     /// The mean face of everyone but this person.
     pub fn mean_without(&self, person: usize) -> Secret<f64> {
         let others = (self.people() - 1) as f64;
-        Secret::from_fn(self.total.len(), |i| (self.total[i] - self.means[person][i]) / others)
+        Secret::from_fn(self.total.len(), |i| {
+            (self.total[i] - self.means[person][i]) / others
+        })
     }
 
     /// The direction of an impostor's mean face, and the entries of a centre, from two halves of everyone
@@ -70,13 +79,19 @@ impl Averages {
         let half = person % 2;
         let scale = self.weight / ((self.people() - half).div_ceil(2) - 1) as f64;
         let entries = self.halves[half].iter().zip(self.means[person].iter());
-        (&self.halves[1 - half], entries.map(move |(sum, own)| scale * (sum - own)))
+        (
+            &self.halves[1 - half],
+            entries.map(move |(sum, own)| scale * (sum - own)),
+        )
     }
 
     /// The centre that everyone gives, to six decimals.
     pub fn centre(&self) -> Result<Centre, CentreError> {
         let scale = self.weight / self.people() as f64;
-        let entries = self.total.iter().map(|sum| ((sum * scale * 1e6).round() / 1e6) as f32);
+        let entries = self
+            .total
+            .iter()
+            .map(|sum| ((sum * scale * 1e6).round() / 1e6) as f32);
         entries.collect::<Vec<_>>().try_into()
     }
 

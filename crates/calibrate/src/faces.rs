@@ -75,8 +75,18 @@ impl FaceSample {
         check_size(faces.count(), COPIES * faces.length() * size_of::<f64>())?;
         faces.check(kind)?;
         let is_cosine = kind == MetricKind::Cosine;
-        let scaled = |row: Secret<f64>| if is_cosine { unit_vector(&row) } else { Ok(row) };
-        let rows = faces.rows().map(scaled).collect::<Result<Vec<_>, _>>().map_err(Error::Metric)?;
+        let scaled = |row: Secret<f64>| {
+            if is_cosine {
+                unit_vector(&row)
+            } else {
+                Ok(row)
+            }
+        };
+        let rows = faces
+            .rows()
+            .map(scaled)
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Error::Metric)?;
         let people = number_people(labels);
         let averages = Averages::new(&rows, &people);
 
@@ -93,7 +103,15 @@ impl FaceSample {
             }
             _ => Some(averages.centre()?),
         };
-        Ok(Self { kind, rows, people, averages, centre, is_fitted, is_for_profile })
+        Ok(Self {
+            kind,
+            rows,
+            people,
+            averages,
+            centre,
+            is_fitted,
+            is_for_profile,
+        })
     }
 
     /// The centre that was given, or that all the sample's people give.
@@ -110,17 +128,37 @@ impl FaceSample {
             MetricKind::Hamming => (1.0, "Hamming distance"),
             _ => (1.0, "Euclidean distance"),
         };
-        let pairs = Pairs::new(&self.people, name, |a, b| self.score(&self.rows[a], self.people[a], b))?;
-        let mut mean_face: Vec<f64> = (0..self.rows.len()).map(|row| self.score_mean_face(row)).collect();
+        let pairs = Pairs::new(&self.people, name, |a, b| {
+            self.score(&self.rows[a], self.people[a], b)
+        })?;
+        let mut mean_face: Vec<f64> = (0..self.rows.len())
+            .map(|row| self.score_mean_face(row))
+            .collect();
         mean_face.sort_unstable_by(f64::total_cmp);
-        let thresholds = if self.kind == MetricKind::Hamming { Thresholds::Counts } else { Thresholds::Real };
-        Ok(Pairs { mean_face, stops_mean_face: self.is_for_profile, sign, thresholds, ..pairs })
+        let thresholds = if self.kind == MetricKind::Hamming {
+            Thresholds::Counts
+        } else {
+            Thresholds::Real
+        };
+        Ok(Pairs {
+            mean_face,
+            stops_mean_face: self.is_for_profile,
+            sign,
+            thresholds,
+            ..pairs
+        })
     }
 
     /// How many decisions the protocols' integers change at a threshold.
     pub fn changes(&self, threshold: f64) -> Result<Changes, Error> {
-        let Some(centre) = &self.centre else { return Changes::count(&self.rows, self.kind, threshold) };
-        let centred = self.rows.iter().map(|row| centre.apply(row)).collect::<Result<Vec<_>, _>>()?;
+        let Some(centre) = &self.centre else {
+            return Changes::count(&self.rows, self.kind, threshold);
+        };
+        let centred = self
+            .rows
+            .iter()
+            .map(|row| centre.apply(row))
+            .collect::<Result<Vec<_>, _>>()?;
         Changes::count(&centred, self.kind, threshold)
     }
 
@@ -128,12 +166,16 @@ impl FaceSample {
         let reference = &self.rows[row];
         match &self.centre {
             None => distance(self.kind, probe, reference),
-            Some(_) if self.is_fitted => {
-                centred_distance(probe, reference, self.averages.centre_without(person, self.people[row]))
-            }
-            Some(centre) => {
-                centred_distance(probe, reference, centre.entries().iter().map(|&entry| entry.into()))
-            }
+            Some(_) if self.is_fitted => centred_distance(
+                probe,
+                reference,
+                self.averages.centre_without(person, self.people[row]),
+            ),
+            Some(centre) => centred_distance(
+                probe,
+                reference,
+                centre.entries().iter().map(|&entry| entry.into()),
+            ),
         }
     }
 
@@ -142,7 +184,9 @@ impl FaceSample {
         let owner = self.people[row];
         if self.is_fitted {
             let (mean, centre) = self.averages.mean_and_centre_without(owner);
-            let Ok(probe) = unit_vector(mean) else { return f64::INFINITY };
+            let Ok(probe) = unit_vector(mean) else {
+                return f64::INFINITY;
+            };
             return centred_distance(&probe, &self.rows[row], centre);
         }
         let mut probe = self.averages.mean_without(owner);
@@ -150,7 +194,9 @@ impl FaceSample {
             probe.iter_mut().for_each(|entry| *entry = entry.round());
         }
         if self.kind == MetricKind::Cosine {
-            let Ok(unit) = unit_vector(&probe) else { return f64::INFINITY };
+            let Ok(unit) = unit_vector(&probe) else {
+                return f64::INFINITY;
+            };
             probe = unit;
         }
         self.score(&probe, owner, row)
@@ -169,12 +215,23 @@ mod tests {
         let mut rows = Vec::new();
         for occasion in 0..2 {
             for row in synthesizer.captures(0..20, occasion).unwrap().rows() {
-                rows.push(unit_vector(&row).unwrap().iter().map(|entry| entry + common).collect::<Vec<_>>());
+                rows.push(
+                    unit_vector(&row)
+                        .unwrap()
+                        .iter()
+                        .map(|entry| entry + common)
+                        .collect::<Vec<_>>(),
+                );
             }
         }
         let labels: Vec<String> = (0..40).map(|row| (row % 20).to_string()).collect();
-        FaceSample::new(&Embeddings::from_rows(&rows).unwrap(), &labels, MetricKind::Cosine, Centring::Fitted)
-            .unwrap()
+        FaceSample::new(
+            &Embeddings::from_rows(&rows).unwrap(),
+            &labels,
+            MetricKind::Cosine,
+            Centring::Fitted,
+        )
+        .unwrap()
     }
 
     #[test]
@@ -194,8 +251,16 @@ mod tests {
 
     #[test]
     fn a_model_with_no_common_part_gets_next_to_no_centre() {
-        let length =
-            |sample: FaceSample| sample.centre.unwrap().entries().iter().map(|c| c * c).sum::<f32>().sqrt();
+        let length = |sample: FaceSample| {
+            sample
+                .centre
+                .unwrap()
+                .entries()
+                .iter()
+                .map(|c| c * c)
+                .sum::<f32>()
+                .sqrt()
+        };
         // A mean of twenty strangers has a length of about 0.2 by chance alone.
         assert!(length(fitted(0.0)) < 0.08);
         assert!(length(fitted(0.2)) > 0.7);

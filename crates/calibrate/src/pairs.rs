@@ -37,7 +37,10 @@ pub struct Pairs {
 }
 
 /// Every pair's value, a row of earlier samples at a time.
-pub(crate) fn each_pair<T: Send>(count: usize, value: impl Fn(usize, usize) -> T + Sync) -> Vec<Vec<T>> {
+pub(crate) fn each_pair<T: Send>(
+    count: usize,
+    value: impl Fn(usize, usize) -> T + Sync,
+) -> Vec<Vec<T>> {
     threads::map(0..count, |a| (0..a).map(|b| value(a, b)).collect())
 }
 
@@ -48,7 +51,10 @@ pub(crate) fn check_size(count: usize, other_bytes: usize) -> Result<(), Error> 
     }
     // Half as many pairs as the square, each score held twice.
     let bytes = count as u64 * (count * size_of::<f64>() + other_bytes) as u64;
-    Ok(check_memory(bytes, &format!("comparing every pair of {count} templates"))?)
+    Ok(check_memory(
+        bytes,
+        &format!("comparing every pair of {count} templates"),
+    )?)
 }
 
 /// Each label as a number from 0, in order of appearance.
@@ -68,7 +74,12 @@ impl Pairs {
         score_name: &'static str,
         score: impl Fn(usize, usize) -> f64 + Sync,
     ) -> Result<Self, Error> {
-        let earlier_captures = |a: usize| people[..a].iter().filter(|&&other| other == people[a]).count();
+        let earlier_captures = |a: usize| {
+            people[..a]
+                .iter()
+                .filter(|&&other| other == people[a])
+                .count()
+        };
         let genuine_count: usize = (0..people.len()).map(earlier_captures).sum();
         let impostor_count = (0..people.len()).sum::<usize>() - genuine_count;
         if genuine_count == 0 || impostor_count == 0 {
@@ -78,7 +89,12 @@ impl Pairs {
         let mut impostor = Vec::with_capacity(impostor_count);
         for (scores, person) in each_pair(people.len(), score).into_iter().zip(people) {
             for (score, other) in scores.into_iter().zip(people) {
-                if person == other { &mut genuine } else { &mut impostor }.push(score);
+                if person == other {
+                    &mut genuine
+                } else {
+                    &mut impostor
+                }
+                .push(score);
             }
         }
         genuine.sort_unstable_by(f64::total_cmp);
@@ -101,6 +117,9 @@ impl Pairs {
         let pairs = Self::new(&number_people(labels), "share of differing bits", |a, b| {
             rules.people_distance(&people[a], &people[b])
         })?;
-        Ok(Self { thresholds: Thresholds::Strict, ..pairs })
+        Ok(Self {
+            thresholds: Thresholds::Strict,
+            ..pairs
+        })
     }
 }

@@ -79,11 +79,14 @@ impl Pairs {
         };
         let false_matches = matching(&self.impostor);
         let false_non_matches = self.genuine.len() - matching(&self.genuine);
-        let [false_match_rate, false_non_match_rate] =
-            [(false_matches, &self.impostor), (false_non_matches, &self.genuine)]
-                .map(|(errors, of)| errors as f64 / of.len() as f64);
+        let [false_match_rate, false_non_match_rate] = [
+            (false_matches, &self.impostor),
+            (false_non_matches, &self.genuine),
+        ]
+        .map(|(errors, of)| errors as f64 / of.len() as f64);
         let mean_face_matches = (!self.mean_face.is_empty()).then(|| matching(&self.mean_face));
-        let mean_face_match_rate = mean_face_matches.map(|count| count as f64 / self.mean_face.len() as f64);
+        let mean_face_match_rate =
+            mean_face_matches.map(|count| count as f64 / self.mean_face.len() as f64);
         Rates {
             threshold,
             false_matches,
@@ -149,7 +152,9 @@ mod tests {
 
     #[test]
     fn the_threshold_tightens_with_the_gallery_until_the_sample_cannot_tell() {
-        let impostor = (0..10_000).map(|step| f64::from(step) / 1000.0 + 1.0).collect();
+        let impostor = (0..10_000)
+            .map(|step| f64::from(step) / 1000.0 + 1.0)
+            .collect();
         let pairs = Pairs {
             genuine: vec![0.5, 1.005, 1.5],
             impostor,
@@ -159,8 +164,17 @@ mod tests {
             thresholds: Thresholds::Real,
             score_name: "distance",
         };
-        let recommended =
-            |gallery_size| pairs.report(Goal { false_match_rate: 0.01, gallery_size }, None).recommended;
+        let recommended = |gallery_size| {
+            pairs
+                .report(
+                    Goal {
+                        false_match_rate: 0.01,
+                        gallery_size,
+                    },
+                    None,
+                )
+                .recommended
+        };
         let errors = |rates: Rates| (rates.false_matches, rates.false_non_matches);
         // A Poisson mean of 100 gives at most 83 events under 5% of the time, and one of 10.05 at most 4.
         assert_eq!(
@@ -168,7 +182,16 @@ mod tests {
             [Some((83, 1)), Some((4, 2)), Some((0, 2)), None]
         );
         assert_eq!(
-            (errors(pairs.rates(1.5)), errors(Pairs { thresholds: Thresholds::Strict, ..pairs }.rates(1.5))),
+            (
+                errors(pairs.rates(1.5)),
+                errors(
+                    Pairs {
+                        thresholds: Thresholds::Strict,
+                        ..pairs
+                    }
+                    .rates(1.5)
+                )
+            ),
             ((501, 0), (500, 1))
         );
     }

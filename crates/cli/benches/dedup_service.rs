@@ -25,7 +25,10 @@ fn restart(cluster: &mut Cluster) {
         cluster.start(2);
         cluster.wait_until_ready();
     });
-    println!("restart with {megabytes:.0} MB of shares: {:.0} MB a second", megabytes / time);
+    println!(
+        "restart with {megabytes:.0} MB of shares: {:.0} MB a second",
+        megabytes / time
+    );
 }
 
 fn main() {
@@ -44,12 +47,17 @@ fn main() {
 
     // Both runs go through relays, which cost CPU of their own.
     let direct = [2, 3].map(|node| {
-        (format!("node{node}.toml"), fs::read(cluster.path(&format!("node{node}.toml"))).unwrap())
+        (
+            format!("node{node}.toml"),
+            fs::read(cluster.path(&format!("node{node}.toml"))).unwrap(),
+        )
     });
     let [near, far] = [0, 10].map(|round_trip| {
         let _relays = cluster.relay_links(Duration::from_millis(round_trip) / 2);
         cluster.start_all();
-        direct.iter().for_each(|(name, text)| cluster.write(name, text));
+        direct
+            .iter()
+            .for_each(|(name, text)| cluster.write(name, text));
         throughput(&cluster, &format!("relayed, {round_trip} ms of round trip"))
     });
     println!("throughput kept at 10 ms: {:.0}%", 100.0 * far / near);

@@ -23,8 +23,8 @@ fn restart(cluster: &mut Sharded, shards: usize) {
 }
 
 fn main() {
-    let mut cluster =
-        Sharded::configured("16x200x4", &["--paired-masks", "--min-overlap", "0"]).expect("PostgreSQL");
+    let mut cluster = Sharded::configured("16x200x4", &["--paired-masks", "--min-overlap", "0"])
+        .expect("PostgreSQL");
     cluster.move_to_postgres();
     cluster.restart_with(2);
     for people in [3000, 10_000, 30_000] {
@@ -33,9 +33,17 @@ fn main() {
     }
     println!(
         "database of node 1: {}",
-        cluster.database.sql("node1", "SELECT pg_size_pretty(pg_database_size('node1'))")
+        cluster
+            .database
+            .sql("node1", "SELECT pg_size_pretty(pg_database_size('node1'))")
     );
-    let purge = || drop(cluster.database.sql("node1", "VACUUM FULL veilmatch_entries, veilmatch_facts"));
+    let purge = || {
+        drop(
+            cluster
+                .database
+                .sql("node1", "VACUUM FULL veilmatch_entries, veilmatch_facts"),
+        )
+    };
     println!("purge: {:.2} s", seconds(purge));
     for shards in [1, 4] {
         restart(&mut cluster, shards);
@@ -44,7 +52,9 @@ fn main() {
 
     println!("with memory_mb = 200:");
     (1..=3).for_each(|node| {
-        cluster.edit(&format!("node{node}.toml"), |text| format!("memory_mb = 200\n{text}"))
+        cluster.edit(&format!("node{node}.toml"), |text| {
+            format!("memory_mb = 200\n{text}")
+        })
     });
     restart(&mut cluster, 1);
     measure(&cluster);

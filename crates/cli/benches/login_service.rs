@@ -19,11 +19,22 @@ fn main() {
         let client = Client::open(&login.path("client.toml")).unwrap();
         let started = Instant::now();
         threads::map_on(2 * threads::cores(), vec![(); count], |()| {
-            assert!(client.verify(&login.path(scheme), Sample::Face(&face), None).unwrap().accepted)
+            assert!(
+                client
+                    .verify(&login.path(scheme), Sample::Face(&face), None)
+                    .unwrap()
+                    .accepted
+            )
         });
-        println!("{scheme}: {:.1} logins a second", count as f64 / started.elapsed().as_secs_f64());
+        println!(
+            "{scheme}: {:.1} logins a second",
+            count as f64 / started.elapsed().as_secs_f64()
+        );
         let started = Instant::now();
         assert_eq!(login.verify(scheme, &["owner.npy"]), "accepted");
-        println!("{scheme}: one `login verify` takes {} ms", started.elapsed().as_millis());
+        println!(
+            "{scheme}: one `login verify` takes {} ms",
+            started.elapsed().as_millis()
+        );
     }
 }

@@ -45,11 +45,16 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Dedup { people, backend, kernel, format } => Self::dedup(people, &backend, kernel, format),
+            Self::Dedup {
+                people,
+                backend,
+                kernel,
+                format,
+            } => Self::dedup(people, &backend, kernel, format),
             Self::Login { format } => print_figures(format, veilmatch::bench::login::run),
-            Self::Gate { references, format } => {
-                print_figures(format, |report| veilmatch::bench::gate::run(references as usize, report))
-            }
+            Self::Gate { references, format } => print_figures(format, |report| {
+                veilmatch::bench::gate::run(references as usize, report)
+            }),
         }
     }
 
@@ -59,18 +64,31 @@ impl Command {
         kernel: Kernel,
         format: Format,
     ) -> Result<(), Failure> {
-        let lean = Parameters::new(Layout::IRIS_MPC, veilmatch::bench::dedup::lean(), Reveal::Bit)
-            .map_err(Failure::Other)?;
-        let workers = Workers { kernel, ..backend.workers(lean)? };
+        let lean = Parameters::new(
+            Layout::IRIS_MPC,
+            veilmatch::bench::dedup::lean(),
+            Reveal::Bit,
+        )
+        .map_err(Failure::Other)?;
+        let workers = Workers {
+            kernel,
+            ..backend.workers(lean)?
+        };
         let (usual, hardware) = match workers.accelerator {
-            None => (10_000, format!("{kernel} kernel, {} threads a party", workers.threads)),
+            None => (
+                10_000,
+                format!("{kernel} kernel, {} threads a party", workers.threads),
+            ),
             Some(cards) => (100_000, format!("all three parties on {cards:?}")),
         };
         let people = people.unwrap_or(usual);
         format.remark(&format!("{people} people, {hardware}"))?;
-        format
-            .remark("lean: paired masks and no minimum overlap. CPU targets are scaled by the yardsticks.")?;
-        print_figures(format, |report| veilmatch::bench::dedup::run(people as usize, workers, report))
+        format.remark(
+            "lean: paired masks and no minimum overlap. CPU targets are scaled by the yardsticks.",
+        )?;
+        print_figures(format, |report| {
+            veilmatch::bench::dedup::run(people as usize, workers, report)
+        })
     }
 }
 
@@ -94,7 +112,10 @@ fn print_figures(
         let verdict = if figure.misses_target() { "MISSED" } else { "" };
         format.result(
             &figure,
-            &format!("  {:<36}{value:>9} {:<6} {target} {verdict}", figure.measure, figure.unit),
+            &format!(
+                "  {:<36}{value:>9} {:<6} {target} {verdict}",
+                figure.measure, figure.unit
+            ),
         )
     };
     let outcome = bench(&mut |figure| {
@@ -108,7 +129,10 @@ fn print_figures(
 
 /// Three significant figures, or all the whole digits.
 fn rounded(value: f64) -> String {
-    let decimals =
-        if value.fract() == 0.0 { 0 } else { (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize };
+    let decimals = if value.fract() == 0.0 {
+        0
+    } else {
+        (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize
+    };
     format!("{value:.decimals$}")
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use veilmatch::calibrate::{Centring, Changes, Error, FaceSample, Goal, Pairs, Rates, Report, plot};
+use veilmatch::calibrate::{
+    Centring, Changes, Error, FaceSample, Goal, Pairs, Rates, Report, plot,
+};
 use veilmatch::templates::embedding::MetricKind;
 use veilmatch::templates::{FaceProfile, IrisProfile, Labels, Profile};
 
@@ -108,13 +110,27 @@ impl Command {
 
 impl Faces {
     fn run(self) -> Result<(), Failure> {
-        let Self { embeddings: path, mut metric, mut threshold, profile, columns, common } = self;
+        let Self {
+            embeddings: path,
+            mut metric,
+            mut threshold,
+            profile,
+            columns,
+            common,
+        } = self;
         let profile = profile.map(FaceProfile::load).transpose()?;
-        let mut centring = if common.save.is_some() { Centring::Fitted } else { Centring::None };
+        let mut centring = if common.save.is_some() {
+            Centring::Fitted
+        } else {
+            Centring::None
+        };
         if let Some(profile) = &profile {
             metric = profile.metric;
             threshold = Some(profile.threshold);
-            centring = profile.centre.clone().map_or(Centring::None, Centring::Given);
+            centring = profile
+                .centre
+                .clone()
+                .map_or(Centring::None, Centring::Given);
         }
         let faces = read_embeddings(&path, &columns, metric)?;
         let length = faces.length();
@@ -129,8 +145,13 @@ impl Faces {
         let sample = FaceSample::new(&faces, &people, metric, centring).map_err(refusal)?;
         let pairs = sample.pairs().map_err(refusal)?;
         let report = pairs.report(common.goal(), threshold);
-        let changes = chosen_threshold(&report).map(|threshold| sample.changes(threshold)).transpose();
-        let findings = Findings { report, quantisation_changes: changes.map_err(refusal)? };
+        let changes = chosen_threshold(&report)
+            .map(|threshold| sample.changes(threshold))
+            .transpose();
+        let findings = Findings {
+            report,
+            quantisation_changes: changes.map_err(refusal)?,
+        };
         drop(waiting);
         common.finish(&pairs, &findings, |model, threshold| {
             Ok(Profile::Face(FaceProfile {
@@ -146,11 +167,17 @@ impl Faces {
 
 impl Irises {
     fn run(self) -> Result<(), Failure> {
-        let Self { files, common, rules: arguments } = self;
+        let Self {
+            files,
+            common,
+            rules: arguments,
+        } = self;
         let (layout, mut captures) = files.read(arguments.each_eye.layout)?;
         let rules = arguments.rules();
         rules.check(layout).map_err(Failure::Input)?;
-        let unfit = captures.extract_if(.., |capture| rules.admit(layout, capture).is_err()).count();
+        let unfit = captures
+            .extract_if(.., |capture| rules.admit(layout, capture).is_err())
+            .count();
         if unfit > 0 {
             writeln!(
                 io::stderr(),
@@ -166,21 +193,40 @@ impl Irises {
             .map_err(|error| common.refusal(&labels, &common.labels, error))?;
         let report = pairs.report(common.goal(), Some(rules.threshold.into()));
         drop(waiting);
-        common.finish(&pairs, &Findings { report, quantisation_changes: None }, |model, threshold| {
-            let threshold = threshold.try_into().map_err(Failure::Input)?;
-            Ok(Profile::Iris(IrisProfile { model, layout, threshold }))
-        })
+        common.finish(
+            &pairs,
+            &Findings {
+                report,
+                quantisation_changes: None,
+            },
+            |model, threshold| {
+                let threshold = threshold.try_into().map_err(Failure::Input)?;
+                Ok(Profile::Iris(IrisProfile {
+                    model,
+                    layout,
+                    threshold,
+                }))
+            },
+        )
     }
 }
 
 impl Common {
     fn goal(&self) -> Goal {
-        Goal { false_match_rate: self.false_match_rate, gallery_size: self.gallery_size }
+        Goal {
+            false_match_rate: self.false_match_rate,
+            gallery_size: self.gallery_size,
+        }
     }
 
     fn read_labels(&self) -> Result<Labels, Failure> {
         let labels = Labels::read(&self.labels, self.label_column.as_deref())?;
-        writeln!(io::stderr(), "{}: the people are in {}.", self.labels.display(), labels.column())?;
+        writeln!(
+            io::stderr(),
+            "{}: the people are in {}.",
+            self.labels.display(),
+            labels.column()
+        )?;
         Ok(labels)
     }
 
@@ -209,7 +255,9 @@ impl Common {
         }
         self.format.result(findings, &describe(findings))?;
 
-        let Some(path) = &self.save else { return Ok(()) };
+        let Some(path) = &self.save else {
+            return Ok(());
+        };
         let Some(threshold) = recommended else {
             let cause = "not written, since the sample shows no threshold that meets the goal; \
                          bring more people, or allow a higher --false-match-rate";
@@ -226,25 +274,55 @@ impl Common {
 }
 
 fn chosen_threshold(report: &Report) -> Option<f64> {
-    report.given.or(report.recommended).map(|rates| rates.threshold)
+    report
+        .given
+        .or(report.recommended)
+        .map(|rates| rates.threshold)
 }
 
 fn describe_rates(name: &str, rates: Rates) -> String {
-    let matches = format!("{} ({:.4}%)", rates.false_matches, 100.0 * rates.false_match_rate);
-    let misses = format!("{} ({:.2}%)", rates.false_non_matches, 100.0 * rates.false_non_match_rate);
-    let mut line = format!("{name:11}  {:<9}  {matches:19}  {misses:19}", rates.threshold);
+    let matches = format!(
+        "{} ({:.4}%)",
+        rates.false_matches,
+        100.0 * rates.false_match_rate
+    );
+    let misses = format!(
+        "{} ({:.2}%)",
+        rates.false_non_matches,
+        100.0 * rates.false_non_match_rate
+    );
+    let mut line = format!(
+        "{name:11}  {:<9}  {matches:19}  {misses:19}",
+        rates.threshold
+    );
     if let Some((count, rate)) = rates.mean_face_matches.zip(rates.mean_face_match_rate) {
         line += &format!("  {count} ({:.2}%)", 100.0 * rate);
     }
     format!("{}\n", line.trim_end())
 }
 
-fn describe(Findings { report, quantisation_changes: changes }: &Findings) -> String {
-    let Report { score, genuine_pairs, impostor_pairs, impostor_pairs_needed: needed, goal, .. } = report;
+fn describe(
+    Findings {
+        report,
+        quantisation_changes: changes,
+    }: &Findings,
+) -> String {
+    let Report {
+        score,
+        genuine_pairs,
+        impostor_pairs,
+        impostor_pairs_needed: needed,
+        goal,
+        ..
+    } = report;
     let mut text =
         format!("{genuine_pairs} pairs of one person and {impostor_pairs} of two, by {score}.\n\n");
     text += "             THRESHOLD  FALSE MATCHES        FALSE NON-MATCHES";
-    text += if report.equal_error.mean_face_matches.is_some() { "    MEAN FACE PASSES\n" } else { "\n" };
+    text += if report.equal_error.mean_face_matches.is_some() {
+        "    MEAN FACE PASSES\n"
+    } else {
+        "\n"
+    };
     for (name, rates) in [
         ("recommended", report.recommended),
         ("given", report.given),
@@ -252,8 +330,10 @@ fn describe(Findings { report, quantisation_changes: changes }: &Findings) -> St
     ] {
         text.extend(rates.map(|rates| describe_rates(name, rates)));
     }
-    let wanted =
-        format!("a false match rate of {} in a gallery of {}", goal.false_match_rate, goal.gallery_size);
+    let wanted = format!(
+        "a false match rate of {} in a gallery of {}",
+        goal.false_match_rate, goal.gallery_size
+    );
     text += &match report.recommended {
         Some(_) if report.is_set_by_mean_face => {
             format!(
@@ -261,16 +341,25 @@ fn describe(Findings { report, quantisation_changes: changes }: &Findings) -> St
             )
         }
         Some(_) => {
-            format!("\nThe recommended threshold is the laxest that shows {wanted}, with 95% confidence.\n")
+            format!(
+                "\nThe recommended threshold is the laxest that shows {wanted}, with 95% confidence.\n"
+            )
         }
         None if (*impostor_pairs as f64) < *needed => {
-            format!("\nThe sample is too small to tell: {wanted} takes {needed} pairs of two people.\n")
+            format!(
+                "\nThe sample is too small to tell: {wanted} takes {needed} pairs of two people.\n"
+            )
         }
         None => format!("\nNo threshold gives {wanted}. Check for one person under two labels.\n"),
     };
-    if let Some((Changes { gate, login }, threshold)) = changes.as_ref().zip(chosen_threshold(report)) {
-        let login = login.map(|count| format!(" and {count} in login")).unwrap_or_default();
-        text += &format!("At {threshold}, quantisation changes {gate} decisions in the gate{login}.\n");
+    if let Some((Changes { gate, login }, threshold)) =
+        changes.as_ref().zip(chosen_threshold(report))
+    {
+        let login = login
+            .map(|count| format!(" and {count} in login"))
+            .unwrap_or_default();
+        text +=
+            &format!("At {threshold}, quantisation changes {gate} decisions in the gate{login}.\n");
     }
     text
 }

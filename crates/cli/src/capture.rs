@@ -37,18 +37,32 @@ pub struct CaptureReading {
 
 impl CaptureReading {
     /// A file's only embedding, or its only iris, of a layout that is given or recognised.
-    pub fn one(&self, path: &Path, is_iris: bool, layout: Option<Layout>) -> Result<Capture, Failure> {
+    pub fn one(
+        &self,
+        path: &Path,
+        is_iris: bool,
+        layout: Option<Layout>,
+    ) -> Result<Capture, Failure> {
         if is_iris {
             return only(path, self.eyes(path, layout)?);
         }
-        only(path, faces(&read_embeddings(path, &self.columns, MetricKind::Cosine)?))
+        only(
+            path,
+            faces(&read_embeddings(path, &self.columns, MetricKind::Cosine)?),
+        )
     }
 
     /// A file's only capture, which must be fit for a policy.
     pub fn one_for(&self, path: &Path, policy: Policy) -> Result<Capture, Failure> {
-        let layout = if let Policy::Iris { layout, .. } = policy { Some(layout) } else { None };
+        let layout = if let Policy::Iris { layout, .. } = policy {
+            Some(layout)
+        } else {
+            None
+        };
         let capture = self.one(path, layout.is_some(), layout)?;
-        policy.admit(capture.sample()).map_err(|error| in_file(path, error))?;
+        policy
+            .admit(capture.sample())
+            .map_err(|error| in_file(path, error))?;
         Ok(capture)
     }
 
@@ -73,7 +87,10 @@ impl CaptureReading {
     }
 
     fn eyes(&self, path: &Path, layout: Option<Layout>) -> Result<Vec<Capture>, Failure> {
-        Ok(read_eyes(path, self.masks.options(layout))?.into_iter().map(Capture::Iris).collect())
+        Ok(read_eyes(path, self.masks.options(layout))?
+            .into_iter()
+            .map(Capture::Iris)
+            .collect())
     }
 }
 
@@ -84,6 +101,9 @@ fn faces(embeddings: &Embeddings) -> Vec<Capture> {
 fn only(path: &Path, captures: Vec<Capture>) -> Result<Capture, Failure> {
     match <[_; 1]>::try_from(captures) {
         Ok([only]) => Ok(only),
-        Err(all) => Err(in_file(path, format!("it holds {} templates, where one is needed", all.len()))),
+        Err(all) => Err(in_file(
+            path,
+            format!("it holds {} templates, where one is needed", all.len()),
+        )),
     }
 }

@@ -7,7 +7,11 @@ pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
     choices: [(&'static str, T); N],
 ) -> impl TypedValueParser<Value = T> {
     let value = move |chosen: String| {
-        choices.into_iter().find(|(name, _)| *name == chosen).expect("clap checked the name").1
+        choices
+            .into_iter()
+            .find(|(name, _)| *name == chosen)
+            .expect("clap checked the name")
+            .1
     };
     PossibleValuesParser::new(choices.map(|(name, _)| name)).map(value)
 }

@@ -16,6 +16,9 @@ pub struct ColumnArguments {
 impl ColumnArguments {
     /// The columns that were named.
     pub fn columns(&self) -> Columns {
-        Columns { id: self.id_column.clone(), vector: self.vector_columns.clone() }
+        Columns {
+            id: self.id_column.clone(),
+            vector: self.vector_columns.clone(),
+        }
     }
 }

@@ -44,7 +44,8 @@ pub fn admit_each<T, E: Display>(
     admit: impl Fn(&[f64]) -> Result<T, E>,
 ) -> Result<(), Failure> {
     for (row, vector) in embeddings.rows().enumerate() {
-        admit(&vector).map_err(|cause| Failure::Input(format!("{}: {cause}", embeddings.place(row))))?;
+        admit(&vector)
+            .map_err(|cause| Failure::Input(format!("{}: {cause}", embeddings.place(row))))?;
     }
     Ok(())
 }

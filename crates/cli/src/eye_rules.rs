@@ -41,13 +41,32 @@ pub struct MaskReading {
 impl MaskReading {
     pub fn options(&self, layout: Option<Layout>) -> ReadOptions {
         let invert_mask = (self.invert_mask || self.keep_mask).then_some(self.invert_mask);
-        ReadOptions { layout, invert_mask, ..ReadOptions::default() }
+        ReadOptions {
+            layout,
+            invert_mask,
+            ..ReadOptions::default()
+        }
     }
 }
 
 impl EyeRules {
     pub fn rules(&self, threshold: Proportion) -> Rules {
-        let &Self { rotations, min_valid, min_overlap, mirror, paired_masks, layout: _ } = self;
-        Rules { threshold, rotations, min_valid, min_overlap, mirror, paired_masks, ..Rules::default() }
+        let &Self {
+            rotations,
+            min_valid,
+            min_overlap,
+            mirror,
+            paired_masks,
+            layout: _,
+        } = self;
+        Rules {
+            threshold,
+            rotations,
+            min_valid,
+            min_overlap,
+            mirror,
+            paired_masks,
+            ..Rules::default()
+        }
     }
 }

@@ -10,7 +10,9 @@ use veilmatch::gate::service::{DoorSensor, NewDoor};
 use veilmatch::gate::{Decision, LocalGate, Reveal, Setup};
 use veilmatch::node::process;
 use veilmatch::templates::FaceProfile;
-use veilmatch::templates::embedding::{Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric};
+use veilmatch::templates::embedding::{
+    Embeddings, Metric, MetricKind, MetricSpec, Role, StandardMetric,
+};
 
 use crate::choice::one_of;
 use crate::columns::ColumnArguments;
@@ -106,7 +108,12 @@ pub struct Terms {
     /// Cosine similarity and dot match at or above T; distances at or below T, not squared.
     ///
     /// DeepFace publishes cosine distances: for its D, pass 1 - D.
-    #[arg(long, value_name = "T", allow_negative_numbers = true, required_unless_present = "profile")]
+    #[arg(
+        long,
+        value_name = "T",
+        allow_negative_numbers = true,
+        required_unless_present = "profile"
+    )]
     threshold: Option<f64>,
     /// What a result says: whether any reference matches, how many, or which.
     #[arg(long, default_value = "any", value_parser = one_of([("any", Reveal::Any), ("count", Reveal::Count), ("matches", Reveal::Matches)]))]
@@ -142,13 +149,26 @@ struct Line<'a> {
 
 impl Line<'_> {
     fn describe(&self) -> String {
-        let Decision { matched, count, matches } = self.decision;
+        let Decision {
+            matched,
+            count,
+            matches,
+        } = self.decision;
         let count = count.map(|count| count.to_string()).unwrap_or_default();
         let references = match &self.ids {
             Some(ids) => ids.join(", "),
-            None => matches.iter().flatten().map(usize::to_string).collect::<Vec<_>>().join(", "),
+            None => matches
+                .iter()
+                .flatten()
+                .map(usize::to_string)
+                .collect::<Vec<_>>()
+                .join(", "),
         };
-        format!("{:<5}  {:5}  {count:5}  {references}", self.probe, if *matched { "yes" } else { "no" })
+        format!(
+            "{:<5}  {:5}  {count:5}  {references}",
+            self.probe,
+            if *matched { "yes" } else { "no" }
+        )
     }
 }
 
@@ -166,7 +186,10 @@ impl Terms {
         let profile = self.profile.as_ref().map(FaceProfile::load).transpose()?;
         let (kind, threshold) = match &profile {
             Some(profile) => (profile.metric, profile.threshold),
-            None => self.metric.zip(self.threshold).expect("clap requires both, or a profile"),
+            None => self
+                .metric
+                .zip(self.threshold)
+                .expect("clap requires both, or a profile"),
         };
         let gallery = read_embeddings(&self.gallery, &self.columns, kind)?;
         let mut spec = MetricSpec::new(kind, gallery.length());
@@ -175,8 +198,17 @@ impl Terms {
             spec = profile.spec();
         }
         spec.bound = self.bound;
-        spec.matrix = self.matrix.as_deref().map(Embeddings::read_matrix).transpose()?;
-        Ok(Settled { gallery, spec, threshold, model: profile.and_then(|profile| profile.model) })
+        spec.matrix = self
+            .matrix
+            .as_deref()
+            .map(Embeddings::read_matrix)
+            .transpose()?;
+        Ok(Settled {
+            gallery,
+            spec,
+            threshold,
+            model: profile.and_then(|profile| profile.model),
+        })
     }
 }
 
@@ -193,12 +225,29 @@ fn describe_rule(spec: &MetricSpec, threshold: f64) -> String {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Run { terms, probes, setup, format } => run(&terms, &probes, setup, format),
-            Self::Init { folder, base_port, model, terms, .. } => {
-                let Settled { spec, threshold, model: profile_model, .. } = terms.read()?;
+            Self::Run {
+                terms,
+                probes,
+                setup,
+                format,
+            } => run(&terms, &probes, setup, format),
+            Self::Init {
+                folder,
+                base_port,
+                model,
+                terms,
+                ..
+            } => {
+                let Settled {
+                    spec,
+                    threshold,
+                    model: profile_model,
+                    ..
+                } = terms.read()?;
                 // The scale is public, so it takes only the threshold's order of size.
                 let is_distance =
-                    matches!(spec.kind, MetricKind::Euclidean | MetricKind::Mahalanobis) && threshold > 0.0;
+                    matches!(spec.kind, MetricKind::Euclidean | MetricKind::Mahalanobis)
+                        && threshold > 0.0;
                 let spec = MetricSpec {
                     finest_threshold: is_distance.then(|| 10f64.powf(threshold.log10().floor())),
                     ..spec
@@ -215,7 +264,10 @@ impl Command {
                 veilmatch::gate::service::init_local(&folder, door, base_port)?;
                 let serve = ["dealer", "agent", "verifier"]
                     .map(|role| {
-                        format!("  veilmatch gate serve --config {}/{role}.toml &\n", folder.display())
+                        format!(
+                            "  veilmatch gate serve --config {}/{role}.toml &\n",
+                            folder.display()
+                        )
                     })
                     .concat();
                 Ok(writeln!(
@@ -231,7 +283,12 @@ impl Command {
                 })?)
             }
             Self::Probe {
-                sensor: SensorArguments { config, agent, format },
+                sensor:
+                    SensorArguments {
+                        config,
+                        agent,
+                        format,
+                    },
                 probes: path,
                 model,
                 columns,
@@ -248,20 +305,36 @@ impl Command {
                 }
                 Ok(())
             }
-            Self::Stock { sensor: SensorArguments { config, agent, format }, queries } => {
+            Self::Stock {
+                sensor:
+                    SensorArguments {
+                        config,
+                        agent,
+                        format,
+                    },
+                queries,
+            } => {
                 let pieces = DoorSensor::open(&config, None)?.stock_up(&agent, queries)?;
-                Ok(format.result(&json!({"queries": pieces}), &format!("Ready for {pieces} queries."))?)
+                Ok(format.result(
+                    &json!({"queries": pieces}),
+                    &format!("Ready for {pieces} queries."),
+                )?)
             }
         }
     }
 }
 
 fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), Failure> {
-    let Settled { gallery, spec, threshold, .. } = terms.read()?;
+    let Settled {
+        gallery,
+        spec,
+        threshold,
+        ..
+    } = terms.read()?;
     let rule = describe_rule(&spec, threshold);
     let probes = read_probes(path, &terms.columns, spec.kind, spec.length)?;
-    let metric =
-        StandardMetric::new(&spec.fitted(&[&gallery, &probes], threshold)).map_err(Failure::Input)?;
+    let metric = StandardMetric::new(&spec.fitted(&[&gallery, &probes], threshold))
+        .map_err(Failure::Input)?;
     metric.cutoff(threshold).map_err(Failure::Input)?;
     admit_each(&probes, |probe| metric.encode(Role::Probe, probe))?;
     let mut gate = LocalGate::new(&metric, threshold, &gallery, terms.reveal, setup)?;
@@ -278,8 +351,13 @@ fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), F
     for (probe, vector) in bar.wrap_iter(probes.rows().enumerate()) {
         let decision = gate.query(&vector)?;
         let matched_ids = ids.as_ref().zip(decision.matches.as_ref());
-        let matched_ids = matched_ids.map(|(ids, rows)| rows.iter().map(|&row| &*ids[row]).collect());
-        let line = Line { probe, decision: &decision, ids: matched_ids };
+        let matched_ids =
+            matched_ids.map(|(ids, rows)| rows.iter().map(|&row| &*ids[row]).collect());
+        let line = Line {
+            probe,
+            decision: &decision,
+            ids: matched_ids,
+        };
         bar.suspend(|| format.result(&line, &line.describe()))?;
     }
     Ok(())

@@ -63,11 +63,19 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),
-        Err(usage) => return usage.print().map_or(1, |()| if usage.use_stderr() { 2 } else { 0 }),
+        Err(usage) => {
+            return usage
+                .print()
+                .map_or(1, |()| if usage.use_stderr() { 2 } else { 0 });
+        }
     };
     result.map_or_else(Failure::report, |()| 0)
 }
 
 fn keygen(file: &Path) -> Result<(), Failure> {
-    Ok(writeln!(io::stdout(), "{}", SecretKey::create(file)?.public())?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        SecretKey::create(file)?.public()
+    )?)
 }

@@ -20,7 +20,11 @@ use crate::failure::{Failure, in_file};
 use crate::output::{Format, progress};
 
 fn scheme_parser() -> impl TypedValueParser<Value = Scheme> {
-    one_of([("ristretto", Scheme::Ristretto), ("pairing", Scheme::Pairing), ("lattice", Scheme::Lattice)])
+    one_of([
+        ("ristretto", Scheme::Ristretto),
+        ("pairing", Scheme::Pairing),
+        ("lattice", Scheme::Lattice),
+    ])
 }
 
 #[derive(Subcommand)]
@@ -149,7 +153,9 @@ pub struct OperatorArguments {
 impl TermArguments {
     /// The profile's terms and model, if there is one.
     fn read_profile(&self) -> Result<Option<(Terms, Option<String>)>, Failure> {
-        let Some(path) = &self.profile else { return Ok(None) };
+        let Some(path) = &self.profile else {
+            return Ok(None);
+        };
         let profile = Profile::load(path)?;
         let model = profile.model().map(str::to_owned);
         let mut terms = Terms::try_from(profile).map_err(|error| in_file(path, error))?;
@@ -161,18 +167,22 @@ impl TermArguments {
 
     fn for_faces(&self, length: usize) -> Result<Policy, Failure> {
         let threshold = self.threshold.ok_or_else(|| {
-            Failure::Input("faces need --profile, or a --threshold, which depends on the model".to_owned())
+            Failure::Input(
+                "faces need --profile, or a --threshold, which depends on the model".to_owned(),
+            )
         })?;
         Ok(Policy::face(length, threshold)?)
     }
 
     fn for_irises(&self, layout: Layout) -> Result<Policy, Failure> {
-        let threshold = self.threshold.map_or(Ok(Rules::default().threshold), TryInto::try_into);
+        let threshold = self
+            .threshold
+            .map_or(Ok(Rules::default().threshold), TryInto::try_into);
         Ok(Policy::Iris {
             layout,
-            rules: self
-                .iris
-                .rules(threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?),
+            rules: self.iris.rules(
+                threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?,
+            ),
         })
     }
 }
@@ -180,21 +190,39 @@ impl TermArguments {
 impl OperatorArguments {
     fn change(self, change: Change, done: &str) -> Result<(), Failure> {
         let token = Client::open(&self.config)?.change(&self.account, change)?;
-        let text = token.clone().unwrap_or(format!("{} is {done}.", self.account));
-        Ok(self.format.result(&json!({"account": self.account, "status": done, "token": token}), &text)?)
+        let text = token
+            .clone()
+            .unwrap_or(format!("{} is {done}.", self.account));
+        Ok(self.format.result(
+            &json!({"account": self.account, "status": done, "token": token}),
+            &text,
+        )?)
     }
 }
 
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Run { template, probes, scheme, reading, format, terms } => {
-                run(&template, &probes, scheme, &reading, format, &terms)
-            }
-            Self::Init { folder, name, address, length, terms } => {
+            Self::Run {
+                template,
+                probes,
+                scheme,
+                reading,
+                format,
+                terms,
+            } => run(&template, &probes, scheme, &reading, format, &terms),
+            Self::Init {
+                folder,
+                name,
+                address,
+                length,
+                terms,
+            } => {
                 let (terms, model) = match terms.read_profile()? {
                     Some(profiled) => profiled,
-                    None if let Some(layout) = terms.iris.layout => (terms.for_irises(layout)?.into(), None),
+                    None if let Some(layout) = terms.iris.layout => {
+                        (terms.for_irises(layout)?.into(), None)
+                    }
                     None => (terms.for_faces(length.unwrap_or(0))?.into(), None),
                 };
                 let policy = terms.policy;
@@ -215,34 +243,68 @@ impl Command {
                 Ok(veilmatch::login::service::serve(&config)?)
             }
             Self::Enroll {
-                device: DeviceArguments { config, device, model, sample, reading, format },
+                device:
+                    DeviceArguments {
+                        config,
+                        device,
+                        model,
+                        sample,
+                        reading,
+                        format,
+                    },
                 account,
                 token,
                 scheme,
             } => {
                 let client = Client::open(&config)?;
                 let capture = reading.one_for(&sample, client.policy()?)?;
-                client.enrol(&account, &token, &device, capture.sample(), model.as_deref(), scheme)?;
+                client.enrol(
+                    &account,
+                    &token,
+                    &device,
+                    capture.sample(),
+                    model.as_deref(),
+                    scheme,
+                )?;
                 Ok(format.result(
                     &json!({"account": account, "status": "enrolled"}),
-                    &format!("{account} is enrolled. Keep {} on this device.", device.display()),
+                    &format!(
+                        "{account} is enrolled. Keep {} on this device.",
+                        device.display()
+                    ),
                 )?)
             }
-            Self::Verify(DeviceArguments { config, device, model, sample, reading, format }) => {
+            Self::Verify(DeviceArguments {
+                config,
+                device,
+                model,
+                sample,
+                reading,
+                format,
+            }) => {
                 let capture = reading.one_for(&sample, Client::policy_of(&device)?)?;
-                let verdict = Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
+                let verdict =
+                    Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
                 let text = match &verdict.token {
                     Some(token) => format!("accepted\n{token}"),
                     None => "rejected".to_owned(),
                 };
                 format.result(&verdict, &text)?;
-                if verdict.accepted { Ok(()) } else { Err(Failure::Rejected) }
+                if verdict.accepted {
+                    Ok(())
+                } else {
+                    Err(Failure::Rejected)
+                }
             }
             Self::Invite(arguments) => arguments.change(Change::Invite, "invited"),
             Self::Unlock(arguments) => arguments.change(Change::Unlock, "unlocked"),
             Self::Revoke(arguments) => arguments.change(Change::Revoke, "revoked"),
             Self::Delete(arguments) => arguments.change(Change::Delete, "deleted"),
-            Self::Keys { config } => Ok(writeln!(io::stdout(), "{}", Client::open(&config)?.token_keys()?)?),
+            Self::Keys { config } => Ok(writeln!(
+                io::stdout(),
+                "{}",
+                Client::open(&config)?.token_keys()?
+            )?),
         }
     }
 }
@@ -258,7 +320,11 @@ fn run(
     let (enrolled, terms) = if let Some((terms, _)) = arguments.read_profile()? {
         (reading.one_for(template, terms.policy)?, terms)
     } else {
-        let enrolled = reading.one(template, scheme == Some(Scheme::Lattice), arguments.iris.layout)?;
+        let enrolled = reading.one(
+            template,
+            scheme == Some(Scheme::Lattice),
+            arguments.iris.layout,
+        )?;
         let policy = match &enrolled {
             Capture::Face(vector) => arguments.for_faces(vector.len())?,
             Capture::Iris(eye) => arguments.for_irises(eye.layout())?,
@@ -269,10 +335,19 @@ fn run(
     let scheme = scheme.unwrap_or(policy.default_scheme());
     policy.check(scheme)?;
     let probes = reading.probes_for(probes, policy)?;
-    let login =
-        LocalLogin::enrol(scheme, terms, enrolled.sample()).map_err(|error| in_file(template, error))?;
-    if let Policy::Face { threshold, centre_hash, .. } = policy {
-        let centred = if centre_hash.is_some() { "centred " } else { "" };
+    let login = LocalLogin::enrol(scheme, terms, enrolled.sample())
+        .map_err(|error| in_file(template, error))?;
+    if let Policy::Face {
+        threshold,
+        centre_hash,
+        ..
+    } = policy
+    {
+        let centred = if centre_hash.is_some() {
+            "centred "
+        } else {
+            ""
+        };
         format.remark(&format!(
             "A probe is accepted where the {centred}cosine similarity (not distance) is at least {threshold}.\n"
         ))?;
@@ -281,12 +356,19 @@ fn run(
     let bar = progress(probes.len(), "logins");
     let mut rows = 0..;
     for probes in probes.chunks(4 * threads::cores()) {
-        for (accepted, probe) in
-            threads::map(probes, |probe| login.attempt(probe.sample())).into_iter().zip(&mut rows)
+        for (accepted, probe) in threads::map(probes, |probe| login.attempt(probe.sample()))
+            .into_iter()
+            .zip(&mut rows)
         {
-            let line = Line { probe, accepted: accepted? };
+            let line = Line {
+                probe,
+                accepted: accepted?,
+            };
             bar.suspend(|| {
-                format.result(&line, &format!("{probe:<5}  {}", if line.accepted { "yes" } else { "no" }))
+                format.result(
+                    &line,
+                    &format!("{probe:<5}  {}", if line.accepted { "yes" } else { "no" }),
+                )
             })?;
         }
         bar.inc(probes.len() as u64);

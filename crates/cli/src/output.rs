@@ -24,7 +24,11 @@ impl Format {
 
     /// Prints a heading or a summary, which JSON goes without.
     pub fn remark(self, line: &str) -> io::Result<()> {
-        if self.json { Ok(()) } else { writeln!(io::stdout(), "{}", line.trim_end()) }
+        if self.json {
+            Ok(())
+        } else {
+            writeln!(io::stdout(), "{}", line.trim_end())
+        }
     }
 }
 

@@ -69,9 +69,12 @@ impl Common {
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Iris { people, duplicates, layout, common } => {
-                Self::irises(people, duplicates, layout, &common)
-            }
+            Self::Iris {
+                people,
+                duplicates,
+                layout,
+                common,
+            } => Self::irises(people, duplicates, layout, &common),
             Self::Face { people, length, .. }
                 if 4 * u64::from(people) * u64::from(length) > MAX_FILE_BYTES - 128 =>
             {
@@ -80,7 +83,13 @@ impl Command {
                     MAX_FILE_BYTES >> 30
                 )))
             }
-            Self::Face { people, first, occasion, length, common } => {
+            Self::Face {
+                people,
+                first,
+                occasion,
+                length,
+                common,
+            } => {
                 let people = first as usize..first as usize + people as usize;
                 let faces = FaceSynthesizer::new(length.into(), common.seed)
                     .captures(people, occasion)
@@ -98,7 +107,9 @@ impl Command {
     ) -> Result<(), Failure> {
         let duplicates = duplicates.unwrap_or(people / 10);
         if duplicates >= people.max(1) {
-            return Err(Failure::Input("--duplicates must be fewer than --people".to_owned()));
+            return Err(Failure::Input(
+                "--duplicates must be fewer than --people".to_owned(),
+            ));
         }
         let mut writer = common.writer()?;
         for person in progress(people, "people")

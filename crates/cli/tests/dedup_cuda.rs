@@ -9,42 +9,77 @@ use veilmatch::templates::iris::Person;
 
 fn run(cluster: &Cluster, backend: &str, settings: &str) -> (Option<i32>, String, String) {
     outcome(emulated(
-        cluster.command(&["dedup", "run", "people.jsonl", "--layout", "8x128x2", "--backend", backend]),
+        cluster.command(&[
+            "dedup",
+            "run",
+            "people.jsonl",
+            "--layout",
+            "8x128x2",
+            "--backend",
+            backend,
+        ]),
         settings,
     ))
 }
 
 fn with_people(count: usize) -> (Cluster, String) {
     let cluster = Cluster::unconfigured("8x128x2");
-    cluster.write_people("people.jsonl", &cluster.people.enrolments(count, 3).collect::<Vec<_>>());
+    cluster.write_people(
+        "people.jsonl",
+        &cluster.people.enrolments(count, 3).collect::<Vec<_>>(),
+    );
     let (status, expected, _) = run(&cluster, "cpu", "");
-    assert!(status == Some(0) && expected.contains("3 duplicate"), "{expected}");
+    assert!(
+        status == Some(0) && expected.contains("3 duplicate"),
+        "{expected}"
+    );
     (cluster, expected)
 }
 
 #[test]
 fn two_cards_give_the_cpus_messages_through_the_whole_protocol() {
-    let (status, checks, errors) =
-        outcome(emulated(Sandbox::new().command(&["dedup", "selftest"]), "CARDS=2"));
-    assert_eq!((status, checks.lines().count()), (Some(0), 7), "{checks}{errors}");
+    let (status, checks, errors) = outcome(emulated(
+        Sandbox::new().command(&["dedup", "selftest"]),
+        "CARDS=2",
+    ));
+    assert_eq!(
+        (status, checks.lines().count()),
+        (Some(0), 7),
+        "{checks}{errors}"
+    );
 }
 
 #[test]
 fn cuda_is_an_error_and_auto_is_the_cpu_where_there_is_no_card_or_a_wrong_one() {
     let (cluster, expected) = with_people(12);
-    assert_eq!(run(&cluster, "cuda", ""), (Some(0), expected.clone(), String::new()));
+    assert_eq!(
+        run(&cluster, "cuda", ""),
+        (Some(0), expected.clone(), String::new())
+    );
     for (settings, cause, warns) in [
         ("CARDS=0", "sees no card", false),
         ("FAULT=kernel", "does not give the CPU's results", true),
         ("MB=1", "out of memory", true),
     ] {
         let (status, _, error) = run(&cluster, "cuda", settings);
-        assert!(status == Some(2) && error.contains(cause), "{settings}: {error}");
+        assert!(
+            status == Some(2) && error.contains(cause),
+            "{settings}: {error}"
+        );
         let (status, answers, warning) = run(&cluster, "auto", settings);
-        assert_eq!((status, answers.as_str(), warning.contains(cause)), (Some(0), expected.as_str(), warns));
+        assert_eq!(
+            (status, answers.as_str(), warning.contains(cause)),
+            (Some(0), expected.as_str(), warns)
+        );
     }
-    let (status, _, error) = outcome(emulated(cluster.command(&["dedup", "selftest"]), "FAULT=kernel"));
-    assert!(status == Some(1) && error.contains("not the CPU's"), "{error}");
+    let (status, _, error) = outcome(emulated(
+        cluster.command(&["dedup", "selftest"]),
+        "FAULT=kernel",
+    ));
+    assert!(
+        status == Some(1) && error.contains("not the CPU's"),
+        "{error}"
+    );
 }
 
 /// Starts each node on its own back end, with its own emulator settings.
@@ -52,8 +87,9 @@ fn started(nodes: [(&str, &str); 3], transport: &str) -> Cluster {
     let mut cluster = Cluster::configured("8x128x2", &["--reveal", "ids"]);
     for (node, (backend, settings)) in (1..).zip(nodes) {
         let file = format!("node{node}.toml");
-        cluster
-            .edit(&file, |text| text.replace("transport = \"tls\"", &format!("transport = {transport:?}")));
+        cluster.edit(&file, |text| {
+            text.replace("transport = \"tls\"", &format!("transport = {transport:?}"))
+        });
         let serve = cluster.command(&["dedup", "serve", "--config", &file, "--backend", backend]);
         cluster.start_as(node, emulated(serve, settings));
     }
@@ -63,16 +99,34 @@ fn started(nodes: [(&str, &str); 3], transport: &str) -> Cluster {
 fn finds_duplicates(cluster: &Cluster, enrolled: usize) {
     cluster.wait_until_ready();
     let people = &cluster.people;
-    cluster.ask("import", &(0..enrolled).map(|number| people.person(number)).collect::<Vec<Person>>());
-    let newcomers = [people.again(0, 9001), people.person(9002), people.again(enrolled - 1, 9003)];
-    assert_eq!(cluster.ask("enroll", &newcomers), "duplicate enrolled duplicate");
-    assert_eq!(cluster.ask("check", &[people.again(9002, 9004), people.person(9005)]), "duplicate unique");
+    cluster.ask(
+        "import",
+        &(0..enrolled)
+            .map(|number| people.person(number))
+            .collect::<Vec<Person>>(),
+    );
+    let newcomers = [
+        people.again(0, 9001),
+        people.person(9002),
+        people.again(enrolled - 1, 9003),
+    ];
+    assert_eq!(
+        cluster.ask("enroll", &newcomers),
+        "duplicate enrolled duplicate"
+    );
+    assert_eq!(
+        cluster.ask("check", &[people.again(9002, 9004), people.person(9005)]),
+        "duplicate unique"
+    );
 }
 
 #[test]
 fn a_node_on_a_card_that_its_gallery_outgrows_works_with_nodes_on_cpus() {
     // These are 16 MiB of tiles, and under 12 may stay on the card.
-    finds_duplicates(&started([("cpu", ""), ("cuda", "MB=24"), ("cpu", "")], "tls"), 1024);
+    finds_duplicates(
+        &started([("cpu", ""), ("cuda", "MB=24"), ("cpu", "")], "tls"),
+        1024,
+    );
 }
 
 #[test]
@@ -90,8 +144,13 @@ fn nccl_carries_sealed_payloads_and_comes_back_after_a_node_is_killed() {
     cluster.wait_until_ready();
     cluster.refusal();
     assert!(
-        std::fs::read_to_string(cluster.path("node2.log")).unwrap().contains("failed its authentication")
+        std::fs::read_to_string(cluster.path("node2.log"))
+            .unwrap()
+            .contains("failed its authentication")
     );
     restart(&mut cluster, "CARDS=2");
-    assert_eq!(cluster.ask("check", &[cluster.people.again(39, 9006)]), "duplicate");
+    assert_eq!(
+        cluster.ask("check", &[cluster.people.again(39, 9006)]),
+        "duplicate"
+    );
 }

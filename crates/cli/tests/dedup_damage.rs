@@ -16,7 +16,9 @@ use veilmatch::templates::iris::Person;
 const ENROLLED: usize = 64;
 
 fn registry(cluster: &Cluster) -> Vec<Person> {
-    (0..ENROLLED).map(|number| cluster.people.person(number)).collect()
+    (0..ENROLLED)
+        .map(|number| cluster.people.person(number))
+        .collect()
 }
 
 /// Starts the nodes, the second by `start_second`, and imports the registry.
@@ -40,8 +42,11 @@ fn flip(path: impl AsRef<Path>, start: u64) -> bool {
     let file = File::options().read(true).write(true).open(path).unwrap();
     let mut bytes = vec![0; 1 << 20];
     file.read_exact_at(&mut bytes, start).unwrap();
-    let Some(offset) = bytes.iter().position(|&byte| byte != 0) else { return false };
-    file.write_all_at(&[bytes[offset] ^ 4], start + offset as u64).unwrap();
+    let Some(offset) = bytes.iter().position(|&byte| byte != 0) else {
+        return false;
+    };
+    file.write_all_at(&[bytes[offset] ^ 4], start + offset as u64)
+        .unwrap();
     true
 }
 
@@ -55,7 +60,9 @@ fn damage_memory(cluster: &Cluster) {
     for line in fs::read_to_string(proc(cluster, "smaps")).unwrap().lines() {
         mapping = addresses(line).unwrap_or(mapping);
         let is_undumped = line.starts_with("VmFlags:") && line.contains(" dd");
-        if is_undumped && mapping.end - mapping.start >= 64 << 20 && flip(proc(cluster, "mem"), mapping.start)
+        if is_undumped
+            && mapping.end - mapping.start >= 64 << 20
+            && flip(proc(cluster, "mem"), mapping.start)
         {
             return;
         }
@@ -66,22 +73,42 @@ fn damage_memory(cluster: &Cluster) {
 /// The streaming file is the only one in the data folder that has no name.
 fn damage_file(cluster: &Cluster) {
     let is_nameless = |descriptor: &Path| {
-        let target = fs::read_link(descriptor).unwrap_or_default().display().to_string();
+        let target = fs::read_link(descriptor)
+            .unwrap_or_default()
+            .display()
+            .to_string();
         target.contains("node2-data") && target.ends_with("(deleted)")
     };
-    let mut descriptors = fs::read_dir(proc(cluster, "fd")).unwrap().map(|entry| entry.unwrap().path());
-    assert!(flip(descriptors.find(|descriptor| is_nameless(descriptor)).unwrap(), 0));
+    let mut descriptors = fs::read_dir(proc(cluster, "fd"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    assert!(flip(
+        descriptors
+            .find(|descriptor| is_nameless(descriptor))
+            .unwrap(),
+        0
+    ));
 }
 
 fn loads(cluster: &Cluster, node: usize) -> usize {
     let log = fs::read_to_string(cluster.path(&format!("node{node}.log"))).unwrap();
-    log.lines().filter(|line| line.contains("loaded") && line.contains("people")).count()
+    log.lines()
+        .filter(|line| line.contains("loaded") && line.contains("people"))
+        .count()
 }
 
 fn answers_rightly(cluster: &Cluster) {
     let people = &cluster.people;
-    let asked = [people.person(9000), people.again(0, 9001), people.person(9002), people.again(63, 9003)];
-    assert_eq!(cluster.ask("check", &asked), "unique duplicate unique duplicate");
+    let asked = [
+        people.person(9000),
+        people.again(0, 9001),
+        people.person(9002),
+        people.again(63, 9003),
+    ];
+    assert_eq!(
+        cluster.ask("check", &asked),
+        "unique duplicate unique duplicate"
+    );
 }
 
 fn survives(mut cluster: Cluster, damage: fn(&Cluster)) {
@@ -93,14 +120,25 @@ fn survives(mut cluster: Cluster, damage: fn(&Cluster)) {
     damage(&cluster);
     cluster.ok(&["dedup", "refresh", "--config", "client.toml"]);
     eventually(|| {
-        let kept = cluster.records(2).iter().filter(|record| before.contains(record)).count();
-        if kept == 0 { Ok(()) } else { Err(format!("{kept} records are not refreshed")) }
+        let kept = cluster
+            .records(2)
+            .iter()
+            .filter(|record| before.contains(record))
+            .count();
+        if kept == 0 {
+            Ok(())
+        } else {
+            Err(format!("{kept} records are not refreshed"))
+        }
     });
     assert_eq!(loads(&cluster, 2), 3);
 
     // Only shares that are right in every word pass as the same enrolment again.
     cluster.start_all();
-    assert_eq!(cluster.ask("import", &registry(&cluster)), ["enrolled"; ENROLLED].join(" "));
+    assert_eq!(
+        cluster.ask("import", &registry(&cluster)),
+        ["enrolled"; ENROLLED].join(" ")
+    );
     answers_rightly(&cluster);
 }
 
@@ -121,7 +159,14 @@ fn a_bit_flips_in_the_streaming_file() {
 #[test]
 fn a_bit_flips_on_a_card() {
     let cluster = started(|cluster| {
-        let serve = cluster.command(&["dedup", "serve", "--config", "node2.toml", "--backend", "cuda"]);
+        let serve = cluster.command(&[
+            "dedup",
+            "serve",
+            "--config",
+            "node2.toml",
+            "--backend",
+            "cuda",
+        ]);
         cluster.start_as(2, emulated(serve, "FLIP=flip"));
     });
     answers_rightly(&cluster);

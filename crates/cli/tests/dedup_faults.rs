@@ -15,16 +15,30 @@ use rand::{RngExt, SeedableRng};
 
 fn with_people(count: usize) -> Cluster {
     let cluster = Cluster::started(&[]);
-    cluster.ask("import", &(0..count).map(|number| cluster.people.person(number)).collect::<Vec<_>>());
+    cluster.ask(
+        "import",
+        &(0..count)
+            .map(|number| cluster.people.person(number))
+            .collect::<Vec<_>>(),
+    );
     cluster
 }
 
 /// Checks that, of the people numbered below `count`, exactly these are found.
 fn assert_enrolled(cluster: &Cluster, enrolled: impl IntoIterator<Item = usize>, count: usize) {
     let enrolled = BTreeSet::from_iter(enrolled);
-    let probes: Vec<_> = (0..count).map(|number| cluster.people.again(number, 100_000 + number)).collect();
-    let expected: Vec<_> =
-        (0..count).map(|number| if enrolled.contains(&number) { "duplicate" } else { "unique" }).collect();
+    let probes: Vec<_> = (0..count)
+        .map(|number| cluster.people.again(number, 100_000 + number))
+        .collect();
+    let expected: Vec<_> = (0..count)
+        .map(|number| {
+            if enrolled.contains(&number) {
+                "duplicate"
+            } else {
+                "unique"
+            }
+        })
+        .collect();
     assert_eq!(cluster.ask("check", &probes), expected.join(" "));
     assert_eq!(cluster.status()["enrolled"], enrolled.len());
 }
@@ -45,7 +59,9 @@ fn killing_nodes_at_random_loses_nothing() {
         if round % 3 == 0 {
             cluster.write_people(
                 "new.jsonl",
-                &(count..count + 20).map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
+                &(count..count + 20)
+                    .map(|number| cluster.people.person(number))
+                    .collect::<Vec<_>>(),
             );
             enrolled.extend(count..count + 20);
             count += 20;
@@ -58,7 +74,11 @@ fn killing_nodes_at_random_loses_nothing() {
             );
         }
         let mut client = cluster.command(&["dedup"]);
-        client.args(&arguments).args(["--config", "client.toml"]).stdout(Stdio::null()).stderr(Stdio::null());
+        client
+            .args(&arguments)
+            .args(["--config", "client.toml"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let started = std::time::Instant::now();
         if round < 3 {
             assert!(client.status().unwrap().success());
@@ -66,7 +86,10 @@ fn killing_nodes_at_random_loses_nothing() {
             continue;
         }
         // Half of the clients ride the crash out, and half give up and are run again.
-        let mut running = client.args(["--timeout", ["0", "30"][round % 2]]).spawn().unwrap();
+        let mut running = client
+            .args(["--timeout", ["0", "30"][round % 2]])
+            .spawn()
+            .unwrap();
         std::thread::sleep(usual[round % 3].mul_f64(rng.random_range(0.0..1.2)));
         interrupted += usize::from(running.try_wait().unwrap().is_none());
         cluster.start(rng.random_range(1..=3));
@@ -74,10 +97,19 @@ fn killing_nodes_at_random_loses_nothing() {
             assert_eq!(round % 2, 0, "a patient client failed");
             cluster.wait_until_ready();
             eventually(|| {
-                client.status().unwrap().success().then_some(()).ok_or("sending again fails".to_owned())
+                client
+                    .status()
+                    .unwrap()
+                    .success()
+                    .then_some(())
+                    .ok_or("sending again fails".to_owned())
             });
         }
-        assert_eq!(cluster.wait_until_ready()["enrolled"], enrolled.len(), "round {round}");
+        assert_eq!(
+            cluster.wait_until_ready()["enrolled"],
+            enrolled.len(),
+            "round {round}"
+        );
     }
     println!("{interrupted} of {kills} kills came while a request was under way");
     cluster.start_all();
@@ -90,7 +122,8 @@ fn an_open_step_commits_exactly_if_some_node_committed_it() {
     for committed in [false, true] {
         let mut cluster = with_people(2);
         let database = |cluster: &Cluster, node| {
-            rusqlite::Connection::open(cluster.path(&format!("node{node}-data/data.sqlite"))).unwrap()
+            rusqlite::Connection::open(cluster.path(&format!("node{node}-data/data.sqlite")))
+                .unwrap()
         };
         (1..=3).for_each(|node| {
             drop(fs::copy(
@@ -103,7 +136,10 @@ fn an_open_step_commits_exactly_if_some_node_committed_it() {
         for node in (1..=3).filter(|&node| node != 2 || !committed) {
             let database = database(&cluster, node);
             database
-                .execute("ATTACH ? AS before", [cluster.path(&format!("before{node}")).to_str()])
+                .execute(
+                    "ATTACH ? AS before",
+                    [cluster.path(&format!("before{node}")).to_str()],
+                )
                 .unwrap();
             let reopen = "UPDATE facts SET name = 'prepared' WHERE name = 'committed';
                 INSERT OR IGNORE INTO facts SELECT * FROM before.facts;
@@ -118,7 +154,13 @@ fn an_open_step_commits_exactly_if_some_node_committed_it() {
 #[test]
 fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
     let mut cluster = with_people(300);
-    cluster.ok(&["dedup", "delete", "--config", "client.toml", &cluster.people.person(0).id]);
+    cluster.ok(&[
+        "dedup",
+        "delete",
+        "--config",
+        "client.toml",
+        &cluster.people.person(0).id,
+    ]);
     for lost in 1..=3 {
         cluster.kill(lost);
         let shares = cluster.records(lost);
@@ -130,7 +172,11 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
         cluster.start(lost);
         cluster.approve_repair(lost % 3 + 1, lost);
         cluster.wait_for_problem(&format!("node {lost} needs a repair"));
-        assert!(cluster.refusal().contains("both other operators must approve"));
+        assert!(
+            cluster
+                .refusal()
+                .contains("both other operators must approve")
+        );
 
         cluster.approve_repair((lost + 1) % 3 + 1, lost);
         // A crash in the middle only starts the repair again.
@@ -151,23 +197,35 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
 #[test]
 fn an_old_backup_is_refused_alone_and_works_on_all_three() {
     let mut cluster = with_people(5);
-    let file =
-        cluster.json(&["dedup", "backup", "--config", "client.toml"])[0]["file"].as_str().unwrap().to_owned();
+    let file = cluster.json(&["dedup", "backup", "--config", "client.toml"])[0]["file"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     cluster.ask("enroll", &[cluster.people.person(5)]);
     let refresh = ["dedup", "refresh", "--config", "client.toml"];
     for node in 1..=3 {
         assert!(cluster.fails(1, &refresh).contains("move them offline"));
-        fs::rename(cluster.path(&format!("node{node}-data/{file}")), cluster.path(&format!("offline{node}")))
-            .unwrap();
+        fs::rename(
+            cluster.path(&format!("node{node}-data/{file}")),
+            cluster.path(&format!("offline{node}")),
+        )
+        .unwrap();
     }
     cluster.ok(&refresh);
-    let expected =
-        ["node 1 needs a repair", "node 3 is at step 5, ahead of the others at 1", "\"ready\":true"];
+    let expected = [
+        "node 1 needs a repair",
+        "node 3 is at step 5, ahead of the others at 1",
+        "\"ready\":true",
+    ];
     for (node, expected) in (1..=3).zip(expected) {
         let config = format!("node{node}.toml");
         let own = format!("offline{node}");
         let other = format!("offline{}", node % 3 + 1);
-        assert!(cluster.fails(1, &["dedup", "restore", "--config", &config, &own]).contains("in use"));
+        assert!(
+            cluster
+                .fails(1, &["dedup", "restore", "--config", &config, &own])
+                .contains("in use")
+        );
         cluster.kill(node);
         assert!(
             cluster
@@ -191,19 +249,27 @@ fn a_flipped_byte_or_a_lost_row_is_noticed_and_repaired() {
         if expected.contains("checksum") {
             let share = cluster.records(2).remove(3);
             let mut bytes = fs::read(&path).unwrap();
-            let at = bytes.windows(16).position(|window| window == &share[9000..9016]).unwrap();
+            let at = bytes
+                .windows(16)
+                .position(|window| window == &share[9000..9016])
+                .unwrap();
             bytes[at] ^= 1;
             fs::write(&path, bytes).unwrap();
         } else {
             rusqlite::Connection::open(&path)
                 .unwrap()
-                .execute("DELETE FROM entries WHERE space = 1 AND key = x'00000001'", [])
+                .execute(
+                    "DELETE FROM entries WHERE space = 1 AND key = x'00000001'",
+                    [],
+                )
                 .unwrap();
         }
         cluster.start(2);
         cluster.wait_for_problem(expected);
         assert!(cluster.refusal().contains(expected));
-        [1, 3].into_iter().for_each(|by| cluster.approve_repair(by, 2));
+        [1, 3]
+            .into_iter()
+            .for_each(|by| cluster.approve_repair(by, 2));
         assert_enrolled(&cluster, 0..5, 6);
     }
 }
@@ -213,14 +279,26 @@ fn a_full_disk_refuses_and_loses_nothing() {
     let mut cluster = with_people(5);
     let mut limited = Command::new("sh");
     let script = "trap '' XFSZ; ulimit -f 2000; exec \"$0\" dedup serve --config node3.toml";
-    limited.args(["-c", script, env!("CARGO_BIN_EXE_veilmatch")]).current_dir(cluster.path(""));
+    limited
+        .args(["-c", script, env!("CARGO_BIN_EXE_veilmatch")])
+        .current_dir(cluster.path(""));
     cluster.start_as(3, limited);
     cluster.wait_until_ready();
     cluster.write_people(
         "many.jsonl",
-        &(5..130).map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
+        &(5..130)
+            .map(|number| cluster.people.person(number))
+            .collect::<Vec<_>>(),
     );
-    let enrol = ["dedup", "enroll", "--config", "client.toml", "many.jsonl", "--timeout", "2"];
+    let enrol = [
+        "dedup",
+        "enroll",
+        "--config",
+        "client.toml",
+        "many.jsonl",
+        "--timeout",
+        "2",
+    ];
     let error = cluster.fails(1, &enrol);
     assert!(error.contains("storage failed"), "{error}");
     assert_enrolled(&cluster, 0..5, 8);
@@ -251,13 +329,17 @@ fn a_cut_link_or_a_frozen_node_times_out_and_heals() {
 /// A cluster whose node 2 keeps its data in PostgreSQL, not yet started.
 fn on_postgres(server: &Server) -> Cluster {
     let cluster = Cluster::configured("8x128x2", &[]);
-    cluster.edit("node2.toml", |text| format!("{text}[postgres]\n{}", server.database("node2")));
+    cluster.edit("node2.toml", |text| {
+        format!("{text}[postgres]\n{}", server.database("node2"))
+    });
     cluster
 }
 
 #[test]
 fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let mut cluster = on_postgres(&server);
     cluster.start_all();
     cluster.ask("enroll", &[cluster.people.person(0)]);
@@ -267,7 +349,11 @@ fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
     );
     let signal = |name| {
         assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {session}")]).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {session}")])
+                .status()
+                .unwrap()
+                .success()
         )
     };
 
@@ -276,7 +362,8 @@ fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
     cluster.wait_for_problem("node 1: node 2 has made no progress");
     signal("CONT");
     assert!(
-        error.contains("node 2 has made no progress") && error.contains("its storage does not answer"),
+        error.contains("node 2 has made no progress")
+            && error.contains("its storage does not answer"),
         "{error}"
     );
     assert_enrolled(&cluster, 0..1, 2);
@@ -284,22 +371,33 @@ fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
 
 #[test]
 fn a_node_waits_for_a_database_that_is_not_up_yet() {
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let mut cluster = on_postgres(&server);
     server.crash();
     (1..=3).for_each(|node| cluster.start(node));
     cluster.wait_for_problem("node 2: waiting for its database");
     server.resume();
     cluster.wait_until_ready();
-    assert_eq!(cluster.ask("enroll", &[cluster.people.person(0)]), "enrolled");
+    assert_eq!(
+        cluster.ask("enroll", &[cluster.people.person(0)]),
+        "enrolled"
+    );
 }
 
 #[test]
 fn a_node_with_other_rules_or_another_nodes_data_does_not_answer() {
     let mut cluster = with_people(2);
-    cluster
-        .write("lax.toml", fs::read_to_string(cluster.path("cluster.toml")).unwrap().replace("0.345", "0.5"));
-    cluster.edit("node2.toml", |text| text.replace("cluster.toml", "lax.toml"));
+    cluster.write(
+        "lax.toml",
+        fs::read_to_string(cluster.path("cluster.toml"))
+            .unwrap()
+            .replace("0.345", "0.5"),
+    );
+    cluster.edit("node2.toml", |text| {
+        text.replace("cluster.toml", "lax.toml")
+    });
     cluster.start(2);
     cluster.wait_for_problem("node 2 has other rules");
     assert!(cluster.refusal().contains("node 2 has other rules"));
@@ -307,14 +405,17 @@ fn a_node_with_other_rules_or_another_nodes_data_does_not_answer() {
     cluster.kill(2);
     cluster.kill(3);
     cluster.edit("node2.toml", |text| {
-        text.replace("lax.toml", "cluster.toml").replace("node2-data", "node3-data")
+        text.replace("lax.toml", "cluster.toml")
+            .replace("node2-data", "node3-data")
     });
     assert!(
         cluster
             .fails(2, &["dedup", "serve", "--config", "node2.toml"])
             .contains("it holds the data of dedup node 3")
     );
-    cluster.edit("node2.toml", |text| text.replace("node3-data", "node2-data"));
+    cluster.edit("node2.toml", |text| {
+        text.replace("node3-data", "node2-data")
+    });
     cluster.start_all();
     assert_enrolled(&cluster, 0..2, 3);
 }

@@ -14,8 +14,13 @@ const MATCHES: usize = 2400;
 fn crowd() -> Vec<Person> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut person = |number: usize, flips: f64| {
-        let eye = Template::from_fn("8x128x2".parse().unwrap(), |_, _| (rng.random_bool(flips), true));
-        Person { id: format!("123e4567-e89b-12d3-a456-{number:012}"), eyes: [Some(eye.clone()), Some(eye)] }
+        let eye = Template::from_fn("8x128x2".parse().unwrap(), |_, _| {
+            (rng.random_bool(flips), true)
+        });
+        Person {
+            id: format!("123e4567-e89b-12d3-a456-{number:012}"),
+            eyes: [Some(eye.clone()), Some(eye)],
+        }
     };
     let mut people: Vec<_> = (0..MATCHES).map(|number| person(number, 0.29)).collect();
     people.push(named("centre", person(0, 0.0)));
@@ -42,7 +47,12 @@ fn the_service_names_every_match() {
     let people = crowd();
     cluster.ask("import", &people[..MATCHES]);
     cluster.write_people("people.jsonl", &people[MATCHES..]);
-    let mut answer = cluster.json(&["dedup", "check", "--config", "client.toml", "people.jsonl"]).remove(0);
-    answer["matches"].as_array_mut().unwrap().sort_by_key(ToString::to_string);
+    let mut answer = cluster
+        .json(&["dedup", "check", "--config", "client.toml", "people.jsonl"])
+        .remove(0);
+    answer["matches"]
+        .as_array_mut()
+        .unwrap()
+        .sort_by_key(ToString::to_string);
     assert_eq!(answer["matches"], ids(&people[..MATCHES]));
 }

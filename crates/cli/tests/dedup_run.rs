@@ -5,7 +5,10 @@ mod common;
 use common::{Sandbox, shared_data};
 use serde_json::json;
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/synthetic-irises.jsonl");
+const SAMPLE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../samples/synthetic-irises.jsonl"
+);
 
 #[test]
 fn the_sample_shows_who_enrolled_twice() {
@@ -21,8 +24,15 @@ fn the_sample_shows_who_enrolled_twice() {
         };
         assert_eq!(*line, expected);
     }
-    assert!(sandbox.ok(&["dedup", "run", SAMPLE]).ends_with("\n9 enrolled, 3 duplicate\n"));
-    assert_eq!(sandbox.json(&["dedup", "run", SAMPLE, SAMPLE]), [&lines[..], &lines[..]].concat());
+    assert!(
+        sandbox
+            .ok(&["dedup", "run", SAMPLE])
+            .ends_with("\n9 enrolled, 3 duplicate\n")
+    );
+    assert_eq!(
+        sandbox.json(&["dedup", "run", SAMPLE, SAMPLE]),
+        [&lines[..], &lines[..]].concat()
+    );
     assert!(
         sandbox
             .json(&["dedup", "run", SAMPLE, "--reveal", "bit"])
@@ -37,7 +47,9 @@ fn the_sample_shows_who_enrolled_twice() {
 
 #[test]
 fn real_templates_of_one_eye_are_one_person() {
-    let Some(data) = shared_data("iris") else { return };
+    let Some(data) = shared_data("iris") else {
+        return;
+    };
     let sandbox = Sandbox::new();
     std::fs::create_dir(sandbox.path("scans")).unwrap();
     sandbox.write("scans/.DS_Store", "x");
@@ -50,14 +62,30 @@ fn real_templates_of_one_eye_are_one_person() {
     }
     let statuses = |options: &[&str]| {
         let lines = sandbox.json(&[&["dedup", "run", "scans"], options].concat());
-        lines.iter().map(|line| line["status"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        lines
+            .iter()
+            .map(|line| line["status"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(statuses(&[]), "enrolled duplicate duplicate");
-    assert_eq!(statuses(&["--threshold", "0.046"]), "enrolled duplicate enrolled");
-    assert_eq!(statuses(&["--threshold", "0.045"]), "enrolled enrolled enrolled");
+    assert_eq!(
+        statuses(&["--threshold", "0.046"]),
+        "enrolled duplicate enrolled"
+    );
+    assert_eq!(
+        statuses(&["--threshold", "0.045"]),
+        "enrolled enrolled enrolled"
+    );
     assert_eq!(statuses(&["--paired-masks"]), "enrolled rejected rejected");
-    assert_eq!(statuses(&["--min-valid", "0.75"]), "enrolled rejected rejected");
-    assert_eq!(statuses(&["--min-overlap", "0.73"]), "enrolled enrolled duplicate");
+    assert_eq!(
+        statuses(&["--min-valid", "0.75"]),
+        "enrolled rejected rejected"
+    );
+    assert_eq!(
+        statuses(&["--min-overlap", "0.73"]),
+        "enrolled enrolled duplicate"
+    );
 }
 
 #[test]
@@ -70,9 +98,15 @@ fn bad_input_and_usage_exit_with_2_and_say_why() {
         (&[SAMPLE, "--threshold", "0.6"], "at most 0.5"),
         (&[SAMPLE, "--threshold", "0.3451"], "three decimals"),
         (&[SAMPLE, "--min-valid", "40"], "not between 0 and 1"),
-        (&[SAMPLE, "--layout", "32x256x4"], "layout 32x256x4 is not supported"),
+        (
+            &[SAMPLE, "--layout", "32x256x4"],
+            "layout 32x256x4 is not supported",
+        ),
         (&[SAMPLE, "--layout", "8x128x2"], "line 1: left eye"),
-        (&[SAMPLE, "--layout", "8x128x3", "--mirror"], "mirror images need"),
+        (
+            &[SAMPLE, "--layout", "8x128x3", "--mirror"],
+            "mirror images need",
+        ),
     ] {
         let error = sandbox.fails(2, &[&["dedup", "run"], arguments].concat());
         assert!(error.contains(expected), "{error}");

@@ -25,11 +25,19 @@ fn no_gate_command_takes_what_is_no_embedding() {
         "gate probe --config sensor.toml bytes.csv",
     ] {
         let message = door.refuses(line);
-        assert!(message.contains("bytes.csv") && message.contains("zero point"), "{line}: {message}");
+        assert!(
+            message.contains("bytes.csv") && message.contains("zero point"),
+            "{line}: {message}"
+        );
     }
-    door.edit("agent.toml", |text| text.replace("gallery.npy", "bytes.csv"));
+    door.edit("agent.toml", |text| {
+        text.replace("gallery.npy", "bytes.csv")
+    });
     let message = door.refuses("gate serve --config agent.toml");
-    assert!(message.contains("bytes.csv") && message.contains("zero point"), "{message}");
+    assert!(
+        message.contains("bytes.csv") && message.contains("zero point"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -43,7 +51,10 @@ fn no_login_command_takes_what_is_no_embedding() {
         login.enrol_with("other", &login.operator("invite", "other"), &["bytes.csv"]),
         login.verify("owner", &["bytes.csv"]),
     ] {
-        assert!(message.contains("bytes.csv") && message.contains("zero point"), "{message}");
+        assert!(
+            message.contains("bytes.csv") && message.contains("zero point"),
+            "{message}"
+        );
     }
 }
 
@@ -51,11 +62,18 @@ fn no_login_command_takes_what_is_no_embedding() {
 fn a_door_with_a_fraction_of_a_hamming_count_still_starts() {
     let mut door = Door::unconfigured();
     door.write("gallery.csv", "0,1,1\n1,1,0\n");
-    let init =
-        format!("gate init . --local --base-port {} --gallery gallery.csv --metric hamming", door.base_port);
-    assert!(door.refuses(&format!("{init} --threshold 1.5")).contains("is a count"));
+    let init = format!(
+        "gate init . --local --base-port {} --gallery gallery.csv --metric hamming",
+        door.base_port
+    );
+    assert!(
+        door.refuses(&format!("{init} --threshold 1.5"))
+            .contains("is a count")
+    );
     door.line(&format!("{init} --threshold 1"));
-    door.edit("dealer.toml", |text| text.replace("threshold = 1.0", "threshold = 1.5"));
+    door.edit("dealer.toml", |text| {
+        text.replace("threshold = 1.0", "threshold = 1.5")
+    });
     door.start("dealer");
     assert!(door.text("dealer.log").contains("for this threshold"));
 }
@@ -67,8 +85,14 @@ fn named_columns_serve_run_and_reach_the_agent() {
     door.write("probes.npy", "[[0.1, 2]]");
     let terms = "--gallery staff.csv --id-column badge --vector-columns x,y --metric cosine --threshold 0.8 --reveal matches";
     let lines = door.json_of(&format!("gate run --probes probes.npy {terms}"));
-    assert_eq!(lines, [json!({"probe": 0, "match": true, "count": 1, "matches": [1], "ids": ["72"]})]);
-    door.line(&format!("gate init . --local --base-port {} {terms}", door.base_port));
+    assert_eq!(
+        lines,
+        [json!({"probe": 0, "match": true, "count": 1, "matches": [1], "ids": ["72"]})]
+    );
+    door.line(&format!(
+        "gate init . --local --base-port {} {terms}",
+        door.base_port
+    ));
     assert_eq!(door.start_all().probe()[0]["matches"], json!([1]));
 }
 

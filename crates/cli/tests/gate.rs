@@ -29,8 +29,10 @@ fn run_reveals_what_is_asked_and_refuses_bad_input_by_name() {
             threshold,
         ]
     };
-    let first =
-        |options: &[&str]| door.json(&[&run("probes.npy", "cosine", "0.6")[..], options].concat()).remove(0);
+    let first = |options: &[&str]| {
+        door.json(&[&run("probes.npy", "cosine", "0.6")[..], options].concat())
+            .remove(0)
+    };
     assert_eq!(first(&[]), json!({"probe": 0, "match": true}));
     assert_eq!(
         first(&["--reveal", "count", "--setup", "none"]),
@@ -40,17 +42,29 @@ fn run_reveals_what_is_asked_and_refuses_bad_input_by_name() {
         first(&["--reveal", "matches"]),
         json!({"probe": 0, "match": true, "count": 1, "matches": [2]})
     );
-    assert!(door.ok(&run("probes.npy", "euclidean", "12")).ends_with("0      yes\n1      no\n"));
+    assert!(
+        door.ok(&run("probes.npy", "euclidean", "12"))
+            .ends_with("0      yes\n1      no\n")
+    );
 
     door.write("short.csv", "0.5,0.5\n");
     door.write("zero.json", json!(vec![0; 512]).to_string());
     for (arguments, expected) in [
         (&run("short.csv", "cosine", "0.6")[..], "mixed lengths"),
         (&run("zero.json", "cosine", "0.6"), "a zero vector"),
-        (&run("probes.npy", "cosine", "-1.5"), "a similarity from -1 to 1"),
-        (&run("zero.json", "hamming", "3"), "gallery.npy, row 0: Hamming distance needs entries of 0 or 1"),
+        (
+            &run("probes.npy", "cosine", "-1.5"),
+            "a similarity from -1 to 1",
+        ),
+        (
+            &run("zero.json", "hamming", "3"),
+            "gallery.npy, row 0: Hamming distance needs entries of 0 or 1",
+        ),
         (&run("probes.npy", "mahalanobis", "3"), "needs a matrix"),
-        (&[&run("probes.npy", "dot", "3")[..], &["--bound", "1"]].concat(), "outside the bound 1"),
+        (
+            &[&run("probes.npy", "dot", "3")[..], &["--bound", "1"]].concat(),
+            "outside the bound 1",
+        ),
     ] {
         let error = door.fails(2, arguments);
         assert!(error.contains(expected), "{error}");
@@ -67,7 +81,12 @@ fn the_verifier_alone_learns_results_of_many_sessions_at_once() {
         let door = Door::configured(reveal).start_all();
         let event = door.probe().remove(0);
         assert_eq!(
-            [&event["match"], &event["count"], &event["matches"], &event["agent"]],
+            [
+                &event["match"],
+                &event["count"],
+                &event["matches"],
+                &event["agent"]
+            ],
             [&json!(true), &count, &matches, &json!("agent")]
         );
         // Together these use more than one stock's worth.
@@ -77,7 +96,11 @@ fn the_verifier_alone_learns_results_of_many_sessions_at_once() {
             })
         });
         assert_eq!(
-            door.events().iter().map(|event| event["session"].to_string()).collect::<HashSet<_>>().len(),
+            door.events()
+                .iter()
+                .map(|event| event["session"].to_string())
+                .collect::<HashSet<_>>()
+                .len(),
             50
         );
     }
@@ -93,7 +116,12 @@ fn material_is_never_used_twice_after_crashes_and_restored_backups() {
     door.roles.remove("dealer");
     let shell = |door: &Door, script: &str| {
         assert!(
-            Command::new("sh").args(["-c", script]).current_dir(door.path("")).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(door.path(""))
+                .status()
+                .unwrap()
+                .success()
         )
     };
     shell(
@@ -111,7 +139,10 @@ fn material_is_never_used_twice_after_crashes_and_restored_backups() {
         door.roles.remove("agent");
         shell(&door, restore);
         door.start("agent");
-        assert!(door.fails(1, &PROBE).contains("cannot reach"), "with nothing to use, it needs the dealer");
+        assert!(
+            door.fails(1, &PROBE).contains("cannot reach"),
+            "with nothing to use, it needs the dealer"
+        );
     }
     assert_eq!(door.events().len(), 4);
     door.start("dealer");
@@ -126,9 +157,17 @@ fn material_is_never_used_twice_after_crashes_and_restored_backups() {
 fn changed_references_and_thresholds_retire_old_material() {
     let mut door = Door::configured("any").start_all();
     assert_eq!(door.matches(), [true, false]);
-    door.ok(&["synth", "face", "--people", "3", "--first", "3", "-o", "next.npy"]);
-    let date = fs::metadata(door.path("gallery.npy")).unwrap().modified().unwrap();
-    fs::File::open(door.path("next.npy")).unwrap().set_modified(date).unwrap();
+    door.ok(&[
+        "synth", "face", "--people", "3", "--first", "3", "-o", "next.npy",
+    ]);
+    let date = fs::metadata(door.path("gallery.npy"))
+        .unwrap()
+        .modified()
+        .unwrap();
+    fs::File::open(door.path("next.npy"))
+        .unwrap()
+        .set_modified(date)
+        .unwrap();
     fs::rename(door.path("next.npy"), door.path("gallery.npy")).unwrap();
     assert_eq!(door.matches(), [false, true]);
 
@@ -150,12 +189,17 @@ fn changed_references_and_thresholds_retire_old_material() {
 /// Stops the dealer, and gives it a threshold that no probe reaches.
 fn tighten(door: &mut Door) {
     door.roles.remove("dealer");
-    door.edit("dealer.toml", |text| text.replace("threshold = 0.6", "threshold = 0.95"));
+    door.edit("dealer.toml", |text| {
+        text.replace("threshold = 0.6", "threshold = 0.95")
+    });
 }
 
 fn adopt_tag(door: &Door, tag: &str) {
     door.edit("door.toml", |text| {
-        let old = text.lines().find(|line| line.starts_with("threshold_tag")).unwrap();
+        let old = text
+            .lines()
+            .find(|line| line.starts_with("threshold_tag"))
+            .unwrap();
         text.replace(old, &format!("threshold_tag = \"{tag}\""))
     });
 }
@@ -167,8 +211,13 @@ fn a_verifier_that_was_down_learns_the_new_threshold_before_it_listens() {
     door.roles.remove("verifier");
     tighten(&mut door);
     // The dealer's own announcements go astray, so only the verifier's question can help.
-    door.write("dealer-door.toml", misdirect_verifier(&door, &door.text("door.toml")));
-    door.edit("dealer.toml", |text| text.replace("door.toml", "dealer-door.toml"));
+    door.write(
+        "dealer-door.toml",
+        misdirect_verifier(&door, &door.text("door.toml")),
+    );
+    door.edit("dealer.toml", |text| {
+        text.replace("door.toml", "dealer-door.toml")
+    });
     door.start("dealer");
     door.start("verifier");
     assert!(door.fails(1, &PROBE).contains(RETIRED));
@@ -187,14 +236,18 @@ fn a_dealer_keeps_trying_to_tell_a_verifier_that_it_cannot_reach() {
     door.await_readiness("verifier", "threshold tag");
     assert!(door.fails(1, &PROBE).contains(RETIRED));
 
-    let warning: Value = serde_json::from_str(door.text("dealer.log").lines().next().unwrap()).unwrap();
+    let warning: Value =
+        serde_json::from_str(door.text("dealer.log").lines().next().unwrap()).unwrap();
     adopt_tag(&door, warning["threshold_tag"].as_str().unwrap());
     assert_eq!(door.matches(), [false, false]);
 }
 
 /// A door file that has the verifier at the agent's port.
 fn misdirect_verifier(door: &Door, text: &str) -> String {
-    text.replace(&format!(":{}\"", door.base_port + 1), &format!(":{}\"", door.base_port + 2))
+    text.replace(
+        &format!(":{}\"", door.base_port + 1),
+        &format!(":{}\"", door.base_port + 2),
+    )
 }
 
 #[test]
@@ -204,16 +257,24 @@ fn a_sensors_budget_counts_every_verdict_and_outlasts_a_crash() {
     assert_eq!(door.matches(), [true, false]);
     door.start("verifier");
     assert!(door.fails(1, &PROBE).contains("has had its 3 verdicts"));
-    let aborted: Vec<_> = door.events().iter().map(|event| event["aborted"] == true).collect();
+    let aborted: Vec<_> = door
+        .events()
+        .iter()
+        .map(|event| event["aborted"] == true)
+        .collect();
     assert_eq!(aborted, [false, false, false, true]);
-    door.edit("door.toml", |text| text.replace("per_day = 3", "per_day = 5"));
+    door.edit("door.toml", |text| {
+        text.replace("per_day = 3", "per_day = 5")
+    });
     assert_eq!(door.matches(), [true, false]);
 }
 
 #[test]
 fn each_role_is_ready_only_with_what_a_request_needs() {
     let mut door = Door::configured("any").start_all();
-    SERVICES.into_iter().for_each(|role| door.await_readiness(role, "ready"));
+    SERVICES
+        .into_iter()
+        .for_each(|role| door.await_readiness(role, "ready"));
     for (name, role, expected) in [
         ("gallery.npy", "agent", "references are unusable"),
         ("agent-stock", "agent", "stock folder cannot be written"),
@@ -233,7 +294,11 @@ fn each_role_is_ready_only_with_what_a_request_needs() {
     door.roles.remove("verifier");
     door.await_readiness("agent", "would not take a report");
     door.edit("door.toml", |text| {
-        format!("{}{}", &text[..text.find("[[agent]]").unwrap()], &text[text.find("[[sensor]]").unwrap()..])
+        format!(
+            "{}{}",
+            &text[..text.find("[[agent]]").unwrap()],
+            &text[text.find("[[sensor]]").unwrap()..]
+        )
     });
     door.await_readiness("agent", "does not give this role's key");
 }
@@ -246,18 +311,32 @@ fn a_broken_session_is_aborted_and_strangers_are_refused() {
     let verifier = (door.base_port + 1).to_string();
     door.write(
         "broken.toml",
-        fs::read_to_string(door.path("door.toml")).unwrap().replace(&verifier, &dealer),
+        fs::read_to_string(door.path("door.toml"))
+            .unwrap()
+            .replace(&verifier, &dealer),
     );
-    door.edit("agent.toml", |text| text.replace("door.toml", "broken.toml"));
+    door.edit("agent.toml", |text| {
+        text.replace("door.toml", "broken.toml")
+    });
     door = door.start_all();
-    assert!(door.fails(1, &PROBE).contains("its key is not the one on file"));
-    assert_eq!([&door.events()[0]["aborted"], &door.events()[0]["match"]], [true, false]);
+    assert!(
+        door.fails(1, &PROBE)
+            .contains("its key is not the one on file")
+    );
+    assert_eq!(
+        [&door.events()[0]["aborted"], &door.events()[0]["match"]],
+        [true, false]
+    );
 
     door.edit("broken.toml", |text| text.replace("\"any\"", "\"matches\""));
     assert!(door.fails(1, &PROBE).contains("door files differ"));
-    door.edit("broken.toml", |text| text[..text.find("[[sensor]]").unwrap()].to_owned());
+    door.edit("broken.toml", |text| {
+        text[..text.find("[[sensor]]").unwrap()].to_owned()
+    });
     assert!(door.fails(1, &PROBE).contains("not a member of this door"));
-    door.edit("door.toml", |text| text.replace("127.0.0.1", "example.onion"));
+    door.edit("door.toml", |text| {
+        text.replace("127.0.0.1", "example.onion")
+    });
     assert!(door.fails(2, &PROBE).contains("set socks"));
 }
 
@@ -271,8 +350,18 @@ fn a_gallery_travels_in_parts_and_a_result_that_reaches_no_lock_is_a_failure() {
     door.line("gate probe --config sensor.toml last.npy");
     assert_eq!(door.events()[0]["matches"], serde_json::json!([8999]));
     assert!(
-        door.fails(2, &["gate", "stock", "--config", "sensor.toml", "--queries", "1025"])
-            .contains("at most 1024")
+        door.fails(
+            2,
+            &[
+                "gate",
+                "stock",
+                "--config",
+                "sensor.toml",
+                "--queries",
+                "1025"
+            ]
+        )
+        .contains("at most 1024")
     );
 
     fs::remove_file(door.path("events")).unwrap();

@@ -45,9 +45,13 @@ impl Server {
         process::raise_open_file_limit();
         let login = Login::configured(&["--length", "512", "--threshold", "0.5"]);
         let mut command = Command::new("sh");
-        command.args(["-c", SERVE, env!("CARGO_BIN_EXE_veilmatch")]).current_dir(login.path(""));
+        command
+            .args(["-c", SERVE, env!("CARGO_BIN_EXE_veilmatch")])
+            .current_dir(login.path(""));
         let running = Running(command.spawn().unwrap());
-        eventually(|| std::net::TcpStream::connect(&login.address).map_err(|error| error.to_string()));
+        eventually(|| {
+            std::net::TcpStream::connect(&login.address).map_err(|error| error.to_string())
+        });
         login.enrol("owner", &["enrolled.npy"]);
         Self {
             key: SecretKey::load(&login.path("server.key")).unwrap().public(),
@@ -59,12 +63,17 @@ impl Server {
     }
 
     async fn connect(&self) -> Connection {
-        Connection::open(&self.endpoint, &self.login.address, self.key).await.unwrap()
+        Connection::open(&self.endpoint, &self.login.address, self.key)
+            .await
+            .unwrap()
     }
 
     async fn challenged(&self) -> Connection {
         let mut connection = self.connect().await;
-        connection.post::<Value>("/v1/challenge", &json!({"account": "owner"})).await.unwrap();
+        connection
+            .post::<Value>("/v1/challenge", &json!({"account": "owner"}))
+            .await
+            .unwrap();
         connection
     }
 
@@ -75,7 +84,11 @@ impl Server {
     }
 
     async fn over_tls(&self, text: &str) -> Box<dyn Send> {
-        let mut stream = self.endpoint.dial_http(&self.login.address, self.key).await.unwrap();
+        let mut stream = self
+            .endpoint
+            .dial_http(&self.login.address, self.key)
+            .await
+            .unwrap();
         stream.write_all(text.as_bytes()).await.unwrap();
         stream.flush().await.unwrap();
         Box::new(stream)
@@ -87,7 +100,10 @@ impl Server {
             Stop::InHandshake => self.over_tcp(b"\x16\x03\x01").await,
             Stop::AfterHandshake => self.over_tls("").await,
             Stop::InHeader => self.over_tls("GET /healthz HTTP/1.1\r\nHo").await,
-            Stop::InBody => self.over_tls("POST /v1/response HTTP/1.1\r\nContent-Length: 999\r\n\r\n{").await,
+            Stop::InBody => {
+                self.over_tls("POST /v1/response HTTP/1.1\r\nContent-Length: 999\r\n\r\n{")
+                    .await
+            }
             Stop::InKeepAlive => self.over_tls("GET /healthz HTTP/1.1\r\n\r\n").await,
             Stop::AfterChallenge => Box::new(self.challenged().await),
         }
@@ -97,14 +113,18 @@ impl Server {
 fn a_login_gets_past(stop: Stop) {
     let server = Server::start();
     let mut under_way = server.runtime.block_on(server.challenged());
-    let _crowd: Vec<_> = (0..CROWD).map(|_| server.runtime.block_on(server.idler(stop))).collect();
+    let _crowd: Vec<_> = (0..CROWD)
+        .map(|_| server.runtime.block_on(server.idler(stop)))
+        .collect();
 
     let started = Instant::now();
     assert_eq!(server.login.verify("owner", &["owner.npy"]), "accepted");
     println!("{stop:?}: a login took {:?}", started.elapsed());
     server.login.operator("unlock", "owner");
 
-    let answer = server.runtime.block_on(under_way.post::<Value>("/v1/response", &json!({"message": ""})));
+    let answer = server
+        .runtime
+        .block_on(under_way.post::<Value>("/v1/response", &json!({"message": ""})));
     match answer.unwrap_err() {
         // It cannot be told from this crowd, and is the oldest of it.
         Error::Unavailable(_) if stop == Stop::AfterChallenge => {}

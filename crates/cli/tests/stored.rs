@@ -14,21 +14,28 @@ use veilmatch::node::encoding::digest;
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files_in(&entry.unwrap().path())).collect(),
+        Ok(entries) => entries
+            .flat_map(|entry| files_in(&entry.unwrap().path()))
+            .collect(),
         Err(_) => vec![path.to_owned()],
     }
 }
 
 /// Copies a sample, moving its three ports to free ones.
 fn unpack(sample: &str, sandbox: &Sandbox, [old, new]: [u16; 2]) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(sample);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/stored")
+        .join(sample);
     for file in files_in(&root) {
         let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
         fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
         fs::copy(&file, sandbox.path(name)).unwrap();
         for offset in (0..3).filter(|_| name.ends_with(".toml")) {
             sandbox.edit(name, |text| {
-                text.replace(&format!(":{}\"", old + offset), &format!(":{}\"", new + offset))
+                text.replace(
+                    &format!(":{}\"", old + offset),
+                    &format!(":{}\"", new + offset),
+                )
             });
         }
     }
@@ -54,13 +61,21 @@ fn assert_whole(cluster: &mut Cluster) {
 #[test]
 fn node_databases_backups_and_sealed_requests_of_format_1_open() {
     let mut cluster = stored_cluster();
-    fs::rename(cluster.path("node3-data/data.sqlite"), cluster.path("backup")).unwrap();
+    fs::rename(
+        cluster.path("node3-data/data.sqlite"),
+        cluster.path("backup"),
+    )
+    .unwrap();
     cluster.line("dedup restore --config node3.toml backup");
     cluster.line("dedup seal --config client.toml people.jsonl -o offline.sealed");
     assert_whole(&mut cluster);
     // Nodes look at an envelope's date only once they have read it and checked its signature.
-    let (_, answer, _) = cluster.run(&["dedup", "submit", "--config", "client.toml", "check.sealed"]);
-    assert!(answer.contains("the envelope has expired") || answer.contains("was restored"), "{answer}");
+    let (_, answer, _) =
+        cluster.run(&["dedup", "submit", "--config", "client.toml", "check.sealed"]);
+    assert!(
+        answer.contains("the envelope has expired") || answer.contains("was restored"),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -68,17 +83,31 @@ fn a_state_of_format_1_keeps_its_keys_deletions_and_order_of_changes() {
     let mut cluster = stored_cluster();
     // The station last heard from the cluster at step 4. The refresh was at 3, and the deletion at 4.
     for step in [2, 4] {
-        cluster.edit("client.sealing.toml", |text| text.replace("step = 4", "step = 2"));
-        cluster.edit("client.sealing.toml", |text| text.replace("step = 2", &format!("step = {step}")));
-        cluster.line(&format!("dedup seal --config client.toml people.jsonl -o enrol{step}"));
+        cluster.edit("client.sealing.toml", |text| {
+            text.replace("step = 4", "step = 2")
+        });
+        cluster.edit("client.sealing.toml", |text| {
+            text.replace("step = 2", &format!("step = {step}"))
+        });
+        cluster.line(&format!(
+            "dedup seal --config client.toml people.jsonl -o enrol{step}"
+        ));
         let people = fs::read_to_string(cluster.path("people.jsonl")).unwrap();
-        cluster.write("new.jsonl", people.lines().nth(2).unwrap().replace("0003", "0001"));
-        cluster
-            .line(&format!("dedup seal --config client.toml new.jsonl --operation replace -o replace{step}"));
+        cluster.write(
+            "new.jsonl",
+            people.lines().nth(2).unwrap().replace("0003", "0001"),
+        );
+        cluster.line(&format!(
+            "dedup seal --config client.toml new.jsonl --operation replace -o replace{step}"
+        ));
     }
     assert_whole(&mut cluster);
-    assert!(!cluster.holds(&digest("veilmatch dedup deleted id 1", &[b"synthetic-0003"])));
-    let submit = |file| statuses(&cluster.answers(&["dedup", "submit", "--config", "client.toml", file]));
+    assert!(!cluster.holds(&digest(
+        "veilmatch dedup deleted id 1",
+        &[b"synthetic-0003"]
+    )));
+    let submit =
+        |file| statuses(&cluster.answers(&["dedup", "submit", "--config", "client.toml", file]));
     assert_eq!(submit("enrol2"), "enrolled enrolled refused");
     assert_eq!(submit("replace2"), "refused");
     assert_eq!(submit("replace4"), "replaced");
@@ -88,10 +117,17 @@ fn a_state_of_format_1_keeps_its_keys_deletions_and_order_of_changes() {
 #[test]
 fn postgresql_databases_of_formats_1_and_2_open() {
     // Both are node 1 of the same cluster.
-    for dump in [include_str!("stored/1/dedup/node1.sql"), include_str!("stored/2/postgresql/node1.sql")] {
-        let Some(server) = Server::on_loopback() else { return };
+    for dump in [
+        include_str!("stored/1/dedup/node1.sql"),
+        include_str!("stored/2/postgresql/node1.sql"),
+    ] {
+        let Some(server) = Server::on_loopback() else {
+            return;
+        };
         let mut cluster = stored_cluster();
-        cluster.edit("node1.toml", |text| format!("{text}[postgres]\n{}", server.database("node1")));
+        cluster.edit("node1.toml", |text| {
+            format!("{text}[postgres]\n{}", server.database("node1"))
+        });
         server.sql("node1", dump);
         fs::remove_dir_all(cluster.path("node1-data")).unwrap();
         assert_whole(&mut cluster);
@@ -106,7 +142,9 @@ fn a_state_of_format_2_opens_and_its_deletion_outlives_a_restore() {
     // The backups are from before the deletion.
     (1..=3).for_each(|node| cluster.kill(node));
     for node in 1..=3 {
-        let said = cluster.line(&format!("dedup restore --config node{node}.toml backup{node}.sqlite"));
+        let said = cluster.line(&format!(
+            "dedup restore --config node{node}.toml backup{node}.sqlite"
+        ));
         assert!(said.contains("and 1 deletions"), "{said}");
     }
     assert_whole(&mut cluster);
@@ -120,7 +158,14 @@ fn accounts_and_device_keys_of_format_1_log_in() {
         ("1/iris-login", "lattice.device", "owner.json"),
     ] {
         let mut login = Login::unconfigured();
-        unpack(sample, &login, [7600, login.address.rsplit(':').next().unwrap().parse().unwrap()]);
+        unpack(
+            sample,
+            &login,
+            [
+                7600,
+                login.address.rsplit(':').next().unwrap().parse().unwrap(),
+            ],
+        );
         login.start();
         assert_eq!(login.verify(device, &[owner]), "accepted");
     }

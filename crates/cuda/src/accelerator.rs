@@ -11,7 +11,11 @@ use crate::correlate::{CardProbes, CardTile};
 use crate::{Card, Error, Queue, cards};
 
 /// Workers on the hardware that a user asks for. `warn` is told why cards that are present go unused.
-pub fn workers(wanted: Backend, parameters: Parameters, warn: impl FnOnce(Error)) -> Result<Workers, Error> {
+pub fn workers(
+    wanted: Backend,
+    parameters: Parameters,
+    warn: impl FnOnce(Error),
+) -> Result<Workers, Error> {
     if wanted == Backend::Cpu {
         return Ok(Workers::default());
     }
@@ -46,11 +50,15 @@ fn check(card: &'static Card, parameters: Parameters) -> Result<(), Error> {
     let people = Synthesizer::new(parameters.layout(), 1);
     let batch = [people.person(1), people.person(2), people.again(1, 3)];
     let requests: Vec<_> = batch.iter().map(|person| (Action::Enrol, person)).collect();
-    let transcript =
-        |workers| Transcript::of(parameters, [workers; 3], &[&requests]).map_err(Error::CheckFailed);
+    let transcript = |workers| {
+        Transcript::of(parameters, [workers; 3], &[&requests]).map_err(Error::CheckFailed)
+    };
 
     let on_card = unchecked_workers(std::slice::from_ref(card));
-    let on_cpu = Workers { accelerator: None, ..on_card };
+    let on_cpu = Workers {
+        accelerator: None,
+        ..on_card
+    };
     if transcript(on_card)? != transcript(on_cpu)? {
         return Err(Error::WrongResults(card.to_string()));
     }
@@ -73,7 +81,12 @@ impl Accelerator for Cards {
     fn scan_irises(&self, scan: IrisScan<'_, '_>) -> Result<Vec<XorShare>, ScanError> {
         let correlator = scan.correlator();
         let blocks_per_card = scan.largest_chunk().blocks();
-        scan.run(&OnCards { cards: self.0, blocks_per_card, correlator, recipe: correlator.recipe() })
+        scan.run(&OnCards {
+            cards: self.0,
+            blocks_per_card,
+            correlator,
+            recipe: correlator.recipe(),
+        })
     }
 }
 
@@ -91,7 +104,10 @@ impl Counter for OnCards<'_> {
     type Probes = Vec<CardProbes>;
 
     fn probes(&self, spectra: &[&[u16]], factor: u16) -> Result<Self::Probes, ScanError> {
-        let on_each = self.cards.iter().map(|card| Queue::new(card).probes(&self.recipe, spectra, factor));
+        let on_each = self
+            .cards
+            .iter()
+            .map(|card| Queue::new(card).probes(&self.recipe, spectra, factor));
         Ok(on_each.collect::<Result<_, _>>()?)
     }
 
@@ -109,7 +125,8 @@ impl Counter for OnCards<'_> {
             let mut streamed = Vec::new();
             for (stored, first_line) in side.tiles {
                 if stored.copy.get().is_none() {
-                    let copy = queue.tile(self.recipe.field, stored.tile(self.correlator, &mut spare)?)?;
+                    let copy =
+                        queue.tile(self.recipe.field, stored.tile(self.correlator, &mut spare)?)?;
                     if !copy.may_stay {
                         streamed.push((copy, first_line));
                         continue;
@@ -117,10 +134,17 @@ impl Counter for OnCards<'_> {
                     // Another chunk may have made one meanwhile, which is as good.
                     stored.copy.set(Box::new(copy)).ok();
                 }
-                let copy = stored.copy.get().and_then(|copy| copy.downcast_ref::<CardTile>());
+                let copy = stored
+                    .copy
+                    .get()
+                    .and_then(|copy| copy.downcast_ref::<CardTile>());
                 resident.push((copy.expect("a slice has one accelerator"), first_line));
             }
-            resident.extend(streamed.iter().map(|(copy, first_line)| (copy, *first_line)));
+            resident.extend(
+                streamed
+                    .iter()
+                    .map(|(copy, first_line)| (copy, *first_line)),
+            );
             queue.correlate(&side.probes[card], &resident, &mut counts)?;
         }
         Ok((queue, AdditivePairs(counts)))

@@ -6,7 +6,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::result::{self, DriverError, device, mem_pool, module, occupancy};
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute};
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUmemPool_attribute as PoolAttribute,
+};
 use veilmatch_kernels::device::Parcel;
 
 use crate::Error;
@@ -52,7 +54,9 @@ fn open_all() -> Result<Vec<Card>, Error> {
     }
     let count = match result::init().and_then(|()| device::get_count()) {
         Ok(0)
-        | Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+        | Err(DriverError(
+            sys::CUresult::CUDA_ERROR_NO_DEVICE | sys::CUresult::CUDA_ERROR_STUB_LIBRARY,
+        )) => {
             return Err(Error::NoCard);
         }
         count => count?,
@@ -68,30 +72,40 @@ fn open_all() -> Result<Vec<Card>, Error> {
         return Err(Error::NewerCompiler(release));
     }
     let mut images = HashMap::new();
-    (0..count).map(|ordinal| Card::open(device::get(ordinal)?, &mut images)).collect()
+    (0..count)
+        .map(|ordinal| Card::open(device::get(ordinal)?, &mut images))
+        .collect()
 }
 
 impl Card {
-    fn open(handle: sys::CUdevice, images: &mut HashMap<u32, Result<Vec<u8>, Error>>) -> Result<Self, Error> {
+    fn open(
+        handle: sys::CUdevice,
+        images: &mut HashMap<u32, Result<Vec<u8>, Error>>,
+    ) -> Result<Self, Error> {
         let name = device::get_name(handle)?;
         // SAFETY: every handle comes from the driver, and the image from NVRTC.
         unsafe {
             let attribute = |which| device::get_attribute(handle, which).map(i32::cast_unsigned);
-            let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            let capability = 10
+                * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             if capability < LEAST_CAPABILITY {
                 return Err(Error::OldCard(name));
             }
-            let image = images.entry(capability).or_insert_with(|| compile(capability));
+            let image = images
+                .entry(capability)
+                .or_insert_with(|| compile(capability));
             let image = image.as_ref().map_err(Error::clone)?;
 
             let context = Context(result::primary_ctx::retain(handle)?);
             result::ctx::set_current(context.0)?;
             let module = module::load_data(image.as_ptr().cast())?;
-            let multiprocessors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
+            let multiprocessors =
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
             let kernel = |name| {
                 let function = module::get_function(module, CString::new(name).expect("a name"))?;
-                let blocks = occupancy::max_active_block_per_multiprocessor(function, THREADS as i32, 0)?;
+                let blocks =
+                    occupancy::max_active_block_per_multiprocessor(function, THREADS as i32, 0)?;
                 Ok((name, (function, blocks.max(1) as usize * multiprocessors)))
             };
             // Left alone, the pool would hand its memory back at every synchronisation.
@@ -102,14 +116,24 @@ impl Card {
                 PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
                 (&raw mut keep).cast(),
             )?;
-            let kernels = kernel_names().map(kernel).collect::<Result<_, DriverError>>()?;
-            Ok(Self { name, context, kernels, pool, home: Stream::new(context) })
+            let kernels = kernel_names()
+                .map(kernel)
+                .collect::<Result<_, DriverError>>()?;
+            Ok(Self {
+                name,
+                context,
+                kernels,
+                pool,
+                home: Stream::new(context),
+            })
         }
     }
 
     /// Whether a parcel is in this card's memory.
     pub fn holds(&self, parcel: &Parcel) -> bool {
-        parcel.downcast_ref::<Finished>().is_some_and(|words| words.is_on(self))
+        parcel
+            .downcast_ref::<Finished>()
+            .is_some_and(|words| words.is_on(self))
     }
 
     /// Whether more may stay on the card, given what every process has there. Its context must be current.
@@ -117,7 +141,8 @@ impl Card {
         let pooled = |which| {
             let mut bytes = 0usize;
             // SAFETY: both attributes are 64-bit counts.
-            unsafe { mem_pool::get_attribute(self.pool, which, (&raw mut bytes).cast()) }.map(|()| bytes)
+            unsafe { mem_pool::get_attribute(self.pool, which, (&raw mut bytes).cast()) }
+                .map(|()| bytes)
         };
         let (free, total) = result::mem_get_info()?;
         let unused = pooled(PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?

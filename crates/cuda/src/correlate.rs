@@ -38,9 +38,19 @@ impl Queue {
     pub(crate) fn tile(&self, field: Field, tile: &Tile) -> Result<CardTile, Error> {
         let words = self.write(tile.words());
         // SAFETY: it changes each word of the buffer.
-        unsafe { self.launch("uncentre", words.words(), &[words.address(), field.prime().into()]) };
+        unsafe {
+            self.launch(
+                "uncentre",
+                words.words(),
+                &[words.address(), field.prime().into()],
+            )
+        };
         let may_stay = self.stream.call(|_| self.card.has_room()) == Some(true);
-        Ok(CardTile { words: self.finished(words)?, checksums: tile.checksums().clone(), may_stay })
+        Ok(CardTile {
+            words: self.finished(words)?,
+            checksums: tile.checksums().clone(),
+            may_stay,
+        })
     }
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
@@ -56,7 +66,13 @@ impl Queue {
         let [first, second] = {
             let source = self.residues(spectra);
             [0, 1].map(|plane| {
-                self.prepare(field, &source, &recipe.opposites[plane], recipe.channels[plane], factor)
+                self.prepare(
+                    field,
+                    &source,
+                    &recipe.opposites[plane],
+                    recipe.channels[plane],
+                    factor,
+                )
             })
         };
         let weights: Vec<&[u16]> = recipe.inverse.iter().map(Vec::as_slice).collect();
@@ -76,7 +92,11 @@ impl Queue {
         let width = rows.first().map_or(0, |row| row.len());
         assert!(rows.iter().all(|row| row.len() == width));
         let words = self.write(&Secret::from_bytes(Secret::concat(rows).view()));
-        Residues { words, rows: rows.len(), width }
+        Residues {
+            words,
+            rows: rows.len(),
+            width,
+        }
     }
 
     /// One left operand for each of `starts`, from that column of every row on.
@@ -94,8 +114,14 @@ impl Queue {
         );
         let starts = self.write(&starts.iter().map(|&start| start as u32).collect::<Vec<_>>());
         let addresses = [&out, &source.words, &starts].map(|buffer| buffer.address());
-        let numbers =
-            [source.rows, source.width, columns, factor.into(), field.prime().into()].map(|n| n as u64);
+        let numbers = [
+            source.rows,
+            source.width,
+            columns,
+            factor.into(),
+            field.prime().into(),
+        ]
+        .map(|n| n as u64);
         // SAFETY: the assertion keeps its reads within the source.
         unsafe { self.launch("prepare", out.words(), &[&addresses[..], &numbers].concat()) };
         out
@@ -113,14 +139,25 @@ impl Queue {
         tiles: &[(&CardTile, usize)],
         counts: &mut CardSpan,
     ) -> Result<(), veilmatch_dedup::Error> {
-        assert!(probes.inverse.is_on(self.card) && tiles.iter().all(|(tile, _)| tile.words.is_on(self.card)));
-        let CardProbes { count, lines, places, shifts, .. } = *probes;
+        assert!(
+            probes.inverse.is_on(self.card)
+                && tiles.iter().all(|(tile, _)| tile.words.is_on(self.card))
+        );
+        let CardProbes {
+            count,
+            lines,
+            places,
+            shifts,
+            ..
+        } = *probes;
         let pairs = places.div_ceil(2);
         let stride = counts.words() / LANES / shifts;
         let prime = probes.field.prime().into();
         let tile_words = places * (lines[0] + lines[1]) * LANES;
         assert!(
-            tiles.iter().all(|(tile, first)| tile.words.words() == tile_words && first + count <= stride)
+            tiles
+                .iter()
+                .all(|(tile, first)| tile.words.words() == tile_words && first + count <= stride)
         );
         if count == 0 || tiles.is_empty() {
             return Ok(());
@@ -139,15 +176,29 @@ impl Queue {
             let taken = end - start;
             for plane in 0..2 {
                 let out = &sums[plane * plane_words..sums.words()];
-                let buffers =
-                    [out, &probes.rows[plane], &addresses[2 * start..2 * end]].map(CardSpan::address);
-                let numbers =
-                    [taken, plane * places * lines[0], count, places, lines[plane], prime].map(|n| n as u64);
+                let buffers = [out, &probes.rows[plane], &addresses[2 * start..2 * end]]
+                    .map(CardSpan::address);
+                let numbers = [
+                    taken,
+                    plane * places * lines[0],
+                    count,
+                    places,
+                    lines[plane],
+                    prime,
+                ]
+                .map(|n| n as u64);
                 let warps = taken * pairs * count.div_ceil(BAND);
                 // SAFETY: the tiles have the probes' shape, and `sums` has room for this many.
-                unsafe { self.launch("place_sums", warps * LANES, &[&buffers[..], &numbers].concat()) };
+                unsafe {
+                    self.launch(
+                        "place_sums",
+                        warps * LANES,
+                        &[&buffers[..], &numbers].concat(),
+                    )
+                };
             }
-            let buffers = [&*counts, &probes.inverse, &sums, &first_lines[start..end]].map(CardSpan::address);
+            let buffers =
+                [&*counts, &probes.inverse, &sums, &first_lines[start..end]].map(CardSpan::address);
             let numbers = [count, pairs, shifts, stride, prime].map(|n| n as u64);
             let warps = taken * count * shifts.div_ceil(BAND);
             // SAFETY: the assertion keeps each tile's lines within a row of `counts`.
@@ -159,7 +210,11 @@ impl Queue {
         let numbers = [STRIPES, places, lines[0], lines[1], prime].map(|n| n as u64);
         // SAFETY: the tiles have the probes' shape, and each has a word for each lane in `found`.
         unsafe {
-            self.launch("checksums", tiles.len() * STRIPES * LANES, &[&buffers[..], &numbers].concat())
+            self.launch(
+                "checksums",
+                tiles.len() * STRIPES * LANES,
+                &[&buffers[..], &numbers].concat(),
+            )
         };
         let found = self.download(found)?;
         for ((tile, _), found) in tiles.iter().zip(found.view()) {

@@ -23,7 +23,10 @@ pub struct CardSpan([()]);
 
 impl CardSpan {
     fn at<'a>(address: u64, words: usize) -> &'a mut Self {
-        let raw = ptr::slice_from_raw_parts_mut(ptr::without_provenance_mut::<()>(address as usize), words);
+        let raw = ptr::slice_from_raw_parts_mut(
+            ptr::without_provenance_mut::<()>(address as usize),
+            words,
+        );
         // SAFETY: any address but zero is valid for a value of no size.
         unsafe { &mut *(raw as *mut Self) }
     }
@@ -33,7 +36,10 @@ impl CardSpan {
     }
 
     fn part<'a>(&self, range: Range<usize>) -> &'a mut Self {
-        Self::at(self.address() + (WORD * range.start) as u64, self.0[range].len())
+        Self::at(
+            self.address() + (WORD * range.start) as u64,
+            self.0[range].len(),
+        )
     }
 }
 
@@ -75,14 +81,21 @@ impl Queue {
     /// Words that the caller must have a kernel fill.
     pub(crate) fn allocate(&self, words: usize) -> Buffer {
         // SAFETY: the buffer frees it, once.
-        let address = self.stream.call(|raw| unsafe { result::malloc_async(raw, allocated_bytes(words)) });
-        Buffer { address: address.unwrap_or(NOWHERE), words, stream: self.stream.clone() }
+        let address = self
+            .stream
+            .call(|raw| unsafe { result::malloc_async(raw, allocated_bytes(words)) });
+        Buffer {
+            address: address.unwrap_or(NOWHERE),
+            words,
+            stream: self.stream.clone(),
+        }
     }
 
     pub(crate) fn clear(&self, span: &mut CardSpan) {
         // SAFETY: a span lies within a live buffer.
-        self.stream
-            .call(|raw| unsafe { result::memset_d8_async(span.address(), 0, WORD * span.words(), raw) });
+        self.stream.call(|raw| unsafe {
+            result::memset_d8_async(span.address(), 0, WORD * span.words(), raw)
+        });
     }
 
     pub(crate) fn duplicate(&self, source: &CardSpan) -> Buffer {
@@ -97,7 +110,8 @@ impl Queue {
     pub(crate) fn write(&self, words: &[u32]) -> Buffer {
         let buffer = self.allocate(words.len());
         // SAFETY: both are this long, and the copy is over before `words` can go.
-        self.stream.call(|raw| unsafe { result::memcpy_htod_async(buffer.address, words, raw) });
+        self.stream
+            .call(|raw| unsafe { result::memcpy_htod_async(buffer.address, words, raw) });
         self.finish().ok();
         buffer
     }
@@ -105,7 +119,8 @@ impl Queue {
     pub(crate) fn read(&self, source: &CardSpan, words: &mut [u32]) -> Result<(), Error> {
         assert_eq!(source.words(), words.len());
         // SAFETY: as above.
-        self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(words, source.address(), raw) });
+        self.stream
+            .call(|raw| unsafe { result::memcpy_dtoh_async(words, source.address(), raw) });
         self.finish()
     }
 
@@ -159,7 +174,8 @@ impl Drop for Buffer {
         if self.address != NOWHERE {
             // SAFETY: the allocation is this long, and both calls follow all that was queued on it.
             self.stream.call_anyway(|raw| unsafe {
-                let wiped = result::memset_d8_async(self.address, 0, allocated_bytes(self.words), raw);
+                let wiped =
+                    result::memset_d8_async(self.address, 0, allocated_bytes(self.words), raw);
                 result::free_async(self.address, raw).and(wiped)
             });
         }

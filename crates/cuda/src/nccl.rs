@@ -58,7 +58,11 @@ fn nccl() -> Result<&'static Nccl, Error> {
 }
 
 fn check(status: c_int) -> Result<(), Error> {
-    if status == 0 { Ok(()) } else { Err(Error::Nccl(status)) }
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(Error::Nccl(status))
+    }
 }
 
 impl CommunicatorId {
@@ -84,11 +88,21 @@ impl Communicator {
     }
 
     /// Waits, for as long as it takes, until all `ranks` members have joined.
-    pub fn join(queue: &Queue, id: CommunicatorId, rank: usize, ranks: usize) -> Result<Self, Error> {
-        let mut joined = Self { nccl: nccl()?, handle: null_mut() };
+    pub fn join(
+        queue: &Queue,
+        id: CommunicatorId,
+        rank: usize,
+        ranks: usize,
+    ) -> Result<Self, Error> {
+        let mut joined = Self {
+            nccl: nccl()?,
+            handle: null_mut(),
+        };
         // SAFETY: it writes one handle, for the card whose context the call makes current.
         let status = queue.stream.call(|_| {
-            Ok(unsafe { (joined.nccl.init_rank)(&mut joined.handle, ranks as c_int, id, rank as c_int) })
+            Ok(unsafe {
+                (joined.nccl.init_rank)(&mut joined.handle, ranks as c_int, id, rank as c_int)
+            })
         });
         queue.finish()?;
         status.map_or(Ok(()), check).map(|()| joined)
@@ -103,25 +117,34 @@ impl Communicator {
         receives: &[(usize, usize)],
         go_on: impl Fn() -> Result<(), veilmatch_dedup::Error>,
     ) -> Result<(Self, Vec<Buffer>), Error> {
-        let received: Vec<Buffer> = receives.iter().map(|&(_, words)| queue.allocate(words)).collect();
+        let received: Vec<Buffer> = receives
+            .iter()
+            .map(|&(_, words)| queue.allocate(words))
+            .collect();
         // Declared after the buffers, so that on failure the transfers are aborted before those go.
         let member = self;
-        let outgoing = sends.iter().map(|&(rank, words)| (member.nccl.send, rank, words));
-        let incoming =
-            receives.iter().zip(&received).map(|(&(rank, _), words)| (member.nccl.receive, rank, &**words));
+        let outgoing = sends
+            .iter()
+            .map(|&(rank, words)| (member.nccl.send, rank, words));
+        let incoming = receives
+            .iter()
+            .zip(&received)
+            .map(|(&(rank, _), words)| (member.nccl.receive, rank, &**words));
         // SAFETY: each span is this long, and is borrowed until the transfers are over or aborted.
         let started = queue.stream.call(|stream| unsafe {
             let queued = check((member.nccl.group_start)()).and_then(|()| {
-                outgoing.chain(incoming).try_for_each(|(transfer, rank, words)| {
-                    check(transfer(
-                        words.address(),
-                        words.words(),
-                        UINT32,
-                        rank as c_int,
-                        member.handle,
-                        stream,
-                    ))
-                })
+                outgoing
+                    .chain(incoming)
+                    .try_for_each(|(transfer, rank, words)| {
+                        check(transfer(
+                            words.address(),
+                            words.words(),
+                            UINT32,
+                            rank as c_int,
+                            member.handle,
+                            stream,
+                        ))
+                    })
             });
             Ok(queued.and(check((member.nccl.group_end)())))
         });
@@ -131,7 +154,8 @@ impl Communicator {
         while !queue.is_idle()? {
             let mut status = 0;
             // SAFETY: it writes one integer.
-            check(unsafe { (member.nccl.async_error)(member.handle, &mut status) }).and(check(status))?;
+            check(unsafe { (member.nccl.async_error)(member.handle, &mut status) })
+                .and(check(status))?;
             go_on().map_err(Error::LinkClosed)?;
             if Instant::now() > deadline {
                 return Err(Error::NcclStalled(PATIENCE.as_secs()));

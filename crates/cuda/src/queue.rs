@@ -25,8 +25,14 @@ unsafe impl Sync for Stream {}
 
 impl Stream {
     pub fn new(context: Context) -> Arc<Self> {
-        let mut new = Self { context, raw: null_mut(), failure: OnceLock::new() };
-        new.raw = new.call(|_| stream::create(stream::StreamKind::NonBlocking)).unwrap_or(null_mut());
+        let mut new = Self {
+            context,
+            raw: null_mut(),
+            failure: OnceLock::new(),
+        };
+        new.raw = new
+            .call(|_| stream::create(stream::StreamKind::NonBlocking))
+            .unwrap_or(null_mut());
         Arc::new(new)
     }
 
@@ -38,9 +44,13 @@ impl Stream {
         self.call_anyway(call)
     }
 
-    pub fn call_anyway<T>(&self, call: impl FnOnce(CUstream) -> Result<T, DriverError>) -> Option<T> {
+    pub fn call_anyway<T>(
+        &self,
+        call: impl FnOnce(CUstream) -> Result<T, DriverError>,
+    ) -> Option<T> {
         // SAFETY: the context is never released.
-        let outcome = unsafe { result::ctx::set_current(self.context.0) }.and_then(|()| call(self.raw));
+        let outcome =
+            unsafe { result::ctx::set_current(self.context.0) }.and_then(|()| call(self.raw));
         outcome.map_err(|error| self.failure.set(error)).ok()
     }
 
@@ -76,7 +86,10 @@ pub struct Queue {
 impl Queue {
     /// An empty queue.
     pub fn new(card: &'static Card) -> Self {
-        Self { card, stream: Stream::new(card.context) }
+        Self {
+            card,
+            stream: Stream::new(card.context),
+        }
     }
 
     /// Waits for everything so far, and says whether any of it failed.
@@ -87,10 +100,12 @@ impl Queue {
     /// Whether everything so far is done, without waiting.
     pub(crate) fn is_idle(&self) -> Result<bool, Error> {
         // SAFETY: the stream lives as long as `self`.
-        let is_idle = self.stream.call(|raw| match unsafe { sys::cuStreamQuery(raw) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => status.result().map(|()| true),
-        });
+        let is_idle = self
+            .stream
+            .call(|raw| match unsafe { sys::cuStreamQuery(raw) } {
+                CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+                status => status.result().map(|()| true),
+            });
         self.stream.check()?;
         Ok(is_idle == Some(true))
     }
@@ -110,8 +125,9 @@ impl Queue {
         let grid = (blocks as u32, 1, 1);
         let block = (THREADS as u32, 1, 1);
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
-        self.stream
-            .call(|raw| unsafe { result::launch_kernel(function, grid, block, 0, raw, &mut pointers) });
+        self.stream.call(|raw| unsafe {
+            result::launch_kernel(function, grid, block, 0, raw, &mut pointers)
+        });
     }
 }
 

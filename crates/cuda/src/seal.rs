@@ -20,7 +20,10 @@ pub struct SealKey {
 impl SealKey {
     /// The key must be fresh.
     pub fn new(key: &[u32; 8]) -> Self {
-        Self { key: key[..].into(), count: 0 }
+        Self {
+            key: key[..].into(),
+            count: 0,
+        }
     }
 
     /// The key, and the nonce: `label` and then the count.
@@ -63,7 +66,12 @@ fn apply_pad(queue: &Queue, secrets: &CardSpan, text: &CardSpan, out: &mut CardS
         queue.launch(
             "chacha",
             words.div_ceil(16),
-            &[out.address(), text.address(), words as u64, secrets.address()],
+            &[
+                out.address(),
+                text.address(),
+                words as u64,
+                secrets.address(),
+            ],
         )
     };
 }
@@ -79,7 +87,12 @@ fn xor_tag(queue: &Queue, secrets: &CardSpan, sealed: &mut CardSpan) {
         queue.launch(
             "poly_parts",
             threads,
-            &[sums.address(), sealed.address(), words as u64, secrets.address()],
+            &[
+                sums.address(),
+                sealed.address(),
+                words as u64,
+                secrets.address(),
+            ],
         );
         queue.launch("poly_tag", 1, &[tag, sums.address(), secrets.address()]);
     }

@@ -2,7 +2,9 @@
 //!
 //! SAFETY, throughout: the assertions give each operand the length that its kernel assumes.
 
-use veilmatch_kernels::device::{Affine, Device, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term};
+use veilmatch_kernels::device::{
+    Affine, Device, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term,
+};
 use veilmatch_kernels::{Field, LANES, Prg, Secret};
 
 use crate::{Buffer, CardSpan, Error, Queue};
@@ -24,14 +26,20 @@ impl Queue {
         numbers: &[u64],
     ) {
         assert!(operands.iter().all(|operand| operand.words() == len));
-        let addresses =
-            std::iter::once(target.address()).chain(operands.iter().map(|operand| operand.address()));
+        let addresses = std::iter::once(target.address())
+            .chain(operands.iter().map(|operand| operand.address()));
         let parameters: Vec<u64> = addresses.chain(numbers.iter().copied()).collect();
         unsafe { self.launch(kernel, target.words(), &parameters) }
     }
 
     /// A kernel that makes `words` words from `source`.
-    unsafe fn derive(&self, kernel: &str, words: usize, source: &CardSpan, numbers: &[u64]) -> Buffer {
+    unsafe fn derive(
+        &self,
+        kernel: &str,
+        words: usize,
+        source: &CardSpan,
+        numbers: &[u64],
+    ) -> Buffer {
         let mut made = self.allocate(words);
         unsafe { self.update(kernel, &mut made, &[source], source.words(), numbers) };
         made
@@ -118,11 +126,27 @@ impl Device for Queue {
     }
 
     fn add(&self, field: Field, target: &mut CardSpan, source: &CardSpan) {
-        unsafe { self.update("add_residues", target, &[source], target.words(), &[field.prime().into(), 0]) }
+        unsafe {
+            self.update(
+                "add_residues",
+                target,
+                &[source],
+                target.words(),
+                &[field.prime().into(), 0],
+            )
+        }
     }
 
     fn subtract(&self, field: Field, target: &mut CardSpan, source: &CardSpan) {
-        unsafe { self.update("add_residues", target, &[source], target.words(), &[field.prime().into(), 1]) }
+        unsafe {
+            self.update(
+                "add_residues",
+                target,
+                &[source],
+                target.words(),
+                &[field.prime().into(), 1],
+            )
+        }
     }
 
     fn narrow(&self, residues: &CardSpan) -> Buffer {
@@ -139,7 +163,13 @@ impl Device for Queue {
 
     fn complement(&self, modulus: u16, residues: &mut CardSpan, bits: &CardSpan) {
         unsafe {
-            self.update("complement", residues, &[bits], bit_words(2 * residues.words()), &[modulus.into()])
+            self.update(
+                "complement",
+                residues,
+                &[bits],
+                bit_words(2 * residues.words()),
+                &[modulus.into()],
+            )
         }
     }
 
@@ -159,18 +189,30 @@ impl Device for Queue {
         assert!(counts.words() == 2 * wraps.words() && function.width <= 32);
         let words = bit_words(counts.words());
         let planes = self.allocate(function.width * words);
-        let weights = function.weights.map(|weight| u64::from(weight.high) << 16 | u64::from(weight.low));
+        let weights = function
+            .weights
+            .map(|weight| u64::from(weight.high) << 16 | u64::from(weight.low));
         let addresses = [planes.address(), counts.address(), wraps.address()];
         let numbers = [function.offset.into(), function.width as u64];
-        unsafe { self.launch("planes", words, &[&addresses[..], &weights, &numbers].concat()) };
+        unsafe {
+            self.launch(
+                "planes",
+                words,
+                &[&addresses[..], &weights, &numbers].concat(),
+            )
+        };
         planes
     }
 
     fn lines(&self, bits: &CardSpan, lines: &[Option<usize>]) -> Buffer {
         assert!(
-            bits.words().is_multiple_of(LANES) && lines.iter().flatten().all(|&line| line < bits.words())
+            bits.words().is_multiple_of(LANES)
+                && lines.iter().flatten().all(|&line| line < bits.words())
         );
-        let numbers: Vec<u32> = lines.iter().map(|line| line.map_or(u32::MAX, |line| line as u32)).collect();
+        let numbers: Vec<u32> = lines
+            .iter()
+            .map(|line| line.map_or(u32::MAX, |line| line as u32))
+            .collect();
         let mut picked = self.write(&numbers);
         unsafe { self.update("pick_lines", &mut picked, &[bits], bits.words(), &[]) };
         picked

@@ -8,7 +8,12 @@ fn every_kernel_compiles_for_ampere_and_hopper() {
         assert!(image.starts_with(b"\x7fELF"));
         for name in ["uniform", "planes", "place_sums", "checksums", "poly_tag"] {
             let section = format!(".text.{name}\0");
-            assert!(image.windows(section.len()).any(|window| window == section.as_bytes()), "{name}");
+            assert!(
+                image
+                    .windows(section.len())
+                    .any(|window| window == section.as_bytes()),
+                "{name}"
+            );
         }
     }
 }

@@ -44,13 +44,19 @@ fn attack(cluster: &mut Cluster, guess: &mut [bool]) -> Option<()> {
     for (spoiled, tested) in [(0, BITS / 2), (BITS / 2, 0)] {
         let spoil = |count: usize| {
             let mut probe = guess.to_vec();
-            probe[spoiled..][..count].iter_mut().for_each(|bit| *bit ^= true);
+            probe[spoiled..][..count]
+                .iter_mut()
+                .for_each(|bit| *bit ^= true);
             probe
         };
         let mut edge = 0..BITS / 2;
         while edge.len() > 1 {
             let middle = edge.start.midpoint(edge.end);
-            edge = if cluster.matches(&spoil(middle))? { middle..edge.end } else { edge.start..middle };
+            edge = if cluster.matches(&spoil(middle))? {
+                middle..edge.end
+            } else {
+                edge.start..middle
+            };
         }
         let mut probe = spoil(edge.start);
         for bit in tested..tested + BITS / 2 {
@@ -67,9 +73,17 @@ fn wrong_bits_left(limit: u64, counts_only_matches: bool) -> usize {
     let mut rng = Prg::from_key(&[1; 16]);
     let stored: Vec<bool> = rng.below(2, BITS).iter().map(|&bit| bit == 1).collect();
     // Exactly three in each twenty.
-    let mut guess: Vec<bool> = stored.iter().enumerate().map(|(at, bit)| bit ^ (at % 20 < 3)).collect();
+    let mut guess: Vec<bool> = stored
+        .iter()
+        .enumerate()
+        .map(|(at, bit)| bit ^ (at % 20 < 3))
+        .collect();
     assert_eq!(errors(&guess, &stored), (DISTANCE * BITS as f64) as usize);
-    let mut cluster = Cluster { stored, answers_left: limit, counts_only_matches };
+    let mut cluster = Cluster {
+        stored,
+        answers_left: limit,
+        counts_only_matches,
+    };
     attack(&mut cluster, &mut guess);
     errors(&guess, &cluster.stored)
 }
@@ -82,12 +96,17 @@ fn a_limit_of_a_thousand_matches_would_give_the_template_away() {
 #[test]
 fn the_default_quotas_stop_the_attack_and_any_other() {
     let station = StationEntry::new("", Fixed::random(), &[]);
-    let left = [(station.matches, false), (station.matches, true), (station.verifications, false)]
-        .map(|(limit, counts_only_matches)| wrong_bits_left(limit, counts_only_matches));
+    let left = [
+        (station.matches, false),
+        (station.matches, true),
+        (station.verifications, false),
+    ]
+    .map(|(limit, counts_only_matches)| wrong_bits_left(limit, counts_only_matches));
     println!("wrong bits left of 768: {left:?}");
     assert!(left[0] > 700 && left[1] > 500 && left[2] > 740, "{left:?}");
 
-    let unknown = -(BITS as f64) * (DISTANCE * DISTANCE.log2() + (1.0 - DISTANCE) * (1.0 - DISTANCE).log2());
+    let unknown =
+        -(BITS as f64) * (DISTANCE * DISTANCE.log2() + (1.0 - DISTANCE) * (1.0 - DISTANCE).log2());
     let counted = station.matches as f64;
     let learnt = counted * (std::f64::consts::E * (ENROLMENTS + counted) / counted).log2();
     assert!(learnt < unknown, "{learnt} of {unknown} bits");

@@ -59,7 +59,10 @@ pub(crate) struct NodeEntry {
 impl NodeEntry {
     #[cfg(feature = "server")]
     pub fn address_of(&self, shard: usize) -> Option<&str> {
-        std::iter::once(&self.address).chain(&self.shards).nth(shard).map(String::as_str)
+        std::iter::once(&self.address)
+            .chain(&self.shards)
+            .nth(shard)
+            .map(String::as_str)
     }
 }
 
@@ -167,20 +170,30 @@ impl From<NodesError> for Error {
 
 #[cfg(feature = "server")]
 pub(crate) fn party_numbered(number: u16) -> Result<PartyId, NodesError> {
-    let party = PartyId::ALL.into_iter().find(|party| party.point() == number);
+    let party = PartyId::ALL
+        .into_iter()
+        .find(|party| party.point() == number);
     party.ok_or(NodesError::NoSuchNumber(number))
 }
 
 impl Cluster {
     pub fn parameters(&self, path: &Path) -> Result<Parameters> {
-        Parameters::new(self.layout, self.rules, self.reveal).map_err(|cause| input_error(path, cause))
+        Parameters::new(self.layout, self.rules, self.reveal)
+            .map_err(|cause| input_error(path, cause))
     }
 
     /// What a node's store is marked with: all that its shares depend on.
     #[cfg(feature = "server")]
     pub fn store_owner(&self, node: u16) -> String {
-        let masks = if self.rules.paired_masks { "paired" } else { "whole" };
-        format!("dedup node {node} of cluster {} ({}, {masks} masks)", self.id, self.layout)
+        let masks = if self.rules.paired_masks {
+            "paired"
+        } else {
+            "whole"
+        };
+        format!(
+            "dedup node {node} of cluster {} ({}, {masks} masks)",
+            self.id, self.layout
+        )
     }
 
     /// The three nodes, in order.
@@ -190,7 +203,13 @@ impl Cluster {
         if !nodes.iter().map(|node| node.number).eq(1..=3) {
             return Err(NodesError::NotThree);
         }
-        if nodes.iter().map(|node| node.key).collect::<HashSet<_>>().len() < 3 {
+        if nodes
+            .iter()
+            .map(|node| node.key)
+            .collect::<HashSet<_>>()
+            .len()
+            < 3
+        {
             return Err(NodesError::SharedKey);
         }
         let shards = nodes[0].shards.len();
@@ -202,9 +221,15 @@ impl Cluster {
 
     #[cfg(feature = "server")]
     pub fn station(&self, key: Option<PublicKey>) -> Result<&StationEntry, Problem> {
-        let station = self.stations.iter().find(|station| Some(station.key) == key);
+        let station = self
+            .stations
+            .iter()
+            .find(|station| Some(station.key) == key);
         station.ok_or_else(|| {
-            Problem::of(ProblemKind::UnknownStation, "the station is unknown or has been revoked")
+            Problem::of(
+                ProblemKind::UnknownStation,
+                "the station is unknown or has been revoked",
+            )
         })
     }
 }

@@ -64,7 +64,9 @@ impl Operation {
 
 /// A value's name, as JSON has it.
 pub(crate) fn word(value: impl Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
+    serde_json::to_string(&value)
+        .unwrap_or_default()
+        .replace('"', "")
 }
 
 /// How a request ended. Nodes store it by its place in this list.
@@ -124,20 +126,31 @@ pub struct Answer {
 impl Answer {
     /// An answer that is a status alone.
     pub fn new(id: &str, status: Status) -> Self {
-        Self { id: id.to_owned(), status, matches: None, more_matches: None, reason: None }
+        Self {
+            id: id.to_owned(),
+            status,
+            matches: None,
+            more_matches: None,
+            reason: None,
+        }
     }
 
     /// An enrolment's outcome as an answer.
     pub fn of(id: &str, outcome: Outcome, reveals_ids: bool) -> Self {
-        let no_matches = |status| Self { matches: reveals_ids.then(Vec::new), ..Self::new(id, status) };
+        let no_matches = |status| Self {
+            matches: reveals_ids.then(Vec::new),
+            ..Self::new(id, status)
+        };
         match outcome {
             Outcome::Enrolled => no_matches(Status::Enrolled),
-            Outcome::Duplicate(ids) => {
-                Self { matches: reveals_ids.then_some(ids), ..Self::new(id, Status::Duplicate) }
-            }
-            Outcome::Rejected(refusal) => {
-                Self { reason: Some(refusal.to_string()), ..no_matches(Status::Rejected) }
-            }
+            Outcome::Duplicate(ids) => Self {
+                matches: reveals_ids.then_some(ids),
+                ..Self::new(id, Status::Duplicate)
+            },
+            Outcome::Rejected(refusal) => Self {
+                reason: Some(refusal.to_string()),
+                ..no_matches(Status::Rejected)
+            },
         }
     }
 }

@@ -35,7 +35,11 @@ fn reply_digest(header: &Header, body: &[u8]) -> Fixed<32> {
 
 impl Reply {
     pub fn match_share(&self) -> Option<MatchShare> {
-        let [slots, ids] = self.matches.as_ref()?.each_ref().map(|bytes| XorShare::from_bytes(bytes));
+        let [slots, ids] = self
+            .matches
+            .as_ref()?
+            .each_ref()
+            .map(|bytes| XorShare::from_bytes(bytes));
         Some(MatchShare { slots, ids })
     }
 
@@ -56,16 +60,25 @@ impl Reply {
     const TEXT_BYTES: usize = 512;
 
     pub fn new(status: Status) -> Self {
-        Self { status, reason: None, earlier: None, matches: None }
+        Self {
+            status,
+            reason: None,
+            earlier: None,
+            matches: None,
+        }
     }
 
     pub fn because(status: Status, reason: impl ToString) -> Self {
-        Self { reason: Some(reason.to_string()), ..Self::new(status) }
+        Self {
+            reason: Some(reason.to_string()),
+            ..Self::new(status)
+        }
     }
 
     pub fn with_matches(self, share: Option<MatchShare>) -> Self {
         Self {
-            matches: share.map(|share| [share.slots, share.ids].map(|words| Bytes(words.view().to_vec()))),
+            matches: share
+                .map(|share| [share.slots, share.ids].map(|words| Bytes(words.view().to_vec()))),
             ..self
         }
     }
@@ -77,7 +90,8 @@ impl Reply {
         // Padded, or its length would tell whoever carries it the verdict.
         let in_base64: usize = match_bytes.iter().map(|bytes| bytes.div_ceil(3) * 4).sum();
         body.resize(body.len().max(Self::TEXT_BYTES + in_base64), b' ');
-        let signed = veilmatch_kernels::Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
+        let signed =
+            veilmatch_kernels::Secret::concat(&[&key.sign(&reply_digest(header, &body)), &body]);
         keys::seal(&header.reply_key, &header.digest(), &signed).unwrap_or(Bytes(Vec::new()))
     }
 }

@@ -40,7 +40,10 @@ fn create_key(folder: &Path, name: &str) -> Result<PublicKey> {
 }
 
 fn member(table: &str, entry: impl Serialize) -> String {
-    format!("\n{}", config::to_text("Public.", &BTreeMap::from([(table, [entry])])))
+    format!(
+        "\n{}",
+        config::to_text("Public.", &BTreeMap::from([(table, [entry])]))
+    )
 }
 
 /// Starts a cluster file, followed by these members' entries.
@@ -59,7 +62,10 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
     create(
         folder,
         CLUSTER_FILE,
-        &(config::to_text("Every node and station keeps a copy. It holds no secret.", &cluster) + members),
+        &(config::to_text(
+            "Every node and station keeps a copy. It holds no secret.",
+            &cluster,
+        ) + members),
     )
 }
 
@@ -69,7 +75,9 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
 pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> {
     party_numbered(number)?;
     let Some((address, shards)) = addresses.split_first() else {
-        return Err(veilmatch_node::Error::Input("a node needs an address".to_owned()));
+        return Err(veilmatch_node::Error::Input(
+            "a node needs an address".to_owned(),
+        ));
     };
     for shard in shards {
         config::host_and_port(shard)?;
@@ -95,7 +103,15 @@ pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> 
         &format!("node{number}.toml"),
         &config::to_text("Paths are relative to this file.", &settings),
     )?;
-    Ok(member("node", NodeEntry { number, address: address.clone(), shards: shards.to_vec(), key }))
+    Ok(member(
+        "node",
+        NodeEntry {
+            number,
+            address: address.clone(),
+            shards: shards.to_vec(),
+            key,
+        },
+    ))
 }
 
 /// Makes a station's key and configuration, and returns its entry for the cluster file.
@@ -106,8 +122,15 @@ pub fn station(folder: &Path, name: &str, may: &[Permission]) -> Result<String> 
 
 fn create_station(folder: &Path) -> Result<PublicKey> {
     let key = create_key(folder, "client.key")?;
-    let settings = StationConfig { cluster: CLUSTER_FILE.into(), key: "client.key".into() };
-    create(folder, "client.toml", &config::to_text("Paths are relative to this file.", &settings))?;
+    let settings = StationConfig {
+        cluster: CLUSTER_FILE.into(),
+        key: "client.key".into(),
+    };
+    create(
+        folder,
+        "client.toml",
+        &config::to_text("Paths are relative to this file.", &settings),
+    )?;
     Ok(key)
 }
 
@@ -115,14 +138,22 @@ fn create_station(folder: &Path) -> Result<PublicKey> {
 #[cfg(feature = "server")]
 pub fn local(folder: &Path, terms: &Terms, base_port: u16) -> Result<()> {
     if folder.join(CLUSTER_FILE).exists() {
-        return Err(files::input_error(folder, "it holds a cluster already, and is left as it is"));
+        return Err(files::input_error(
+            folder,
+            "it holds a cluster already, and is left as it is",
+        ));
     }
     let mut members = String::new();
     for party in veilmatch_dedup::PartyId::ALL {
         let address = format!("127.0.0.1:{}", usize::from(base_port) + party.index());
         members += &node(folder, party.point(), std::slice::from_ref(&address))?;
     }
-    let may = [Permission::Enrol, Permission::Check, Permission::Administer, Permission::Exception];
+    let may = [
+        Permission::Enrol,
+        Permission::Check,
+        Permission::Administer,
+        Permission::Exception,
+    ];
     // It is for trying, where a quota would only be in the way.
     let station = StationEntry {
         matches: 1_000_000_000,

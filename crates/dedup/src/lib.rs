@@ -47,7 +47,7 @@ pub use request::{Action, Batch, Decision, MAX_BATCH, Request, Verdict};
 pub use reshare::RepairMasks;
 pub use transcript::Transcript;
 pub use veilmatch_mpc::{
-    Cause, Error, Inbox, Link, MemoryLink, Message, PartyId, PeerFault, ShamirShare, Stream, XorShare,
-    on_each_party,
+    Cause, Error, Inbox, Link, MemoryLink, Message, PartyId, PeerFault, ShamirShare, Stream,
+    XorShare, on_each_party,
 };
 pub use workers::{ChunkSize, Workers};

@@ -40,7 +40,9 @@ pub enum SettingsError {
 /// The 16-bit fields with a root of unity for the columns, from a multiple of the columns up.
 fn fields_above(start: usize, layout: Layout) -> impl Iterator<Item = Field> {
     let candidates = (start + 1..).step_by(layout.columns());
-    candidates.map_while(|candidate| u16::try_from(candidate).ok()).filter_map(Field::new)
+    candidates
+        .map_while(|candidate| u16::try_from(candidate).ok())
+        .filter_map(Field::new)
 }
 
 fn too_long(layout: Layout) -> String {
@@ -48,7 +50,10 @@ fn too_long(layout: Layout) -> String {
     let fault = match fields_above(0, layout).last() {
         Some(largest) => {
             let most = usize::from(largest.prime() / 2) / columns * columns;
-            format!("it has {} bits, and dedup takes at most {most} bits in {columns} columns", layout.bits())
+            format!(
+                "it has {} bits, and dedup takes at most {most} bits in {columns} columns",
+                layout.bits()
+            )
         }
         None => format!("dedup takes no code of {columns} columns"),
     };
@@ -79,8 +84,15 @@ impl Parameters {
     /// unity for the columns.
     pub fn new(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, String> {
         rules.check(layout)?;
-        let field = fields_above(2 * layout.bits(), layout).next().ok_or_else(|| too_long(layout))?;
-        Ok(Self { layout, rules, reveal, field })
+        let field = fields_above(2 * layout.bits(), layout)
+            .next()
+            .ok_or_else(|| too_long(layout))?;
+        Ok(Self {
+            layout,
+            rules,
+            reveal,
+            field,
+        })
     }
 
     /// As [`Self::new`], for a registry that does not exist yet. Its columns must also hold the rotations.
@@ -93,7 +105,10 @@ impl Parameters {
     /// Checks that a profile's layout and threshold are the ones in use.
     pub fn check_profile(&self, profile: &IrisProfile) -> Result<(), SettingsError> {
         if profile.layout != self.layout {
-            return Err(SettingsError::OtherLayout { given: profile.layout, in_use: self.layout });
+            return Err(SettingsError::OtherLayout {
+                given: profile.layout,
+                in_use: self.layout,
+            });
         }
         if profile.threshold != self.rules.threshold {
             return Err(SettingsError::OtherThreshold {
@@ -109,7 +124,10 @@ impl Parameters {
     pub fn check_local_room(&self, people: usize, sides: usize) -> Result<(), InputError> {
         let held = people.next_multiple_of(LANES) + COPIES_OF_A_BATCH * people.min(MAX_BATCH);
         let bytes = 3 * held as u64 * (sides * self.share_len() * size_of::<u16>()) as u64;
-        check_memory(bytes, &format!("holding three parties' shares of {people} people"))
+        check_memory(
+            bytes,
+            &format!("holding three parties' shares of {people} people"),
+        )
     }
 
     /// The layout of every template.
@@ -144,13 +162,24 @@ impl Parameters {
 
     /// Channels of the code, then of the mask.
     pub(crate) fn channels(&self) -> Planes<usize> {
-        [self.layout.channels(), self.layout.channels() / self.mask_weight()]
+        [
+            self.layout.channels(),
+            self.layout.channels() / self.mask_weight(),
+        ]
     }
 
     /// Every setting, in a form that is the same on every host and in every release.
     pub fn fingerprint(&self) -> [u32; 12] {
-        let Rules { threshold, rotations, eyes, sides, min_valid, min_overlap, mirror, paired_masks } =
-            self.rules;
+        let Rules {
+            threshold,
+            rotations,
+            eyes,
+            sides,
+            min_valid,
+            min_overlap,
+            mirror,
+            paired_masks,
+        } = self.rules;
         [
             self.layout.rows() as u32,
             self.layout.columns() as u32,

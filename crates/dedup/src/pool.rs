@@ -9,7 +9,10 @@ pub(crate) struct Pool<T> {
 
 impl<T> Pool<T> {
     pub fn new(things: Vec<T>) -> Self {
-        Self { idle: Mutex::new(things), returned: Condvar::new() }
+        Self {
+            idle: Mutex::new(things),
+            returned: Condvar::new(),
+        }
     }
 
     /// Waits for a free thing and uses it.
@@ -17,7 +20,11 @@ impl<T> Pool<T> {
         struct Loan<'a, T>(&'a Pool<T>, Option<T>);
         impl<T> Drop for Loan<'_, T> {
             fn drop(&mut self) {
-                self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.1.take());
+                self.0
+                    .idle
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .extend(self.1.take());
                 self.0.returned.notify_one();
             }
         }
@@ -27,6 +34,11 @@ impl<T> Pool<T> {
             .wait_while(idle, |idle| idle.is_empty())
             .unwrap_or_else(PoisonError::into_inner)
             .pop();
-        work(Loan(self, thing).1.as_mut().expect("the wait ends only when one is idle"))
+        work(
+            Loan(self, thing)
+                .1
+                .as_mut()
+                .expect("the wait ends only when one is idle"),
+        )
     }
 }

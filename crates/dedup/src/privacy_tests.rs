@@ -36,7 +36,12 @@ struct Tap<'a> {
 impl Tap<'_> {
     fn record(&self, stream: Stream, message: &Message) {
         if self.me == self.observer {
-            self.view.lock().unwrap().entry(stream).or_default().push(message.clone());
+            self.view
+                .lock()
+                .unwrap()
+                .entry(stream)
+                .or_default()
+                .push(message.clone());
         }
     }
 }
@@ -75,17 +80,26 @@ impl Link for Tap<'_> {
 
 /// The messages, and the XORs in which a gate's or an opening's pads would cancel.
 fn features(messages: &[Message]) -> Vec<u32> {
-    let mut words: Vec<u32> = messages.iter().flat_map(|message| message.iter().copied()).collect();
+    let mut words: Vec<u32> = messages
+        .iter()
+        .flat_map(|message| message.iter().copied())
+        .collect();
     for (index, first) in messages.iter().enumerate() {
         let len = first.len();
         let mut sum = first.to_vec();
-        for later in messages[index + 1..].iter().take(2).filter(|later| later.len() == len) {
+        for later in messages[index + 1..]
+            .iter()
+            .take(2)
+            .filter(|later| later.len() == len)
+        {
             words.extend(
                 [0, len / 2]
                     .iter()
                     .flat_map(|turn| (0..len).map(move |i| first[i] ^ later[(i + turn) % len])),
             );
-            sum.iter_mut().zip(later.iter()).for_each(|(sum, word)| *sum ^= word);
+            sum.iter_mut()
+                .zip(later.iter())
+                .for_each(|(sum, word)| *sum ^= word);
         }
         words.extend(sum);
     }
@@ -100,8 +114,18 @@ fn opened_residues(shares: &[Message; 3]) -> Vec<u32> {
     if first.len() != second.len() || first.len() != third.len() || first.len() > 4096 {
         return Vec::new();
     }
-    let sum = |i: usize| field.reduce([first[i], second[i], third[i]].into_iter().map(u32::from).sum());
-    (0..first.len()).map(sum).map(|value| u32::from(value) << 1 | u32::from(value == 0)).collect()
+    let sum = |i: usize| {
+        field.reduce(
+            [first[i], second[i], third[i]]
+                .into_iter()
+                .map(u32::from)
+                .sum(),
+        )
+    };
+    (0..first.len())
+        .map(sum)
+        .map(|value| u32::from(value) << 1 | u32::from(value == 0))
+        .collect()
 }
 
 /// How often each bit of the observer's view is set, and how many hidden pads were drawn.
@@ -116,7 +140,15 @@ fn observe(
         let links = MemoryLink::triple();
         let view = Mutex::default();
         let drawn = on_each_party(links.each_ref(), |me, link| {
-            let tap = Tap { link, me, observer, trial, target, hidden_pads: 0.into(), view: &view };
+            let tap = Tap {
+                link,
+                me,
+                observer,
+                trial,
+                target,
+                hidden_pads: 0.into(),
+                view: &view,
+            };
             protocol(me, &tap, &mut Prg::from_key(&[me.point() as u8; 16]))?;
             Ok(tap.hidden_pads.into_inner())
         });
@@ -124,10 +156,16 @@ fn observe(
 
         let messages: Vec<Message> = view.into_inner().unwrap().into_values().flatten().collect();
         let words = features(&messages);
-        assert!(counts.is_empty() || counts.len() == 32 * words.len(), "the view's length varies");
+        assert!(
+            counts.is_empty() || counts.len() == 32 * words.len(),
+            "the view's length varies"
+        );
         counts.resize(32 * words.len(), 0);
         for (counts, word) in counts.as_chunks_mut::<32>().0.iter_mut().zip(words) {
-            counts.iter_mut().enumerate().for_each(|(bit, count)| *count += word >> bit & 1);
+            counts
+                .iter_mut()
+                .enumerate()
+                .for_each(|(bit, count)| *count += word >> bit & 1);
         }
     }
     (counts, pads)
@@ -135,12 +173,23 @@ fn observe(
 
 /// Whether some bit's two frequencies are over six and a half deviations apart.
 fn distinguishable(first: &[u32], second: &[u32]) -> bool {
-    assert_eq!(first.len(), second.len(), "the view's length depends on the input");
-    first.iter().zip(second).any(|(&a, &b)| f64::from(a.abs_diff(b)) > 6.5 * (f64::from(TRIALS) / 2.0).sqrt())
+    assert_eq!(
+        first.len(),
+        second.len(),
+        "the view's length depends on the input"
+    );
+    first
+        .iter()
+        .zip(second)
+        .any(|(&a, &b)| f64::from(a.abs_diff(b)) > 6.5 * (f64::from(TRIALS) / 2.0).sqrt())
 }
 
 fn parameters() -> Parameters {
-    let rules = Rules { rotations: 1, mirror: true, ..Rules::default() };
+    let rules = Rules {
+        rotations: 1,
+        mirror: true,
+        ..Rules::default()
+    };
     Parameters::new("4x16x2".parse().unwrap(), rules, Reveal::Ids).unwrap()
 }
 
@@ -172,8 +221,10 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
             observe(observer, target, |me, link, rng| {
                 let mut session = Session::agree(link, me, &[0; 32], rng)?;
                 let mut circuit = Circuit::new(session.wire(), Kernel::best(), 0);
-                let matches =
-                    threshold.matches(&mut circuit, AdditivePairs(count_shares(me, observer, counts)))?;
+                let matches = threshold.matches(
+                    &mut circuit,
+                    AdditivePairs(count_shares(me, observer, counts)),
+                )?;
                 let any = circuit.any(matches, 16)?;
                 // The helper receives nothing until roles change, when it may get a holder's share.
                 let holder = circuit.first;
@@ -192,9 +243,15 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
         let nearly_disjoint = [0, 2];
         let (expected, pads) = view(identical, None);
         let differs = |target| distinguishable(&expected, &view(nearly_disjoint, target).0);
-        assert!(pads > 0 && !differs(None), "{observer} can tell the inputs apart");
+        assert!(
+            pads > 0 && !differs(None),
+            "{observer} can tell the inputs apart"
+        );
         for pad in 0..pads {
-            assert!(differs(Some(pad)), "{observer} does not notice that pad {pad} is gone");
+            assert!(
+                differs(Some(pad)),
+                "{observer} does not notice that pad {pad} is gone"
+            );
         }
     }
 }
@@ -206,7 +263,11 @@ fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 
     let mut shares = PersonShare::split(&parameters, person, &mut Prg::from_key(&[0; 16])).unwrap();
     let mut rng = Prg::from_key(&[seed; 16]);
     for side in 0..2 {
-        for (index, wanted) in rng.below(field.prime(), parameters.share_len()).iter().enumerate() {
+        for (index, wanted) in rng
+            .below(field.prime(), parameters.share_len())
+            .iter()
+            .enumerate()
+        {
             let held = shares[observer.index()].eyes[side].as_ref().unwrap()[index];
             let slope = field.mul(field.sub(*wanted, held), field.inverse(observer.point()));
             for (party, share) in PartyId::ALL.into_iter().zip(&mut shares) {
@@ -221,31 +282,62 @@ fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 
 /// In this small field, about five of these shares' repeats of a zero test are zero by chance.
 fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
     let parameters = parameters();
-    let seed = if me == observer { 0 } else { 4 * world + me.point() as u8 };
+    let seed = if me == observer {
+        0
+    } else {
+        4 * world + me.point() as u8
+    };
     let mut rng = Prg::from_key(&[seed; 16]);
-    let mut eye = || Some(ShamirShare(rng.below(parameters.field().prime(), parameters.share_len())));
-    (0..MAX_BATCH).map(|_| PersonShare { eyes: [eye(), eye()] }).collect()
+    let mut eye = || {
+        Some(ShamirShare(
+            rng.below(parameters.field().prime(), parameters.share_len()),
+        ))
+    };
+    (0..MAX_BATCH)
+        .map(|_| PersonShare {
+            eyes: [eye(), eye()],
+        })
+        .collect()
 }
 
 #[test]
 fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     let parameters = parameters();
-    let iris = PartyId::ALL.map(|me| Iris::new(me, parameters, Workers { threads: 1, ..Workers::default() }));
-    let stored =
-        Record { eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))), sharing: 0 };
+    let iris = PartyId::ALL.map(|me| {
+        Iris::new(
+            me,
+            parameters,
+            Workers {
+                threads: 1,
+                ..Workers::default()
+            },
+        )
+    });
+    let stored = Record {
+        eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))),
+        sharing: 0,
+    };
     let admit = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
         let refusals = iris[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
         Ok(refusals.iter().any(Option::is_none))
     };
     let compare = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
-        let records: Vec<_> =
-            shares.iter().map(|share| Record { eyes: share.eyes.clone(), sharing: 0 }).collect();
+        let records: Vec<_> = shares
+            .iter()
+            .map(|share| Record {
+                eyes: share.eyes.clone(),
+                sharing: 0,
+            })
+            .collect();
         let pairs: Vec<_> = records.iter().map(|new| (new, &stored)).collect();
         Ok(iris[me.index()].are_equal(session, &pairs)?.contains(&true))
     };
     type AnyPasses<'a> =
         &'a (dyn Fn(PartyId, &mut Session<'_>, &[PersonShare]) -> Result<bool, Error> + Sync);
-    for (name, any_passes) in [("admission", &admit as AnyPasses<'_>), ("equality", &compare)] {
+    for (name, any_passes) in [
+        ("admission", &admit as AnyPasses<'_>),
+        ("equality", &compare),
+    ] {
         for observer in PartyId::ALL {
             let view = |world, target| {
                 let shares = PartyId::ALL.map(|me| junk_shares(me, observer, world));
@@ -259,10 +351,16 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
                 })
             };
             let differs = |target| distinguishable(&view(1, target).0, &view(2, target).0);
-            assert!(!differs(None), "{observer} learns more than the result of {name}");
+            assert!(
+                !differs(None),
+                "{observer} learns more than the result of {name}"
+            );
             // The pad on the values, and then the secret matrix.
             for pad in [0, 1] {
-                assert!(differs(Some(pad)), "{observer} does not notice that pad {pad} of {name} is gone");
+                assert!(
+                    differs(Some(pad)),
+                    "{observer} does not notice that pad {pad} of {name} is gone"
+                );
             }
         }
     }
@@ -271,14 +369,27 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
 #[test]
 fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
     let parameters = parameters();
-    let eye = |value| Some(ShamirShare(Secret::from_fn(parameters.share_len(), |_| value)));
-    let stored = Record { eyes: [eye(0), eye(0)], sharing: 0 };
+    let eye = |value| {
+        Some(ShamirShare(Secret::from_fn(parameters.share_len(), |_| {
+            value
+        })))
+    };
+    let stored = Record {
+        eyes: [eye(0), eye(0)],
+        sharing: 0,
+    };
     let observer = PartyId::ALL[0];
     let [same, other] = [0, 1].map(|difference| {
         let view = observe(observer, None, |me, link, rng| {
-            let new = Record { eyes: [eye(if me == observer { 0 } else { difference }), None], sharing: 0 };
+            let new = Record {
+                eyes: [eye(if me == observer { 0 } else { difference }), None],
+                sharing: 0,
+            };
             Iris::new(me, parameters, Workers::default())
-                .are_equal(&mut Session::agree(link, me, &[0; 32], rng)?, &[(&new, &stored)])
+                .are_equal(
+                    &mut Session::agree(link, me, &[0; 32], rng)?,
+                    &[(&new, &stored)],
+                )
                 .map(drop)
         });
         view.0
@@ -289,37 +400,55 @@ fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
 fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
     let mut rng = Prg::from_key(&[seed; 16]);
     let mut eye = || {
-        Some(Template::from_fn(layout, |column, _| (rng.uniform::<u8>(1)[0] < 128, column < valid_columns)))
+        Some(Template::from_fn(layout, |column, _| {
+            (rng.uniform::<u8>(1)[0] < 128, column < valid_columns)
+        }))
     };
-    Person { id: id.to_owned(), eyes: [eye(), eye()] }
+    Person {
+        id: id.to_owned(),
+        eyes: [eye(), eye()],
+    }
 }
 
 #[test]
 fn whole_batches_with_the_same_verdicts_look_the_same() {
     let parameters = parameters();
     let layout = parameters.layout();
-    let workers = Workers { threads: 1, chunks_in_flight: 1, ..Workers::default() };
+    let workers = Workers {
+        threads: 1,
+        chunks_in_flight: 1,
+        ..Workers::default()
+    };
     // In one world the duplicate matches the first person with both eyes, and masks are full.
     // In the other it matches the second with one eye, swapped and turned, and masks are scant.
-    let mut worlds =
-        [[1, 2, 1, 1].map(|seed| (seed, 16)), [3, 4, 5, 3].map(|seed| (seed, 12))].map(|world| {
-            world
-                .into_iter()
-                .zip(["a", "b", "c", "a"])
-                .map(|((seed, valid), id)| person(id, layout, seed, valid))
-                .collect::<Vec<_>>()
-        });
+    let mut worlds = [
+        [1, 2, 1, 1].map(|seed| (seed, 16)),
+        [3, 4, 5, 3].map(|seed| (seed, 12)),
+    ]
+    .map(|world| {
+        world
+            .into_iter()
+            .zip(["a", "b", "c", "a"])
+            .map(|((seed, valid), id)| person(id, layout, seed, valid))
+            .collect::<Vec<_>>()
+    });
     worlds[1][2].eyes[0] = worlds[1][1].eyes[1].as_ref().map(|eye| eye.rotated(1));
 
     for observer in PartyId::ALL {
         let view = |people: &[Person], target| {
-            let shares: Vec<_> =
-                people.iter().zip(10..).map(|(person, seed)| person_shares(observer, person, seed)).collect();
+            let shares: Vec<_> = people
+                .iter()
+                .zip(10..)
+                .map(|(person, seed)| person_shares(observer, person, seed))
+                .collect();
             observe(observer, target, |me, link, rng| {
                 let mut gallery = Gallery::new(me, parameters, workers);
                 for (range, expected) in [
                     (0..1, &[Verdict::Stored][..]),
-                    (1..4, &[Verdict::Stored, Verdict::Match, Verdict::AlreadyStored]),
+                    (
+                        1..4,
+                        &[Verdict::Stored, Verdict::Match, Verdict::AlreadyStored],
+                    ),
                 ] {
                     let mut batch = Batch::default();
                     for index in range {
@@ -331,8 +460,10 @@ fn whole_batches_with_the_same_verdicts_look_the_same() {
                             })
                             .unwrap();
                     }
-                    for (decision, expected) in
-                        Party::new(&gallery, link, &()).decide(&batch, rng)?.into_iter().zip(expected)
+                    for (decision, expected) in Party::new(&gallery, link, &())
+                        .decide(&batch, rng)?
+                        .into_iter()
+                        .zip(expected)
                     {
                         assert_eq!(decision.verdict, *expected);
                         gallery.store(decision.change.as_slice())?;
@@ -342,10 +473,15 @@ fn whole_batches_with_the_same_verdicts_look_the_same() {
             })
         };
         let [(first, pads), (second, _)] = worlds.each_ref().map(|people| view(people, None));
-        assert!(!distinguishable(&first, &second), "{observer} can tell the worlds apart");
         assert!(
-            (0..pads)
-                .any(|pad| distinguishable(&view(&worlds[0], Some(pad)).0, &view(&worlds[1], Some(pad)).0)),
+            !distinguishable(&first, &second),
+            "{observer} can tell the worlds apart"
+        );
+        assert!(
+            (0..pads).any(|pad| distinguishable(
+                &view(&worlds[0], Some(pad)).0,
+                &view(&worlds[1], Some(pad)).0
+            )),
             "{observer} notices no missing pad"
         );
     }

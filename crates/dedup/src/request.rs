@@ -50,7 +50,12 @@ impl Batch {
 
     /// Adds a request, or hands it back for the next batch.
     pub fn push(&mut self, request: Request) -> Result<(), Request> {
-        if !Self::has_room(self.0.iter().map(|earlier| (earlier.action, earlier.id.as_str())), &request.id) {
+        if !Self::has_room(
+            self.0
+                .iter()
+                .map(|earlier| (earlier.action, earlier.id.as_str())),
+            &request.id,
+        ) {
             return Err(request);
         }
         self.0.push(request);
@@ -91,6 +96,10 @@ pub struct Decision {
 
 impl Decision {
     pub(crate) fn of(verdict: Verdict) -> Self {
-        Self { verdict, change: None, matches: None }
+        Self {
+            verdict,
+            change: None,
+            matches: None,
+        }
     }
 }

@@ -7,19 +7,30 @@ use crate::{Change, Listing, Parameters, Party, Record};
 
 impl Party<'_> {
     /// Fresh shares for these slots, which do not combine with the old ones.
-    pub fn refresh(&self, slots: &[(usize, &Listing)], rng: &mut Prg) -> Result<Vec<Change>, Error> {
+    pub fn refresh(
+        &self,
+        slots: &[(usize, &Listing)],
+        rng: &mut Prg,
+    ) -> Result<Vec<Change>, Error> {
         closing_on_failure(self.link, || {
             let mut wire = self.session(&[], rng)?.wire();
             let numbers: Vec<_> = slots.iter().map(|&(slot, _)| slot).collect();
             let records = self.gallery.records_at(self.shards, &numbers)?;
             let field = self.parameters().field();
             let me = wire.me();
-            let jobs =
-                slots.iter().zip(records).map(|(listed, record)| (listed, record, wire.coins().fork()));
-            Ok(self.workers().map(jobs, |(&(slot, listing), record, mut coins)| {
-                let record = refreshed(field, me, record, &mut coins);
-                Change { slot, person: Some((listing.id().to_owned(), record)) }
-            }))
+            let jobs = slots
+                .iter()
+                .zip(records)
+                .map(|(listed, record)| (listed, record, wire.coins().fork()));
+            Ok(self
+                .workers()
+                .map(jobs, |(&(slot, listing), record, mut coins)| {
+                    let record = refreshed(field, me, record, &mut coins);
+                    Change {
+                        slot,
+                        person: Some((listing.id().to_owned(), record)),
+                    }
+                }))
         })
     }
 }
@@ -28,7 +39,10 @@ fn refreshed(field: Field, me: PartyId, mut record: Record, coins: &mut Prg) -> 
     for eye in record.eyes.iter_mut().flatten() {
         eye.refresh(field, me, coins);
     }
-    Record { sharing: coins.uniform(1)[0], ..record }
+    Record {
+        sharing: coins.uniform(1)[0],
+        ..record
+    }
 }
 
 /// Rebuilds a lost party's records from the other two, so that it learns only its own shares.
@@ -47,9 +61,16 @@ impl<'a> RepairMasks<'a> {
         lost: PartyId,
         rng: &mut Prg,
     ) -> Result<Self, Error> {
-        let context = blake3::derive_key("veilmatch dedup protocol 1 repair", &lost.point().to_le_bytes());
+        let context = blake3::derive_key(
+            "veilmatch dedup protocol 1 repair",
+            &lost.point().to_le_bytes(),
+        );
         let wire = closing_on_failure(link, || Session::agree(link, me, &context, rng))?.wire();
-        Ok(Self { wire, field: parameters.field(), lost })
+        Ok(Self {
+            wire,
+            field: parameters.field(),
+            lost,
+        })
     }
 
     /// A survivor's part of the lost record. Both survivors go through the records in one order.
@@ -62,11 +83,21 @@ impl<'a> RepairMasks<'a> {
 
     /// The lost record, unless the survivors' parts are not of one sharing.
     pub fn join(&self, mut first: Record, second: &Record) -> Option<Record> {
-        let lengths = |record: &Record| record.eyes.each_ref().map(|eye| eye.as_ref().map(|eye| eye.len()));
+        let lengths = |record: &Record| {
+            record
+                .eyes
+                .each_ref()
+                .map(|eye| eye.as_ref().map(|eye| eye.len()))
+        };
         if first.sharing != second.sharing || lengths(&first) != lengths(second) {
             return None;
         }
-        for (eye, part) in first.eyes.iter_mut().flatten().zip(second.eyes.iter().flatten()) {
+        for (eye, part) in first
+            .eyes
+            .iter_mut()
+            .flatten()
+            .zip(second.eyes.iter().flatten())
+        {
             eye.join_repair(self.field, part);
         }
         Some(first)
@@ -87,7 +118,13 @@ mod tests {
             &Synthesizer::new(Layout::IRIS_MPC, 1).person(1),
             &mut Prg::from_key(&[1; 16]),
         );
-        (parameters, shares.unwrap().map(|share| Record { eyes: share.eyes, sharing: 1 }))
+        (
+            parameters,
+            shares.unwrap().map(|share| Record {
+                eyes: share.eyes,
+                sharing: 1,
+            }),
+        )
     }
 
     fn left(record: &Record) -> &[u16] {
@@ -102,10 +139,20 @@ mod tests {
     fn a_share_stolen_before_a_refresh_is_worthless_after_it() {
         let (parameters, old) = records();
         let field = parameters.field();
-        let new = PartyId::ALL
-            .map(|me| refreshed(field, me, old[me.index()].clone(), &mut Prg::from_key(&[2; 16])));
+        let new = PartyId::ALL.map(|me| {
+            refreshed(
+                field,
+                me,
+                old[me.index()].clone(),
+                &mut Prg::from_key(&[2; 16]),
+            )
+        });
         let open = |first, second| -> Vec<u16> {
-            left(first).iter().zip(left(second)).map(|(&a, &b)| field.sub(field.add(a, a), b)).collect()
+            left(first)
+                .iter()
+                .zip(left(second))
+                .map(|(&a, &b)| field.sub(field.add(a, a), b))
+                .collect()
         };
         assert_eq!(open(&new[0], &new[1]), open(&old[0], &old[1]));
         assert!(agreeing(&open(&old[0], &new[1]), &open(&old[0], &old[1])) < 10);
@@ -121,8 +168,9 @@ mod tests {
                     RepairMasks::agree(link, &parameters, me, lost, &mut Prg::from_os())
                 })
                 .unwrap();
-                let [first, second] =
-                    lost.peers().map(|me| masks[me.index()].part(records[me.index()].clone()));
+                let [first, second] = lost
+                    .peers()
+                    .map(|me| masks[me.index()].part(records[me.index()].clone()));
                 assert_eq!(
                     left(&masks[lost.index()].join(first.clone(), &second).unwrap()),
                     left(&records[lost.index()])

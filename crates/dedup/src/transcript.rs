@@ -29,15 +29,26 @@ impl Transcript {
     ) -> Result<Self, Error> {
         let log = Mutex::default();
         let mut ends = MemoryLink::triple().into_iter();
-        let links = PartyId::ALL.map(|me| Recorder { me, link: ends.next().expect("three ends"), log: &log });
-        let mut cluster = LocalCluster::with(parameters, workers, vec![links], Prg::from_key(&[0; 16]));
-        let answers =
-            batches.iter().map(|batch| cluster.submit(batch)).collect::<Result<Vec<_>, _>>()?.concat();
+        let links = PartyId::ALL.map(|me| Recorder {
+            me,
+            link: ends.next().expect("three ends"),
+            log: &log,
+        });
+        let mut cluster =
+            LocalCluster::with(parameters, workers, vec![links], Prg::from_key(&[0; 16]));
+        let answers = batches
+            .iter()
+            .map(|batch| cluster.submit(batch))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
         drop(cluster);
         let log = log.into_inner().unwrap_or_else(PoisonError::into_inner);
         Ok(Self {
             answers,
-            messages: log.into_iter().map(|(key, hasher)| (key, hasher.finalize())).collect(),
+            messages: log
+                .into_iter()
+                .map(|(key, hasher)| (key, hasher.finalize()))
+                .collect(),
         })
     }
 
@@ -63,7 +74,9 @@ impl Link for Recorder<'_> {
     fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         let hash = blake3::hash(message.view());
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-        log.entry((self.me, to, stream)).or_default().update(hash.as_bytes());
+        log.entry((self.me, to, stream))
+            .or_default()
+            .update(hash.as_bytes());
         self.link.send(to, stream, message)
     }
 

@@ -38,12 +38,21 @@ pub struct ChunkSize {
 
 impl ChunkSize {
     /// Enough to make a round's fixed cost small, and few enough for the bit planes to stay in cache.
-    const CPU: Self = Self { comparison_bits: 19, block_bits: 6 };
+    const CPU: Self = Self {
+        comparison_bits: 19,
+        block_bits: 6,
+    };
     /// Enough for a kernel to outlast its launch.
-    const CARD: Self = Self { comparison_bits: 25, block_bits: 8 };
+    const CARD: Self = Self {
+        comparison_bits: 25,
+        block_bits: 8,
+    };
 
     pub(crate) fn from_limits([comparison_bits, block_bits]: [u8; 2]) -> Self {
-        Self { comparison_bits, block_bits }
+        Self {
+            comparison_bits,
+            block_bits,
+        }
     }
 
     /// The most blocks.
@@ -90,10 +99,18 @@ impl Workers {
     }
 
     pub(crate) fn terms(&self) -> Terms {
-        let ChunkSize { comparison_bits, block_bits } = self.chunk;
+        let ChunkSize {
+            comparison_bits,
+            block_bits,
+        } = self.chunk;
         // Where these are equal at all three parties, each chunk is on cards of the same number.
-        let cards = self.accelerator.map(|accelerator| [accelerator.cards() as u8, block_bits]);
-        Terms { limits: [comparison_bits, block_bits], cards }
+        let cards = self
+            .accelerator
+            .map(|accelerator| [accelerator.cards() as u8, block_bits]);
+        Terms {
+            limits: [comparison_bits, block_bits],
+            cards,
+        }
     }
 
     pub(crate) fn expect_delay(&mut self, round: Duration) {

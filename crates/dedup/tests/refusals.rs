@@ -17,7 +17,13 @@ fn batches(shares: Vec<[PersonShare; 3]>) -> [Batch; 3] {
     let mut batches: [Batch; 3] = Default::default();
     for (number, shares) in shares.into_iter().enumerate() {
         for (batch, share) in batches.iter_mut().zip(shares) {
-            batch.push(Request { action: Action::Enrol, id: number.to_string(), share }).unwrap();
+            batch
+                .push(Request {
+                    action: Action::Enrol,
+                    id: number.to_string(),
+                    share,
+                })
+                .unwrap();
         }
     }
     batches
@@ -26,7 +32,10 @@ fn batches(shares: Vec<[PersonShare; 3]>) -> [Batch; 3] {
 #[test]
 fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
     for paired_masks in [false, true] {
-        let parameters = parameters(Rules { paired_masks, ..Rules::default() });
+        let parameters = parameters(Rules {
+            paired_masks,
+            ..Rules::default()
+        });
         let field = parameters.field();
         let last_code = LAYOUT.bits() - 1;
         let first_mask = LAYOUT.bits();
@@ -58,7 +67,11 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
             &|shares| shares[0].eyes[0].as_mut().unwrap()[5] = field.prime(),
             &|shares| shares[1].eyes[0] = Some(ShamirShare::zeroed(7)),
             &|shares| shares[2].eyes[1] = None,
-            &|shares| shares.iter_mut().for_each(|share| share.eyes = [None, None]),
+            &|shares| {
+                shares
+                    .iter_mut()
+                    .for_each(|share| share.eyes = [None, None])
+            },
             &|shares| shares.swap(0, 1),
             // Each of the rest passes every check but one. This is off its line, with the same square.
             &|shares| {
@@ -67,7 +80,10 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
             },
             // A mask that is its code's square, and not its own.
             &|shares| {
-                for eye in shares.iter_mut().map(|share| share.eyes[0].as_mut().unwrap()) {
+                for eye in shares
+                    .iter_mut()
+                    .map(|share| share.eyes[0].as_mut().unwrap())
+                {
                     eye[..2].fill(2);
                     eye[first_mask..][..if paired_masks { 1 } else { 2 }].fill(4);
                 }
@@ -80,12 +96,15 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
         let mut rng = Prg::from_key(&[1; 16]);
         let mut shares = Vec::new();
         for (number, forge) in forgeries.iter().enumerate() {
-            let mut split = || PersonShare::split(&parameters, &people.person(number), &mut rng).unwrap();
+            let mut split =
+                || PersonShare::split(&parameters, &people.person(number), &mut rng).unwrap();
             let mut forged = split();
             forge(&mut forged);
             shares.extend([forged, split()]);
         }
-        let answers = LocalCluster::new(parameters).decide(batches(shares)).unwrap();
+        let answers = LocalCluster::new(parameters)
+            .decide(batches(shares))
+            .unwrap();
         for (number, pair) in answers.chunks(2).enumerate() {
             assert_eq!(
                 [&pair[0].0, &pair[1].0],
@@ -99,8 +118,15 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
 #[test]
 fn valid_bits_are_counted_on_shares() {
     for (paired_masks, step) in [(false, 1), (true, 2)] {
-        let rules = Rules { paired_masks, rotations: 0, ..Rules::default() };
-        let lax = parameters(Rules { min_valid: "0".parse().unwrap(), ..rules });
+        let rules = Rules {
+            paired_masks,
+            rotations: 0,
+            ..Rules::default()
+        };
+        let lax = parameters(Rules {
+            min_valid: "0".parse().unwrap(),
+            ..rules
+        });
         let mut rng = Prg::from_key(&[2; 16]);
         let cases = [
             (Some(5120), Some(12800), true),
@@ -109,28 +135,53 @@ fn valid_bits_are_counted_on_shares() {
             (None, Some(5120), true),
             (None, Some(5120 - step), false),
         ];
-        let shares = cases.iter().cycle().take(MAX_BATCH).map(|&(left, right, _)| {
-            let eyes = [left, right].map(|valid| {
-                let valid = valid?;
-                let code = rng.uniform::<u8>(LAYOUT.bits());
-                Some(Template::from_fn(LAYOUT, |column, channel| {
-                    (code[64 * column + channel] < 128, 64 * column + channel < valid)
-                }))
+        let shares = cases
+            .iter()
+            .cycle()
+            .take(MAX_BATCH)
+            .map(|&(left, right, _)| {
+                let eyes = [left, right].map(|valid| {
+                    let valid = valid?;
+                    let code = rng.uniform::<u8>(LAYOUT.bits());
+                    Some(Template::from_fn(LAYOUT, |column, channel| {
+                        (
+                            code[64 * column + channel] < 128,
+                            64 * column + channel < valid,
+                        )
+                    }))
+                });
+                PersonShare::split(
+                    &lax,
+                    &Person {
+                        id: "x".into(),
+                        eyes,
+                    },
+                    &mut rng,
+                )
+                .unwrap()
             });
-            PersonShare::split(&lax, &Person { id: "x".into(), eyes }, &mut rng).unwrap()
-        });
-        let answers = LocalCluster::new(parameters(rules)).decide(batches(shares.collect())).unwrap();
+        let answers = LocalCluster::new(parameters(rules))
+            .decide(batches(shares.collect()))
+            .unwrap();
         for ((verdict, _), (.., enough)) in answers.into_iter().zip(cases.iter().cycle()) {
             assert_eq!(
                 verdict,
-                if *enough { Verdict::Stored } else { Verdict::Rejected(Refusal::TooFewValidBits) }
+                if *enough {
+                    Verdict::Stored
+                } else {
+                    Verdict::Rejected(Refusal::TooFewValidBits)
+                }
             );
         }
     }
 }
 
 fn request(action: Action, id: &str, share: &PersonShare) -> Request {
-    Request { action, id: id.to_owned(), share: share.clone() }
+    Request {
+        action,
+        id: id.to_owned(),
+        share: share.clone(),
+    }
 }
 
 fn batch_of(request: Request) -> Batch {
@@ -150,16 +201,29 @@ fn ids_that_are_unfit_or_unknown_are_refused() {
     let mut cluster = LocalCluster::new(parameters(Rules::default()));
     let mut verdict = |action, id: &str| {
         cluster
-            .decide(shares.each_ref().map(|share| batch_of(request(action, id, share))))
+            .decide(
+                shares
+                    .each_ref()
+                    .map(|share| batch_of(request(action, id, share))),
+            )
             .unwrap()
             .remove(0)
             .0
     };
     for id in ["", "a\nb", &"x".repeat(256)] {
-        assert!(matches!(verdict(Action::Enrol, id), Verdict::Rejected(Refusal::Unfit(_))), "{id:?}");
+        assert!(
+            matches!(
+                verdict(Action::Enrol, id),
+                Verdict::Rejected(Refusal::Unfit(_))
+            ),
+            "{id:?}"
+        );
     }
     for action in [Action::Verify, Action::Replace] {
-        assert_eq!(verdict(action, "nobody"), Verdict::Rejected(Refusal::UnknownId));
+        assert_eq!(
+            verdict(action, "nobody"),
+            Verdict::Rejected(Refusal::UnknownId)
+        );
     }
 }
 
@@ -168,15 +232,29 @@ fn an_id_is_enrolled_again_only_with_the_very_same_eyes() {
     let person = Synthesizer::new(LAYOUT, 1).person(1);
     let [left, right] = person.eyes.clone();
     let turned = right.as_ref().map(|eye| eye.rotated(1));
-    let variants = [[left.clone(), right.clone()], [left.clone(), turned], [left, None], [None, right]]
-        .map(|eyes| Person { eyes, ..person.clone() });
+    let variants = [
+        [left.clone(), right.clone()],
+        [left.clone(), turned],
+        [left, None],
+        [None, right],
+    ]
+    .map(|eyes| Person {
+        eyes,
+        ..person.clone()
+    });
     for (first, stored) in variants.iter().enumerate() {
         let mut cluster = LocalCluster::new(parameters(Rules::default()));
         cluster.enrol(std::slice::from_ref(stored)).unwrap();
         for (second, again) in variants.iter().enumerate() {
-            let expected =
-                if first == second { Verdict::AlreadyStored } else { Verdict::Rejected(Refusal::IdInUse) };
-            assert_eq!(cluster.submit(&[(Action::Enrol, again)]).unwrap()[0].0, expected);
+            let expected = if first == second {
+                Verdict::AlreadyStored
+            } else {
+                Verdict::Rejected(Refusal::IdInUse)
+            };
+            assert_eq!(
+                cluster.submit(&[(Action::Enrol, again)]).unwrap()[0].0,
+                expected
+            );
         }
     }
 }
@@ -186,7 +264,11 @@ fn a_batch_has_no_id_twice_nothing_after_a_replacement_and_a_limit() {
     let share = PersonShare { eyes: [None, None] };
     let enrol = |id: &str| request(Action::Enrol, id, &share);
     assert!(batch_of(enrol("a")).push(enrol("a")).is_err());
-    assert!(batch_of(request(Action::Replace, "a", &share)).push(enrol("b")).is_err());
+    assert!(
+        batch_of(request(Action::Replace, "a", &share))
+            .push(enrol("b"))
+            .is_err()
+    );
     let mut batch = Batch::default();
     let taken = (0..2 * MAX_BATCH).filter(|number| batch.push(enrol(&number.to_string())).is_ok());
     assert_eq!(taken.count(), MAX_BATCH);
@@ -198,18 +280,32 @@ fn parties_with_other_requests_ids_or_shard_counts_decide_nothing() {
     let shares = someones_shares();
     let decide = |odd_one: (Action, &str, &str, usize)| {
         on_each_party(MemoryLink::triple(), |me, link| {
-            let (action, id, enrolled, shards) =
-                if me == PartyId::ALL[1] { odd_one } else { (Action::Import, "a", "b", 1) };
+            let (action, id, enrolled, shards) = if me == PartyId::ALL[1] {
+                odd_one
+            } else {
+                (Action::Import, "a", "b", 1)
+            };
             let mut party = Gallery::with_slice(Slice::new(
                 me,
-                Shard { number: 0, of: shards },
+                Shard {
+                    number: 0,
+                    of: shards,
+                },
                 usual,
                 Workers::default(),
             ));
-            let record = Record { eyes: [Some(ShamirShare::zeroed(usual.share_len())), None], sharing: 1 };
-            party.store(&[Change { slot: 0, person: Some((enrolled.to_owned(), record)) }])?;
-            Party::new(&party, &link, &())
-                .decide(&batch_of(request(action, id, &shares[me.index()])), &mut Prg::from_os())
+            let record = Record {
+                eyes: [Some(ShamirShare::zeroed(usual.share_len())), None],
+                sharing: 1,
+            };
+            party.store(&[Change {
+                slot: 0,
+                person: Some((enrolled.to_owned(), record)),
+            }])?;
+            Party::new(&party, &link, &()).decide(
+                &batch_of(request(action, id, &shares[me.index()])),
+                &mut Prg::from_os(),
+            )
         })
     };
     assert!(decide((Action::Import, "a", "b", 1)).is_ok());
@@ -219,7 +315,13 @@ fn parties_with_other_requests_ids_or_shard_counts_decide_nothing() {
         (Action::Import, "a", "c", 1),
         (Action::Import, "a", "b", 2),
     ] {
-        assert!(matches!(decide(odd_one), Err(Error::Peer(_, PeerFault::Disagreement))), "{odd_one:?}");
+        assert!(
+            matches!(
+                decide(odd_one),
+                Err(Error::Peer(_, PeerFault::Disagreement))
+            ),
+            "{odd_one:?}"
+        );
     }
 }
 
@@ -232,7 +334,10 @@ fn a_message_of_the_wrong_size_is_refused() {
             link.send(first, 0, Message::zeroed(words)).unwrap();
         }
         let session = Session::agree(&links[0], first, &[0; 32], &mut Prg::from_os());
-        assert_eq!(session.err(), Some(Error::Peer(second, PeerFault::Disagreement)));
+        assert_eq!(
+            session.err(),
+            Some(Error::Peer(second, PeerFault::Disagreement))
+        );
     }
 
     let links = MemoryLink::triple();
@@ -242,7 +347,10 @@ fn a_message_of_the_wrong_size_is_refused() {
     let wires = wires.unwrap();
     for words in [3, 5] {
         wires[1].send(first, Message::zeroed(words)).unwrap();
-        assert_eq!(wires[0].receive(second, 4).err(), Some(Error::Peer(second, PeerFault::Malformed)));
+        assert_eq!(
+            wires[0].receive(second, 4).err(),
+            Some(Error::Peer(second, PeerFault::Malformed))
+        );
     }
 }
 
@@ -255,7 +363,10 @@ fn a_repair_needs_one_lost_party_and_parts_of_one_sharing() {
         })
     };
     let links = [(); 2].map(|()| MemoryLink::triple());
-    assert!(matches!(agree(&links[0], |me| me), Err(Error::Peer(_, PeerFault::Disagreement))));
+    assert!(matches!(
+        agree(&links[0], |me| me),
+        Err(Error::Peer(_, PeerFault::Disagreement))
+    ));
 
     let [masks, ..] = agree(&links[1], |_| PartyId::ALL[0]).unwrap();
     let part = |sharing, lengths: [Option<usize>; 2]| Record {
@@ -264,14 +375,21 @@ fn a_repair_needs_one_lost_party_and_parts_of_one_sharing() {
     };
     let first = part(1, [Some(8), None]);
     assert!(masks.join(first.clone(), &first).is_some());
-    for other in [part(2, [Some(8), None]), part(1, [None, Some(8)]), part(1, [Some(9), None])] {
+    for other in [
+        part(2, [Some(8), None]),
+        part(1, [None, Some(8)]),
+        part(1, [Some(9), None]),
+    ] {
         assert!(masks.join(first.clone(), &other).is_none());
     }
 }
 
 #[test]
 fn bad_rules_give_no_parameters_and_an_unfit_person_no_shares() {
-    let rules = Rules { threshold: "0.6".parse().unwrap(), ..Rules::default() };
+    let rules = Rules {
+        threshold: "0.6".parse().unwrap(),
+        ..Rules::default()
+    };
     assert!(Parameters::new(LAYOUT, rules, Reveal::Bit).is_err());
     let person = Synthesizer::new(Layout::OPEN_IRIS, 1).person(1);
     let shares = PersonShare::split(&parameters(Rules::default()), &person, &mut Prg::from_os());
@@ -291,47 +409,87 @@ fn parties_that_are_out_of_step_decide_nothing() {
     assert!(decide_nothing(&parties).is_ok());
 
     let put = |party: &mut Gallery, sharing: Option<u64>| {
-        let record = |sharing| Record { eyes: [Some(ShamirShare::zeroed(usual.share_len())), None], sharing };
+        let record = |sharing| Record {
+            eyes: [Some(ShamirShare::zeroed(usual.share_len())), None],
+            sharing,
+        };
         party
-            .store(&[Change { slot: 0, person: sharing.map(|sharing| ("a".to_owned(), record(sharing))) }])
+            .store(&[Change {
+                slot: 0,
+                person: sharing.map(|sharing| ("a".to_owned(), record(sharing))),
+            }])
             .unwrap();
     };
     put(&mut parties[1], Some(1));
-    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
+    assert!(matches!(
+        decide_nothing(&parties),
+        Err(Error::Peer(_, PeerFault::Disagreement))
+    ));
     put(&mut parties[1], None);
     assert!(decide_nothing(&parties).is_ok());
 
-    parties.iter_mut().zip([1, 1, 2]).for_each(|(party, sharing)| put(party, Some(sharing)));
-    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
+    parties
+        .iter_mut()
+        .zip([1, 1, 2])
+        .for_each(|(party, sharing)| put(party, Some(sharing)));
+    assert!(matches!(
+        decide_nothing(&parties),
+        Err(Error::Peer(_, PeerFault::Disagreement))
+    ));
     parties.iter_mut().for_each(|party| put(party, None));
 
     parties[1] = Gallery::new(
         PartyId::ALL[1],
-        parameters(Rules { rotations: 14, ..Rules::default() }),
+        parameters(Rules {
+            rotations: 14,
+            ..Rules::default()
+        }),
         Workers::default(),
     );
-    assert!(matches!(decide_nothing(&parties), Err(Error::Peer(_, PeerFault::Disagreement))));
+    assert!(matches!(
+        decide_nothing(&parties),
+        Err(Error::Peer(_, PeerFault::Disagreement))
+    ));
 }
 
 #[test]
 fn pads_never_repeat_across_sessions_or_streams_even_if_one_party_does() {
     let pads = || {
         let pads = on_each_party(MemoryLink::triple(), |me, link| {
-            let mut rng = if me == PartyId::ALL[0] { Prg::from_key(&[0; 16]) } else { Prg::from_os() };
+            let mut rng = if me == PartyId::ALL[0] {
+                Prg::from_key(&[0; 16])
+            } else {
+                Prg::from_os()
+            };
             let mut session = Session::agree(&link, me, &[0; 32], &mut rng)?;
             Ok([session.wire(), session.wire()]
                 .map(|mut wire| me.peers().map(|peer| wire.pad(peer, 4).to_vec())))
         });
         pads.unwrap()[0].concat()
     };
-    assert_eq!([pads(), pads()].concat().into_iter().collect::<std::collections::HashSet<_>>().len(), 8);
+    assert_eq!(
+        [pads(), pads()]
+            .concat()
+            .into_iter()
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
+        8
+    );
 }
 
 #[test]
 fn a_layout_whose_prime_is_too_large_is_refused_by_name() {
     let prime = |layout: &str| {
-        Parameters::new(layout.parse().unwrap(), Rules::default(), Reveal::Bit).map(|p| p.field().prime())
+        Parameters::new(layout.parse().unwrap(), Rules::default(), Reveal::Bit)
+            .map(|p| p.field().prime())
     };
-    assert_eq!(["16x200x4", "16x256x4", "91x180x2"].map(prime), [Ok(25601), Ok(36097), Ok(65521)]);
-    assert!(prime("32x256x4").unwrap_err().contains("layout 32x256x4 is not supported"));
+    assert_eq!(
+        ["16x200x4", "16x256x4", "91x180x2"].map(prime),
+        [Ok(25601), Ok(36097), Ok(65521)]
+    );
+    assert!(
+        prime("32x256x4")
+            .unwrap_err()
+            .contains("layout 32x256x4 is not supported")
+    );
 }

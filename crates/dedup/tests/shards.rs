@@ -11,17 +11,28 @@ use veilmatch_kernels::{Prg, Secret, Spill};
 use veilmatch_templates::iris::{Person, Rules, Synthesizer};
 
 fn parameters() -> Parameters {
-    let rules = Rules { threshold: "0.3".parse().unwrap(), rotations: 3, mirror: true, ..Rules::default() };
+    let rules = Rules {
+        threshold: "0.3".parse().unwrap(),
+        rotations: 3,
+        mirror: true,
+        ..Rules::default()
+    };
     Parameters::new("8x32x2".parse().unwrap(), rules, Reveal::Ids).unwrap()
 }
 
 /// A block of this layout is 128 KiB.
 fn cluster(shards: usize, blocks_in_memory: usize) -> LocalCluster {
     let links = (0..shards).map(|_| MemoryLink::triple()).collect();
-    LocalCluster::of_slices(parameters(), links, Prg::from_key(&[1; 16]), |party, shard| {
-        let spill = Spill::new(tempfile::tempfile().unwrap());
-        Slice::new(party, shard, parameters(), Workers::default()).streaming(blocks_in_memory << 17, spill)
-    })
+    LocalCluster::of_slices(
+        parameters(),
+        links,
+        Prg::from_key(&[1; 16]),
+        |party, shard| {
+            let spill = Spill::new(tempfile::tempfile().unwrap());
+            Slice::new(party, shard, parameters(), Workers::default())
+                .streaming(blocks_in_memory << 17, spill)
+        },
+    )
 }
 
 proptest! {
@@ -59,12 +70,23 @@ fn change(slot: usize, sharing: u64) -> Change {
     let eye = Secret::from_fn(parameters().share_len(), |_| 0x0155);
     Change {
         slot,
-        person: Some((slot.to_string(), Record { eyes: [Some(ShamirShare(eye)), None], sharing })),
+        person: Some((
+            slot.to_string(),
+            Record {
+                eyes: [Some(ShamirShare(eye)), None],
+                sharing,
+            },
+        )),
     }
 }
 
 fn slice(party: PartyId, number: usize) -> Slice {
-    Slice::new(party, Shard { number, of: 2 }, parameters(), Workers::default())
+    Slice::new(
+        party,
+        Shard { number, of: 2 },
+        parameters(),
+        Workers::default(),
+    )
 }
 
 struct Second<'a>(Slice, &'a MemoryLink, fn(Vec<XorShare>) -> Vec<XorShare>);
@@ -92,7 +114,11 @@ fn a_shard_that_is_missing_stale_or_cut_short_fails_the_batch() {
             party.store(&[change(40, 1)])?;
             second.store(held.unwrap_or_default())?;
             batch
-                .push(Request { action: Action::Check, id: "a".into(), share: shares[me.index()].clone() })
+                .push(Request {
+                    action: Action::Check,
+                    id: "a".into(),
+                    share: shares[me.index()].clone(),
+                })
                 .unwrap();
             let second = Second(second, &others[me.index()], tamper);
             Party::new(&party, &link, if held.is_some() { &second } else { &() })
@@ -102,11 +128,22 @@ fn a_shard_that_is_missing_stale_or_cut_short_fails_the_batch() {
     };
     let whole: fn(Vec<XorShare>) -> Vec<XorShare> = |rows| rows;
     assert_eq!(check(Some(&[change(40, 1)]), whole), None);
-    for held in [None, Some(&[][..]), Some(&[change(40, 2)]), Some(&[change(41, 1)])] {
+    for held in [
+        None,
+        Some(&[][..]),
+        Some(&[change(40, 2)]),
+        Some(&[change(41, 1)]),
+    ] {
         assert_eq!(check(held, whole), Some(Error::Stale(1)));
     }
-    assert_eq!(check(Some(&[change(40, 1)]), |_| Vec::new()), Some(Error::Stale(1)));
-    assert_eq!(check(Some(&[change(40, 1)]), |_| vec![XorShare::default()]), Some(Error::Stale(1)));
+    assert_eq!(
+        check(Some(&[change(40, 1)]), |_| Vec::new()),
+        Some(Error::Stale(1))
+    );
+    assert_eq!(
+        check(Some(&[change(40, 1)]), |_| vec![XorShare::default()]),
+        Some(Error::Stale(1))
+    );
 }
 
 #[test]
@@ -118,7 +155,9 @@ fn a_record_from_another_shard_must_be_the_one_that_is_listed() {
     let failure = |held: Change| {
         let mut second = slice(me, 1);
         second.store(&[held]).unwrap();
-        party.records_at(&Second(second, &links[0], |rows| rows), &[40]).err()
+        party
+            .records_at(&Second(second, &links[0], |rows| rows), &[40])
+            .err()
     };
     assert_eq!(failure(change(40, 1)), None);
     let mut other_eye = change(40, 1);
@@ -132,16 +171,27 @@ fn a_record_from_another_shard_must_be_the_one_that_is_listed() {
 fn shards_scan_together_only_for_one_batch_slice_and_number() {
     let scan = |odd_one: (u8, &[Change], usize)| {
         on_each_party(MemoryLink::triple(), |me, link| {
-            let (tag, held, number) = if me == PartyId::ALL[2] { odd_one } else { (0, &[][..], 1) };
+            let (tag, held, number) = if me == PartyId::ALL[2] {
+                odd_one
+            } else {
+                (0, &[][..], 1)
+            };
             let mut slice = slice(me, number);
             slice.store(held)?;
-            let search = Search { tag: [tag; 32], digests: vec![*slice.digest(); 2], people: &[] };
+            let search = Search {
+                tag: [tag; 32],
+                digests: vec![*slice.digest(); 2],
+                people: &[],
+            };
             search.run(&slice, &link, &mut Prg::from_os())
         })
     };
     assert!(scan((0, &[], 1)).is_ok());
     for odd_one in [(1, &[][..], 1), (0, &[change(40, 1)], 1), (0, &[], 0)] {
-        assert!(matches!(scan(odd_one), Err(Error::Peer(_, PeerFault::Disagreement))));
+        assert!(matches!(
+            scan(odd_one),
+            Err(Error::Peer(_, PeerFault::Disagreement))
+        ));
     }
 }
 
@@ -172,7 +222,11 @@ fn every_party_sends_something_for_every_64_blocks_that_it_scans() {
     let scanned = on_each_party(links.each_ref(), |me, link| {
         let mut slice = slice(me, 0);
         slice.store(&gallery)?;
-        let search = Search { tag: [0; 32], digests: vec![*slice.digest()], people: &[vec![probe]] };
+        let search = Search {
+            tag: [0; 32],
+            digests: vec![*slice.digest()],
+            people: &[vec![probe]],
+        };
         search.run(&slice, link, &mut Prg::from_os())
     });
     scanned.unwrap();
@@ -191,7 +245,12 @@ fn a_streamed_record_is_on_disk_until_it_is_deleted_and_a_failed_disk_is_an_erro
     };
     slice.store(&[change(3, 1)]).unwrap();
     assert!(!is_blank());
-    slice.store(&[Change { slot: 3, person: None }]).unwrap();
+    slice
+        .store(&[Change {
+            slot: 3,
+            person: None,
+        }])
+        .unwrap();
     assert!(is_blank());
 
     slice.store(&[change(3, 1)]).unwrap();
@@ -207,12 +266,18 @@ fn a_damaged_file_fails_a_scan_and_an_update() {
     for action in [Action::Check, Action::Import] {
         let files = PartyId::ALL.map(|_| tempfile::tempfile().unwrap());
         let links = vec![MemoryLink::triple()];
-        let mut cluster = LocalCluster::of_slices(parameters(), links, Prg::from_os(), |party, shard| {
-            let spill = Spill::new(files[party.index()].try_clone().unwrap());
-            Slice::new(party, shard, parameters(), Workers::default()).streaming(0, spill)
-        });
-        cluster.enrol(&[Synthesizer::new(parameters().layout(), 1).person(1)]).unwrap();
+        let mut cluster =
+            LocalCluster::of_slices(parameters(), links, Prg::from_os(), |party, shard| {
+                let spill = Spill::new(files[party.index()].try_clone().unwrap());
+                Slice::new(party, shard, parameters(), Workers::default()).streaming(0, spill)
+            });
+        cluster
+            .enrol(&[Synthesizer::new(parameters().layout(), 1).person(1)])
+            .unwrap();
         files[1].write_all_at(&[1], 5000).unwrap();
-        assert_eq!(cluster.submit(&[(action, &stranger)]).err(), Some(Error::Damaged));
+        assert_eq!(
+            cluster.submit(&[(action, &stranger)]).err(),
+            Some(Error::Damaged)
+        );
     }
 }

@@ -11,13 +11,19 @@ fn digest(layout: &str, rules: Rules, reveal: Reveal, seed: u64) -> String {
     let mut registry: Vec<_> = (0..70).map(|number| people.person(number)).collect();
     registry[3].eyes[0] = None;
     registry[40].eyes[1] = None;
-    let renamed = |id: &str, person: &Person| Person { id: id.to_owned(), ..person.clone() };
+    let renamed = |id: &str, person: &Person| Person {
+        id: id.to_owned(),
+        ..person.clone()
+    };
     let newcomer = people.person(100);
     let twice = renamed("twice", &newcomer);
     let again = renamed("again", &registry[69]);
     let taken = renamed(&registry[1].id, &people.person(101));
 
-    let imports: Vec<_> = registry.iter().map(|person| (Action::Import, person)).collect();
+    let imports: Vec<_> = registry
+        .iter()
+        .map(|person| (Action::Import, person))
+        .collect();
     let requests = [
         (Action::Enrol, &newcomer),
         (Action::Enrol, &twice),
@@ -35,13 +41,26 @@ fn digest(layout: &str, rules: Rules, reveal: Reveal, seed: u64) -> String {
 }
 
 fn rules(threshold: &str) -> Rules {
-    Rules { threshold: threshold.parse().unwrap(), rotations: 2, ..Rules::default() }
+    Rules {
+        threshold: threshold.parse().unwrap(),
+        rotations: 2,
+        ..Rules::default()
+    }
 }
 
 #[test]
 fn the_messages_of_protocol_2_are_unchanged() {
-    let lean = Rules { paired_masks: true, min_overlap: "0".parse().unwrap(), ..rules("0.25") };
-    let strict = Rules { eyes: EyeRule::Both, sides: SideRule::Same, mirror: true, ..rules("0.233") };
+    let lean = Rules {
+        paired_masks: true,
+        min_overlap: "0".parse().unwrap(),
+        ..rules("0.25")
+    };
+    let strict = Rules {
+        eyes: EyeRule::Both,
+        sides: SideRule::Same,
+        mirror: true,
+        ..rules("0.233")
+    };
     let found = [
         digest("8x32x2", rules("0.25"), Reveal::Ids, 1),
         digest("8x40x4", lean, Reveal::Bit, 1),

@@ -17,7 +17,9 @@ use veilmatch_templates::check_memory;
 use veilmatch_templates::embedding::{Columns, Embeddings};
 
 use crate::door::Door;
-use crate::messages::{Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject};
+use crate::messages::{
+    Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject,
+};
 use crate::readiness::Unready;
 use crate::role::{Duty, Role};
 use crate::sessions::{Session, Sessions};
@@ -64,9 +66,13 @@ impl Duty for Agent {
 
     /// The dealer is not needed while there is stock.
     async fn check(&self, door: &Door) -> Result<(), Unready> {
-        self.references(door).map_err(Unready::References.logged())?;
+        self.references(door)
+            .map_err(Unready::References.logged())?;
         block_in_place(|| stock::check_writable(&self.stock)).map_err(Unready::Stock.logged())?;
-        self.role.call(&door.verifier, "/v1/terms", &door.terms()).await.map_err(Unready::Verifier.logged())
+        self.role
+            .call(&door.verifier, "/v1/terms", &door.terms())
+            .await
+            .map_err(Unready::Verifier.logged())
     }
 }
 
@@ -75,7 +81,10 @@ fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
     let changed = [file.ctime(), file.ctime_nsec()];
     Ok(digest(
         "veilmatch file stamp 1",
-        &[&identity(file), &encode(&(file.modified()?, file.len(), changed))],
+        &[
+            &identity(file),
+            &encode(&(file.modified()?, file.len(), changed)),
+        ],
     ))
 }
 
@@ -103,13 +112,22 @@ impl Agent {
             .metadata()
             .and_then(|file| Ok((stamp(&file)?, door.terms())))
             .map_err(|error| files::input_error(&self.file, error))?;
-        let current = |loaded: &Option<Arc<Loaded>>| loaded.clone().filter(|current| current.source == stamp);
-        if let Some(current) = self.loaded.try_lock().ok().and_then(|loaded| current(&loaded)) {
+        let current =
+            |loaded: &Option<Arc<Loaded>>| loaded.clone().filter(|current| current.source == stamp);
+        if let Some(current) = self
+            .loaded
+            .try_lock()
+            .ok()
+            .and_then(|loaded| current(&loaded))
+        {
             return Ok(current);
         }
         block_in_place(|| {
             let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-            current(&loaded).map_or_else(|| Ok(loaded.insert(Arc::new(self.load(door, stamp)?)).clone()), Ok)
+            current(&loaded).map_or_else(
+                || Ok(loaded.insert(Arc::new(self.load(door, stamp)?)).clone()),
+                Ok,
+            )
         })
     }
 
@@ -118,26 +136,44 @@ impl Agent {
         let settings = &self.role.settings;
         door.check_model(settings.model.as_deref())?;
         let metric = door.metric()?;
-        let columns = Columns { id: settings.id_column.clone(), vector: settings.vector_columns.clone() };
-        let references = Embeddings::read_with(&self.file, &columns).map_err(|error| unusable(&error))?;
+        let columns = Columns {
+            id: settings.id_column.clone(),
+            vector: settings.vector_columns.clone(),
+        };
+        let references =
+            Embeddings::read_with(&self.file, &columns).map_err(|error| unusable(&error))?;
         for warning in references.warnings() {
             tracing::warn!("{warning}");
         }
-        let plan =
-            door.plan(references.count()).map_err(|problem| files::input_error(&self.file, problem))?;
+        let plan = door
+            .plan(references.count())
+            .map_err(|problem| files::input_error(&self.file, problem))?;
         // The gallery is held once more as bytes, for its digest.
         check_memory(2 * Gallery::size(&plan), &self.file.display().to_string())
             .map_err(|error| unusable(&error))?;
-        let gallery = Gallery::encode(plan, metric, &references).map_err(|error| unusable(&error))?;
+        let gallery =
+            Gallery::encode(plan, metric, &references).map_err(|error| unusable(&error))?;
         // The mask follows from the references, so it survives a restart and never hides two galleries.
         let seed = digest(
             "veilmatch gate mask 1",
-            &[&*self.role.key.derive("veilmatch gate mask key 1"), &door.terms(), &gallery.to_bytes()],
+            &[
+                &*self.role.key.derive("veilmatch gate mask key 1"),
+                &door.terms(),
+                &gallery.to_bytes(),
+            ],
         );
-        let edition =
-            Edition { version: digest("veilmatch gate version 1", &[&seed]), references: references.count() };
+        let edition = Edition {
+            version: digest("veilmatch gate version 1", &[&seed]),
+            references: references.count(),
+        };
         tracing::info!(references = edition.references, "loaded");
-        Ok(Loaded { source, edition, seed: seed[..].into(), plan, holder: Holder::new(gallery) })
+        Ok(Loaded {
+            source,
+            edition,
+            seed: seed[..].into(),
+            plan,
+            holder: Holder::new(gallery),
+        })
     }
 
     /// The door file, for a caller who is one of its sensors.
@@ -159,7 +195,11 @@ impl Agent {
     }
 }
 
-async fn edition(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<Edition, Problem> {
+async fn edition(
+    agent: Arc<Agent>,
+    caller: PublicKey,
+    terms: Fixed<32>,
+) -> Result<Edition, Problem> {
     let door = agent.door_for_sensor(caller)?;
     door.check_terms(terms)?;
     Ok(agent.references(&door)?.edition)
@@ -172,12 +212,22 @@ async fn gallery(
 ) -> Result<Hidden, Problem> {
     let references = agent.references(&*agent.door_for_sensor(caller)?)?;
     references.edition.check(edition)?;
-    let mask = GalleryMask::new(references.seed[..].try_into().expect("a digest has 32 bytes"));
+    let mask = GalleryMask::new(
+        references.seed[..]
+            .try_into()
+            .expect("a digest has 32 bytes"),
+    );
     let masked = block_in_place(|| references.holder.gallery().masked_part(&mask, part));
-    masked.map(Bytes).ok_or_else(|| Problem::malformed("the gallery has no such part"))
+    masked
+        .map(Bytes)
+        .ok_or_else(|| Problem::malformed("the gallery has no such part"))
 }
 
-async fn mask(agent: Arc<Agent>, caller: PublicKey, terms: Fixed<32>) -> Result<(Edition, Hidden), Problem> {
+async fn mask(
+    agent: Arc<Agent>,
+    caller: PublicKey,
+    terms: Fixed<32>,
+) -> Result<(Edition, Hidden), Problem> {
     let door = agent.door_for_dealer(caller)?;
     door.check_terms(terms)?;
     let references = agent.references(&door)?;
@@ -191,7 +241,11 @@ async fn delivery(agent: Arc<Agent>, caller: PublicKey, delivery: Delivery) -> R
     block_in_place(|| {
         stock.erase_expired()?;
         // Any surplus must be halves that the sensor has lost.
-        stock.ids().iter().skip(MAX_STOCK).try_for_each(|id| stock.take(id).map(drop))?;
+        stock
+            .ids()
+            .iter()
+            .skip(MAX_STOCK)
+            .try_for_each(|id| stock.take(id).map(drop))?;
         Ok(stock.put(&delivery.materials, process::now())?)
     })
 }
@@ -205,33 +259,52 @@ async fn play(
     let door = agent.door_for_sensor(sensor)?;
     let current = agent.references(&door)?;
     let session = agent.sessions.take(&(sensor, id), current.edition);
-    let started = session.as_ref().map_or_else(Instant::now, |session| session.started);
-    let keep =
-        |stage| agent.sessions.keep((sensor, id), Session { started, edition: current.edition, stage });
+    let started = session
+        .as_ref()
+        .map_or_else(Instant::now, |session| session.started);
+    let keep = |stage| {
+        agent.sessions.keep(
+            (sensor, id),
+            Session {
+                started,
+                edition: current.edition,
+                stage,
+            },
+        )
+    };
     let (step, masked) = match (next, session.map(|session| session.stage)) {
         (Move::Abort, _) => return Ok(Countermove::default()),
         (Move::Claim(edition), None) => {
             current.edition.check(edition)?;
             let piece = block_in_place(|| agent.stock_for(&door, &sensor, edition)?.take(&id))?;
-            let piece =
-                piece.ok_or_else(|| Problem::new(409, "spent", "that material is spent or unknown"))?;
-            keep(Stage::Claimed(Material::from_bytes(current.plan, &piece).map_err(Problem::malformed)?))?;
+            let piece = piece
+                .ok_or_else(|| Problem::new(409, "spent", "that material is spent or unknown"))?;
+            keep(Stage::Claimed(
+                Material::from_bytes(current.plan, &piece).map_err(Problem::malformed)?,
+            ))?;
             return Ok(Countermove::default());
         }
         (Move::Query(query), Some(Stage::Claimed(material))) => {
-            let (step, masked) =
-                block_in_place(|| current.holder.answer(material, &query)).map_err(Problem::malformed)?;
+            let (step, masked) = block_in_place(|| current.holder.answer(material, &query))
+                .map_err(Problem::malformed)?;
             (step, Some(Bytes(masked)))
         }
-        (Move::Tally(theirs), Some(Stage::Tallying(tally))) => (Step::Done(tally.finish(theirs)), None),
+        (Move::Tally(theirs), Some(Stage::Tallying(tally))) => {
+            (Step::Done(tally.finish(theirs)), None)
+        }
         _ => {
-            return Err(Problem::new(409, "no-session", "the session has ended, or the move is out of turn"));
+            return Err(Problem::new(
+                409,
+                "no-session",
+                "the session has ended, or the move is out of turn",
+            ));
         }
     };
     match step {
-        Step::Tally(tally, own) => {
-            keep(Stage::Tallying(tally)).map(|()| Countermove { masked, tally: Some(own) })
-        }
+        Step::Tally(tally, own) => keep(Stage::Tallying(tally)).map(|()| Countermove {
+            masked,
+            tally: Some(own),
+        }),
         Step::Done(share) => {
             let subject = Subject {
                 session: id,
@@ -242,9 +315,19 @@ async fn play(
             };
             agent
                 .role
-                .call::<()>(&door.verifier, "/v1/report", &Report { subject, share: Some(Bytes(share.0)) })
+                .call::<()>(
+                    &door.verifier,
+                    "/v1/report",
+                    &Report {
+                        subject,
+                        share: Some(Bytes(share.0)),
+                    },
+                )
                 .await?;
-            Ok(Countermove { masked, tally: None })
+            Ok(Countermove {
+                masked,
+                tally: None,
+            })
         }
     }
 }

@@ -38,11 +38,19 @@ impl Dealer {
     pub async fn start(role: &Arc<Role>) -> Result<Self> {
         let door = role.door()?;
         let threshold = role.needs("threshold", role.settings.threshold)?;
-        door.metric()?.cutoff(door.threshold(threshold)).map_err(Error::Input)?;
-        let dealer = Self { role: role.clone(), threshold, tag: threshold_tag(&role.key, threshold) };
+        door.metric()?
+            .cutoff(door.threshold(threshold))
+            .map_err(Error::Input)?;
+        let dealer = Self {
+            role: role.clone(),
+            threshold,
+            tag: threshold_tag(&role.key, threshold),
+        };
 
-        let is_told =
-            matches!(timeout(START_UP_CALL_TIME, announce(role, ANNOUNCEMENT, dealer.tag)).await, Ok(Ok(())));
+        let is_told = matches!(
+            timeout(START_UP_CALL_TIME, announce(role, ANNOUNCEMENT, dealer.tag)).await,
+            Ok(Ok(()))
+        );
         if let Err(stale) = dealer.check_tag(&door) {
             if is_told {
                 return Err(stale);
@@ -74,14 +82,19 @@ impl Duty for Dealer {
     }
 
     fn routes(self: &Arc<Self>) -> Router {
-        self.role.route("/v1/order", self, order).merge(self.role.route("/v1/threshold", self, threshold))
+        self.role
+            .route("/v1/order", self, order)
+            .merge(self.role.route("/v1/threshold", self, threshold))
     }
 
     /// Agents come and go, and one that is away keeps no other from being dealt for.
     async fn check(&self, door: &Door) -> Result<(), Unready> {
         self.check_tag(door).map_err(Unready::Threshold.logged())?;
         let metric = door.metric().map_err(Unready::Door.logged())?;
-        metric.cutoff(door.threshold(self.threshold)).map(drop).map_err(Unready::Door.logged())
+        metric
+            .cutoff(door.threshold(self.threshold))
+            .map(drop)
+            .map_err(Unready::Door.logged())
     }
 }
 
@@ -94,10 +107,21 @@ async fn keep_announcing(role: Arc<Role>, tag: Fixed<32>, mut is_told: bool) {
     let mut was_ever_told = is_told;
     loop {
         tokio::time::sleep(if is_told { REMINDER_TIME } else { RETRY_TIME }).await;
-        let outcome = announce(&role, if was_ever_told { REMINDER } else { ANNOUNCEMENT }, tag).await;
+        let outcome = announce(
+            &role,
+            if was_ever_told {
+                REMINDER
+            } else {
+                ANNOUNCEMENT
+            },
+            tag,
+        )
+        .await;
         match &outcome {
             Ok(()) if !is_told => tracing::info!("the verifier has been told of the threshold"),
-            Err(cause) if !has_warned => tracing::warn!(%cause, "cannot tell the verifier of the threshold"),
+            Err(cause) if !has_warned => {
+                tracing::warn!(%cause, "cannot tell the verifier of the threshold")
+            }
             _ => {}
         }
         is_told = outcome.is_ok();
@@ -108,7 +132,11 @@ async fn keep_announcing(role: Arc<Role>, tag: Fixed<32>, mut is_told: bool) {
 
 /// A verifier that starts asks, so that it opens for nobody before the next announcement.
 async fn threshold(dealer: Arc<Dealer>, caller: PublicKey, (): ()) -> Result<Fixed<32>, Problem> {
-    dealer.role.door()?.verifier.check_caller(caller, "the verifier")?;
+    dealer
+        .role
+        .door()?
+        .verifier
+        .check_caller(caller, "the verifier")?;
     Ok(dealer.tag)
 }
 
@@ -122,15 +150,28 @@ async fn order(dealer: Arc<Dealer>, caller: PublicKey, order: Order) -> Result<M
     edition.check(order.edition)?;
     let plan = door.plan(edition.references)?;
     let mask = GalleryMask::new(seed[..].try_into().map_err(Problem::malformed)?);
-    let maker = veilmatch_gate::Dealer::new(plan, door.metric()?, door.threshold(dealer.threshold), mask)
-        .map_err(|error| Error::Input(error.to_string()))?;
+    let maker =
+        veilmatch_gate::Dealer::new(plan, door.metric()?, door.threshold(dealer.threshold), mask)
+            .map_err(|error| Error::Input(error.to_string()))?;
     let deal = |_| {
         let id = SessionId::random();
-        maker.deal(&mut Prg::from_os()).map(|material| (id, Bytes(material.into_bytes()))).into()
+        maker
+            .deal(&mut Prg::from_os())
+            .map(|material| (id, Bytes(material.into_bytes())))
+            .into()
     };
     let count = order.count.min(most_pieces(Material::size(&plan))?);
     let (for_sensor, materials) = block_in_place(|| (0..count).map(deal).unzip());
-    role.call::<()>(agent, "/v1/delivery", &Delivery { sensor, edition, materials }).await?;
+    role.call::<()>(
+        agent,
+        "/v1/delivery",
+        &Delivery {
+            sensor,
+            edition,
+            materials,
+        },
+    )
+    .await?;
     Ok(for_sensor)
 }
 

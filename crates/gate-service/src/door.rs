@@ -55,7 +55,11 @@ pub(crate) enum Format {
 
 impl Format {
     pub fn of(metric: &MetricSpec) -> Self {
-        if metric.centre.is_some() { Self::Centred } else { Self::First }
+        if metric.centre.is_some() {
+            Self::Centred
+        } else {
+            Self::First
+        }
     }
 }
 
@@ -69,7 +73,11 @@ pub(crate) struct Service {
 
 impl Service {
     pub fn check_caller(&self, caller: PublicKey, role: &str) -> Result<(), Problem> {
-        if caller == self.key { Ok(()) } else { Err(forbidden(role)) }
+        if caller == self.key {
+            Ok(())
+        } else {
+            Err(forbidden(role))
+        }
     }
 }
 
@@ -118,19 +126,35 @@ pub(crate) struct RoleConfig {
 pub(crate) fn threshold_tag(dealer: &SecretKey, threshold: f64) -> Fixed<32> {
     digest(
         "veilmatch gate threshold 1",
-        &[&*dealer.derive("veilmatch gate threshold key 1"), &threshold.to_le_bytes()],
+        &[
+            &*dealer.derive("veilmatch gate threshold key 1"),
+            &threshold.to_le_bytes(),
+        ],
     )
 }
 
 pub(crate) fn forbidden(role: &str) -> Problem {
-    Problem::new(403, "forbidden", format!("the caller is not {role} of this door"))
+    Problem::new(
+        403,
+        "forbidden",
+        format!("the caller is not {role} of this door"),
+    )
 }
 
 impl Door {
     /// What material and masks depend on. Roles whose door files differ in it refuse each other.
     pub fn terms(&self) -> Fixed<32> {
-        let terms = (self.reveal, self.threshold_tag, &self.metric, &self.model, self.dealer.key);
-        *self.derived.terms.get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
+        let terms = (
+            self.reveal,
+            self.threshold_tag,
+            &self.metric,
+            &self.model,
+            self.dealer.key,
+        );
+        *self
+            .derived
+            .terms
+            .get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
     }
 
     pub fn check_terms(&self, theirs: Fixed<32>) -> Result<(), Problem> {
@@ -156,7 +180,8 @@ impl Door {
     pub fn metric(&self) -> Result<&StandardMetric> {
         // Without its centre, a centred threshold would let strangers in.
         if self.format != Format::of(&self.metric) {
-            let cause = "a door file of format 2 has a centre under [metric], and one of format 1 has none";
+            let cause =
+                "a door file of format 2 has a centre under [metric], and one of format 1 has none";
             return Err(Error::Input(cause.to_owned()));
         }
         self.derived
@@ -169,7 +194,11 @@ impl Door {
     /// The threshold as the metric takes it. A door that was set up with a fraction of a Hamming count
     /// keeps rounding it down.
     pub fn threshold(&self, stored: f64) -> f64 {
-        if self.metric.kind == MetricKind::Hamming { stored.floor() } else { stored }
+        if self.metric.kind == MetricKind::Hamming {
+            stored.floor()
+        } else {
+            stored
+        }
     }
 
     pub fn plan(&self, references: usize) -> Result<Plan, Problem> {
@@ -180,15 +209,27 @@ impl Door {
         self.agents
             .iter()
             .find(|agent| agent.name == name)
-            .ok_or_else(|| Problem::new(404, "unknown-agent", "the door file has no agent of that name"))
+            .ok_or_else(|| {
+                Problem::new(
+                    404,
+                    "unknown-agent",
+                    "the door file has no agent of that name",
+                )
+            })
     }
 
     pub fn agent_with(&self, key: PublicKey) -> Result<&Service, Problem> {
-        self.agents.iter().find(|agent| agent.key == key).ok_or_else(|| forbidden("an agent"))
+        self.agents
+            .iter()
+            .find(|agent| agent.key == key)
+            .ok_or_else(|| forbidden("an agent"))
     }
 
     pub fn sensor(&self, key: PublicKey) -> Result<&SensorEntry, Problem> {
-        self.sensors.iter().find(|sensor| sensor.key == key).ok_or_else(|| forbidden("a sensor"))
+        self.sensors
+            .iter()
+            .find(|sensor| sensor.key == key)
+            .ok_or_else(|| forbidden("a sensor"))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = PublicKey> {

@@ -37,12 +37,18 @@ pub(crate) struct Ledger {
 }
 
 fn read<T: DeserializeOwned>(store: &Store, space: u8, key: &PublicKey) -> Result<Option<T>> {
-    store.get(space, key)?.map(|value| decode(&value)).transpose()
+    store
+        .get(space, key)?
+        .map(|value| decode(&value))
+        .transpose()
 }
 
 impl Ledger {
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self { store: Mutex::new(Store::open(folder, None, OWNER)?), advances: Mutex::default() })
+        Ok(Self {
+            store: Mutex::new(Store::open(folder, None, OWNER)?),
+            advances: Mutex::default(),
+        })
     }
 
     fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
@@ -69,7 +75,9 @@ impl Ledger {
             let mut advances = self.advances.lock().unwrap_or_else(PoisonError::into_inner);
             let advance = advances.entry(*sensor).or_default();
             let mut usage: Usage = read(store, USAGE, sensor)?.unwrap_or_default();
-            usage.entry(advance.hour).and_modify(|count| *count = count.saturating_sub(advance.left));
+            usage
+                .entry(advance.hour)
+                .and_modify(|count| *count = count.saturating_sub(advance.left));
             usage.retain(|&hour, _| hour + 24 >= this_hour);
             let unspent = budget.saturating_sub(usage.values().sum());
             if unspent == 0 {
@@ -81,7 +89,10 @@ impl Ledger {
                 // A write that fails may still have happened, and nothing must be refunded twice.
                 advance.left = 0;
                 store.write(&[Entry::set(USAGE, sensor, &usage)])?;
-                *advance = Advance { hour: this_hour, left: ahead };
+                *advance = Advance {
+                    hour: this_hour,
+                    left: ahead,
+                };
             }
             advance.left -= 1;
             Ok(true)
@@ -108,7 +119,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [steady, restarted] = [(); 2].map(|()| PublicKey::random());
         let rest = |ledger: &Ledger, sensor| {
-            (0..1000).filter(|_| ledger.charge(sensor, 300, 9 * HOUR).unwrap()).count()
+            (0..1000)
+                .filter(|_| ledger.charge(sensor, 300, 9 * HOUR).unwrap())
+                .count()
         };
         let ledger = Ledger::open(folder.path()).unwrap();
         for hour in 0..5 {
@@ -126,7 +139,12 @@ mod tests {
     fn a_budget_is_for_one_sensor_in_any_day_and_outlasts_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let [first, second] = [(); 2].map(|()| PublicKey::random());
-        let charge = |sensor, now| Ledger::open(folder.path()).unwrap().charge(sensor, 2, now).unwrap();
+        let charge = |sensor, now| {
+            Ledger::open(folder.path())
+                .unwrap()
+                .charge(sensor, 2, now)
+                .unwrap()
+        };
         let start = 1000 * HOUR - 1;
         assert!(charge(&first, start));
         assert!(charge(&first, start + 5 * HOUR));

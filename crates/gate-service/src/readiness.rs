@@ -60,8 +60,16 @@ pub(crate) struct Readiness<D> {
 
 impl<D: Duty> Readiness<D> {
     pub fn new(role: Arc<Role>, duty: Arc<D>) -> Arc<Self> {
-        let state = State { last: Err(Unready::Stalled), finished: None, running_since: None };
-        Arc::new(Self { role, duty, state: Mutex::new(state) })
+        let state = State {
+            last: Err(Unready::Stalled),
+            finished: None,
+            running_since: None,
+        };
+        Arc::new(Self {
+            role,
+            duty,
+            state: Mutex::new(state),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -70,10 +78,15 @@ impl<D: Duty> Readiness<D> {
 
     pub fn get(self: &Arc<Self>) -> Result<(), Unready> {
         let mut state = self.state();
-        if state.running_since.is_some_and(|since| since.elapsed() > CHECK_TIME) {
+        if state
+            .running_since
+            .is_some_and(|since| since.elapsed() > CHECK_TIME)
+        {
             return Err(Unready::Stalled);
         }
-        if state.running_since.is_some() || state.finished.is_some_and(|at| at.elapsed() < FRESH_TIME) {
+        if state.running_since.is_some()
+            || state.finished.is_some_and(|at| at.elapsed() < FRESH_TIME)
+        {
             return state.last;
         }
         state.running_since = Some(Instant::now());
@@ -83,7 +96,11 @@ impl<D: Duty> Readiness<D> {
         let this = self.clone();
         tokio::spawn(async move {
             let last = this.check().await;
-            *this.state() = State { last, finished: Some(Instant::now()), running_since: None };
+            *this.state() = State {
+                last,
+                finished: Some(Instant::now()),
+                running_since: None,
+            };
             sender.send(last).ok();
         });
         block_in_place(|| receiver.recv_timeout(CHECK_TIME)).unwrap_or(Err(Unready::Stalled))

@@ -78,9 +78,19 @@ impl Role {
         let mut seen = HashSet::new();
         let mut names = HashSet::new();
         if !door.keys().all(|key| seen.insert(key)) {
-            Err(files::input_error(&self.settings.door, "two roles have one key"))
-        } else if !door.agents.iter().all(|agent| names.insert(agent.name.clone())) {
-            Err(files::input_error(&self.settings.door, "two agents have one name"))
+            Err(files::input_error(
+                &self.settings.door,
+                "two roles have one key",
+            ))
+        } else if !door
+            .agents
+            .iter()
+            .all(|agent| names.insert(agent.name.clone()))
+        {
+            Err(files::input_error(
+                &self.settings.door,
+                "two agents have one name",
+            ))
         } else {
             Ok(door)
         }
@@ -92,14 +102,25 @@ impl Role {
     }
 
     pub fn needs_path(&self, name: &str, setting: &Option<PathBuf>) -> Result<PathBuf> {
-        Ok(config::beside(&self.path, self.needs(name, setting.as_ref())?))
+        Ok(config::beside(
+            &self.path,
+            self.needs(name, setting.as_ref())?,
+        ))
     }
 
     /// The folder that `data` names, or else one that is named after the configuration file.
     pub fn data_folder(&self) -> PathBuf {
-        let named_after_file =
-            || format!("{}-data", self.path.file_stem().unwrap_or_default().display()).into();
-        config::beside(&self.path, &self.settings.data.clone().unwrap_or_else(named_after_file))
+        let named_after_file = || {
+            format!(
+                "{}-data",
+                self.path.file_stem().unwrap_or_default().display()
+            )
+            .into()
+        };
+        config::beside(
+            &self.path,
+            &self.settings.data.clone().unwrap_or_else(named_after_file),
+        )
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -108,7 +129,9 @@ impl Role {
         path: &str,
         message: &impl Serialize,
     ) -> Result<T> {
-        self.pool.exchange(&service.address, service.key, path, message).await
+        self.pool
+            .exchange(&service.address, service.key, path, message)
+            .await
     }
 
     /// A route for the door's members, whose handler gets the caller's key and message.
@@ -144,7 +167,10 @@ impl Role {
             }
             .await;
             role.requests
-                .get_or_create(&[("path", path), ("outcome", if answer.is_ok() { "ok" } else { "refused" })])
+                .get_or_create(&[
+                    ("path", path),
+                    ("outcome", if answer.is_ok() { "ok" } else { "refused" }),
+                ])
                 .inc();
             answer
         };

@@ -13,7 +13,9 @@ use veilmatch_node::{Error, Problem, Result, process};
 use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role as Side};
 
 use crate::door::{Door, Service};
-use crate::messages::{Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject};
+use crate::messages::{
+    Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject,
+};
 use crate::role::Role;
 use crate::stock::Stock;
 
@@ -54,11 +56,16 @@ impl DoorSensor {
     pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
         let role = Role::open(config_path)?;
         role.door()?.sensor(role.key.public()).map_err(|_| {
-            Error::Input(format!("the door file has no sensor with the key {}", role.key.public()))
+            Error::Input(format!(
+                "the door file has no sensor with the key {}",
+                role.key.public()
+            ))
         })?;
         Ok(Self {
             stock: role.needs_path("stock", &role.settings.stock)?,
-            model: model.map(str::to_owned).or_else(|| role.settings.model.clone()),
+            model: model
+                .map(str::to_owned)
+                .or_else(|| role.settings.model.clone()),
             role,
             masked: Mutex::default(),
             dealer_failed: Mutex::default(),
@@ -73,16 +80,24 @@ impl DoorSensor {
 
     /// Checks that a vector is one that the door's metric takes.
     pub fn check(&self, probe: &[f64]) -> Result<()> {
-        self.role.door()?.metric()?.encode(Side::Probe, probe).map(drop).map_err(Error::Input)
+        self.role
+            .door()?
+            .metric()?
+            .encode(Side::Probe, probe)
+            .map(drop)
+            .map_err(Error::Input)
     }
 
     /// Stocks material for this many queries to an agent, and returns how many pieces there are.
     pub fn stock_up(&self, agent: &str, pieces: usize) -> Result<usize> {
         if pieces > MAX_STOCK {
-            return Err(Error::Input(format!("a sensor may stock material for at most {MAX_STOCK} queries")));
+            return Err(Error::Input(format!(
+                "a sensor may stock material for at most {MAX_STOCK} queries"
+            )));
         }
         let door = self.role.door()?;
-        self.runtime.block_on(async { self.refill(&self.visit(&door, agent).await?, pieces).await })
+        self.runtime
+            .block_on(async { self.refill(&self.visit(&door, agent).await?, pieces).await })
     }
 
     /// Matches a probe against an agent's references. The result goes to the verifier, under the
@@ -90,35 +105,57 @@ impl DoorSensor {
     pub fn probe(&self, agent: &str, probe: &[f64]) -> Result<String> {
         let door = self.role.door()?;
         door.check_model(self.model.as_deref())?;
-        let probe = door.metric()?.encode(Side::Probe, probe).map_err(Error::Input)?;
+        let probe = door
+            .metric()?
+            .encode(Side::Probe, probe)
+            .map_err(Error::Input)?;
         self.runtime.block_on(async {
             for _ in 0..MAX_ATTEMPTS {
                 let visit = self.visit(&door, agent).await?;
                 let (id, ready, left) = match self.claim(&visit).await {
-                    Err(Error::Refused(problem)) if problem.is("spent") || problem.is("changed") => continue,
+                    Err(Error::Refused(problem))
+                        if problem.is("spent") || problem.is("changed") =>
+                    {
+                        continue;
+                    }
                     claimed => claimed?,
                 };
-                self.finish(&visit, id, self.play(&visit, id, ready, &probe).await).await?;
+                self.finish(&visit, id, self.play(&visit, id, ready, &probe).await)
+                    .await?;
                 self.top_up(&visit, left).await;
                 return Ok(id.hex());
             }
-            Err(Error::Unavailable("the agent accepts none of this sensor's material".to_owned()))
+            Err(Error::Unavailable(
+                "the agent accepts none of this sensor's material".to_owned(),
+            ))
         })
     }
 
     async fn visit<'a>(&self, door: &'a Door, agent: &str) -> Result<Visit<'a>> {
-        let agent = door.agent(agent).map_err(|problem| Error::Input(problem.detail))?;
+        let agent = door
+            .agent(agent)
+            .map_err(|problem| Error::Input(problem.detail))?;
         let edition: Edition = self.role.call(agent, "/v1/edition", &door.terms()).await?;
         let plan = door.plan(edition.references)?;
         let stock = Stock::open(&self.stock, &agent.key, &edition.version, door.stock_term())?;
-        Ok(Visit { door, agent, edition, plan, stock })
+        Ok(Visit {
+            door,
+            agent,
+            edition,
+            plan,
+            stock,
+        })
     }
 
     /// The door works without its dealer for as long as the stock lasts.
     async fn top_up(&self, visit: &Visit<'_>, left: usize) {
-        let failed = || self.dealer_failed.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_due =
-            failed().is_none_or(|at| at.elapsed() > DEALER_REST) && left < visit.full_stock().div_ceil(2);
+        let failed = || {
+            self.dealer_failed
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        let is_due = failed().is_none_or(|at| at.elapsed() > DEALER_REST)
+            && left < visit.full_stock().div_ceil(2);
         if is_due && self.refill(visit, visit.full_stock()).await.is_err() {
             *failed() = Some(Instant::now());
         }
@@ -128,9 +165,15 @@ impl DoorSensor {
         visit.stock.erase_expired()?;
         let mut held = visit.stock.ids().len();
         while held < pieces {
-            let order =
-                Order { agent: visit.agent.name.clone(), edition: visit.edition, count: pieces - held };
-            let materials: Materials = self.role.call(&visit.door.dealer, "/v1/order", &order).await?;
+            let order = Order {
+                agent: visit.agent.name.clone(),
+                edition: visit.edition,
+                count: pieces - held,
+            };
+            let materials: Materials = self
+                .role
+                .call(&visit.door.dealer, "/v1/order", &order)
+                .await?;
             visit.stock.put(&materials, process::now())?;
             held += materials.len().max(1);
         }
@@ -139,16 +182,24 @@ impl DoorSensor {
 
     async fn masked(&self, visit: &Visit<'_>) -> Result<Arc<Sensor>> {
         let known = || self.masked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, sensor)) =
-            known().get(&visit.agent.key).cloned().filter(|(edition, _)| *edition == visit.edition)
+        if let Some((_, sensor)) = known()
+            .get(&visit.agent.key)
+            .cloned()
+            .filter(|(edition, _)| *edition == visit.edition)
         {
             return Ok(sensor);
         }
         let mut parts: Vec<Hidden> = Vec::new();
         for part in 0..Gallery::part_count(&visit.plan) {
-            parts.push(self.role.call(visit.agent, "/v1/gallery", &(visit.edition, part)).await?);
+            parts.push(
+                self.role
+                    .call(visit.agent, "/v1/gallery", &(visit.edition, part))
+                    .await?,
+            );
         }
-        let sensor = Arc::new(Sensor::new(Gallery::from_bytes(visit.plan, &parts).map_err(corrupt)?));
+        let sensor = Arc::new(Sensor::new(
+            Gallery::from_bytes(visit.plan, &parts).map_err(corrupt)?,
+        ));
         known().insert(visit.agent.key, (visit.edition, sensor.clone()));
         Ok(sensor)
     }
@@ -163,13 +214,18 @@ impl DoorSensor {
             ids = visit.stock.ids();
         }
         while let Some(id) = ids.pop() {
-            let Some(piece) = visit.stock.reserve(&id)? else { continue };
+            let Some(piece) = visit.stock.reserve(&id)? else {
+                continue;
+            };
             let prepare = async {
                 let material = Material::from_bytes(visit.plan, &piece.spend()?);
-                material.and_then(|material| sensor.prepare(material)).map_err(corrupt)
+                material
+                    .and_then(|material| sensor.prepare(material))
+                    .map_err(corrupt)
             };
             // The claim leaves first, so that the two parties wait for their disks at the same time.
-            let (claimed, ready) = tokio::join!(self.send(visit, id, Move::Claim(visit.edition)), prepare);
+            let (claimed, ready) =
+                tokio::join!(self.send(visit, id, Move::Claim(visit.edition)), prepare);
             return claimed.and(ready).map(|ready| (id, ready, ids.len()));
         }
         Err(Problem::new(409, "spent", "the stock is spent").into())
@@ -179,20 +235,42 @@ impl DoorSensor {
         self.role.call(visit.agent, "/v1/move", &(id, next)).await
     }
 
-    async fn play(&self, visit: &Visit<'_>, id: SessionId, ready: Ready, probe: &Encoded) -> Result<Share> {
+    async fn play(
+        &self,
+        visit: &Visit<'_>,
+        id: SessionId,
+        ready: Ready,
+        probe: &Encoded,
+    ) -> Result<Share> {
         let (waiting, query) = ready.ask(probe).map_err(corrupt)?;
-        let Countermove { masked, tally: theirs } = self.send(visit, id, Move::Query(Bytes(query))).await?;
-        match (waiting.receive(masked.as_deref().unwrap_or_default()).map_err(corrupt)?, theirs) {
+        let Countermove {
+            masked,
+            tally: theirs,
+        } = self.send(visit, id, Move::Query(Bytes(query))).await?;
+        match (
+            waiting
+                .receive(masked.as_deref().unwrap_or_default())
+                .map_err(corrupt)?,
+            theirs,
+        ) {
             (Step::Done(share), _) => Ok(share),
-            (Step::Tally(tally, own), Some(theirs)) => {
-                self.send(visit, id, Move::Tally(own)).await.map(|_| tally.finish(theirs))
+            (Step::Tally(tally, own), Some(theirs)) => self
+                .send(visit, id, Move::Tally(own))
+                .await
+                .map(|_| tally.finish(theirs)),
+            (Step::Tally(..), None) => {
+                Err(Error::Corrupt("the agent left out its tally".to_owned()))
             }
-            (Step::Tally(..), None) => Err(Error::Corrupt("the agent left out its tally".to_owned())),
         }
     }
 
     /// Gives the verifier the share, or tells both others that the session is off.
-    async fn finish(&self, visit: &Visit<'_>, session: SessionId, share: Result<Share>) -> Result<()> {
+    async fn finish(
+        &self,
+        visit: &Visit<'_>,
+        session: SessionId,
+        share: Result<Share>,
+    ) -> Result<()> {
         let subject = Subject {
             session,
             sensor: self.role.key.public(),
@@ -202,7 +280,14 @@ impl DoorSensor {
         };
         let report = async |share| {
             self.role
-                .call(&visit.door.verifier, "/v1/report", &Report { subject: subject.clone(), share })
+                .call(
+                    &visit.door.verifier,
+                    "/v1/report",
+                    &Report {
+                        subject: subject.clone(),
+                        share,
+                    },
+                )
                 .await
         };
         match share {

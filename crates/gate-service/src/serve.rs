@@ -39,24 +39,43 @@ pub fn serve(
     }
 }
 
-fn run<D: Duty>(runtime: &Runtime, role: &Arc<Role>, start: impl Future<Output = Result<D>>) -> Result<()> {
+fn run<D: Duty>(
+    runtime: &Runtime,
+    role: &Arc<Role>,
+    start: impl Future<Output = Result<D>>,
+) -> Result<()> {
     let listen = role.needs("listen", role.settings.listen.as_ref())?;
     let duty = Arc::new(runtime.block_on(start)?);
 
-    let document =
-        OpenApi::new(Info::new(format!("veilmatch gate {}", D::NAME), "1".to_owned()), Paths::new());
+    let document = OpenApi::new(
+        Info::new(format!("veilmatch gate {}", D::NAME), "1".to_owned()),
+        Paths::new(),
+    );
     let readiness = Readiness::new(role.clone(), duty.clone());
     let readiness = move || readiness.get().map_err(|cause| cause.to_string());
     let routes = with_operations(duty.routes(), document, readiness);
 
     let mut registry = Registry::with_prefix("veilmatch_gate");
-    registry.register("requests", "Requests, by path and outcome", role.requests.clone());
-    metrics::serve(runtime, role.settings.metrics.as_deref(), role.settings.monitors.clone(), registry)?;
+    registry.register(
+        "requests",
+        "Requests, by path and outcome",
+        role.requests.clone(),
+    );
+    metrics::serve(
+        runtime,
+        role.settings.metrics.as_deref(),
+        role.settings.monitors.clone(),
+        registry,
+    )?;
 
     let listener = runtime.block_on(server::bind(listen))?;
     tracing::info!(role = D::NAME, listen, "listening");
     let members = role.clone();
-    let is_member = move |key| members.door().is_ok_and(|door| door.keys().any(|member| member == key));
+    let is_member = move |key| {
+        members
+            .door()
+            .is_ok_and(|door| door.keys().any(|member| member == key))
+    };
     runtime.block_on(server::serve(
         listener,
         &role.endpoint,

@@ -40,7 +40,9 @@ impl<S> Sessions<S> {
 
     /// A session whose references have changed has ended, so that a removed face never opens the door.
     pub fn take(&self, name: &Name, edition: Edition) -> Option<Session<S>> {
-        self.table().remove(name).filter(|session| session.is_live() && session.edition == edition)
+        self.table()
+            .remove(name)
+            .filter(|session| session.is_live() && session.edition == edition)
     }
 
     pub fn keep(&self, name: Name, session: Session<S>) -> Result<(), Problem> {
@@ -60,11 +62,21 @@ mod tests {
 
     use super::*;
 
-    const EDITION: Edition = Edition { version: Bytes([1; 32]), references: 1 };
+    const EDITION: Edition = Edition {
+        version: Bytes([1; 32]),
+        references: 1,
+    };
 
     fn open(sessions: &Sessions<()>, age: Duration) -> Result<Name, Problem> {
         let name = (Bytes([0; 32]), SessionId::random());
-        sessions.keep(name, Session { started: Instant::now() - age, edition: EDITION, stage: () })?;
+        sessions.keep(
+            name,
+            Session {
+                started: Instant::now() - age,
+                edition: EDITION,
+                stage: (),
+            },
+        )?;
         Ok(name)
     }
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use veilmatch_gate::Reveal;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::{Error, Result, config, files};
-use veilmatch_templates::embedding::{Centre, Columns, Metric, MetricKind, MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{
+    Centre, Columns, Metric, MetricKind, MetricSpec, StandardMetric,
+};
 
 use crate::door::{Door, Format, RoleConfig, SensorEntry, Service, threshold_tag};
 
@@ -29,8 +31,18 @@ pub struct NewDoor {
 
 /// Writes a whole door on three loopback ports: a dealer, a verifier, one agent and one sensor.
 pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
-    let NewDoor { metric, threshold, reveal, references, columns, model, sensor_model } = door;
-    StandardMetric::new(&metric).and_then(|metric| metric.cutoff(threshold)).map_err(Error::Input)?;
+    let NewDoor {
+        metric,
+        threshold,
+        reveal,
+        references,
+        columns,
+        model,
+        sensor_model,
+    } = door;
+    StandardMetric::new(&metric)
+        .and_then(|metric| metric.cutoff(threshold))
+        .map_err(Error::Input)?;
     if metric.kind == MetricKind::Cosine {
         Centre::check_present(metric.centre.as_ref(), threshold)
             .map_err(|error| Error::Input(error.to_string()))?;
@@ -51,12 +63,31 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
             &folder.join(format!("{name}.toml")),
             config::to_text("Paths are relative to this file.", &settings).as_bytes(),
         )?;
-        Ok::<_, Error>((Service { name: name.to_owned(), address, key: key.public() }, key))
+        Ok::<_, Error>((
+            Service {
+                name: name.to_owned(),
+                address,
+                key: key.public(),
+            },
+            key,
+        ))
     };
-    let (dealer, dealer_key) =
-        role("dealer", 0, RoleConfig { threshold: Some(threshold), ..RoleConfig::default() })?;
-    let (verifier, _) =
-        role("verifier", 1, RoleConfig { data: Some("verifier-data".into()), ..RoleConfig::default() })?;
+    let (dealer, dealer_key) = role(
+        "dealer",
+        0,
+        RoleConfig {
+            threshold: Some(threshold),
+            ..RoleConfig::default()
+        },
+    )?;
+    let (verifier, _) = role(
+        "verifier",
+        1,
+        RoleConfig {
+            data: Some("verifier-data".into()),
+            ..RoleConfig::default()
+        },
+    )?;
     let (agent, _) = role(
         "agent",
         2,
@@ -72,7 +103,11 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
     let (Service { name, key, .. }, _) = role(
         "sensor",
         0,
-        RoleConfig { stock: Some("sensor-stock".into()), model: sensor_model, ..RoleConfig::default() },
+        RoleConfig {
+            stock: Some("sensor-stock".into()),
+            model: sensor_model,
+            ..RoleConfig::default()
+        },
     )?;
     let threshold_tag = threshold_tag(&dealer_key, threshold);
     let door = Door {
@@ -85,7 +120,11 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
         dealer,
         verifier,
         agents: vec![agent],
-        sensors: vec![SensorEntry { name, key, verdicts_per_day: None }],
+        sensors: vec![SensorEntry {
+            name,
+            key,
+            verdicts_per_day: None,
+        }],
         derived: Default::default(),
     };
     files::create(

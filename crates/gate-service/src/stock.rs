@@ -45,9 +45,17 @@ impl<'a> Piece<'a> {
         match magic {
             MAGIC => {
                 let (date, material) = rest.split_first_chunk()?;
-                Some(Self { checksum, date: Some(u64::from_le_bytes(*date)), material })
+                Some(Self {
+                    checksum,
+                    date: Some(u64::from_le_bytes(*date)),
+                    material,
+                })
             }
-            UNDATED_MAGIC => Some(Self { checksum, date: None, material: rest }),
+            UNDATED_MAGIC => Some(Self {
+                checksum,
+                date: None,
+                material: rest,
+            }),
             _ => None,
         }
     }
@@ -59,7 +67,10 @@ impl<'a> Piece<'a> {
 
 fn checksum(file: &Metadata, id: &SessionId, date: Option<u64>, material: &[u8]) -> Fixed<32> {
     match date {
-        Some(date) => digest("veilmatch gate stock 2", &[&identity(file), id, &date.to_le_bytes(), material]),
+        Some(date) => digest(
+            "veilmatch gate stock 2",
+            &[&identity(file), id, &date.to_le_bytes(), material],
+        ),
         None => digest("veilmatch gate stock 1", &[&identity(file), id, material]),
     }
 }
@@ -84,12 +95,17 @@ pub(crate) fn undated_since(root: &Path) -> Result<u64> {
 pub(crate) fn check_writable(root: &Path) -> Result<()> {
     undated_since(root)?;
     let mut file = files::scratch(root)?;
-    file.write_all(MAGIC).and_then(|()| file.sync_all()).map_err(|error| files::storage_error(root, error))
+    file.write_all(MAGIC)
+        .and_then(|()| file.sync_all())
+        .map_err(|error| files::storage_error(root, error))
 }
 
 /// What tells a file from any copy of it, or any other that takes its name.
 pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
-    digest("veilmatch file identity 1", &[&encode(&file.created().ok()), &file.ino().to_le_bytes()])
+    digest(
+        "veilmatch file identity 1",
+        &[&encode(&file.created().ok()), &file.ino().to_le_bytes()],
+    )
 }
 
 impl Stock {
@@ -98,13 +114,20 @@ impl Stock {
         let peers = root.join(peer.hex());
         let own = version.hex();
         files::create_folder(&peers.join(&own))?;
-        for old in
-            fs::read_dir(&peers).into_iter().flatten().flatten().filter(|entry| entry.file_name() != *own)
+        for old in fs::read_dir(&peers)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_name() != *own)
         {
             fs::remove_dir_all(old.path()).ok();
         }
         let oldest = process::now().saturating_sub(term);
-        Ok(Self { folder: peers.join(own), undated_since: undated_since(root)?, oldest })
+        Ok(Self {
+            folder: peers.join(own),
+            undated_since: undated_since(root)?,
+            oldest,
+        })
     }
 
     fn has_expired(&self, piece: &Piece<'_>) -> bool {
@@ -114,8 +137,8 @@ impl Stock {
     pub fn erase_expired(&self) -> Result<()> {
         for id in self.ids() {
             let mut header = Secret::<u8>::zeroed(HEADER_BYTES);
-            let read =
-                File::open(self.folder.join(id.hex())).and_then(|mut file| file.read_exact(&mut header));
+            let read = File::open(self.folder.join(id.hex()))
+                .and_then(|mut file| file.read_exact(&mut header));
             if read.is_ok() && Piece::parse(&header).is_some_and(|piece| self.has_expired(&piece)) {
                 self.reserve(&id)?;
             }
@@ -124,7 +147,11 @@ impl Stock {
     }
 
     pub fn ids(&self) -> Vec<SessionId> {
-        let parse = |name: &str| u128::from_str_radix(name, 16).ok().map(|id| Bytes(id.to_be_bytes()));
+        let parse = |name: &str| {
+            u128::from_str_radix(name, 16)
+                .ok()
+                .map(|id| Bytes(id.to_be_bytes()))
+        };
         fs::read_dir(&self.folder)
             .into_iter()
             .flatten()
@@ -166,7 +193,11 @@ impl Stock {
             let piece = Piece::parse(&bytes);
             Ok(piece
                 .filter(|piece| piece.belongs_in(&metadata, id) && !self.has_expired(piece))
-                .map(|piece| Reserved { folder: &self.folder, file, material: piece.material.into() }))
+                .map(|piece| Reserved {
+                    folder: &self.folder,
+                    file,
+                    material: piece.material.into(),
+                }))
         };
         reserve().or_else(|error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => Ok(None),
@@ -184,8 +215,13 @@ pub(crate) struct Reserved<'a> {
 
 impl Reserved<'_> {
     pub fn spend(self) -> Result<Secret<u8>> {
-        let synced = self.file.sync_all().and_then(|()| files::sync_folder(self.folder));
-        synced.map(|()| self.material).map_err(|error| files::storage_error(self.folder, error))
+        let synced = self
+            .file
+            .sync_all()
+            .and_then(|()| files::sync_folder(self.folder));
+        synced
+            .map(|()| self.material)
+            .map_err(|error| files::storage_error(self.folder, error))
     }
 }
 
@@ -201,7 +237,9 @@ mod tests {
         let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32]), TERM).unwrap();
         let put = |date| {
             let id = SessionId::random();
-            stock.put(&[(id, Bytes(b"material"[..].into()))], date).unwrap();
+            stock
+                .put(&[(id, Bytes(b"material"[..].into()))], date)
+                .unwrap();
             id
         };
         let live = put(stock.oldest);
@@ -225,24 +263,38 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let id = SessionId::random();
         let stock = Stock::open(root.path(), &Bytes([1; 32]), &Bytes([2; 32]), TERM).unwrap();
-        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
+        stock
+            .put(&[(id, Bytes(b"material"[..].into()))], process::now())
+            .unwrap();
         assert_eq!(stock.ids(), [id]);
         let path = stock.folder.join(id.hex());
         let backup = root.path().join("backup");
         fs::copy(&path, &backup).unwrap();
 
-        let takes = veilmatch_kernels::threads::map_on(8, vec![(); 8], |()| stock.take(&id).unwrap());
-        assert_eq!(takes.iter().flatten().map(|material| &**material).collect::<Vec<_>>(), [b"material"]);
+        let takes =
+            veilmatch_kernels::threads::map_on(8, vec![(); 8], |()| stock.take(&id).unwrap());
+        assert_eq!(
+            takes
+                .iter()
+                .flatten()
+                .map(|material| &**material)
+                .collect::<Vec<_>>(),
+            [b"material"]
+        );
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none() && stock.ids().is_empty());
 
-        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
+        stock
+            .put(&[(id, Bytes(b"material"[..].into()))], process::now())
+            .unwrap();
         fs::hard_link(&path, &backup).unwrap();
         assert!(stock.take(&id).unwrap().is_some());
         fs::rename(&backup, &path).unwrap();
         assert!(stock.take(&id).unwrap().is_none());
 
-        stock.put(&[(id, Bytes(b"material"[..].into()))], process::now()).unwrap();
+        stock
+            .put(&[(id, Bytes(b"material"[..].into()))], process::now())
+            .unwrap();
         Stock::open(root.path(), &Bytes([1; 32]), &Bytes([3; 32]), TERM).unwrap();
         assert!(!path.exists());
     }

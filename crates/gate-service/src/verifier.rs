@@ -73,21 +73,40 @@ impl Duty for Verifier {
     async fn check(&self, door: &Door) -> Result<(), Unready> {
         self.ledger.check().map_err(Unready::Data.logged())?;
         self.check_tag(door).map_err(Unready::Threshold.logged())?;
-        if self.output_failed().is_some_and(|when| when.elapsed() < OUTPUT_DOUBT) {
+        if self
+            .output_failed()
+            .is_some_and(|when| when.elapsed() < OUTPUT_DOUBT)
+        {
             return Err(Unready::Output);
         }
         Ok(())
     }
 }
 
-async fn threshold(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) -> Result<(), Problem> {
-    verifier.role.door()?.dealer.check_caller(caller, "the dealer")?;
+async fn threshold(
+    verifier: Arc<Verifier>,
+    caller: PublicKey,
+    tag: Fixed<32>,
+) -> Result<(), Problem> {
+    verifier
+        .role
+        .door()?
+        .dealer
+        .check_caller(caller, "the dealer")?;
     Ok(verifier.ledger.set_threshold_tag(&caller, tag)?)
 }
 
 /// For a verifier that has lost its data. It overrules nothing, since its dealer may have a successor.
-async fn reminder(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) -> Result<(), Problem> {
-    verifier.role.door()?.dealer.check_caller(caller, "the dealer")?;
+async fn reminder(
+    verifier: Arc<Verifier>,
+    caller: PublicKey,
+    tag: Fixed<32>,
+) -> Result<(), Problem> {
+    verifier
+        .role
+        .door()?
+        .dealer
+        .check_caller(caller, "the dealer")?;
     if verifier.ledger.threshold_tag(&caller)?.is_none() {
         verifier.ledger.set_threshold_tag(&caller, tag)?;
     }
@@ -95,7 +114,11 @@ async fn reminder(verifier: Arc<Verifier>, caller: PublicKey, tag: Fixed<32>) ->
 }
 
 /// Whether a report under these terms would be taken.
-async fn terms(verifier: Arc<Verifier>, caller: PublicKey, terms: Fixed<32>) -> Result<(), Problem> {
+async fn terms(
+    verifier: Arc<Verifier>,
+    caller: PublicKey,
+    terms: Fixed<32>,
+) -> Result<(), Problem> {
     let door = verifier.door_under(terms)?;
     door.agent_with(caller).map(drop)
 }
@@ -116,16 +139,24 @@ async fn report(
         sensor: sensor.name.clone(),
         agent: agent.name.clone(),
         aborted: true,
-        decision: Decision { matched: false, count: None, matches: None },
+        decision: Decision {
+            matched: false,
+            count: None,
+            matches: None,
+        },
     };
     let plan = door.plan(subject.references)?;
 
     let mut waiting = verifier.waiting();
     if matches!(waiting.get(&subject), Some(None)) {
-        return share.map_or(Ok(()), |_| Err(Problem::new(409, "aborted", "the session was aborted")));
+        return share.map_or(Ok(()), |_| {
+            Err(Problem::new(409, "aborted", "the session was aborted"))
+        });
     }
     let shares = match (waiting.remove(&subject).flatten(), share) {
-        (Some((first, theirs)), Some(ours)) if first != caller => Some([Share(theirs.0), Share(ours.0)]),
+        (Some((first, theirs)), Some(ours)) if first != caller => {
+            Some([Share(theirs.0), Share(ours.0)])
+        }
         (Some(_), _) => {
             waiting.insert(subject, None);
             None
@@ -144,14 +175,20 @@ async fn report(
         }
     };
     drop(waiting);
-    let Some(shares) = shares else { return verifier.tell(aborted) };
+    let Some(shares) = shares else {
+        return verifier.tell(aborted);
+    };
     // Before they are combined: a party can shape its share so that failing to combine is a verdict too.
     if let Err(refusal) = verifier.charge(sensor) {
         verifier.tell(aborted)?;
         return Err(refusal);
     }
     match Share::combine(&plan, shares.each_ref()) {
-        Ok(decision) => verifier.tell(Event { aborted: false, decision, ..aborted }),
+        Ok(decision) => verifier.tell(Event {
+            aborted: false,
+            decision,
+            ..aborted
+        }),
         Err(_) => verifier.tell(aborted),
     }
 }
@@ -160,13 +197,17 @@ impl Verifier {
     /// Asks the dealer for its threshold, which may have changed while this was down.
     pub async fn start(role: &Arc<Role>, on_event: OnEvent) -> Result<Self> {
         let ledger = Ledger::open(&role.data_folder()).map_err(|error| match error {
-            Error::Input(cause) => Error::Input(format!("{cause}; set `data` to a folder for the verifier")),
+            Error::Input(cause) => {
+                Error::Input(format!("{cause}; set `data` to a folder for the verifier"))
+            }
             other => other,
         })?;
         let dealer = &role.door()?.dealer;
         match timeout(START_UP_CALL_TIME, role.call(dealer, "/v1/threshold", &())).await {
             Ok(Ok(tag)) => ledger.set_threshold_tag(&dealer.key, tag)?,
-            _ => tracing::warn!("the dealer does not answer, so the last threshold that it gave stands"),
+            _ => tracing::warn!(
+                "the dealer does not answer, so the last threshold that it gave stands"
+            ),
         }
         Ok(Self {
             role: role.clone(),
@@ -205,12 +246,15 @@ impl Verifier {
             return Ok(());
         }
         tracing::warn!(sensor = sensor.name, budget, "a sensor's budget is spent");
-        let detail = format!("this sensor has had its {budget} verdicts for the day; see verdicts_per_day");
+        let detail =
+            format!("this sensor has had its {budget} verdicts for the day; see verdicts_per_day");
         Err(Problem::new(429, "quota", detail))
     }
 
     fn output_failed(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.output_failed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.output_failed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
@@ -221,7 +265,9 @@ impl Verifier {
     /// a late share starts no other.
     async fn expire(self: Arc<Self>, subject: Subject, aborted: Event) {
         tokio::time::sleep(PATIENCE).await;
-        let Some(unanswered) = self.waiting().get_mut(&subject).map(Option::take) else { return };
+        let Some(unanswered) = self.waiting().get_mut(&subject).map(Option::take) else {
+            return;
+        };
         if unanswered.is_some() {
             self.tell(aborted).ok();
         }

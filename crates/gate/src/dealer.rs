@@ -16,8 +16,15 @@ use crate::{Error, Plan, ProbeMask};
 
 /// A 32-byte secret from which a generator follows for each purpose and chunk.
 fn generator(seed: &[u8], purpose: u8, chunk: usize) -> Prg {
-    let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(seed.try_into().expect("seeds have 32 bytes")));
-    let hash = Zeroizing::new(hasher.update(&[purpose]).update(&(chunk as u64).to_le_bytes()).finalize());
+    let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(
+        seed.try_into().expect("seeds have 32 bytes"),
+    ));
+    let hash = Zeroizing::new(
+        hasher
+            .update(&[purpose])
+            .update(&(chunk as u64).to_le_bytes())
+            .finalize(),
+    );
     Prg::from_key(hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
@@ -64,10 +71,21 @@ struct Gates {
 
 /// The shape and number of each set of gates.
 fn gate_sets(plan: &Plan) -> impl Iterator<Item = (Shape, usize)> + use<> {
-    let shape = Shape { ring: plan.ring, additive: plan.counts() };
+    let shape = Shape {
+        ring: plan.ring,
+        additive: plan.counts(),
+    };
     plan.chunks()
         .map(move |count| (shape, count))
-        .chain(plan.tally_ring().map(|ring| (Shape { ring, additive: false }, 1)))
+        .chain(plan.tally_ring().map(|ring| {
+            (
+                Shape {
+                    ring,
+                    additive: false,
+                },
+                1,
+            )
+        }))
 }
 
 fn pads(seed: &[u8], set: usize, count: usize) -> Secret<u64> {
@@ -94,21 +112,49 @@ impl Material {
 
     /// This party's shares of one set's outputs.
     pub(crate) fn evaluate(&self, set: usize, masked: &[u64]) -> Secret<u32> {
-        let Gates { shape, corrections, top_shares } = &self.gates[set];
-        shape.evaluate(self.party, corrections, &roots(&self.seed, set, top_shares.len()), top_shares, masked)
+        let Gates {
+            shape,
+            corrections,
+            top_shares,
+        } = &self.gates[set];
+        shape.evaluate(
+            self.party,
+            corrections,
+            &roots(&self.seed, set, top_shares.len()),
+            top_shares,
+            masked,
+        )
     }
 
     /// How many bytes a plan's material has.
     pub fn size(plan: &Plan) -> usize {
-        33 + gate_sets(plan).map(|(shape, count)| count * (shape.bytes() + 4)).sum::<usize>()
+        33 + gate_sets(plan)
+            .map(|(shape, count)| count * (shape.bytes() + 4))
+            .sum::<usize>()
     }
 
     /// The material as bytes. Whoever stores them must see that they are read back only once.
     pub fn into_bytes(self) -> Secret<u8> {
-        let gates = self.gates.iter().flat_map(|Gates { corrections: keys, top_shares, .. }| {
-            [keys.nodes.view(), keys.right_bits.view(), keys.values.view(), top_shares.view()]
-        });
-        Secret::concat(&[&[self.party as u8][..], &self.seed].into_iter().chain(gates).collect::<Vec<_>>())
+        let gates = self.gates.iter().flat_map(
+            |Gates {
+                 corrections: keys,
+                 top_shares,
+                 ..
+             }| {
+                [
+                    keys.nodes.view(),
+                    keys.right_bits.view(),
+                    keys.values.view(),
+                    top_shares.view(),
+                ]
+            },
+        );
+        Secret::concat(
+            &[&[self.party as u8][..], &self.seed]
+                .into_iter()
+                .chain(gates)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Reads what [`Self::into_bytes`] wrote.
@@ -128,9 +174,18 @@ impl Material {
             ] {
                 part.copy_from_slice(rest.split_off(..part.len()).expect("the size was checked"));
             }
-            Gates { shape, corrections: Arc::new(keys), top_shares }
+            Gates {
+                shape,
+                corrections: Arc::new(keys),
+                top_shares,
+            }
         });
-        Ok(Self { plan, party: bytes[0].into(), seed: bytes[1..33].into(), gates: gates.collect() })
+        Ok(Self {
+            plan,
+            party: bytes[0].into(),
+            seed: bytes[1..33].into(),
+            gates: gates.collect(),
+        })
     }
 }
 
@@ -143,8 +198,17 @@ pub struct Dealer {
 
 impl Dealer {
     /// A dealer for the references that `mask` hides.
-    pub fn new(plan: Plan, metric: &dyn Metric, threshold: f64, mask: GalleryMask) -> Result<Self, Error> {
-        Ok(Self { plan, cutoff: plan.cutoff(metric, threshold)?.into(), mask })
+    pub fn new(
+        plan: Plan,
+        metric: &dyn Metric,
+        threshold: f64,
+        mask: GalleryMask,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            plan,
+            cutoff: plan.cutoff(metric, threshold)?.into(),
+            mask,
+        })
     }
 
     /// Material for one query: the sensor's, then the holder's.
@@ -158,7 +222,13 @@ impl Dealer {
         let seeds = [(); 2].map(|()| rng.uniform(32));
         let [first, second] = seeds.each_ref().map(|seed| probe_pad(seed, &self.plan));
         let pad = Secret::from_fn(first.len(), |i| first[i].wrapping_add(second[i]));
-        (self.deal_under(&pad, seeds), ProbeMask { plan: self.plan, pad })
+        (
+            self.deal_under(&pad, seeds),
+            ProbeMask {
+                plan: self.plan,
+                pad,
+            },
+        )
     }
 
     fn deal_under(&self, probe_pad: &[u64], seeds: [Secret<u8>; 2]) -> [Material; 2] {
@@ -168,7 +238,9 @@ impl Dealer {
             // A count is tested against 1, and a score against the cutoff.
             let [first, second] = seeds.each_ref().map(|seed| pads(seed, set, count));
             let cutoff = if set < chunks { *self.cutoff } else { 1 };
-            let mut masks = Secret::from_fn(count, |i| first[i].wrapping_add(second[i]).wrapping_add(cutoff));
+            let mut masks = Secret::from_fn(count, |i| {
+                first[i].wrapping_add(second[i]).wrapping_add(cutoff)
+            });
             if set < chunks {
                 self.mask.rows(plan, set, count).fold_products(
                     plan,
@@ -183,8 +255,16 @@ impl Dealer {
                 shape.deal(&masks, [&first_roots, &second_roots], &first_shares);
             let corrections = Arc::new(corrections);
             (
-                Gates { shape, corrections: corrections.clone(), top_shares: first_shares },
-                Gates { shape, corrections, top_shares: second_shares },
+                Gates {
+                    shape,
+                    corrections: corrections.clone(),
+                    top_shares: first_shares,
+                },
+                Gates {
+                    shape,
+                    corrections,
+                    top_shares: second_shares,
+                },
             )
         });
         let [first_seed, second_seed] = seeds;

@@ -81,7 +81,11 @@ impl Shape {
     }
 
     pub fn blank(self, count: usize) -> Corrections {
-        let values = Secret::zeroed(if self.additive { self.levels() * count } else { 0 });
+        let values = Secret::zeroed(if self.additive {
+            self.levels() * count
+        } else {
+            0
+        });
         Corrections {
             nodes: Secret::zeroed((self.levels() + 1) * count),
             right_bits: Secret::zeroed(count),
@@ -120,14 +124,15 @@ impl Shape {
 
             for level in 0..levels {
                 for (hashes, pair) in hashes.chunks_exact_mut(2 * tweaks).zip(&*nodes) {
-                    hashes
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(index, hash)| *hash = input(pair[index & 1], index as u128 >> 1));
+                    hashes.iter_mut().enumerate().for_each(|(index, hash)| {
+                        *hash = input(pair[index & 1], index as u128 >> 1)
+                    });
                 }
                 permute(hashes);
                 let corrections = &mut keys.nodes[first * (levels + 1) + level * count..][..count];
-                for (key, (hashes, pair)) in hashes.chunks_exact(2 * tweaks).zip(&mut *nodes).enumerate() {
+                for (key, (hashes, pair)) in
+                    hashes.chunks_exact(2 * tweaks).zip(&mut *nodes).enumerate()
+                {
                     let hash = |tweak: usize, party: usize| {
                         hashes[2 * tweak + party] ^ input(pair[party], tweak as u128)
                     };
@@ -143,22 +148,29 @@ impl Shape {
                     corrections[key] = seed | left_bit;
                     keys.right_bits[first + key] |= (right_bit as u64) << level;
                     if self.additive {
-                        let gap = |side: u64| lane(hash(2, 1), side).wrapping_sub(lane(hash(2, 0), side));
+                        let gap =
+                            |side: u64| lane(hash(2, 1), side).wrapping_sub(lane(hash(2, 0), side));
                         let wanted = gap(turn ^ 1)
                             .wrapping_sub(owed[key])
                             .wrapping_add(payload(masks[key]) & right as u32);
-                        keys.values[first * levels + level * count + key] = negate_if(pair[1] as u32, wanted);
+                        keys.values[first * levels + level * count + key] =
+                            negate_if(pair[1] as u32, wanted);
                         owed[key] = owed[key].wrapping_sub(gap(turn)).wrapping_add(wanted);
                     }
                     let kept = seed | left_bit & !right | right_bit & right;
                     *pair = [0, 1].map(|party| {
-                        lefts[party] ^ (lefts[party] ^ rights[party]) & right ^ kept & spread(pair[party])
+                        lefts[party]
+                            ^ (lefts[party] ^ rights[party]) & right
+                            ^ kept & spread(pair[party])
                     });
                 }
             }
 
             let leaves = &mut hashes[..2 * count];
-            leaves.iter_mut().zip(nodes.as_flattened()).for_each(|(leaf, &node)| *leaf = input(node, 0));
+            leaves
+                .iter_mut()
+                .zip(nodes.as_flattened())
+                .for_each(|(leaf, &node)| *leaf = input(node, 0));
             permute(leaves);
             for (key, pair) in nodes.iter().enumerate() {
                 let [first_leaf, second_leaf] =
@@ -169,13 +181,21 @@ impl Shape {
                     true => bytemuck::cast([0, 1, 2, 3].map(|index: u64| {
                         let wanted = payload(masks[key]) & (index.wrapping_sub(below) >> 32) as u32;
                         let gap = lane(second_leaf, index).wrapping_sub(lane(first_leaf, index));
-                        negate_if(pair[1] as u32, gap.wrapping_sub(owed[key]).wrapping_add(wanted))
+                        negate_if(
+                            pair[1] as u32,
+                            gap.wrapping_sub(owed[key]).wrapping_add(wanted),
+                        )
                     })),
                 };
             }
         }
         // A difference of 32-bit shares is an XOR share in its lowest bit too.
-        (keys, Secret::from_fn(masks.len(), |key| self.top(masks[key]).wrapping_sub(first_shares[key])))
+        (
+            keys,
+            Secret::from_fn(masks.len(), |key| {
+                self.top(masks[key]).wrapping_sub(first_shares[key])
+            }),
+        )
     }
 
     /// One party's shares of whether each masked value is at least zero. XOR shares are 0 or 1.
@@ -189,7 +209,11 @@ impl Shape {
     ) -> Secret<u32> {
         let mut outputs = Secret::zeroed(masked.len());
         let mut buffer = Secret::<u128>::zeroed(3 * BATCH.min(masked.len()));
-        for (batch, (masked, sums)) in masked.chunks(BATCH).zip(outputs.chunks_mut(BATCH)).enumerate() {
+        for (batch, (masked, sums)) in masked
+            .chunks(BATCH)
+            .zip(outputs.chunks_mut(BATCH))
+            .enumerate()
+        {
             let first = batch * BATCH;
             let count = masked.len();
             let (nodes, hashes) = buffer[..3 * count].split_at_mut(count);
@@ -199,13 +223,19 @@ impl Shape {
                 .for_each(|(node, root)| *node = root & !1 | u128::from(party));
             match self.additive {
                 true => self.descend::<true>(keys, first, masked, nodes, hashes, sums),
-                false => self.descend::<false>(keys, first, masked, nodes, &mut hashes[..count], sums),
+                false => {
+                    self.descend::<false>(keys, first, masked, nodes, &mut hashes[..count], sums)
+                }
             }
 
             let leaves = &mut hashes[..count];
-            leaves.iter_mut().zip(&*nodes).for_each(|(leaf, &node)| *leaf = input(node, 0));
+            leaves
+                .iter_mut()
+                .zip(&*nodes)
+                .for_each(|(leaf, &node)| *leaf = input(node, 0));
             permute(leaves);
-            let corrections = &keys.nodes[first * (self.levels() + 1) + self.levels() * count..][..count];
+            let corrections =
+                &keys.nodes[first * (self.levels() + 1) + self.levels() * count..][..count];
             for key in 0..count {
                 let leaf = leaves[key] ^ input(nodes[key], 0);
                 let correction = corrections[key] & spread(nodes[key]);
@@ -214,9 +244,12 @@ impl Shape {
                 sums[key] = if self.additive {
                     let less = negate_if(
                         party,
-                        sums[key].wrapping_add(lane(leaf, place)).wrapping_add(lane(correction, place)),
+                        sums[key]
+                            .wrapping_add(lane(leaf, place))
+                            .wrapping_add(lane(correction, place)),
                     );
-                    negate_if(flip, less.wrapping_add(top_shares[first + key])).wrapping_add(party & flip)
+                    negate_if(flip, less.wrapping_add(top_shares[first + key]))
+                        .wrapping_add(party & flip)
                 } else {
                     (sums[key]
                         ^ ((leaf ^ correction) >> (place & 127)) as u32
@@ -243,15 +276,20 @@ impl Shape {
         let count = masked.len();
         let levels = self.levels();
         let kernel = Kernel::best();
-        let (nodes, right_bits): (&mut [Halves], _) =
-            (bytemuck::cast_slice_mut(nodes), &keys.right_bits[first..][..count]);
+        let (nodes, right_bits): (&mut [Halves], _) = (
+            bytemuck::cast_slice_mut(nodes),
+            &keys.right_bits[first..][..count],
+        );
         for level in 0..levels {
-            let (children, values) = bytemuck::cast_slice_mut::<_, Halves>(hashes).split_at_mut(count);
+            let (children, values) =
+                bytemuck::cast_slice_mut::<_, Halves>(hashes).split_at_mut(count);
             let nodes = &mut *nodes;
             kernel.run(
                 #[inline(always)]
                 || {
-                    for ((child, &[low, high]), &masked) in children.iter_mut().zip(&*nodes).zip(masked) {
+                    for ((child, &[low, high]), &masked) in
+                        children.iter_mut().zip(&*nodes).zip(masked)
+                    {
                         *child = [low & !3 | self.turn(masked, level), high];
                     }
                     values
@@ -281,7 +319,8 @@ impl Shape {
                         for key in 0..count {
                             let low = nodes[key][0];
                             let turn = self.turn(masked[key], level);
-                            let value = ((values[key][0] ^ (low & !3 | VALUES_TWEAK)) >> (32 * turn)) as u32;
+                            let value = ((values[key][0] ^ (low & !3 | VALUES_TWEAK))
+                                >> (32 * turn)) as u32;
                             sums[key] = sums[key]
                                 .wrapping_add(value)
                                 .wrapping_add(corrections[key] & (low as u32 & 1).wrapping_neg());
@@ -292,9 +331,13 @@ impl Shape {
                         let turn = self.turn(masked, level);
                         let control = (low & 1).wrapping_neg();
                         let swap_bit = (corrections[key][0] ^ right_bits[key] >> level) & turn;
-                        let next_low =
-                            children[key][0] ^ (low & !3 | turn) ^ (corrections[key][0] ^ swap_bit) & control;
-                        nodes[key] = [next_low, children[key][1] ^ high ^ corrections[key][1] & control];
+                        let next_low = children[key][0]
+                            ^ (low & !3 | turn)
+                            ^ (corrections[key][0] ^ swap_bit) & control;
+                        nodes[key] = [
+                            next_low,
+                            children[key][1] ^ high ^ corrections[key][1] & control,
+                        ];
                         if !ADDITIVE {
                             sums[key] ^= ((low ^ next_low) & (turn ^ 1)) as u32;
                         }
@@ -314,22 +357,29 @@ mod tests {
     fn check(bits: u32, cases: &[(u64, u64)]) {
         let ring = Ring { bits };
         let mut rng = Prg::from_key(&[bits as u8; 16]);
-        let (masks, masked): (Vec<u64>, Vec<u64>) =
-            cases.iter().map(|&(mask, value)| (mask, ring.cut(mask.wrapping_add(value)))).unzip();
+        let (masks, masked): (Vec<u64>, Vec<u64>) = cases
+            .iter()
+            .map(|&(mask, value)| (mask, ring.cut(mask.wrapping_add(value))))
+            .unzip();
         for additive in [false, true] {
             let shape = Shape { ring, additive };
             let roots = [(); 2].map(|()| rng.uniform(cases.len()));
             let first = rng.uniform(cases.len());
             let (keys, second) = shape.deal(&masks, [&roots[0], &roots[1]], &first);
-            let outputs = [(0, &first), (1, &second)]
-                .map(|(party, shares)| shape.evaluate(party, &keys, &roots[party as usize], shares, &masked));
+            let outputs = [(0, &first), (1, &second)].map(|(party, shares)| {
+                shape.evaluate(party, &keys, &roots[party as usize], shares, &masked)
+            });
             for (key, &(mask, value)) in cases.iter().enumerate() {
                 let opened = if additive {
                     outputs[0][key].wrapping_add(outputs[1][key])
                 } else {
                     outputs[0][key] ^ outputs[1][key]
                 };
-                assert_eq!(opened, shape.top(value) ^ 1, "value {value} under mask {mask}, {shape:?}");
+                assert_eq!(
+                    opened,
+                    shape.top(value) ^ 1,
+                    "value {value} under mask {mask}, {shape:?}"
+                );
             }
         }
     }
@@ -356,8 +406,9 @@ mod tests {
                 &Prg::from_key(&[1; 16]).uniform(10),
             ]
             .concat();
-            let values: Vec<u64> =
-                (0..bits).flat_map(|bit| [1 << bit, (1 << bit) - 1, u64::MAX << bit, !(1 << bit)]).collect();
+            let values: Vec<u64> = (0..bits)
+                .flat_map(|bit| [1 << bit, (1 << bit) - 1, u64::MAX << bit, !(1 << bit)])
+                .collect();
             check(
                 bits,
                 &masks

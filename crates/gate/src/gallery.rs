@@ -106,15 +106,20 @@ impl Gallery {
     }
 
     /// The references in the clear, for their holder.
-    pub fn encode(plan: Plan, metric: &dyn Metric, references: &dyn Vectors) -> Result<Self, Error> {
+    pub fn encode(
+        plan: Plan,
+        metric: &dyn Metric,
+        references: &dyn Vectors,
+    ) -> Result<Self, Error> {
         if references.count() != plan.references {
             return Err(Error::Malformed("the number of references"));
         }
         let chunks = threads::map(plan.chunks().enumerate(), |(chunk, count)| {
             let mut entries = Secret::<i64>::zeroed(count * plan.width);
             let mut offsets = Secret::zeroed(count);
-            for ((row, entries), offset) in
-                (chunk * CHUNK..).zip(entries.chunks_exact_mut(plan.width)).zip(offsets.iter_mut())
+            for ((row, entries), offset) in (chunk * CHUNK..)
+                .zip(entries.chunks_exact_mut(plan.width))
+                .zip(offsets.iter_mut())
             {
                 let encoded = plan
                     .encode(metric, Role::Reference, &references.row(row))
@@ -128,7 +133,10 @@ impl Gallery {
             };
             Ok(Chunk { rows, offsets })
         });
-        Ok(Self { plan, chunks: chunks.into_iter().collect::<Result<_, _>>()? })
+        Ok(Self {
+            plan,
+            chunks: chunks.into_iter().collect::<Result<_, _>>()?,
+        })
     }
 
     /// The references hidden under `mask`, for the sensor or for both servers. A mask must never
@@ -148,19 +156,26 @@ impl Gallery {
     /// One part of [`Self::masked`], as bytes for [`Self::from_bytes`]. None after the last.
     pub fn masked_part(&self, mask: &GalleryMask, part: usize) -> Option<Secret<u8>> {
         let step = chunks_per_part(&self.plan);
-        let first = part.checked_mul(step).filter(|&first| first < self.chunks.len())?;
-        Some(self.pack(&threads::map(first..self.chunks.len().min(first + step), |index| {
-            self.masked_chunk(mask, index)
-        })))
+        let first = part
+            .checked_mul(step)
+            .filter(|&first| first < self.chunks.len())?;
+        Some(self.pack(&threads::map(
+            first..self.chunks.len().min(first + step),
+            |index| self.masked_chunk(mask, index),
+        )))
     }
 
     fn masked_chunk(&self, mask: &GalleryMask, index: usize) -> Chunk {
         let plan = &self.plan;
         let Chunk { rows, offsets } = &self.chunks[index];
         let pad = mask.rows(plan, index, offsets.len());
-        let rows =
-            Rows::from_fn(plan, offsets.len() * plan.width, |i| rows.entry(i).wrapping_add(pad.entry(i)));
-        Chunk { rows, offsets: Secret::zeroed(offsets.len()) }
+        let rows = Rows::from_fn(plan, offsets.len() * plan.width, |i| {
+            rows.entry(i).wrapping_add(pad.entry(i))
+        });
+        Chunk {
+            rows,
+            offsets: Secret::zeroed(offsets.len()),
+        }
     }
 
     /// Additive shares of the references, one for each server.
@@ -168,11 +183,15 @@ impl Gallery {
         let plan = self.plan;
         let halves = self.chunks.iter().map(|chunk| {
             let count = chunk.offsets.len();
-            let first = Chunk { rows: Rows::random(&plan, count, rng), offsets: rng.uniform(count) };
+            let first = Chunk {
+                rows: Rows::random(&plan, count, rng),
+                offsets: rng.uniform(count),
+            };
             let rows = Rows::from_fn(&plan, count * plan.width, |i| {
                 chunk.rows.entry(i).wrapping_sub(first.rows.entry(i))
             });
-            let offsets = Secret::from_fn(count, |i| chunk.offsets[i].wrapping_sub(first.offsets[i]));
+            let offsets =
+                Secret::from_fn(count, |i| chunk.offsets[i].wrapping_sub(first.offsets[i]));
             (first, Chunk { rows, offsets })
         });
         <[_; 2]>::from(halves.unzip()).map(|chunks| Self { plan, chunks })
@@ -185,28 +204,51 @@ impl Gallery {
 
     fn pack(&self, chunks: &[Chunk]) -> Secret<u8> {
         let pack = |chunk: &Chunk| {
-            let entries = Secret::from_fn(chunk.offsets.len() * self.plan.width, |i| chunk.rows.entry(i));
-            [self.plan.ring.pack(&entries), self.plan.ring.pack(&chunk.offsets)]
+            let entries = Secret::from_fn(chunk.offsets.len() * self.plan.width, |i| {
+                chunk.rows.entry(i)
+            });
+            [
+                self.plan.ring.pack(&entries),
+                self.plan.ring.pack(&chunk.offsets),
+            ]
         };
         let parts = threads::map(chunks, pack);
-        Secret::concat(&parts.as_flattened().iter().map(|part| &**part).collect::<Vec<_>>())
+        Secret::concat(
+            &parts
+                .as_flattened()
+                .iter()
+                .map(|part| &**part)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Reads what [`Self::to_bytes`] wrote, or all that [`Self::masked_part`] did.
     pub fn from_bytes(plan: Plan, parts: &[impl Deref<Target = [u8]>]) -> Result<Self, Error> {
         let row_bytes = row_bytes(&plan);
-        let pieces: Vec<_> = parts.iter().flat_map(|part| part.chunks(CHUNK * row_bytes)).collect();
-        if !pieces.iter().map(|piece| piece.len()).eq(plan.chunks().map(|count| count * row_bytes)) {
+        let pieces: Vec<_> = parts
+            .iter()
+            .flat_map(|part| part.chunks(CHUNK * row_bytes))
+            .collect();
+        if !pieces
+            .iter()
+            .map(|piece| piece.len())
+            .eq(plan.chunks().map(|count| count * row_bytes))
+        {
             return Err(Error::Malformed("the gallery"));
         }
         let chunks = threads::map(pieces, |bytes| {
             let count = bytes.len() / row_bytes;
-            let values = plan.ring.unpack(bytes, count * (plan.width + 1), "the gallery")?;
+            let values = plan
+                .ring
+                .unpack(bytes, count * (plan.width + 1), "the gallery")?;
             Ok(Chunk {
                 rows: Rows::from_fn(&plan, count * plan.width, |i| values[i]),
                 offsets: values[count * plan.width..].into(),
             })
         });
-        Ok(Self { plan, chunks: chunks.into_iter().collect::<Result<_, _>>()? })
+        Ok(Self {
+            plan,
+            chunks: chunks.into_iter().collect::<Result<_, _>>()?,
+        })
     }
 }

@@ -5,7 +5,8 @@ use veilmatch_templates::check_memory;
 use veilmatch_templates::embedding::{Metric, Role, Vectors};
 
 use crate::{
-    Dealer, Decision, Error, Gallery, GalleryMask, Holder, Material, Plan, Reveal, Sensor, Share, dealerless,
+    Dealer, Decision, Error, Gallery, GalleryMask, Holder, Material, Plan, Reveal, Sensor, Share,
+    dealerless,
 };
 
 /// Where the one-time material comes from.
@@ -54,7 +55,8 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
         let plan = Plan::new(&*metric, references.count(), reveal)?;
         let mut rng = Prg::from_os();
         let what = format!("a gate over {} references", references.count());
-        check_memory(setup.memory(&plan), &what).map_err(|error| Error::Input(error.to_string()))?;
+        check_memory(setup.memory(&plan), &what)
+            .map_err(|error| Error::Input(error.to_string()))?;
         let gallery = Gallery::encode(plan, &*metric, references)?;
         let parties = match setup {
             Setup::Dealer => {
@@ -73,7 +75,12 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
                 Parties::Alone(Box::new((greeting.finish(&reply)?, holder)))
             }
         };
-        Ok(Self { metric, plan, parties, rng })
+        Ok(Self {
+            metric,
+            plan,
+            parties,
+            rng,
+        })
     }
 
     /// Matches one probe.
@@ -87,7 +94,9 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
                 let (step, answer) = holder.answer(for_holder, &query)?;
                 Share::from_steps([waiting.receive(&answer)?, step])?
             }
-            Parties::Alone(parties) => dealerless::converse(&mut parties.0, &mut parties.1, &probe, |_| ())?,
+            Parties::Alone(parties) => {
+                dealerless::converse(&mut parties.0, &mut parties.1, &probe, |_| ())?
+            }
         };
         Share::combine(&self.plan, [&first, &second])
     }

@@ -31,22 +31,31 @@ impl Tally {
     /// The party's share of the result.
     pub fn finish(self, theirs: u64) -> Share {
         let plan = self.material.plan;
-        Share::of_bits(&self.material.evaluate(plan.chunks().count(), &[self.own.wrapping_add(theirs)]))
+        Share::of_bits(
+            &self
+                .material
+                .evaluate(plan.chunks().count(), &[self.own.wrapping_add(theirs)]),
+        )
     }
 }
 
 fn conclude(material: Material, masked: &[u64]) -> Step {
     let plan = material.plan;
-    let outputs =
-        threads::map(masked.chunks(CHUNK).enumerate(), |(set, masked)| material.evaluate(set, masked));
+    let outputs = threads::map(masked.chunks(CHUNK).enumerate(), |(set, masked)| {
+        material.evaluate(set, masked)
+    });
     if !plan.counts() {
         return Step::Done(Share::of_bits(&Secret::concat(
             &outputs.iter().map(|bits| &**bits).collect::<Vec<_>>(),
         )));
     }
-    let count =
-        outputs.iter().flat_map(|chunk| chunk.iter()).fold(0u32, |sum, &output| sum.wrapping_add(output));
-    let Some(ring) = plan.tally_ring() else { return Step::Done(Share::of_count(count)) };
+    let count = outputs
+        .iter()
+        .flat_map(|chunk| chunk.iter())
+        .fold(0u32, |sum, &output| sum.wrapping_add(output));
+    let Some(ring) = plan.tally_ring() else {
+        return Step::Done(Share::of_count(count));
+    };
     let own = ring.cut(material.pads(outputs.len())[0].wrapping_add(count.into()));
     Step::Tally(Tally { material, own }, own)
 }
@@ -63,10 +72,15 @@ fn check(material: &Material, gallery: &Gallery, party: u32) -> Result<(), Error
 fn precompute(material: &Material, masked: &Gallery) -> Secret<u64> {
     let mut parts = Secret::zeroed(masked.plan.references);
     let pad = material.probe_pad();
-    threads::map(parts.chunks_mut(CHUNK).zip(&masked.chunks).enumerate(), |(set, (parts, chunk))| {
-        parts.copy_from_slice(&material.pads(set));
-        chunk.rows.fold_products(&masked.plan, &pad, parts, u64::wrapping_sub);
-    });
+    threads::map(
+        parts.chunks_mut(CHUNK).zip(&masked.chunks).enumerate(),
+        |(set, (parts, chunk))| {
+            parts.copy_from_slice(&material.pads(set));
+            chunk
+                .rows
+                .fold_products(&masked.plan, &pad, parts, u64::wrapping_sub);
+        },
+    );
     parts
 }
 
@@ -77,17 +91,28 @@ fn add_scores(
     probe: &[u64],
     extra: impl Fn(usize) -> Secret<u64> + Sync,
 ) {
-    threads::map(parts.chunks_mut(CHUNK).zip(&gallery.chunks).enumerate(), |(set, (parts, chunk))| {
-        chunk.rows.fold_products(&gallery.plan, probe, parts, u64::wrapping_add);
-        for ((part, offset), extra) in parts.iter_mut().zip(chunk.offsets.iter()).zip(extra(set).iter()) {
-            *part = part.wrapping_add(*offset).wrapping_add(*extra);
-        }
-    });
+    threads::map(
+        parts.chunks_mut(CHUNK).zip(&gallery.chunks).enumerate(),
+        |(set, (parts, chunk))| {
+            chunk
+                .rows
+                .fold_products(&gallery.plan, probe, parts, u64::wrapping_add);
+            for ((part, offset), extra) in parts
+                .iter_mut()
+                .zip(chunk.offsets.iter())
+                .zip(extra(set).iter())
+            {
+                *part = part.wrapping_add(*offset).wrapping_add(*extra);
+            }
+        },
+    );
 }
 
 fn hide(plan: &Plan, probe: &Encoded, pad: &[u64]) -> Result<Secret<u64>, Error> {
     let hidden = || Secret::from_fn(plan.width, |i| pad[i].wrapping_add_signed(probe.entries[i]));
-    (probe.entries.len() == plan.width).then(hidden).ok_or(Error::Malformed("the probe"))
+    (probe.entries.len() == plan.width)
+        .then(hidden)
+        .ok_or(Error::Malformed("the probe"))
 }
 
 /// Owns the probes, and has the references in masked form.
@@ -115,7 +140,10 @@ impl Sensor {
     /// Does the work that does not need the probe.
     pub fn prepare(&self, material: Material) -> Result<Ready, Error> {
         check(&material, &self.0, 0)?;
-        Ok(Ready { parts: precompute(&material, &self.0), material })
+        Ok(Ready {
+            parts: precompute(&material, &self.0),
+            material,
+        })
     }
 }
 
@@ -123,12 +151,22 @@ impl Ready {
     /// The message for the holder.
     pub fn ask(mut self, probe: &Encoded) -> Result<(Waiting, Query), Error> {
         let plan = self.material.plan;
-        self.parts.iter_mut().for_each(|part| *part = part.wrapping_add_signed(probe.offset));
+        self.parts
+            .iter_mut()
+            .for_each(|part| *part = part.wrapping_add_signed(probe.offset));
         let query = Secret::concat(&[
-            &plan.ring.pack(&hide(&plan, probe, &self.material.probe_pad())?),
+            &plan
+                .ring
+                .pack(&hide(&plan, probe, &self.material.probe_pad())?),
             &plan.ring.pack(&self.parts),
         ]);
-        Ok((Waiting { material: self.material, own: None }, query))
+        Ok((
+            Waiting {
+                material: self.material,
+                own: None,
+            },
+            query,
+        ))
     }
 }
 
@@ -163,7 +201,9 @@ impl Holder {
     pub fn answer(&self, material: Material, query: &[u8]) -> Result<(Step, Secret<u8>), Error> {
         check(&material, &self.0, 1)?;
         let plan = self.0.plan;
-        let mut query = plan.ring.unpack(query, plan.width + plan.references, "the query")?;
+        let mut query = plan
+            .ring
+            .unpack(query, plan.width + plan.references, "the query")?;
         let (probe, parts) = query.split_at_mut(plan.width);
         add_scores(parts, &self.0, probe, |set| material.pads(set));
         Ok((conclude(material, parts), plan.ring.pack(parts)))
@@ -197,7 +237,11 @@ impl Server {
     /// The first or `second` server, with the masked references and its half of [`Gallery::split`].
     pub fn new(second: bool, masked: Gallery, share: Gallery) -> Result<Self, Error> {
         (masked.plan == share.plan)
-            .then_some(Self { party: second.into(), masked, share })
+            .then_some(Self {
+                party: second.into(),
+                masked,
+                share,
+            })
             .ok_or(Error::Malformed("the gallery"))
     }
 
@@ -211,6 +255,12 @@ impl Server {
             Secret::from_fn(CHUNK, |_| query[plan.width])
         });
         let message = plan.ring.pack(&parts);
-        Ok((Waiting { material, own: Some(parts) }, message))
+        Ok((
+            Waiting {
+                material,
+                own: Some(parts),
+            },
+            message,
+        ))
     }
 }

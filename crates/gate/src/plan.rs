@@ -49,12 +49,24 @@ impl Plan {
             )));
         }
         let largest = [Role::Probe, Role::Reference].map(|role| metric.largest_entry(role));
-        Ok(Self { ring, width: metric.width(), references, reveal, largest, scores: [low, high] })
+        Ok(Self {
+            ring,
+            width: metric.width(),
+            references,
+            reveal,
+            largest,
+            scores: [low, high],
+        })
     }
 
     /// The same plan on a ring of at least this many bits, up to 64.
     pub fn widened(self, bits: u32) -> Self {
-        Self { ring: Ring { bits: self.ring.bits.max(bits.min(64)) }, ..self }
+        Self {
+            ring: Ring {
+                bits: self.ring.bits.max(bits.min(64)),
+            },
+            ..self
+        }
     }
 
     /// How many bits the ring has.
@@ -63,24 +75,41 @@ impl Plan {
     }
 
     /// Encodes a vector, holding the metric to what it promised.
-    pub fn encode(&self, metric: &dyn Metric, role: Role, vector: &[f64]) -> Result<Encoded, Error> {
+    pub fn encode(
+        &self,
+        metric: &dyn Metric,
+        role: Role,
+        vector: &[f64],
+    ) -> Result<Encoded, Error> {
         let encoded = metric.encode(role, vector).map_err(Error::Input)?;
-        let largest = encoded.entries.iter().fold(0, |largest, entry| entry.unsigned_abs().max(largest));
-        if encoded.entries.len() != self.width || largest > self.largest[role as usize].unsigned_abs() {
-            return Err(Error::Input("the metric encoded a vector outside its own limits".to_owned()));
+        let largest = encoded
+            .entries
+            .iter()
+            .fold(0, |largest, entry| entry.unsigned_abs().max(largest));
+        if encoded.entries.len() != self.width
+            || largest > self.largest[role as usize].unsigned_abs()
+        {
+            return Err(Error::Input(
+                "the metric encoded a vector outside its own limits".to_owned(),
+            ));
         }
         Ok(encoded)
     }
 
     /// A threshold past either end of the scores decides as one just at that end does.
     pub(crate) fn cutoff(&self, metric: &dyn Metric, threshold: f64) -> Result<u64, Error> {
-        Ok(metric.cutoff(threshold).map_err(Error::Input)?.clamp(self.scores[0], self.scores[1] + 1) as u64)
+        Ok(metric
+            .cutoff(threshold)
+            .map_err(Error::Input)?
+            .clamp(self.scores[0], self.scores[1] + 1) as u64)
     }
 
     /// How many references each chunk has.
     pub(crate) fn chunks(&self) -> impl Iterator<Item = usize> + use<> {
         let references = self.references;
-        (0..references).step_by(CHUNK).map(move |first| CHUNK.min(references - first))
+        (0..references)
+            .step_by(CHUNK)
+            .map(move |first| CHUNK.min(references - first))
     }
 
     /// Whether the gates' outputs are added up. One reference's bit is its own count.
@@ -90,6 +119,7 @@ impl Plan {
 
     /// The ring of the second gate, which hides the count behind one bit, if there is one.
     pub(crate) fn tally_ring(&self) -> Option<Ring> {
-        Ring::for_span(self.references as u128).filter(|_| self.counts() && self.reveal == Reveal::Any)
+        Ring::for_span(self.references as u128)
+            .filter(|_| self.counts() && self.reveal == Reveal::Any)
     }
 }

@@ -37,7 +37,10 @@ pub struct Share(pub Secret<u8>);
 impl Share {
     pub(crate) fn of_bits(bits: &[u32]) -> Self {
         Self(Secret::from_fn(bits.len().div_ceil(8), |byte| {
-            bits[8 * byte..].iter().take(8).rfold(0, |byte, bit| byte << 1 | *bit as u8 & 1)
+            bits[8 * byte..]
+                .iter()
+                .take(8)
+                .rfold(0, |byte, bit| byte << 1 | *bit as u8 & 1)
         }))
     }
 
@@ -51,11 +54,19 @@ impl Share {
         let second = &second.0;
         let malformed = Error::Malformed("a share of the result");
         if plan.counts() && plan.reveal == Reveal::Count {
-            let count =
-                |share: &[u8]| share.try_into().map(u32::from_le_bytes).map_err(|_| malformed.clone());
+            let count = |share: &[u8]| {
+                share
+                    .try_into()
+                    .map(u32::from_le_bytes)
+                    .map_err(|_| malformed.clone())
+            };
             let count = count(first)?.wrapping_add(count(second)?) as usize;
             return (count <= plan.references)
-                .then_some(Decision { matched: count > 0, count: Some(count), matches: None })
+                .then_some(Decision {
+                    matched: count > 0,
+                    count: Some(count),
+                    matches: None,
+                })
                 .ok_or(malformed);
         }
         let bits = if plan.counts() { 1 } else { plan.references };
@@ -64,7 +75,9 @@ impl Share {
         }
         Ok(Decision::revealing(
             plan.reveal,
-            (0..bits).filter(|bit| (first[bit / 8] ^ second[bit / 8]) >> (bit % 8) & 1 == 1).collect(),
+            (0..bits)
+                .filter(|bit| (first[bit / 8] ^ second[bit / 8]) >> (bit % 8) & 1 == 1)
+                .collect(),
         ))
     }
 
@@ -72,9 +85,10 @@ impl Share {
     pub fn from_steps(steps: [Step; 2]) -> Result<[Self; 2], Error> {
         match steps {
             [Step::Done(first), Step::Done(second)] => Ok([first, second]),
-            [Step::Tally(first, from_first), Step::Tally(second, from_second)] => {
-                Ok([first.finish(from_second), second.finish(from_first)])
-            }
+            [
+                Step::Tally(first, from_first),
+                Step::Tally(second, from_second),
+            ] => Ok([first.finish(from_second), second.finish(from_first)]),
             _ => Err(Error::Malformed("a party's step")),
         }
     }

@@ -14,7 +14,10 @@ pub(crate) struct Ring {
 impl Ring {
     /// The smallest ring in which values from `-span` to `span` keep their signs.
     pub fn for_span(span: u128) -> Option<Self> {
-        Some(Self { bits: (u128::BITS - span.leading_zeros() + 1).max(8) }).filter(|ring| ring.bits <= 64)
+        Some(Self {
+            bits: (u128::BITS - span.leading_zeros() + 1).max(8),
+        })
+        .filter(|ring| ring.bits <= 64)
     }
 
     pub fn cut(self, value: u64) -> u64 {
@@ -43,12 +46,21 @@ impl Ring {
         bytes
     }
 
-    pub fn unpack(self, bytes: &[u8], count: usize, what: &'static str) -> Result<Secret<u64>, Error> {
-        match (bytes.len() == count * self.bytes(), bytes.as_chunks().0, bytes.as_chunks().0) {
+    pub fn unpack(
+        self,
+        bytes: &[u8],
+        count: usize,
+        what: &'static str,
+    ) -> Result<Secret<u64>, Error> {
+        match (
+            bytes.len() == count * self.bytes(),
+            bytes.as_chunks().0,
+            bytes.as_chunks().0,
+        ) {
             (false, ..) => Err(Error::Malformed(what)),
-            (_, narrow, _) if self.bytes() == 4 => {
-                Ok(Secret::from_fn(count, |i| u32::from_le_bytes(narrow[i]).into()))
-            }
+            (_, narrow, _) if self.bytes() == 4 => Ok(Secret::from_fn(count, |i| {
+                u32::from_le_bytes(narrow[i]).into()
+            })),
             (.., wide) => Ok(Secret::from_fn(count, |i| u64::from_le_bytes(wide[i]))),
         }
     }

@@ -17,13 +17,22 @@ use veilmatch_templates::embedding::{
 
 const REVEALS: [Reveal; 3] = [Reveal::Any, Reveal::Count, Reveal::Matches];
 
-fn plaintext(metric: &impl Metric, threshold: f64, gallery: &Embeddings, probe: &[f64]) -> Vec<usize> {
+fn plaintext(
+    metric: &impl Metric,
+    threshold: f64,
+    gallery: &Embeddings,
+    probe: &[f64],
+) -> Vec<usize> {
     let probe = metric.encode(Role::Probe, probe).unwrap();
     let cutoff = metric.cutoff(threshold).unwrap();
-    let scores: Vec<i128> =
-        gallery.rows().map(|row| probe.score(&metric.encode(Role::Reference, &row).unwrap())).collect();
+    let scores: Vec<i128> = gallery
+        .rows()
+        .map(|row| probe.score(&metric.encode(Role::Reference, &row).unwrap()))
+        .collect();
     assert!(scores.iter().all(|score| metric.scores().contains(score)));
-    (0..scores.len()).filter(|&row| scores[row] >= cutoff).collect()
+    (0..scores.len())
+        .filter(|&row| scores[row] >= cutoff)
+        .collect()
 }
 
 fn by_two_servers(
@@ -39,21 +48,27 @@ fn by_two_servers(
     let mask = GalleryMask::random(&mut rng);
     let masked = gallery.masked(&mask);
     let shares = gallery.split(&mut rng);
-    let (materials, probe_mask) =
-        Dealer::new(plan, metric, threshold, mask).unwrap().deal_to_servers(&mut rng);
-    let queries = probe_mask.hide(&plan.encode(metric, Role::Probe, probe).unwrap(), &mut rng).unwrap();
+    let (materials, probe_mask) = Dealer::new(plan, metric, threshold, mask)
+        .unwrap()
+        .deal_to_servers(&mut rng);
+    let queries = probe_mask
+        .hide(&plan.encode(metric, Role::Probe, probe).unwrap(), &mut rng)
+        .unwrap();
     let mut materials = materials.into_iter();
     let [(first, from_first), (second, from_second)] = [0, 1].map(|party| {
-        let received = |gallery: &Gallery| Gallery::from_bytes(plan, &[gallery.to_bytes()]).unwrap();
+        let received =
+            |gallery: &Gallery| Gallery::from_bytes(plan, &[gallery.to_bytes()]).unwrap();
         let material = Material::from_bytes(plan, &materials.next().unwrap().into_bytes()).unwrap();
         Server::new(party == 1, received(&masked), received(&shares[party]))
             .unwrap()
             .begin(material, &queries[party])
             .unwrap()
     });
-    let [first, second] =
-        Share::from_steps([first.receive(&from_second).unwrap(), second.receive(&from_first).unwrap()])
-            .unwrap();
+    let [first, second] = Share::from_steps([
+        first.receive(&from_second).unwrap(),
+        second.receive(&from_first).unwrap(),
+    ])
+    .unwrap();
     Share::combine(&plan, [&first, &second]).unwrap()
 }
 
@@ -62,7 +77,10 @@ fn agreed(metric: &impl Metric, threshold: f64, gallery: &Embeddings, probe: &[f
     let expected = plaintext(metric, threshold, gallery, probe);
     for reveal in REVEALS {
         let expected = Decision::revealing(reveal, expected.clone());
-        assert_eq!(by_two_servers(metric, threshold, gallery, reveal, probe), expected);
+        assert_eq!(
+            by_two_servers(metric, threshold, gallery, reveal, probe),
+            expected
+        );
         for setup in [Setup::Dealer, Setup::None] {
             let mut gate = LocalGate::new(metric, threshold, gallery, reveal, setup).unwrap();
             assert_eq!(
@@ -79,15 +97,28 @@ fn fitted(kind: MetricKind, threshold: f64, gallery: &[&[f64]], probe: &[f64]) -
     let gallery = Embeddings::from_rows(gallery).unwrap();
     let probes = Embeddings::from_rows(&[probe]).unwrap();
     let matrix = (kind == Mahalanobis).then(|| vec![vec![4.0, 2.0], vec![2.0, 1.0]]);
-    let spec =
-        MetricSpec { matrix, ..MetricSpec::new(kind, probe.len()) }.fitted(&[&gallery, &probes], threshold);
-    agreed(&StandardMetric::new(&spec).unwrap(), threshold, &gallery, probe)
+    let spec = MetricSpec {
+        matrix,
+        ..MetricSpec::new(kind, probe.len())
+    }
+    .fitted(&[&gallery, &probes], threshold);
+    agreed(
+        &StandardMetric::new(&spec).unwrap(),
+        threshold,
+        &gallery,
+        probe,
+    )
 }
 
 #[test]
 fn opposite_scaled_and_exactly_borderline_vectors() {
-    let v = FaceSynthesizer::new(128, 1).captures(0..1, 0).unwrap().row(0).to_vec();
-    let [minus, twenty] = [-1.0, 20.0].map(|factor| v.iter().map(|entry| entry * factor).collect::<Vec<_>>());
+    let v = FaceSynthesizer::new(128, 1)
+        .captures(0..1, 0)
+        .unwrap()
+        .row(0)
+        .to_vec();
+    let [minus, twenty] =
+        [-1.0, 20.0].map(|factor| v.iter().map(|entry| entry * factor).collect::<Vec<_>>());
     for (kind, threshold, expected) in [
         (Cosine, 1.0, &[0, 2][..]),
         (Cosine, -0.999, &[0, 2]),
@@ -98,15 +129,55 @@ fn opposite_scaled_and_exactly_borderline_vectors() {
         (Dot, -1e300, &[0, 1, 2]),
         (Dot, 1e300, &[]),
     ] {
-        assert_eq!(fitted(kind, threshold, &[&v, &minus, &twenty], &v), expected, "{kind:?} {threshold}");
+        assert_eq!(
+            fitted(kind, threshold, &[&v, &minus, &twenty], &v),
+            expected,
+            "{kind:?} {threshold}"
+        );
     }
-    assert_eq!(fitted(Cosine, 0.6, &[&[3.0, 4.0], &[2.99, 4.01]], &[1e-200, 0.0]), [0]);
-    assert_eq!(fitted(Euclidean, 5000.0, &[&[3000.0, 4000.0], &[5000.0, 1.0]], &[0.0, 0.0]), [0]);
-    assert_eq!(fitted(Euclidean, 0.5, &[&[0.3, 0.4], &[0.3, 0.404]], &[0.0, 0.0]), [0]);
-    assert_eq!(fitted(Dot, 0.11, &[&[0.3, 0.4], &[0.3, 0.399]], &[0.1, 0.2]), [0]);
-    assert_eq!(fitted(Dot, 11.0, &[&[3.0, 4.0], &[2.0, 4.0]], &[1.0, 2.0]), [0]);
-    assert_eq!(fitted(Hamming, 2.0, &[&[1.0, 1.0, 0.0], &[1.0, 1.0, 1.0]], &[0.0; 3]), [0]);
-    assert_eq!(fitted(Mahalanobis, 3.0, &[&[1.0, 1.0], &[1.0, 1.02], &[-50.0, 100.0]], &[0.0, 0.0]), [0, 2]);
+    assert_eq!(
+        fitted(Cosine, 0.6, &[&[3.0, 4.0], &[2.99, 4.01]], &[1e-200, 0.0]),
+        [0]
+    );
+    assert_eq!(
+        fitted(
+            Euclidean,
+            5000.0,
+            &[&[3000.0, 4000.0], &[5000.0, 1.0]],
+            &[0.0, 0.0]
+        ),
+        [0]
+    );
+    assert_eq!(
+        fitted(Euclidean, 0.5, &[&[0.3, 0.4], &[0.3, 0.404]], &[0.0, 0.0]),
+        [0]
+    );
+    assert_eq!(
+        fitted(Dot, 0.11, &[&[0.3, 0.4], &[0.3, 0.399]], &[0.1, 0.2]),
+        [0]
+    );
+    assert_eq!(
+        fitted(Dot, 11.0, &[&[3.0, 4.0], &[2.0, 4.0]], &[1.0, 2.0]),
+        [0]
+    );
+    assert_eq!(
+        fitted(
+            Hamming,
+            2.0,
+            &[&[1.0, 1.0, 0.0], &[1.0, 1.0, 1.0]],
+            &[0.0; 3]
+        ),
+        [0]
+    );
+    assert_eq!(
+        fitted(
+            Mahalanobis,
+            3.0,
+            &[&[1.0, 1.0], &[1.0, 1.02], &[-50.0, 100.0]],
+            &[0.0, 0.0]
+        ),
+        [0, 2]
+    );
 }
 
 #[test]
@@ -126,26 +197,57 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
                 ..MetricSpec::new(kind, 300)
             })
             .unwrap();
-            assert_eq!(agreed(&metric, threshold, &gallery, &[7.0; 300]), expected, "{kind:?} {threshold}");
-            assert!(metric.encode(Role::Probe, &[8.0; 300]).unwrap_err().contains("outside the bound 7"));
+            assert_eq!(
+                agreed(&metric, threshold, &gallery, &[7.0; 300]),
+                expected,
+                "{kind:?} {threshold}"
+            );
+            assert!(
+                metric
+                    .encode(Role::Probe, &[8.0; 300])
+                    .unwrap_err()
+                    .contains("outside the bound 7")
+            );
         }
     }
-    let loose =
-        |bound| StandardMetric::new(&MetricSpec { bound: Some(bound), ..MetricSpec::new(Dot, 2) }).unwrap();
+    let loose = |bound| {
+        StandardMetric::new(&MetricSpec {
+            bound: Some(bound),
+            ..MetricSpec::new(Dot, 2)
+        })
+        .unwrap()
+    };
     assert_eq!(
-        agreed(&loose(100.0), 0.6, &Embeddings::from_rows(&[[0.599, 0.0], [0.6, 0.0]]).unwrap(), &[1.0, 0.0]),
+        agreed(
+            &loose(100.0),
+            0.6,
+            &Embeddings::from_rows(&[[0.599, 0.0], [0.6, 0.0]]).unwrap(),
+            &[1.0, 0.0]
+        ),
         [1]
     );
-    assert!(loose(1e5).cutoff(0.6).unwrap_err().contains("too small to resolve"));
-    let huge =
-        MetricSpec { bound: Some(1e9), finest_threshold: Some(0.001), ..MetricSpec::new(Euclidean, 300) };
+    assert!(
+        loose(1e5)
+            .cutoff(0.6)
+            .unwrap_err()
+            .contains("too small to resolve")
+    );
+    let huge = MetricSpec {
+        bound: Some(1e9),
+        finest_threshold: Some(0.001),
+        ..MetricSpec::new(Euclidean, 300)
+    };
     assert!(StandardMetric::new(&huge).unwrap_err().contains("64 bits"));
     let indefinite = MetricSpec {
         bound: Some(1.0),
         matrix: Some(vec![vec![1.0, 2.0], vec![2.0, 1.0]]),
         ..MetricSpec::new(Mahalanobis, 2)
     };
-    assert!(StandardMetric::new(&indefinite).unwrap_err().contains("positive semi-definite"));
+    assert!(
+        StandardMetric::new(&indefinite)
+            .unwrap_err()
+            .contains("positive semi-definite")
+    );
 }
 
 /// Batches hold 128 references, blocks 256 and chunks 2,048.
@@ -155,8 +257,14 @@ fn the_last_reference_counts_at_every_edge() {
     let metric = StandardMetric::new(&MetricSpec::new(Cosine, 16)).unwrap();
     for count in [1, 2, 127, 128, 129, 256, 257, 2048, 2049] {
         let gallery = faces.captures(0..count, 0).unwrap();
-        assert_eq!(agreed(&metric, 0.99, &gallery, &gallery.row(count - 1)), [count - 1]);
-        assert_eq!(agreed(&metric, -1.0, &gallery, &gallery.row(0)).len(), count);
+        assert_eq!(
+            agreed(&metric, 0.99, &gallery, &gallery.row(count - 1)),
+            [count - 1]
+        );
+        assert_eq!(
+            agreed(&metric, -1.0, &gallery, &gallery.row(0)).len(),
+            count
+        );
     }
 }
 
@@ -177,7 +285,10 @@ impl Metric for OwnMetric {
     }
 
     fn encode(&self, _: Role, vector: &[f64]) -> Result<Encoded, String> {
-        Ok(Encoded { entries: Secret::from_fn(1, |_| vector[0] as i64), offset: 0 })
+        Ok(Encoded {
+            entries: Secret::from_fn(1, |_| vector[0] as i64),
+            offset: 0,
+        })
     }
 
     fn cutoff(&self, threshold: f64) -> Result<i128, String> {
@@ -187,14 +298,28 @@ impl Metric for OwnMetric {
 
 #[test]
 fn a_metric_of_ones_own_works_on_rings_of_8_to_64_bits() {
-    for (bits, limit) in [(8, 63), (9, 64), (32, (1 << 30) - 1), (33, 1 << 30), (64, 1 << 61)] {
+    for (bits, limit) in [
+        (8, 63),
+        (9, 64),
+        (32, (1 << 30) - 1),
+        (33, 1 << 30),
+        (64, 1 << 61),
+    ] {
         let metric = OwnMetric(limit);
         let edge = limit as f64;
         let gallery = Embeddings::from_rows(&[[-edge], [4.0], [5.0], [edge]]).unwrap();
-        assert_eq!(Plan::new(&metric, 4, Reveal::Any).unwrap().ring_bits(), bits);
         assert_eq!(
-            [-edge, 5.0, edge, 2.0 * edge]
-                .map(|threshold| agreed(&metric, threshold, &gallery, &[1.0]).len()),
+            Plan::new(&metric, 4, Reveal::Any).unwrap().ring_bits(),
+            bits
+        );
+        assert_eq!(
+            [-edge, 5.0, edge, 2.0 * edge].map(|threshold| agreed(
+                &metric,
+                threshold,
+                &gallery,
+                &[1.0]
+            )
+            .len()),
             [4, 2, 1, 0]
         );
         assert!(
@@ -212,7 +337,8 @@ fn messages_are_uniform_and_wrong_ones_are_refused() {
     let metric = OwnMetric(63);
     let mut rng = Prg::from_key(&[3; 16]);
     let plan = Plan::new(&metric, 3, Reveal::Any).unwrap();
-    let gallery = Gallery::encode(plan, &metric, &Embeddings::from_rows(&[[9.0]; 3]).unwrap()).unwrap();
+    let gallery =
+        Gallery::encode(plan, &metric, &Embeddings::from_rows(&[[9.0]; 3]).unwrap()).unwrap();
     let mask = GalleryMask::random(&mut rng);
     let sensor = Sensor::new(gallery.masked(&mask));
     let holder = Holder::new(gallery);
@@ -226,10 +352,20 @@ fn messages_are_uniform_and_wrong_ones_are_refused() {
         let (Step::Tally(_, theirs), answer) = holder.answer(second, &query).unwrap() else {
             panic!("no tally")
         };
-        let Step::Tally(_, ours) = waiting.receive(&answer).unwrap() else { panic!("no tally") };
-        let unpadded = answer[0].wrapping_sub(query[4]).wrapping_sub(query[0].wrapping_mul(9));
+        let Step::Tally(_, ours) = waiting.receive(&answer).unwrap() else {
+            panic!("no tally")
+        };
+        let unpadded = answer[0]
+            .wrapping_sub(query[4])
+            .wrapping_sub(query[0].wrapping_mul(9));
         seen.iter_mut()
-            .zip([query[0], query[4], answer[0], unpadded, (ours + theirs) as u8])
+            .zip([
+                query[0],
+                query[4],
+                answer[0],
+                unpadded,
+                (ours + theirs) as u8,
+            ])
             .for_each(|(seen, value)| seen[usize::from(value)] = true);
     }
     assert_eq!(seen, [[true; 256]; 5]);
@@ -248,7 +384,11 @@ fn messages_are_uniform_and_wrong_ones_are_refused() {
 fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/face");
     if !folder.exists() {
-        return drop(writeln!(std::io::stderr(), "SKIPPED: no real embeddings at {}", folder.display()));
+        return drop(writeln!(
+            std::io::stderr(),
+            "SKIPPED: no real embeddings at {}",
+            folder.display()
+        ));
     }
     for (file, kind, threshold) in [
         ("orl_128.npy", Cosine, 0.94),
@@ -257,10 +397,13 @@ fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
         ("orl_512.npy", Cosine, 0.1),
     ] {
         let faces = Embeddings::read(&folder.join(file)).unwrap();
-        let metric =
-            StandardMetric::new(&MetricSpec::new(kind, faces.length()).fitted(&[&faces], threshold)).unwrap();
-        let mut gates = [Setup::Dealer, Setup::None]
-            .map(|setup| LocalGate::new(&metric, threshold, &faces, Reveal::Matches, setup).unwrap());
+        let metric = StandardMetric::new(
+            &MetricSpec::new(kind, faces.length()).fitted(&[&faces], threshold),
+        )
+        .unwrap();
+        let mut gates = [Setup::Dealer, Setup::None].map(|setup| {
+            LocalGate::new(&metric, threshold, &faces, Reveal::Matches, setup).unwrap()
+        });
         let mut differing = 0;
         let mut furthest = 0f64;
         for (index, probe) in faces.rows().enumerate() {
@@ -274,7 +417,9 @@ fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
                 let squares = [dot(&probe, &probe), dot(&reference, &reference)];
                 let margin = match kind {
                     Cosine => product / (squares[0] * squares[1]).sqrt() - threshold,
-                    _ => 1.0 - (squares[0] + squares[1] - 2.0 * product).max(0.0).sqrt() / threshold,
+                    _ => {
+                        1.0 - (squares[0] + squares[1] - 2.0 * product).max(0.0).sqrt() / threshold
+                    }
                 };
                 if (margin >= 0.0) != matches.contains(&row) {
                     (differing, furthest) = (differing + 1, furthest.max(margin.abs()));

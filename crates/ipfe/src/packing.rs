@@ -11,10 +11,18 @@ pub(crate) fn packed_len(count: usize) -> usize {
 /// Eight residues make 27 bytes, so the count is a multiple of eight.
 pub(crate) fn pack(residues: &[u32]) -> Secret<u8> {
     let mut bytes = Secret::zeroed(packed_len(residues.len()));
-    for (bytes, residues) in bytes.as_chunks_mut::<BITS>().0.iter_mut().zip(residues.as_chunks::<8>().0) {
+    for (bytes, residues) in bytes
+        .as_chunks_mut::<BITS>()
+        .0
+        .iter_mut()
+        .zip(residues.as_chunks::<8>().0)
+    {
         for (index, &residue) in residues.iter().enumerate() {
             let shifted = (u64::from(residue) << (index * BITS % 8)).to_le_bytes();
-            bytes[index * BITS / 8..].iter_mut().zip(shifted).for_each(|(byte, part)| *byte |= part);
+            bytes[index * BITS / 8..]
+                .iter_mut()
+                .zip(shifted)
+                .for_each(|(byte, part)| *byte |= part);
         }
     }
     bytes

@@ -38,7 +38,12 @@ impl Parameters {
 
     /// The smallest parameters for vectors of `length` entries, with messages and keys whose entries
     /// are at most these bounds in size.
-    pub fn derive(length: usize, message_bound: u32, key_bound: u32, level: Level) -> Result<Self, Error> {
+    pub fn derive(
+        length: usize,
+        message_bound: u32,
+        key_bound: u32,
+        level: Level,
+    ) -> Result<Self, Error> {
         let entries = length as f64;
         let [x, y] = [message_bound, key_bound].map(f64::from);
         let refusal = || {
@@ -52,31 +57,51 @@ impl Parameters {
         {
             return Err(refusal());
         }
-        let (statistical, quantum_bits, least_degree) =
-            if level == Level::Standard { (128.0, 128.0, 12) } else { (256.0, 192.0, 13) };
+        let (statistical, quantum_bits, least_degree) = if level == Level::Standard {
+            (128.0, 128.0, 12)
+        } else {
+            (256.0, 192.0, 13)
+        };
         let secret = (2.0 * x * entries.sqrt()).floor() + 1.0;
         let budget = 0.999 / (2.0 * (2.0 * entries * x * y + 1.0));
         let candidates = (least_degree..=15).filter_map(|power| {
             let degree = 1usize << power;
             let randomness = (2.0 * statistical * (entries + 2.0)).sqrt() * degree as f64 * secret;
             let deviations = [secret, randomness, 2.0 * randomness];
-            let noise =
-                TAIL * (2.0 * degree as f64 * (secret * randomness).powi(2) + deviations[2].powi(2)).sqrt();
+            let noise = TAIL
+                * (2.0 * degree as f64 * (secret * randomness).powi(2) + deviations[2].powi(2))
+                    .sqrt();
             let moduli: Vec<Modulus> = Modulus::for_length(degree).take(8).collect();
             // As fractions of the modulus: the noise, and what keeping only the top bytes loses.
             let fits = |&(count, bytes): &(usize, usize)| {
-                let modulus: f64 = moduli[..count].iter().map(|modulus| f64::from(modulus.prime())).product();
+                let modulus: f64 = moduli[..count]
+                    .iter()
+                    .map(|modulus| f64::from(modulus.prime()))
+                    .product();
                 (entries * y + 1.0)
-                    * (noise / modulus + if bytes == 4 { 2f64.powi(-33) } else { 0.0 } + 2f64.powi(-59))
+                    * (noise / modulus
+                        + if bytes == 4 { 2f64.powi(-33) } else { 0.0 }
+                        + 2f64.powi(-59))
                     < budget
             };
-            let (count, kept_bytes) =
-                (1..=moduli.len()).flat_map(|count| [(count, 4), (count, 8)]).find(fits)?;
+            let (count, kept_bytes) = (1..=moduli.len())
+                .flat_map(|count| [(count, 4), (count, 8)])
+                .find(fits)?;
             let bounds = [message_bound, key_bound].map(i64::from);
-            Some(Self { length, bounds, degree, moduli: moduli[..count].to_vec(), deviations, kept_bytes })
+            Some(Self {
+                length,
+                bounds,
+                degree,
+                moduli: moduli[..count].to_vec(),
+                deviations,
+                kept_bytes,
+            })
         });
-        let mut candidates = candidates.filter(|parameters| parameters.deviations[2] < 2f64.powi(48));
-        candidates.find(|parameters| parameters.security_bits()[1] >= quantum_bits).ok_or_else(refusal)
+        let mut candidates =
+            candidates.filter(|parameters| parameters.deviations[2] < 2f64.powi(48));
+        candidates
+            .find(|parameters| parameters.security_bits()[1] >= quantum_bits)
+            .ok_or_else(refusal)
     }
 
     /// The ring's degree, which is also the most vectors that one ciphertext holds.
@@ -91,7 +116,10 @@ impl Parameters {
 
     /// The size of the modulus.
     pub fn modulus_bits(&self) -> f64 {
-        self.moduli.iter().map(|modulus| f64::from(modulus.prime()).log2()).sum()
+        self.moduli
+            .iter()
+            .map(|modulus| f64::from(modulus.prime()).log2())
+            .sum()
     }
 
     /// Classical and quantum core-SVP costs of the primal attack. The scheme's proof rests on RLWE
@@ -100,12 +128,16 @@ impl Parameters {
         let degree = self.degree as f64;
         let modulus = self.modulus_bits();
         let succeeds = |block: f64| {
-            let slope = ((PI * block).powf(1.0 / block) * block / (TAU * E)).log2() / (2.0 * (block - 1.0));
+            let slope =
+                ((PI * block).powf(1.0 / block) * block / (TAU * E)).log2() / (2.0 * (block - 1.0));
             let dimension = (degree * modulus / slope).sqrt().max(degree + 1.0);
             block.sqrt().log2()
                 <= (2.0 * block - dimension) * slope + modulus * (dimension - degree) / dimension
         };
-        let block = (50..).map(f64::from).find(|&block| succeeds(block)).unwrap_or(f64::INFINITY);
+        let block = (50..)
+            .map(f64::from)
+            .find(|&block| succeeds(block))
+            .unwrap_or(f64::INFINITY);
         [0.292 * block, 0.265 * block]
     }
 
@@ -114,7 +146,11 @@ impl Parameters {
     pub(crate) fn plaintexts(&self) -> u64 {
         let least = 2 * self.length as u64 * (self.bounds[0] * self.bounds[1]).unsigned_abs() + 1;
         (least..)
-            .find(|count| self.moduli.iter().all(|modulus| count % u64::from(modulus.prime()) != 0))
+            .find(|count| {
+                self.moduli
+                    .iter()
+                    .all(|modulus| count % u64::from(modulus.prime()) != 0)
+            })
             .unwrap_or(least)
     }
 }
@@ -126,6 +162,9 @@ mod tests {
     #[test]
     fn the_plaintext_space_avoids_the_primes() {
         let parameters = Parameters::derive(4096, 172, 95, Level::Standard).unwrap();
-        assert_eq!((parameters.moduli[0].prime(), parameters.plaintexts()), (133_857_281, 133_857_282));
+        assert_eq!(
+            (parameters.moduli[0].prime(), parameters.plaintexts()),
+            (133_857_281, 133_857_282)
+        );
     }
 }

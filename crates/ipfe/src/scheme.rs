@@ -60,10 +60,9 @@ impl Scheme {
     /// The scheme on a chosen instruction set. Results do not depend on it.
     pub fn on(kernel: Kernel, parameters: Parameters) -> Self {
         let plaintexts = u128::from(parameters.plaintexts());
-        let remainder = parameters
-            .moduli
-            .iter()
-            .fold(1, |product, modulus| product * u128::from(modulus.prime()) % plaintexts);
+        let remainder = parameters.moduli.iter().fold(1, |product, modulus| {
+            product * u128::from(modulus.prime()) % plaintexts
+        });
         let prime = |&modulus: &Modulus| {
             let others = parameters.moduli.iter().filter(|&&other| other != modulus);
             Prime {
@@ -78,7 +77,11 @@ impl Scheme {
                 reciprocal: (1 << 96) / u128::from(modulus.prime()),
             }
         };
-        Self { primes: parameters.moduli.iter().map(prime).collect(), parameters, kernel }
+        Self {
+            primes: parameters.moduli.iter().map(prime).collect(),
+            parameters,
+            kernel,
+        }
     }
 
     fn groups(&self) -> usize {
@@ -111,25 +114,40 @@ impl Scheme {
     fn public_polynomial(&self, id: &SetupId) -> Vec<Vec<u32>> {
         let mut stream = Prg::from_key(id);
         let mut spectrum = |modulus: Modulus| {
-            let residue =
-                |&[high, low]: &[u64; 2]| modulus.reduce(u64::from(modulus.reduce(high)) << 36 | low >> 28);
-            stream.uniform(self.parameters.degree).iter().map(residue).collect()
+            let residue = |&[high, low]: &[u64; 2]| {
+                modulus.reduce(u64::from(modulus.reduce(high)) << 36 | low >> 28)
+            };
+            stream
+                .uniform(self.parameters.degree)
+                .iter()
+                .map(residue)
+                .collect()
         };
-        self.primes.iter().map(|prime| spectrum(prime.ntt.modulus)).collect()
+        self.primes
+            .iter()
+            .map(|prime| spectrum(prime.ntt.modulus))
+            .collect()
     }
 
     fn sample(&self, rng: &mut WidePrg, width: usize, rows: usize) -> Secret<Lanes<i64>> {
         let mut samples = Secret::<Lanes<i64>>::zeroed(rows);
-        gaussian(self.kernel, rng, self.parameters.deviations[width], samples.as_flattened_mut());
+        gaussian(
+            self.kernel,
+            rng,
+            self.parameters.deviations[width],
+            samples.as_flattened_mut(),
+        );
         samples
     }
 
     fn transform(&self, ntt: &Ntt, polynomials: &[Lanes<i64>]) -> Secret<Lanes> {
         let mut spectra = Secret::<Lanes>::zeroed(polynomials.len());
         let modulus = ntt.modulus;
-        self.kernel.update(spectra.as_flattened_mut(), polynomials.as_flattened(), |_, value| {
-            modulus.reduce_signed(value)
-        });
+        self.kernel.update(
+            spectra.as_flattened_mut(),
+            polynomials.as_flattened(),
+            |_, value| modulus.reduce_signed(value),
+        );
         ntt.forward(self.kernel, &mut spectra);
         spectra
     }
@@ -151,11 +169,16 @@ impl Scheme {
         let a = self.public_polynomial(&id);
         let groups = bytemuck::cast_slice_mut::<u8, Lanes<[u8; 4]>>(groups);
         let secrets = threads::map(
-            groups.chunks_exact_mut(self.residues()).map(|group| (group, rng.fork())),
+            groups
+                .chunks_exact_mut(self.residues())
+                .map(|group| (group, rng.fork())),
             |(group, mut rng)| {
                 let [secrets, errors] = [(); 2].map(|()| self.sample(&mut rng, 0, degree));
-                for ((Prime { ntt, .. }, a), out) in
-                    self.primes.iter().zip(&a).zip(group.chunks_exact_mut(degree))
+                for ((Prime { ntt, .. }, a), out) in self
+                    .primes
+                    .iter()
+                    .zip(&a)
+                    .zip(group.chunks_exact_mut(degree))
                 {
                     let modulus = ntt.modulus;
                     let secrets = self.transform(ntt, &secrets);
@@ -168,15 +191,20 @@ impl Scheme {
                             {
                                 let a = modulus.factor(a);
                                 *out = each_lane(|lane| {
-                                    modulus.add(modulus.times(secrets[lane], a), errors[lane]).to_le_bytes()
+                                    modulus
+                                        .add(modulus.times(secrets[lane], a), errors[lane])
+                                        .to_le_bytes()
                                 });
                             }
                         },
                     );
                 }
                 let mut narrow = Secret::<Lanes<i32>>::zeroed(degree);
-                self.kernel
-                    .update(narrow.as_flattened_mut(), secrets.as_flattened(), |_, secret| secret as i32);
+                self.kernel.update(
+                    narrow.as_flattened_mut(),
+                    secrets.as_flattened(),
+                    |_, secret| secret as i32,
+                );
                 narrow
             },
         );
@@ -184,7 +212,9 @@ impl Scheme {
     }
 
     fn check(&self, vector: &[i32], bound: i64) -> Result<(), Error> {
-        let largest = vector.iter().fold(0, |largest, entry| entry.unsigned_abs().max(largest));
+        let largest = vector
+            .iter()
+            .fold(0, |largest, entry| entry.unsigned_abs().max(largest));
         if vector.len() != self.parameters.length {
             Err(Error::Input(format!(
                 "a vector has {} entries, not {}",
@@ -192,7 +222,9 @@ impl Scheme {
                 self.parameters.length
             )))
         } else if i64::from(largest) > bound {
-            Err(Error::Input(format!("an entry is outside the bound {bound}")))
+            Err(Error::Input(format!(
+                "an entry is outside the bound {bound}"
+            )))
         } else {
             Ok(())
         }
@@ -214,14 +246,17 @@ impl Scheme {
         self.kernel.run(
             #[inline(always)]
             || {
-                for (index, (several, one)) in
-                    several.chunks_exact(run).zip(one.chunks_exact(run)).enumerate()
+                for (index, (several, one)) in several
+                    .chunks_exact(run)
+                    .zip(one.chunks_exact(run))
+                    .enumerate()
                 {
                     let mut sum = [0u64; POLYNOMIALS];
                     for (lanes, &factor) in several.iter().zip(one) {
                         sum = each_lane(|lane| {
-                            sum[lane]
-                                .wrapping_add(u64::from(u32::from_le_bytes(lanes[lane])) * u64::from(factor))
+                            sum[lane].wrapping_add(
+                                u64::from(u32::from_le_bytes(lanes[lane])) * u64::from(factor),
+                            )
                         });
                     }
                     let slot = &mut sums[index >> runs_per_slot];
@@ -241,7 +276,8 @@ impl Scheme {
         let inverse = modulus.factor(prime.cofactor_inverse);
         self.kernel.update(fractions, residues, |sum, residue| {
             let part = u64::from(modulus.times(residue, inverse));
-            sum.wrapping_add(part.wrapping_mul(whole)).wrapping_add((part * u64::from(rest)) >> 32)
+            sum.wrapping_add(part.wrapping_mul(whole))
+                .wrapping_add((part * u64::from(rest)) >> 32)
         });
     }
 
@@ -296,13 +332,20 @@ impl Scheme {
                 vectors.len()
             )));
         }
-        vectors.iter().try_for_each(|vector| self.check(vector.as_ref(), bounds[0]))?;
+        vectors
+            .iter()
+            .try_for_each(|vector| self.check(vector.as_ref(), bounds[0]))?;
 
         let mut rng = rng.wide();
         // Lane 0 is r and lane 1 is f₀.
         let mut randomness = Secret::<Lanes<i64>>::zeroed(degree);
         let mut drawn = Secret::zeroed(2 * degree);
-        gaussian(self.kernel, &mut rng, self.parameters.deviations[1], &mut drawn);
+        gaussian(
+            self.kernel,
+            &mut rng,
+            self.parameters.deviations[1],
+            &mut drawn,
+        );
         randomness
             .iter_mut()
             .zip(drawn.as_chunks::<2>().0)
@@ -313,15 +356,26 @@ impl Scheme {
             let modulus = ntt.modulus;
             let spectra = self.transform(ntt, &randomness);
             first.extend(
-                spectra.iter().zip(a).map(|(lanes, a)| modulus.add(modulus.mul(lanes[0], a), lanes[1])),
+                spectra
+                    .iter()
+                    .zip(a)
+                    .map(|(lanes, a)| modulus.add(modulus.mul(lanes[0], a), lanes[1])),
             );
             let unscale = modulus.factor(modulus.inverse(degree as u32));
-            scaled.push(Secret::from_fn(degree, |index| modulus.times(spectra[index][0], unscale)));
+            scaled.push(Secret::from_fn(degree, |index| {
+                modulus.times(spectra[index][0], unscale)
+            }));
         }
 
         let mut ciphertext = [&id[..], &pack(&first)].concat();
         ciphertext.resize(self.ciphertext_bytes(vectors.len()), 0);
-        Ok((Encryption { randomness: scaled, rng }, ciphertext))
+        Ok((
+            Encryption {
+                randomness: scaled,
+                rng,
+            },
+            ciphertext,
+        ))
     }
 
     /// Fills in the entries that some groups of the public key serve, from group number `first` on.
@@ -333,9 +387,12 @@ impl Scheme {
         vectors: &[impl AsRef<[i32]> + Sync],
         ciphertext: &mut [u8],
     ) {
-        let Parameters { degree, kept_bytes, .. } = self.parameters;
+        let Parameters {
+            degree, kept_bytes, ..
+        } = self.parameters;
         let count = vectors.len();
-        let outputs = ciphertext[self.ciphertext_bytes(0)..].chunks_mut(POLYNOMIALS * count * kept_bytes);
+        let outputs =
+            ciphertext[self.ciphertext_bytes(0)..].chunks_mut(POLYNOMIALS * count * kept_bytes);
         let jobs = bytemuck::cast_slice::<u8, Lanes<[u8; 4]>>(groups)
             .chunks_exact(self.residues())
             .zip(outputs.enumerate().skip(first))
@@ -345,30 +402,53 @@ impl Scheme {
             let noise = self.sample(&mut rng, 2, count);
             let mut messages = Secret::<Lanes<i32>>::zeroed(count);
             let mut fractions = Secret::<Lanes<u64>>::zeroed(count);
-            messages.iter_mut().zip(vectors).for_each(|(lanes, vector)| {
-                lanes[..entries].copy_from_slice(&vector.as_ref()[index * POLYNOMIALS..][..entries])
-            });
+            messages
+                .iter_mut()
+                .zip(vectors)
+                .for_each(|(lanes, vector)| {
+                    lanes[..entries]
+                        .copy_from_slice(&vector.as_ref()[index * POLYNOMIALS..][..entries])
+                });
             let mut additions = Secret::<i64>::zeroed(count * POLYNOMIALS);
-            for ((prime, public), scaled) in
-                self.primes.iter().zip(group.chunks_exact(degree)).zip(randomness.iter())
+            for ((prime, public), scaled) in self
+                .primes
+                .iter()
+                .zip(group.chunks_exact(degree))
+                .zip(randomness.iter())
             {
                 let modulus = prime.ntt.modulus;
                 let scale = i64::from(prime.message_scale);
-                let mut sums = self.spaced_products(&prime.ntt, public, scaled, count.next_power_of_two());
+                let mut sums =
+                    self.spaced_products(&prime.ntt, public, scaled, count.next_power_of_two());
                 let residues = sums[..count].as_flattened_mut();
-                self.kernel.update(&mut additions, messages.as_flattened(), |_, message| {
-                    i64::from(message).wrapping_mul(scale)
-                });
-                self.kernel.combine(residues, &additions, noise.as_flattened(), |sum, message, noise| {
-                    modulus.add(sum, modulus.reduce_signed(message.wrapping_add(noise)))
-                });
+                self.kernel
+                    .update(&mut additions, messages.as_flattened(), |_, message| {
+                        i64::from(message).wrapping_mul(scale)
+                    });
+                self.kernel.combine(
+                    residues,
+                    &additions,
+                    noise.as_flattened(),
+                    |sum, message, noise| {
+                        modulus.add(sum, modulus.reduce_signed(message.wrapping_add(noise)))
+                    },
+                );
                 self.add_fractions(prime, fractions.as_flattened_mut(), residues);
             }
-            for (out, fractions) in out.chunks_exact_mut(entries * kept_bytes).zip(fractions.iter()) {
+            for (out, fractions) in out
+                .chunks_exact_mut(entries * kept_bytes)
+                .zip(fractions.iter())
+            {
                 match kept_bytes {
-                    4 => out.as_chunks_mut().0.iter_mut().zip(fractions).for_each(|(out, value)| {
-                        *out = ((value.wrapping_add(1 << 31) >> 32) as u32).to_le_bytes()
-                    }),
+                    4 => {
+                        out.as_chunks_mut()
+                            .0
+                            .iter_mut()
+                            .zip(fractions)
+                            .for_each(|(out, value)| {
+                                *out = ((value.wrapping_add(1 << 31) >> 32) as u32).to_le_bytes()
+                            })
+                    }
                     _ => out
                         .as_chunks_mut()
                         .0
@@ -383,7 +463,9 @@ impl Scheme {
     /// The key that opens inner products with `vector`. It holds the vector too.
     pub fn key_for(&self, master: &MasterKey, vector: &[i32]) -> Result<Secret<u8>, Error> {
         self.check(vector, self.parameters.bounds[1])?;
-        if master.secrets.len() != self.groups() || master.secrets[0].len() != self.parameters.degree {
+        if master.secrets.len() != self.groups()
+            || master.secrets[0].len() != self.parameters.degree
+        {
             return Err(Error::Mismatch("the master key"));
         }
         let mut sums = Secret::<Lanes<i64>>::zeroed(self.parameters.degree);
@@ -394,7 +476,8 @@ impl Scheme {
                 || {
                     for (sums, secrets) in sums.iter_mut().zip(secrets.iter()) {
                         *sums = each_lane(|lane| {
-                            sums[lane].wrapping_add(i64::from(secrets[lane]) * i64::from(weights[lane]))
+                            sums[lane]
+                                .wrapping_add(i64::from(secrets[lane]) * i64::from(weights[lane]))
                         });
                     }
                 },
@@ -403,7 +486,8 @@ impl Scheme {
         let spectra = self.primes.iter().map(|Prime { ntt, .. }| {
             let spectra = self.transform(ntt, &sums);
             pack(&Secret::from_fn(spectra.len(), |index| {
-                ntt.modulus.reduce(spectra[index].iter().map(|&part| u64::from(part)).sum())
+                ntt.modulus
+                    .reduce(spectra[index].iter().map(|&part| u64::from(part)).sum())
             }))
         });
         let spectra: Vec<_> = spectra.collect();
@@ -423,8 +507,14 @@ impl Scheme {
     /// The key's inner product with each vector of a ciphertext. Nothing shows that the ciphertext
     /// was made honestly, or has not been changed.
     pub fn decrypt(&self, key: &[u8], ciphertext: &[u8]) -> Result<Secret<i64>, Error> {
-        let Parameters { length, degree, kept_bytes, .. } = self.parameters;
-        let count = ciphertext.len().saturating_sub(self.ciphertext_bytes(0)) / (length * kept_bytes);
+        let Parameters {
+            length,
+            degree,
+            kept_bytes,
+            ..
+        } = self.parameters;
+        let count =
+            ciphertext.len().saturating_sub(self.ciphertext_bytes(0)) / (length * kept_bytes);
         if key.len() != self.key_bytes() {
             return Err(Error::Mismatch("the key"));
         } else if !(1..=degree).contains(&count)
@@ -440,12 +530,18 @@ impl Scheme {
         let first = unpack(first);
 
         let mut hidden = Secret::<u64>::zeroed(count);
-        for ((prime, secret), first) in
-            self.primes.iter().zip(secret.chunks_exact(degree)).zip(first.chunks_exact(degree))
+        for ((prime, secret), first) in self
+            .primes
+            .iter()
+            .zip(secret.chunks_exact(degree))
+            .zip(first.chunks_exact(degree))
         {
             let modulus = prime.ntt.modulus;
             let slots = count.next_power_of_two();
-            let runs: Vec<_> = secret.chunks(degree / slots).zip(first.chunks(degree / slots)).collect();
+            let runs: Vec<_> = secret
+                .chunks(degree / slots)
+                .zip(first.chunks(degree / slots))
+                .collect();
             let sum = |slot: usize| {
                 runs[slot]
                     .0
@@ -463,9 +559,14 @@ impl Scheme {
             );
         }
         let mut sums = Secret::from_fn(count, |slot| hidden[slot].wrapping_neg());
-        for (group, weights) in body.chunks(POLYNOMIALS * count * kept_bytes).zip(weights.chunks(POLYNOMIALS))
+        for (group, weights) in body
+            .chunks(POLYNOMIALS * count * kept_bytes)
+            .zip(weights.chunks(POLYNOMIALS))
         {
-            for (sum, entries) in sums.iter_mut().zip(group.chunks_exact(weights.len() * kept_bytes)) {
+            for (sum, entries) in sums
+                .iter_mut()
+                .zip(group.chunks_exact(weights.len() * kept_bytes))
+            {
                 let weigh = |sum: u64, (entry, &weight): (u64, &i32)| {
                     sum.wrapping_add(entry.wrapping_mul(i64::from(weight).cast_unsigned()))
                 };

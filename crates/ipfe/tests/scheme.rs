@@ -4,18 +4,29 @@ use veilmatch_ipfe::{Error, Level, Parameters, Scheme};
 use veilmatch_kernels::{Kernel, Prg};
 
 fn vector(rng: &mut Prg, length: usize, bound: u32) -> Vec<i32> {
-    rng.uniform::<u32>(length).iter().map(|value| (value % (2 * bound + 1)) as i32 - bound as i32).collect()
+    rng.uniform::<u32>(length)
+        .iter()
+        .map(|value| (value % (2 * bound + 1)) as i32 - bound as i32)
+        .collect()
 }
 
 #[test]
 fn iris_parameters_are_those_of_the_design() {
-    for (length, secret, randomness) in [(2048, 91.0, 2.7e8), (12800, 227.0, 1.68e9), (16384, 257.0, 2.16e9)]
-    {
+    for (length, secret, randomness) in [
+        (2048, 91.0, 2.7e8),
+        (12800, 227.0, 1.68e9),
+        (16384, 257.0, 2.16e9),
+    ] {
         let parameters = Parameters::derive(length, 1, 1, Level::Standard).unwrap();
         let [first, second, third] = parameters.deviations();
         let [classical, quantum] = parameters.security_bits();
         assert_eq!(
-            (parameters.degree(), parameters.modulus_bits().round(), first, third),
+            (
+                parameters.degree(),
+                parameters.modulus_bits().round(),
+                first,
+                third
+            ),
             (4096, 81.0, secret, 2.0 * second)
         );
         assert!(
@@ -32,9 +43,14 @@ fn iris_parameters_are_those_of_the_design() {
         295_424 + 16
     );
     assert!(
-        [(0, 1, 1), (5, 0, 1), (5, 1, 1 << 20), (1 << 16, 1 << 16, 1 << 16)]
-            .iter()
-            .all(|&(l, x, y)| Parameters::derive(l, x, y, Level::Standard).is_err())
+        [
+            (0, 1, 1),
+            (5, 0, 1),
+            (5, 1, 1 << 20),
+            (1 << 16, 1 << 16, 1 << 16)
+        ]
+        .iter()
+        .all(|&(l, x, y)| Parameters::derive(l, x, y, Level::Standard).is_err())
     );
 }
 
@@ -66,10 +82,18 @@ fn random_and_extreme_inner_products_are_exact() {
             for key in &keys {
                 let expected: Vec<i64> = messages
                     .iter()
-                    .map(|message| message.iter().zip(key).map(|(&x, &y)| i64::from(x) * i64::from(y)).sum())
+                    .map(|message| {
+                        message
+                            .iter()
+                            .zip(key)
+                            .map(|(&x, &y)| i64::from(x) * i64::from(y))
+                            .sum()
+                    })
                     .collect();
                 assert_eq!(
-                    *scheme.decrypt(&scheme.key_for(&master, key).unwrap(), &ciphertext).unwrap(),
+                    *scheme
+                        .decrypt(&scheme.key_for(&master, key).unwrap(), &ciphertext)
+                        .unwrap(),
                     expected,
                     "{length} entries"
                 );
@@ -81,7 +105,10 @@ fn random_and_extreme_inner_products_are_exact() {
 #[test]
 fn every_back_end_gives_the_same_bytes() {
     let run = |kernel| {
-        let scheme = Scheme::on(kernel, Parameters::derive(20, 5, 5, Level::Standard).unwrap());
+        let scheme = Scheme::on(
+            kernel,
+            Parameters::derive(20, 5, 5, Level::Standard).unwrap(),
+        );
         let mut rng = Prg::from_key(&[1; 16]);
         let (master, public) = scheme.setup(&mut rng);
         (
@@ -91,7 +118,11 @@ fn every_back_end_gives_the_same_bytes() {
         )
     };
     let portable = run(Kernel::PORTABLE);
-    assert!(Kernel::available().into_iter().all(|kernel| run(kernel) == portable));
+    assert!(
+        Kernel::available()
+            .into_iter()
+            .all(|kernel| run(kernel) == portable)
+    );
 }
 
 #[test]
@@ -101,9 +132,16 @@ fn a_public_key_read_in_parts_gives_the_same_ciphertext() {
     let (_, public) = scheme.setup(&mut rng());
     let vectors = [vector(&mut rng(), 300, 1), vec![1; 300]];
     let whole = scheme.encrypt(&public, &vectors, &mut rng()).unwrap();
-    assert!(scheme.encrypt_from(&public[..], &vectors, &mut rng()).unwrap() == whole);
+    assert!(
+        scheme
+            .encrypt_from(&public[..], &vectors, &mut rng())
+            .unwrap()
+            == whole
+    );
     for length in [0, public.len() - 1] {
-        let refusal = scheme.encrypt_from(&public[..length], &vectors, &mut rng()).unwrap_err();
+        let refusal = scheme
+            .encrypt_from(&public[..length], &vectors, &mut rng())
+            .unwrap_err();
         assert_eq!(refusal, Error::Mismatch("the public key"));
     }
 }
@@ -113,9 +151,18 @@ fn setups_and_encryptions_differ_and_mismatches_are_refused() {
     let scheme = Scheme::new(Parameters::derive(32, 1, 1, Level::Standard).unwrap());
     let [(master, public), (other_master, other_public)] =
         [(); 2].map(|()| scheme.setup(&mut Prg::from_os()));
-    let [first, second] =
-        [(); 2].map(|()| scheme.encrypt(&public, &[[1; 32]; 64], &mut Prg::from_os()).unwrap());
-    let alike = |a: &[u8], b: &[u8]| a.chunks(4).zip(b.chunks(4)).skip(4).filter(|(a, b)| a == b).count();
+    let [first, second] = [(); 2].map(|()| {
+        scheme
+            .encrypt(&public, &[[1; 32]; 64], &mut Prg::from_os())
+            .unwrap()
+    });
+    let alike = |a: &[u8], b: &[u8]| {
+        a.chunks(4)
+            .zip(b.chunks(4))
+            .skip(4)
+            .filter(|(a, b)| a == b)
+            .count()
+    };
     let (first_group, second_group) = public[16..].split_at(public.len() / 2 - 8);
     assert!(
         alike(&public, &other_public) < 3
@@ -126,7 +173,9 @@ fn setups_and_encryptions_differ_and_mismatches_are_refused() {
     let key = scheme.key_for(&master, &[1; 32]).unwrap();
     let mut rng = Prg::from_os();
     assert_eq!(
-        scheme.decrypt(&scheme.key_for(&other_master, &[1; 32]).unwrap(), &first).unwrap_err(),
+        scheme
+            .decrypt(&scheme.key_for(&other_master, &[1; 32]).unwrap(), &first)
+            .unwrap_err(),
         Error::Mismatch("the ciphertext")
     );
     assert!(
@@ -142,5 +191,9 @@ fn setups_and_encryptions_differ_and_mismatches_are_refused() {
         scheme.encrypt(&public, &[[1; 31]], &mut rng).is_err()
             && scheme.encrypt(&public[1..], &[[1; 32]], &mut rng).is_err()
     );
-    assert!(scheme.encrypt(&public, &vec![[1; 32]; 4097], &mut rng).is_err());
+    assert!(
+        scheme
+            .encrypt(&public, &vec![[1; 32]; 4097], &mut rng)
+            .is_err()
+    );
 }

@@ -36,7 +36,10 @@ unsafe impl Sync for Block {}
 
 impl Arena {
     pub fn new(block_lines: usize) -> Arc<Self> {
-        Arc::new(Self { block_lines, state: Mutex::default() })
+        Arc::new(Self {
+            block_lines,
+            state: Mutex::default(),
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -47,7 +50,10 @@ impl Arena {
         let mut state = self.lock();
         loop {
             if let Some(lines) = state.free.pop() {
-                return Block { lines, arena: self.clone() };
+                return Block {
+                    lines,
+                    arena: self.clone(),
+                };
             }
             let bytes = MAPPING_BYTES.max(self.block_lines * size_of::<Line>());
             let mut mapping = MmapMut::map_anon(bytes).expect("out of memory");
@@ -74,9 +80,9 @@ impl Arena {
 fn fault_in_from_the_end(mapping: Arc<MmapRaw>) {
     const STEP: usize = 2 << 20;
     let populate = move || {
-        (0..mapping.len() / STEP)
-            .rev()
-            .try_for_each(|step| mapping.advise_range(memmap2::Advice::PopulateWrite, step * STEP, STEP))
+        (0..mapping.len() / STEP).rev().try_for_each(|step| {
+            mapping.advise_range(memmap2::Advice::PopulateWrite, step * STEP, STEP)
+        })
     };
     std::thread::Builder::new().spawn(populate).ok();
 }

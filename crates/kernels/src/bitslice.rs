@@ -15,7 +15,11 @@ pub fn transpose<const N: usize>(rows: &mut [[u32; N]; 32]) {
 fn swap_blocks<const N: usize, const SIZE: usize>(rows: &mut [[u32; N]; 32], mask: u32) {
     for block in rows.chunks_exact_mut(2 * SIZE) {
         let (upper, lower) = block.split_at_mut(SIZE);
-        for (upper, lower) in upper.as_flattened_mut().iter_mut().zip(lower.as_flattened_mut()) {
+        for (upper, lower) in upper
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(lower.as_flattened_mut())
+        {
             let difference = (*upper >> SIZE ^ *lower) & mask;
             *upper ^= difference << SIZE;
             *lower ^= difference;

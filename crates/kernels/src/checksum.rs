@@ -51,7 +51,9 @@ pub(crate) fn add_pieces(kernel: Kernel, checksums: &mut Line, first: usize, sum
 impl Checksums {
     /// Those of a tile of zeros that has this many pieces.
     pub(crate) fn of_zeros(pieces: usize) -> Self {
-        let checksum = (0..pieces).map(|piece| term(piece, 0)).fold(0, u32::wrapping_add);
+        let checksum = (0..pieces)
+            .map(|piece| term(piece, 0))
+            .fold(0, u32::wrapping_add);
         Self(Secret::from_fn(LANES, |_| checksum))
     }
 
@@ -60,7 +62,11 @@ impl Checksums {
     }
 
     pub(crate) fn check_lane(&self, lane: usize, found: u32) -> Result<(), Damaged> {
-        if self.0[lane] == found { Ok(()) } else { Err(Damaged) }
+        if self.0[lane] == found {
+            Ok(())
+        } else {
+            Err(Damaged)
+        }
     }
 
     /// Fails unless `found` has every lane's checksum.

@@ -86,21 +86,28 @@ impl Correlator {
     ) -> Option<Self> {
         assert!((1..=columns).contains(&shifts.len()) && !channels.contains(&0));
         let root = field.root_of_unity(columns)?;
-        let powers: Vec<u16> = (0..columns).map(|exponent| field.pow(root, exponent)).collect();
-        let inverse_power =
-            |shift: usize, frequency| inverse_power(&powers, shifts.start + shift as isize, frequency);
+        let powers: Vec<u16> = (0..columns)
+            .map(|exponent| field.pow(root, exponent))
+            .collect();
+        let inverse_power = |shift: usize, frequency| {
+            inverse_power(&powers, shifts.start + shift as isize, frequency)
+        };
         let radix = cheapest_radix(columns, channels[0].div_ceil(2), shifts.len());
         let groups = columns / radix;
         let classes = radix.min(shifts.len());
         let multiplier = Multiplier::new(kernel, field);
         let second_stage = |class: usize| {
             let height = (shifts.len() - class).div_ceil(radix);
-            multiplier.table(height, groups, |row, group| inverse_power(class + row * radix, group))
+            multiplier.table(height, groups, |row, group| {
+                inverse_power(class + row * radix, group)
+            })
         };
         Some(Self {
-            forward: multiplier
-                .table(columns, columns, |frequency, column| powers[frequency * column % columns]),
-            first_stage: multiplier.table(classes, radix, |class, k| inverse_power(class, groups * k)),
+            forward: multiplier.table(columns, columns, |frequency, column| {
+                powers[frequency * column % columns]
+            }),
+            first_stage: multiplier
+                .table(classes, radix, |class, k| inverse_power(class, groups * k)),
             second_stage: (0..classes).map(second_stage).collect(),
             tiles: Arena::new(columns * (channels[0].div_ceil(2) + channels[1].div_ceil(2))),
             kernel,
@@ -139,15 +146,22 @@ impl Correlator {
                 let mut staged = Secret::<Line>::zeroed(2 * pairs);
                 for (column, line) in staged.iter_mut().enumerate().take(self.columns) {
                     let halves = &mut bytemuck::cast_slice_mut(&mut line.0)[..run(column).len()];
-                    self.kernel.update(halves, &signal[run(column)], |_, value| field.centre(value));
+                    self.kernel
+                        .update(halves, &signal[run(column)], |_, value| field.centre(value));
                 }
                 for (pair, columns) in staged.as_chunks::<2>().0.iter().enumerate() {
-                    self.kernel.combine(&mut even[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
-                        a & 0xffff | b << 16
-                    });
-                    self.kernel.combine(&mut odd[pair].0, &columns[0].0, &columns[1].0, |_, a, b| {
-                        a >> 16 | b & !0xffff
-                    });
+                    self.kernel.combine(
+                        &mut even[pair].0,
+                        &columns[0].0,
+                        &columns[1].0,
+                        |_, a, b| a & 0xffff | b << 16,
+                    );
+                    self.kernel.combine(
+                        &mut odd[pair].0,
+                        &columns[0].0,
+                        &columns[1].0,
+                        |_, a, b| a >> 16 | b & !0xffff,
+                    );
                 }
                 self.multiplier.multiply(
                     &self.forward,
@@ -173,21 +187,32 @@ impl Correlator {
 
     /// A tile of all-zero spectra.
     pub fn tile(&self) -> Tile {
-        Tile { lines: self.tiles.block(), checksums: Checksums::of_zeros(2 * self.columns) }
+        Tile {
+            lines: self.tiles.block(),
+            checksums: Checksums::of_zeros(2 * self.columns),
+        }
     }
 
     /// Replaces the records in some lanes of a tile. Together, they take one pass over it.
     pub fn store(&self, tile: &mut Tile, spectra: &[(usize, &[u16])]) {
         let field = self.field;
-        let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
+        let mut centred = self
+            .channels
+            .map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
         let mut checksums = Secret::<u32>::zeroed(spectra.len());
         for (plane, place) in self.places() {
             let column = self.column(plane, self.frequency(place));
             let lines = &mut tile.lines[self.lines(plane, place)];
             for (&(lane, spectrum), checksum) in spectra.iter().zip(checksums.iter_mut()) {
                 let halves = &mut centred[plane].view_mut()[..column.len()];
-                self.kernel.update(halves, &spectrum[column.clone()], |_, value| field.centre(value));
-                lines.iter_mut().zip(&*centred[plane]).for_each(|(line, &pair)| line.0[lane] = pair);
+                self.kernel
+                    .update(halves, &spectrum[column.clone()], |_, value| {
+                        field.centre(value)
+                    });
+                lines
+                    .iter_mut()
+                    .zip(&*centred[plane])
+                    .for_each(|(line, &pair)| line.0[lane] = pair);
                 checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
             }
         }
@@ -200,16 +225,26 @@ impl Correlator {
     pub fn load(&self, tile: &Tile, lanes: &[usize]) -> Result<Vec<Secret<u16>>, Damaged> {
         let field = self.field;
         let mut spectra = vec![Secret::zeroed(self.signal_len()); lanes.len()];
-        let mut centred = self.channels.map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
+        let mut centred = self
+            .channels
+            .map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
         let mut checksums = Secret::<u32>::zeroed(lanes.len());
         for (plane, place) in self.places() {
             let column = self.column(plane, self.frequency(place));
             let lines = &tile.lines[self.lines(plane, place)];
-            for ((&lane, spectrum), checksum) in lanes.iter().zip(&mut spectra).zip(checksums.iter_mut()) {
-                centred[plane].iter_mut().zip(lines).for_each(|(pair, line)| *pair = line.0[lane]);
+            for ((&lane, spectrum), checksum) in
+                lanes.iter().zip(&mut spectra).zip(checksums.iter_mut())
+            {
+                centred[plane]
+                    .iter_mut()
+                    .zip(lines)
+                    .for_each(|(pair, line)| *pair = line.0[lane]);
                 checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
                 let halves = &centred[plane].view()[..column.len()];
-                self.kernel.update(&mut spectrum[column.clone()], halves, |_, half| field.uncentre(half));
+                self.kernel
+                    .update(&mut spectrum[column.clone()], halves, |_, half| {
+                        field.uncentre(half)
+                    });
             }
         }
         for (&lane, &checksum) in lanes.iter().zip(checksums.iter()) {
@@ -220,9 +255,13 @@ impl Correlator {
 
     /// Prepares spectra as probes, whose correlations come out multiplied by `factor`.
     pub fn probes(&self, spectra: &[&[u16]], factor: u16) -> Probes {
-        let factor = self.field.mul(factor, self.field.inverse(self.columns as u16));
+        let factor = self
+            .field
+            .mul(factor, self.field.inverse(self.columns as u16));
         let prepare = |block: &[&[u16]], plane: usize| {
-            let mut rows = self.multiplier.rows(self.columns, [block.len(), self.channels[plane]], factor);
+            let mut rows =
+                self.multiplier
+                    .rows(self.columns, [block.len(), self.channels[plane]], factor);
             for place in 0..self.columns {
                 let opposite = self.opposite(plane, place);
                 self.multiplier.set(
@@ -233,8 +272,13 @@ impl Correlator {
             }
             rows
         };
-        let blocks = spectra.chunks(PROBE_BLOCK).map(|block| [0, 1].map(|plane| prepare(block, plane)));
-        Probes { count: spectra.len(), blocks: blocks.collect() }
+        let blocks = spectra
+            .chunks(PROBE_BLOCK)
+            .map(|block| [0, 1].map(|plane| prepare(block, plane)));
+        Probes {
+            count: spectra.len(),
+            blocks: blocks.collect(),
+        }
     }
 
     /// What another device needs to give the results of [`Self::correlate`] from the same tiles.
@@ -242,13 +286,21 @@ impl Correlator {
         let field = self.field;
         let places = 0..self.columns;
         let scale = field.inverse(self.columns as u16);
-        let weight =
-            |shift, place| field.mul(inverse_power(&self.powers, shift, self.frequency(place)), scale);
+        let weight = |shift, place| {
+            field.mul(
+                inverse_power(&self.powers, shift, self.frequency(place)),
+                scale,
+            )
+        };
         Recipe {
             field,
             channels: self.channels,
-            opposites: [0, 1]
-                .map(|plane| places.clone().map(|place| self.opposite(plane, place).start).collect()),
+            opposites: [0, 1].map(|plane| {
+                places
+                    .clone()
+                    .map(|place| self.opposite(plane, place).start)
+                    .collect()
+            }),
             inverse: self
                 .shifts
                 .clone()
@@ -261,7 +313,9 @@ impl Correlator {
     pub fn scratch(&self) -> Scratch {
         Scratch {
             products: Secret::zeroed(PROBE_BLOCK * 2 * self.radix.div_ceil(2)),
-            partial: Secret::zeroed(PROBE_BLOCK * 2 * self.second_stage.len() * self.groups.div_ceil(2)),
+            partial: Secret::zeroed(
+                PROBE_BLOCK * 2 * self.second_stage.len() * self.groups.div_ceil(2),
+            ),
             line_sums: Secret::zeroed(self.radix.div_ceil(2)),
             read: Secret::zeroed(1),
         }
@@ -292,7 +346,12 @@ impl Correlator {
             }
             for (class, rows) in self.second_stage.iter().enumerate() {
                 let partial = |plane| (0, &scratch.partial[self.partial_at(plane, class, count)..]);
-                let steps = Steps { repeats: count, input: group_pairs, output: 1, row: self.radix * stride };
+                let steps = Steps {
+                    repeats: count,
+                    input: group_pairs,
+                    output: 1,
+                    row: self.radix * stride,
+                };
                 self.multiplier.multiply(
                     rows,
                     [partial(0), partial(1)],
@@ -352,7 +411,14 @@ impl Correlator {
                 row: count * group_pairs,
             };
             let out = &mut scratch.partial[self.partial_at(plane, 0, count) + group_pair..];
-            self.multiplier.multiply(&self.first_stage, [(0, even), (0, odd)], Form::Small, out, steps, None);
+            self.multiplier.multiply(
+                &self.first_stage,
+                [(0, even), (0, odd)],
+                Form::Small,
+                out,
+                steps,
+                None,
+            );
         }
     }
 
@@ -386,7 +452,12 @@ impl Correlator {
 
     /// Where a tile keeps one place's channels.
     fn lines(&self, plane: usize, place: usize) -> Range<usize> {
-        span(self.channels.map(|channels| channels.div_ceil(2)), self.columns, plane, place)
+        span(
+            self.channels.map(|channels| channels.div_ceil(2)),
+            self.columns,
+            plane,
+            place,
+        )
     }
 }
 
@@ -423,10 +494,16 @@ fn cheapest_radix(columns: usize, channel_pairs: usize, shifts: usize) -> usize 
     let cost = |&radix: &usize| {
         let groups = columns / radix;
         sums(groups * radix.next_multiple_of(2), channel_pairs)
-            + sums(groups.next_multiple_of(2) * radix.min(shifts), radix.div_ceil(2))
+            + sums(
+                groups.next_multiple_of(2) * radix.min(shifts),
+                radix.div_ceil(2),
+            )
             + sums(shifts, groups.div_ceil(2))
     };
-    (1..=columns).filter(|&radix| columns.is_multiple_of(radix)).min_by_key(cost).unwrap_or(1)
+    (1..=columns)
+        .filter(|&radix| columns.is_multiple_of(radix))
+        .min_by_key(cost)
+        .unwrap_or(1)
 }
 
 #[cfg(test)]
@@ -448,8 +525,9 @@ mod tests {
                 let probes = correlator.probes(&vec![&record[..]; count], 1);
                 let mut scratch = correlator.scratch();
                 let mut out = vec![[0; LANES]; count];
-                let mut scan =
-                    |tile: &Tile| correlator.correlate(&probes, tile, &mut scratch, &mut out, count);
+                let mut scan = |tile: &Tile| {
+                    correlator.correlate(&probes, tile, &mut scratch, &mut out, count)
+                };
                 let mut tile = correlator.tile();
                 for word in 0..tile.words().len() {
                     let lane = word % LANES;
@@ -457,7 +535,11 @@ mod tests {
                     for bit in 0..32 {
                         tile.words_mut()[word] ^= 1 << bit;
                         correlator.store(&mut tile, &[(neighbour, &record)]);
-                        assert_eq!(scan(&tile), Err(Damaged), "{kernel}, word {word}, bit {bit}");
+                        assert_eq!(
+                            scan(&tile),
+                            Err(Damaged),
+                            "{kernel}, word {word}, bit {bit}"
+                        );
                         assert!(correlator.load(&tile, &[neighbour, lane]).is_err());
                         correlator.store(&mut tile, &[(lane, &record)]);
                     }
@@ -485,17 +567,31 @@ mod tests {
             let probes: Vec<_> = (0..count).map(|_| prg.below(prime, len)).collect();
             let records = [0, 9, LANES - 1].map(|lane| (lane, prg.below(prime, len)));
             for kernel in Kernel::available() {
-                let correlator = Correlator::new(kernel, field, columns, channels, shifts.clone()).unwrap();
+                let correlator =
+                    Correlator::new(kernel, field, columns, channels, shifts.clone()).unwrap();
                 let mut tile = correlator.tile();
                 for (lane, record) in &records {
                     correlator.store(&mut tile, &[(*lane, &correlator.transform(record))]);
-                    assert_eq!(*correlator.load(&tile, &[*lane]).unwrap()[0], *correlator.transform(record));
+                    assert_eq!(
+                        *correlator.load(&tile, &[*lane]).unwrap()[0],
+                        *correlator.transform(record)
+                    );
                 }
-                let spectra: Vec<_> = probes.iter().map(|probe| correlator.transform(probe)).collect();
-                let prepared =
-                    correlator.probes(&spectra.iter().map(|spectrum| &**spectrum).collect::<Vec<_>>(), 3);
+                let spectra: Vec<_> = probes
+                    .iter()
+                    .map(|probe| correlator.transform(probe))
+                    .collect();
+                let prepared = correlator.probes(
+                    &spectra
+                        .iter()
+                        .map(|spectrum| &**spectrum)
+                        .collect::<Vec<_>>(),
+                    3,
+                );
                 let mut out = vec![[0; LANES]; shifts.len() * count];
-                correlator.correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count).unwrap();
+                correlator
+                    .correlate(&prepared, &tile, &mut correlator.scratch(), &mut out, count)
+                    .unwrap();
 
                 for (index, line) in out.iter().enumerate() {
                     let shift = shifts.start + (index / count) as isize;
@@ -503,14 +599,23 @@ mod tests {
                     for (lane, record) in &records {
                         let direct = [0, 1].map(|plane| {
                             let terms = (0..columns).flat_map(|column| {
-                                let from = (column as isize - shift).rem_euclid(columns as isize) as usize;
+                                let from =
+                                    (column as isize - shift).rem_euclid(columns as isize) as usize;
                                 probe[correlator.column(plane, from)]
                                     .iter()
                                     .zip(&record[correlator.column(plane, column)])
                             });
-                            field.element(3 * terms.map(|(&a, &b)| i64::from(a) * i64::from(b)).sum::<i64>())
+                            field.element(
+                                3 * terms
+                                    .map(|(&a, &b)| i64::from(a) * i64::from(b))
+                                    .sum::<i64>(),
+                            )
                         });
-                        assert_eq!(line[*lane], bytemuck::cast(direct), "{kernel}, {columns} columns");
+                        assert_eq!(
+                            line[*lane],
+                            bytemuck::cast(direct),
+                            "{kernel}, {columns} columns"
+                        );
                     }
                     assert_eq!(line[1], 0, "an empty lane");
                 }

@@ -16,7 +16,10 @@ impl Field {
     /// The field modulo `prime`, if that is a prime of at least 17.
     pub fn new(prime: u16) -> Option<Self> {
         let is_prime = (2..=prime.isqrt()).all(|divisor| !prime.is_multiple_of(divisor));
-        (prime >= 17 && is_prime).then(|| Self { prime, reciprocal: u32::MAX / u32::from(prime) })
+        (prime >= 17 && is_prime).then(|| Self {
+            prime,
+            reciprocal: u32::MAX / u32::from(prime),
+        })
     }
 
     /// The modulus.
@@ -30,7 +33,9 @@ impl Field {
     pub fn reduce(self, value: u32) -> u16 {
         let prime = u32::from(self.prime);
         let quotient = ((u64::from(value) * u64::from(self.reciprocal)) >> 32) as u32;
-        let excess = value.wrapping_sub(quotient.wrapping_mul(prime)).wrapping_sub(prime);
+        let excess = value
+            .wrapping_sub(quotient.wrapping_mul(prime))
+            .wrapping_sub(prime);
         excess.wrapping_add(prime & (excess.cast_signed() >> 31).cast_unsigned()) as u16
     }
 
@@ -48,7 +53,8 @@ impl Field {
     /// `a - b`.
     #[inline(always)]
     pub fn sub(self, a: u16, b: u16) -> u16 {
-        a.wrapping_sub(b).wrapping_add(self.prime & u16::from(a < b).wrapping_neg())
+        a.wrapping_sub(b)
+            .wrapping_add(self.prime & u16::from(a < b).wrapping_neg())
     }
 
     /// `a · b`.
@@ -59,10 +65,16 @@ impl Field {
 
     /// `base` to a public `exponent`.
     pub(crate) fn pow(self, base: u16, exponent: usize) -> u16 {
-        (0..usize::BITS - exponent.leading_zeros()).rev().fold(1, |power, bit| {
-            let square = self.mul(power, power);
-            if exponent >> bit & 1 == 1 { self.mul(square, base) } else { square }
-        })
+        (0..usize::BITS - exponent.leading_zeros())
+            .rev()
+            .fold(1, |power, bit| {
+                let square = self.mul(power, power);
+                if exponent >> bit & 1 == 1 {
+                    self.mul(square, base)
+                } else {
+                    square
+                }
+            })
     }
 
     /// `1 / a`, or zero for zero.
@@ -90,11 +102,17 @@ impl Field {
             || {
                 a.iter().zip(b).fold((0u32, 0u32), |(high, low), (&a, &b)| {
                     let product = u32::from(a) * u32::from(b);
-                    (high.wrapping_add(product >> 16), low.wrapping_add(product & 0xffff))
+                    (
+                        high.wrapping_add(product >> 16),
+                        low.wrapping_add(product & 0xffff),
+                    )
                 })
             },
         );
-        self.add(self.reduce(u32::from(self.reduce(high)) << 16), self.reduce(low))
+        self.add(
+            self.reduce(u32::from(self.reduce(high)) << 16),
+            self.reduce(low),
+        )
     }
 
     /// An element of exactly this multiplicative order, if the field has one.
@@ -104,7 +122,11 @@ impl Field {
         (2..self.prime)
             .take_while(|_| group.is_multiple_of(order))
             .map(|candidate| self.pow(candidate, group / order))
-            .find(|&root| proper_divisors.iter().all(|&divisor| self.pow(root, divisor) != 1))
+            .find(|&root| {
+                proper_divisors
+                    .iter()
+                    .all(|&divisor| self.pow(root, divisor) != 1)
+            })
     }
 }
 

@@ -22,7 +22,10 @@ fn mantissa(bits: u64) -> f64 {
 #[inline(always)]
 pub fn round(value: f64) -> i64 {
     const ROUNDER: f64 = (3u64 << 51) as f64;
-    (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
+    (value + ROUNDER)
+        .to_bits()
+        .wrapping_sub(ROUNDER.to_bits())
+        .cast_signed()
 }
 
 #[inline(always)]
@@ -72,9 +75,11 @@ fn normal_pair(radial: u64, angular: u64) -> (f64, f64) {
 
     // An angle within an eighth of a turn of the axis; two more bits swap and reflect the axes.
     let angle = (mantissa(angular) - 1.5) * FRAC_PI_2;
-    let cosine = (radius * polynomial(angle * angle, const { alternating_factorials(0) })).to_bits()
+    let cosine = (radius * polynomial(angle * angle, const { alternating_factorials(0) }))
+        .to_bits()
         ^ angular & 1 << 63;
-    let sine = (radius * angle * polynomial(angle * angle, const { alternating_factorials(1) })).to_bits();
+    let sine =
+        (radius * angle * polynomial(angle * angle, const { alternating_factorials(1) })).to_bits();
     let swap = (cosine ^ sine) & (angular >> 62 & 1).wrapping_neg();
     (f64::from_bits(cosine ^ swap), f64::from_bits(sine ^ swap))
 }
@@ -87,8 +92,11 @@ pub fn gaussian(kernel: Kernel, rng: &mut WidePrg, deviation: f64, samples: &mut
     let shift = (deviation.log2() / 2.0) as u32;
     let step = f64::from(1u32 << shift);
     let is_wide = deviation > WIDE;
-    let scales =
-        if is_wide { [((deviation / step).powi(2) - 4.0).sqrt(), 2.0 * step] } else { [deviation; 2] };
+    let scales = if is_wide {
+        [((deviation / step).powi(2) - 4.0).sqrt(), 2.0 * step]
+    } else {
+        [deviation; 2]
+    };
     for samples in samples.chunks_mut(if is_wide { RUN } else { 2 * RUN }) {
         rng.fill(&mut random);
         let (radial, angular) = random.split_at(RUN);
@@ -98,15 +106,19 @@ pub fn gaussian(kernel: Kernel, rng: &mut WidePrg, deviation: f64, samples: &mut
             move || {
                 for index in 0..RUN {
                     let (first, second) = normal_pair(radial[index], angular[index]);
-                    (firsts[index], seconds[index]) = (round(first * scales[0]), round(second * scales[1]));
+                    (firsts[index], seconds[index]) =
+                        (round(first * scales[0]), round(second * scales[1]));
                 }
             },
         );
         let count = samples.len();
         match is_wide {
-            true => kernel.combine(samples, &pairs[..count], &pairs[RUN..][..count], |_, coarse, fine| {
-                (coarse << shift).wrapping_add(fine)
-            }),
+            true => kernel.combine(
+                samples,
+                &pairs[..count],
+                &pairs[RUN..][..count],
+                |_, coarse, fine| (coarse << shift).wrapping_add(fine),
+            ),
             false => samples.copy_from_slice(&pairs[..count]),
         }
     }
@@ -141,24 +153,36 @@ mod tests {
                 .map(|(seen, expected)| (seen - expected).powi(2) / expected)
                 .sum::<f64>()
         };
-        for deviation in
-            [91.0, 227.0, 257.0, 2.7e8, 5.4e8, 7.7e8, 1.5e9, 1.69e9, 2.16e9, 3.38e9, 4.32e9, 1.2e10]
-        {
+        for deviation in [
+            91.0, 227.0, 257.0, 2.7e8, 5.4e8, 7.7e8, 1.5e9, 1.69e9, 2.16e9, 3.38e9, 4.32e9, 1.2e10,
+        ] {
             let draw = |kernel| {
                 let mut samples = vec![0; COUNT];
-                gaussian(kernel, &mut Prg::from_key(&[deviation as u8; 16]).wide(), deviation, &mut samples);
+                gaussian(
+                    kernel,
+                    &mut Prg::from_key(&[deviation as u8; 16]).wide(),
+                    deviation,
+                    &mut samples,
+                );
                 samples
             };
             let samples = draw(Kernel::PORTABLE);
-            assert!(Kernel::available().into_iter().all(|kernel| draw(kernel) == samples));
+            assert!(
+                Kernel::available()
+                    .into_iter()
+                    .all(|kernel| draw(kernel) == samples)
+            );
 
             // 64 bins of an eighth of a deviation, and 64 for the lowest bits.
             let width = (deviation / 8.0).round();
-            let density =
-                |x: f64| (-(x / deviation).powi(2) / 2.0).exp() / (deviation * std::f64::consts::TAU.sqrt());
+            let density = |x: f64| {
+                (-(x / deviation).powi(2) / 2.0).exp() / (deviation * std::f64::consts::TAU.sqrt())
+            };
             let mass = |bin: i32| {
                 (0..100)
-                    .map(|step| density((f64::from(bin) + (f64::from(step) + 0.5) / 100.0) * width - 0.5))
+                    .map(|step| {
+                        density((f64::from(bin) + (f64::from(step) + 0.5) / 100.0) * width - 0.5)
+                    })
                     .sum::<f64>()
                     * width
                     / 100.0
@@ -166,15 +190,19 @@ mod tests {
             let mut bins = [0.0; 64];
             let mut lows = [0.0; 64];
             let mut expected = [0.0; 64];
-            (-80..80)
-                .for_each(|bin: i32| expected[(bin + 32).clamp(0, 63) as usize] += mass(bin) * COUNT as f64);
+            (-80..80).for_each(|bin: i32| {
+                expected[(bin + 32).clamp(0, 63) as usize] += mass(bin) * COUNT as f64
+            });
             for &sample in &samples {
                 bins[(sample.div_euclid(width as i64) + 32).clamp(0, 63) as usize] += 1.0;
                 lows[(sample & 63) as usize] += 1.0;
             }
-            let correlation =
-                samples.iter().zip(&samples[RUN..]).map(|(&a, &b)| a as f64 * b as f64).sum::<f64>()
-                    / (deviation.powi(2) * COUNT as f64);
+            let correlation = samples
+                .iter()
+                .zip(&samples[RUN..])
+                .map(|(&a, &b)| a as f64 * b as f64)
+                .sum::<f64>()
+                / (deviation.powi(2) * COUNT as f64);
             assert!(
                 chi_squared(&bins, &expected) < 125.0
                     && chi_squared(&lows, &[COUNT as f64 / 64.0; 64]) < 125.0,

@@ -136,7 +136,10 @@ impl FromStr for Kernel {
         let names: Vec<String> = available.iter().map(Self::to_string).collect();
         match names.iter().position(|known| known == name) {
             Some(index) => Ok(available[index]),
-            None => Err(format!("this CPU has no {name} kernel; it has {}", names.join(", "))),
+            None => Err(format!(
+                "this CPU has no {name} kernel; it has {}",
+                names.join(", ")
+            )),
         }
     }
 }
@@ -153,7 +156,9 @@ mod tests {
             match name.parse::<Kernel>() {
                 Ok(kernel) => assert_eq!(kernel.to_string(), name),
                 // Written past the test harness's capture, so that a skip is never silent.
-                Err(reason) => writeln!(std::io::stderr(), "SKIPPED kernel tests: {reason}").unwrap(),
+                Err(reason) => {
+                    writeln!(std::io::stderr(), "SKIPPED kernel tests: {reason}").unwrap()
+                }
             }
         }
         assert!("mmx".parse::<Kernel>().unwrap_err().contains("portable"));

@@ -33,15 +33,16 @@ impl Factor {
 impl Modulus {
     /// The primes below 2²⁷ that allow a transform of this length, largest first.
     pub fn for_length(length: usize) -> impl Iterator<Item = Self> {
-        let candidates =
-            (1..(1 << 26) / length as u32).rev().map(move |multiple| multiple * 2 * length as u32 + 1);
-        candidates.filter(|&number| (2..=number.isqrt()).all(|divisor| number % divisor != 0)).map(|prime| {
-            Self {
+        let candidates = (1..(1 << 26) / length as u32)
+            .rev()
+            .map(move |multiple| multiple * 2 * length as u32 + 1);
+        candidates
+            .filter(|&number| (2..=number.isqrt()).all(|divisor| number % divisor != 0))
+            .map(|prime| Self {
                 prime,
                 one: Factor::new(1, prime),
                 word: Factor::new(((1u64 << 32) % u64::from(prime)) as u32, prime),
-            }
-        })
+            })
     }
 
     /// The prime.
@@ -59,7 +60,9 @@ impl Modulus {
     #[inline(always)]
     fn times_lazily(self, value: u32, Factor(factor, quotient): Factor) -> u32 {
         let multiple = ((u64::from(value) * u64::from(quotient)) >> 32) as u32;
-        value.wrapping_mul(factor).wrapping_sub(multiple.wrapping_mul(self.prime))
+        value
+            .wrapping_mul(factor)
+            .wrapping_sub(multiple.wrapping_mul(self.prime))
     }
 
     /// Any word times a factor.
@@ -77,7 +80,10 @@ impl Modulus {
     /// Any 64-bit number's residue.
     #[inline(always)]
     pub fn reduce(self, value: u64) -> u32 {
-        self.add(self.times((value >> 32) as u32, self.word), self.times(value as u32, self.one))
+        self.add(
+            self.times((value >> 32) as u32, self.word),
+            self.times(value as u32, self.one),
+        )
     }
 
     /// The residue of a number of either sign, up to 2⁶¹ in size.
@@ -95,7 +101,10 @@ impl Modulus {
     /// A power with a public exponent.
     pub(crate) fn pow(self, base: u32, exponent: u32) -> u32 {
         (0..32).rev().fold(1, |power, bit| {
-            self.mul(self.mul(power, power), if exponent >> bit & 1 == 1 { base } else { 1 })
+            self.mul(
+                self.mul(power, power),
+                if exponent >> bit & 1 == 1 { base } else { 1 },
+            )
         })
     }
 
@@ -124,20 +133,27 @@ impl Ntt {
     /// The length is a power of two from 2 to 2¹⁵, and the modulus is one of those for it.
     pub fn new(modulus: Modulus, length: usize) -> Self {
         assert!(length.is_power_of_two() && (2..=1 << 15).contains(&length));
-        let mut roots =
-            (2..modulus.prime).map(|base| modulus.pow(base, (modulus.prime - 1) / (2 * length as u32)));
+        let mut roots = (2..modulus.prime)
+            .map(|base| modulus.pow(base, (modulus.prime - 1) / (2 * length as u32)));
         let root = roots
             .find(|&root| modulus.pow(root, length as u32) == modulus.prime - 1)
             .expect("the prime fits the length");
         let table = |root| {
-            let powers: Vec<u32> = std::iter::successors(Some(1), |&power| Some(modulus.mul(power, root)))
-                .take(length)
-                .collect();
+            let powers: Vec<u32> =
+                std::iter::successors(Some(1), |&power| Some(modulus.mul(power, root)))
+                    .take(length)
+                    .collect();
             (0..length)
-                .map(|index| modulus.factor(powers[index.reverse_bits() >> (usize::BITS - length.ilog2())]))
+                .map(|index| {
+                    modulus.factor(powers[index.reverse_bits() >> (usize::BITS - length.ilog2())])
+                })
                 .collect()
         };
-        Self { modulus, forward: table(root), backward: table(modulus.inverse(root)) }
+        Self {
+            modulus,
+            forward: table(root),
+            backward: table(modulus.inverse(root)),
+        }
     }
 
     /// Takes residues to their spectrum, in bit-reversed order.
@@ -150,10 +166,16 @@ impl Ntt {
                 // Each stage adds under two primes, and 2³² holds thirty-two, so none reduces.
                 for stage in 0..values.len().ilog2() {
                     let size = values.len() >> stage;
-                    for (block, &twiddle) in values.chunks_exact_mut(size).zip(&self.forward[1 << stage..]) {
+                    for (block, &twiddle) in values
+                        .chunks_exact_mut(size)
+                        .zip(&self.forward[1 << stage..])
+                    {
                         butterflies(block, |a, b| {
                             let product = modulus.times_lazily(b, twiddle);
-                            (a.wrapping_add(product), a.wrapping_add(2 * modulus.prime).wrapping_sub(product))
+                            (
+                                a.wrapping_add(product),
+                                a.wrapping_add(2 * modulus.prime).wrapping_sub(product),
+                            )
                         });
                     }
                 }
@@ -175,11 +197,15 @@ impl Ntt {
             move || {
                 for stage in (0..values.len().ilog2()).rev() {
                     let size = values.len() >> stage;
-                    for (block, &twiddle) in values.chunks_exact_mut(size).zip(&self.backward[1 << stage..]) {
+                    for (block, &twiddle) in values
+                        .chunks_exact_mut(size)
+                        .zip(&self.backward[1 << stage..])
+                    {
                         butterflies(block, |a, b| {
                             (
                                 modulus.add(a, b),
-                                modulus.times(a.wrapping_add(modulus.prime).wrapping_sub(b), twiddle),
+                                modulus
+                                    .times(a.wrapping_add(modulus.prime).wrapping_sub(b), twiddle),
                             )
                         });
                     }
@@ -212,17 +238,21 @@ mod tests {
     #[test]
     fn the_primes_for_4096_are_the_expected_three() {
         assert_eq!(
-            Modulus::for_length(4096).take(3).map(Modulus::prime).collect::<Vec<_>>(),
+            Modulus::for_length(4096)
+                .take(3)
+                .map(Modulus::prime)
+                .collect::<Vec<_>>(),
             [134_176_769, 134_111_233, 134_012_929]
         );
     }
 
     #[test]
     fn products_are_negacyclic_whole_and_at_spaced_coefficients() {
-        for (length, kernel) in [2, 64, 1 << 15]
-            .into_iter()
-            .flat_map(|length| Kernel::available().into_iter().map(move |kernel| (length, kernel)))
-        {
+        for (length, kernel) in [2, 64, 1 << 15].into_iter().flat_map(|length| {
+            Kernel::available()
+                .into_iter()
+                .map(move |kernel| (length, kernel))
+        }) {
             let ntt = Ntt::new(Modulus::for_length(length).next().unwrap(), length);
             let modulus = ntt.modulus;
             let random = Prg::from_key(&[1; 16]).uniform::<u64>(length);
@@ -230,24 +260,30 @@ mod tests {
             let original: Vec<Lanes> = random
                 .iter()
                 .map(|&value| {
-                    std::array::from_fn(
-                        |lane| if lane == 0 { modulus.reduce(value) } else { modulus.prime - 1 },
-                    )
+                    std::array::from_fn(|lane| {
+                        if lane == 0 {
+                            modulus.reduce(value)
+                        } else {
+                            modulus.prime - 1
+                        }
+                    })
                 })
                 .collect();
             let mut spectrum = original.clone();
             ntt.forward(kernel, &mut spectrum);
             for slots in [1, 2, length.min(32), length] {
                 let sum = |run: &[Lanes]| {
-                    [run.iter().fold(0, |sum, lanes| modulus.add(sum, modulus.mul(lanes[0], lanes[15])));
-                        POLYNOMIALS]
+                    [run.iter().fold(0, |sum, lanes| {
+                        modulus.add(sum, modulus.mul(lanes[0], lanes[15]))
+                    }); POLYNOMIALS]
                 };
                 let mut product: Vec<Lanes> = spectrum.chunks(length / slots).map(sum).collect();
                 ntt.backward(kernel, &mut product);
                 for slot in [0, slots / 2, slots - 1] {
                     let at = slot * length / slots;
-                    let expected: i64 =
-                        (0..length).map(|i| i64::from(original[i][0]) * if i <= at { -1 } else { 1 }).sum();
+                    let expected: i64 = (0..length)
+                        .map(|i| i64::from(original[i][0]) * if i <= at { -1 } else { 1 })
+                        .sum();
                     assert_eq!(
                         product[slot][3],
                         modulus.reduce_signed(expected * length as i64),

@@ -27,7 +27,10 @@ impl Prg {
     /// # Panics
     /// If the operating system has no randomness to give. Nothing is safe without it.
     pub fn from_os() -> Self {
-        Self { is_from_os: true, ..Self::from_key(&key_from_os()) }
+        Self {
+            is_from_os: true,
+            ..Self::from_key(&key_from_os())
+        }
     }
 
     /// The generator that `key` determines.
@@ -44,7 +47,10 @@ impl Prg {
     pub fn fork(&mut self) -> Self {
         let mut key = Zeroizing::new([0; 16]);
         self.fill(&mut *key);
-        Self { is_from_os: self.is_from_os, ..Self::from_key(&key) }
+        Self {
+            is_from_os: self.is_from_os,
+            ..Self::from_key(&key)
+        }
     }
 
     /// An independent generator with a key of 256 bits. This one's key has too few to supply them,
@@ -101,12 +107,18 @@ impl Prg {
                 continue;
             }
             let draw = |at: usize| u32::from(raw[at]) << 16 | u32::from(raw[len + at]);
-            let mut rejected: Vec<_> =
-                (0..len).filter(|&at| draw(at).wrapping_mul(bound.into()) < surplus(bound).into()).collect();
+            let mut rejected: Vec<_> = (0..len)
+                .filter(|&at| draw(at).wrapping_mul(bound.into()) < surplus(bound).into())
+                .collect();
             for attempt in 1.. {
                 self.encrypt(first, attempt, bytemuck::cast_slice_mut(raw));
                 rejected.retain(|&at| {
-                    !scale_below(self.kernel, bound, &[raw[at], raw[len + at]], &mut run[at..=at])
+                    !scale_below(
+                        self.kernel,
+                        bound,
+                        &[raw[at], raw[len + at]],
+                        &mut run[at..=at],
+                    )
                 });
                 if rejected.is_empty() {
                     break;
@@ -126,7 +138,10 @@ pub struct WidePrg {
 
 impl WidePrg {
     fn from_key(key: &[u8; 32]) -> Self {
-        Self { cipher: Box::new(Aes256Enc::new(key.into())), counter: 0 }
+        Self {
+            cipher: Box::new(Aes256Enc::new(key.into())),
+            counter: 0,
+        }
     }
 
     /// An independent generator, for another thread.
@@ -136,7 +151,13 @@ impl WidePrg {
 
     /// Overwrites `values` with uniform bits.
     pub fn fill<T: Pod>(&mut self, values: &mut [T]) {
-        encrypt_counters(&*self.cipher, Kernel::best(), self.counter, 0, bytemuck::cast_slice_mut(values));
+        encrypt_counters(
+            &*self.cipher,
+            Kernel::best(),
+            self.counter,
+            0,
+            bytemuck::cast_slice_mut(values),
+        );
         self.counter += size_of_val(values).div_ceil(16) as u64;
     }
 
@@ -216,7 +237,11 @@ mod tests {
     #[test]
     fn the_stream_is_aes_of_a_counter() {
         let stream = Prg::from_key(&[0; 16]).uniform::<u8>(16 * 3000 + 5);
-        assert_eq!(stream[..4], [0x66, 0xe9, 0x4b, 0xd4], "AES-128 of the zero block under the zero key");
+        assert_eq!(
+            stream[..4],
+            [0x66, 0xe9, 0x4b, 0xd4],
+            "AES-128 of the zero block under the zero key"
+        );
         for (counter, drawn) in stream.chunks(16).enumerate() {
             let mut block = (counter as u128).to_le_bytes().into();
             Aes128Enc::new(&[0; 16].into()).encrypt_block(&mut block);
@@ -227,19 +252,26 @@ mod tests {
     #[test]
     fn generators_from_the_system_and_forks_differ() {
         let mut parent = Prg::from_os();
-        let draws =
-            [parent.fork(), parent.fork(), parent, Prg::from_os()].map(|mut prg| prg.uniform::<u128>(1)[0]);
+        let draws = [parent.fork(), parent.fork(), parent, Prg::from_os()]
+            .map(|mut prg| prg.uniform::<u128>(1)[0]);
         assert_eq!(std::collections::HashSet::from(draws).len(), 4);
     }
 
     #[test]
     fn a_wide_stream_is_aes_256_and_repeats_no_block() {
         let mut wide = WidePrg::from_key(&[0; 32]);
-        assert_eq!(*wide.uniform::<u8>(4), [0xdc, 0x95, 0xc0, 0x78], "AES-256 of zero under the zero key");
+        assert_eq!(
+            *wide.uniform::<u8>(4),
+            [0xdc, 0x95, 0xc0, 0x78],
+            "AES-256 of zero under the zero key"
+        );
         let mut second = 1u128.to_le_bytes().into();
         Aes256Enc::new(&[0; 32].into()).encrypt_block(&mut second);
         assert_eq!(*wide.uniform::<u8>(16), second[..]);
-        assert_ne!(*wide.fork().uniform::<u128>(1), *wide.fork().uniform::<u128>(1));
+        assert_ne!(
+            *wide.fork().uniform::<u128>(1),
+            *wide.fork().uniform::<u128>(1)
+        );
     }
 
     #[test]
@@ -254,18 +286,26 @@ mod tests {
 
     #[test]
     fn scaling_rejects_exactly_the_surplus() {
-        for (bound, kernel) in
-            [1, 200, 36097].into_iter().flat_map(|b| Kernel::available().into_iter().map(move |k| (b, k)))
+        for (bound, kernel) in [1, 200, 36097]
+            .into_iter()
+            .flat_map(|b| Kernel::available().into_iter().map(move |k| (b, k)))
         {
             for value in [0, 1, 77, u64::from(bound) - 1] {
                 let first = (value << 32).div_ceil(bound.into()) as u32;
                 for draw in [first.wrapping_sub(1), first, first + 1] {
                     let product = u64::from(draw) * u64::from(bound);
                     let mut scaled = [0];
-                    let accepted =
-                        scale_below(kernel, bound, &[(draw >> 16) as u16, draw as u16], &mut scaled);
+                    let accepted = scale_below(
+                        kernel,
+                        bound,
+                        &[(draw >> 16) as u16, draw as u16],
+                        &mut scaled,
+                    );
                     assert_eq!(u64::from(scaled[0]), product >> 32);
-                    assert_eq!(accepted, product % (1 << 32) >= (1 << 32) % u64::from(bound));
+                    assert_eq!(
+                        accepted,
+                        product % (1 << 32) >= (1 << 32) % u64::from(bound)
+                    );
                 }
             }
         }
@@ -279,16 +319,21 @@ mod tests {
         let half = |index: usize, attempt: u128| {
             let mut block = ((index / 8) as u128 | attempt << 64).to_le_bytes().into();
             cipher.encrypt_block(&mut block);
-            u64::from(u16::from_le_bytes([block[index % 8 * 2], block[index % 8 * 2 + 1]]))
+            u64::from(u16::from_le_bytes([
+                block[index % 8 * 2],
+                block[index % 8 * 2 + 1],
+            ]))
         };
         let mut redrawn = 0;
         for (index, &value) in Prg::from_key(&[3; 16]).below(bound, len).iter().enumerate() {
             let high = index + index / 1024 * 1024;
             let bound = u64::from(bound);
-            let products =
-                (0..).map(|attempt| (half(high, attempt) << 16 | half(high + 1024, attempt)) * bound);
-            let (attempt, product) =
-                products.enumerate().find(|(_, product)| product % (1 << 32) >= (1 << 32) % bound).unwrap();
+            let products = (0..)
+                .map(|attempt| (half(high, attempt) << 16 | half(high + 1024, attempt)) * bound);
+            let (attempt, product) = products
+                .enumerate()
+                .find(|(_, product)| product % (1 << 32) >= (1 << 32) % bound)
+                .unwrap();
             assert_eq!(u64::from(value), product >> 32);
             redrawn += attempt;
         }
@@ -301,7 +346,13 @@ mod tests {
         for &value in Prg::from_key(&[1; 16]).below(25601, 25601 * 100).iter() {
             counts[usize::from(value)] += 1.0;
         }
-        let chi_squared: f64 = counts.iter().map(|count| (count - 100.0).powi(2) / 100.0).sum();
-        assert!((chi_squared - 25600.0).abs() < 5.0 * (2.0 * 25600f64).sqrt(), "{chi_squared}");
+        let chi_squared: f64 = counts
+            .iter()
+            .map(|count| (count - 100.0).powi(2) / 100.0)
+            .sum();
+        assert!(
+            (chi_squared - 25600.0).abs() < 5.0 * (2.0 * 25600f64).sqrt(),
+            "{chi_squared}"
+        );
     }
 }

@@ -46,7 +46,10 @@ impl Spill {
 
     /// The same, but `on_read` is told of each piece that is read, since a slow disk is not a stalled one.
     pub fn watched(file: File, on_read: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Disk { file, on_read: Box::new(on_read) }))
+        Self(Arc::new(Disk {
+            file,
+            on_read: Box::new(on_read),
+        }))
     }
 
     /// Overwrites the tile of this number.
@@ -74,6 +77,10 @@ impl Spilled {
             crc.update(piece);
         }
         tile.checksums = self.checksums.clone();
-        if crc.finalize() == self.crc { Ok(()) } else { Err(Damaged.into()) }
+        if crc.finalize() == self.crc {
+            Ok(())
+        } else {
+            Err(Damaged.into())
+        }
     }
 }

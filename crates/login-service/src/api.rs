@@ -45,7 +45,10 @@ const BODIES_TOGETHER: usize = 2 << 30;
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "veilmatch login", description = "Biometric login that never shows the server a template."),
+    info(
+        title = "veilmatch login",
+        description = "Biometric login that never shows the server a template."
+    ),
     paths(policy, challenge, response, order, keys)
 )]
 struct Document;
@@ -94,7 +97,10 @@ async fn read<T: DeserializeOwned>(
     request: Request,
 ) -> Result<(T, impl Send + use<T>), Problem> {
     let (body, memory) = limits.read(request).await?;
-    Ok((serde_json::from_slice(&body).map_err(Problem::unparsable)?, memory))
+    Ok((
+        serde_json::from_slice(&body).map_err(Problem::unparsable)?,
+        memory,
+    ))
 }
 
 impl Service {
@@ -107,7 +113,12 @@ impl Service {
     }
 
     fn context<'a>(&'a self, account: &'a str, nonce: Fixed<32>, caller: &Caller) -> Context<'a> {
-        Context { server: &self.name, account, nonce: nonce.0, channel: caller.channel }
+        Context {
+            server: &self.name,
+            account,
+            nonce: nonce.0,
+            channel: caller.channel,
+        }
     }
 
     fn with_server<T>(&self, settings: &ServerConfig, work: impl FnOnce(Server<'_>) -> T) -> T {
@@ -118,18 +129,31 @@ impl Service {
         })
     }
 
-    async fn conclude(&self, pending: &Pending, caller: &Caller, message: &[u8]) -> Result<Verdict, Problem> {
-        let Pending { hello, nonce, enrolment, .. } = pending;
+    async fn conclude(
+        &self,
+        pending: &Pending,
+        caller: &Caller,
+        message: &[u8],
+    ) -> Result<Verdict, Problem> {
+        let Pending {
+            hello,
+            nonce,
+            enrolment,
+            ..
+        } = pending;
         let context = self.context(&hello.account, *nonce, caller);
         let worker = self.workers.acquire().await;
         if let Some((terms, token)) = enrolment.zip(hello.token.as_ref()) {
-            return block_in_place(|| self.enrol(terms, token, hello.model.as_deref(), &context, message));
+            return block_in_place(|| {
+                self.enrol(terms, token, hello.model.as_deref(), &context, message)
+            });
         }
         let started = Instant::now();
         let record = block_in_place(|| accounts::lock(&self.accounts).record(&hello.account))?;
         let time_left = LOOKUP_TIME.saturating_sub(started.elapsed());
-        let verdict =
-            block_in_place(|| self.log_in(record.as_deref(), hello.model.as_deref(), &context, message));
+        let verdict = block_in_place(|| {
+            self.log_in(record.as_deref(), hello.model.as_deref(), &context, message)
+        });
         drop(worker);
         if verdict.is_err() {
             tokio::time::sleep(time_left).await;
@@ -147,7 +171,9 @@ impl Service {
     ) -> Result<Verdict, Problem> {
         let settings = self.settings.current()?;
         let record = self
-            .with_server(&settings, |server| server.enrol(scheme, policy, context, upload))
+            .with_server(&settings, |server| {
+                server.enrol(scheme, policy, context, upload)
+            })
             .map_err(invalid)?;
         let id = Account::new(&record).map_err(invalid)?.enrolment();
         let model = settings.model_of(model).map(str::to_owned);
@@ -157,7 +183,10 @@ impl Service {
             Enrolment { id, model, record },
             process::now(),
         )?;
-        Ok(Verdict { accepted: true, token: None })
+        Ok(Verdict {
+            accepted: true,
+            token: None,
+        })
     }
 
     /// An account with no record gets the answer that a wrong proof does, after the same work.
@@ -175,17 +204,33 @@ impl Service {
                 server.login(account.as_ref(), &settings.policy, context, message)
             })
             .map_err(invalid)?;
-        let enrolment = account.ok_or(invalid(veilmatch_login::Error::Invalid))?.enrolment();
+        let enrolment = account
+            .ok_or(invalid(veilmatch_login::Error::Invalid))?
+            .enrolment();
         let model = settings.model_of(model);
-        let claim = Claim { account: context.account, enrolment, model, time: process::now() };
-        let limits = Limits { in_a_row: settings.max_failures, budget: settings.failure_budget };
+        let claim = Claim {
+            account: context.account,
+            enrolment,
+            model,
+            time: process::now(),
+        };
+        let limits = Limits {
+            in_a_row: settings.max_failures,
+            budget: settings.failure_budget,
+        };
         let accepted = accounts::decide(&self.accounts, &claim, limits, || attempt.is_accepted())?;
-        let token = accepted.then(|| self.issuer.issue(&self.name, context.account, settings.token_seconds));
+        let token = accepted.then(|| {
+            self.issuer
+                .issue(&self.name, context.account, settings.token_seconds)
+        });
         Ok(Verdict { accepted, token })
     }
 
     fn readiness(self: &Arc<Self>) -> Result<(), NotReady> {
-        let settings = self.settings.current().map_err(|_| NotReady::Configuration)?;
+        let settings = self
+            .settings
+            .current()
+            .map_err(|_| NotReady::Configuration)?;
         settings.offer(None).map_err(NotReady::Policy)?;
         if settings.policy.shape() != self.shape {
             return Err(NotReady::Reshaped);
@@ -209,9 +254,15 @@ fn watch_operators(service: &Weak<Service>) {
 pub fn serve(config_path: &Path) -> Result<()> {
     let settings = Watched::<ServerConfig>::new(config_path.to_owned());
     let at_start = settings.current()?;
-    at_start.offer(None).map_err(|problem| files::input_error(config_path, problem))?;
+    at_start
+        .offer(None)
+        .map_err(|problem| files::input_error(config_path, problem))?;
     let key = SecretKey::load(&config::beside(config_path, &at_start.key))?;
-    let store = Store::open(&config::beside(config_path, &at_start.data), None, &at_start.store_owner(&key))?;
+    let store = Store::open(
+        &config::beside(config_path, &at_start.data),
+        None,
+        &at_start.store_owner(&key),
+    )?;
     let endpoint = Endpoint::new(&key);
     let runtime = process::runtime()?;
     let service = Arc::new(Service {
@@ -223,7 +274,10 @@ pub fn serve(config_path: &Path) -> Result<()> {
         accounts: Mutex::new(Accounts::open(store, &at_start.operators)?),
         storage: Arc::default(),
         small_bodies: BodyLimits::new(SMALL_BODY, BODIES_TOGETHER),
-        responses: BodyLimits::new(at_start.policy.largest_message() * 4 / 3 + SMALL_BODY, BODIES_TOGETHER),
+        responses: BodyLimits::new(
+            at_start.policy.largest_message() * 4 / 3 + SMALL_BODY,
+            BODIES_TOGETHER,
+        ),
         workers: Semaphore::new(threads::cores()),
         outcomes: Family::default(),
     });
@@ -232,7 +286,11 @@ pub fn serve(config_path: &Path) -> Result<()> {
     thread::spawn(move || watch_operators(&watched));
 
     let mut metrics = Registry::with_prefix("veilmatch_login");
-    metrics.register("responses", "Enrolments and logins, by how they ended", service.outcomes.clone());
+    metrics.register(
+        "responses",
+        "Enrolments and logins, by how they ended",
+        service.outcomes.clone(),
+    );
     let routes = Router::new()
         .route("/v1/policy", get(policy))
         .route("/v1/challenge", post(challenge))
@@ -241,14 +299,19 @@ pub fn serve(config_path: &Path) -> Result<()> {
         .route("/.well-known/jwks.json", get(keys))
         .with_state(service.clone());
     let checked = service.clone();
-    let readiness = move || block_in_place(|| checked.readiness()).map_err(|cause| cause.to_string());
+    let readiness =
+        move || block_in_place(|| checked.readiness()).map_err(|cause| cause.to_string());
     let routes = with_operations(routes, Document::openapi(), readiness);
     let monitors = at_start.monitors.clone();
     veilmatch_node::metrics::serve(&runtime, at_start.metrics.as_deref(), monitors, metrics)?;
     let listener = runtime.block_on(server::bind(&at_start.listen))?;
     tracing::info!(listen = at_start.listen, "listening");
-    let is_operator =
-        move |key| service.settings.current().is_ok_and(|settings| settings.operators.contains(&key));
+    let is_operator = move |key| {
+        service
+            .settings
+            .current()
+            .is_ok_and(|settings| settings.operators.contains(&key))
+    };
     runtime.block_on(server::serve(
         listener,
         &endpoint,
@@ -271,15 +334,26 @@ async fn challenge(
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Json<Challenge>, Problem> {
-    let ((hello, _), nonce, settings): ((Hello, _), _, _) =
-        (read(&service.small_bodies, request).await?, Fixed::random(), service.settings.current()?);
-    [Some(&*hello.account), hello.token.as_deref().map(str::trim), hello.model.as_deref()]
-        .into_iter()
-        .flatten()
-        .try_for_each(check_id)
-        .map_err(Problem::malformed)?;
+    let ((hello, _), nonce, settings): ((Hello, _), _, _) = (
+        read(&service.small_bodies, request).await?,
+        Fixed::random(),
+        service.settings.current()?,
+    );
+    [
+        Some(&*hello.account),
+        hello.token.as_deref().map(str::trim),
+        hello.model.as_deref(),
+    ]
+    .into_iter()
+    .flatten()
+    .try_for_each(check_id)
+    .map_err(Problem::malformed)?;
     let invite = |token: &String| {
-        block_in_place(|| service.administered()?.check_token(&hello.account, token, process::now()))?;
+        block_in_place(|| {
+            service
+                .administered()?
+                .check_token(&hello.account, token, process::now())
+        })?;
         let scheme = settings.offer(hello.scheme)?;
         settings.check_model(hello.model.as_deref())?;
         let context = service.context(&hello.account, nonce, &caller);
@@ -292,12 +366,22 @@ async fn challenge(
     let pending = Pending {
         hello: Arc::new(hello),
         nonce,
-        enrolment: enrolment.as_ref().map(|&(scheme, policy, _)| (scheme, policy)),
+        enrolment: enrolment
+            .as_ref()
+            .map(|&(scheme, policy, _)| (scheme, policy)),
         issued: Instant::now(),
     };
-    caller.memory.lock().unwrap_or_else(PoisonError::into_inner).insert(pending);
+    caller
+        .memory
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(pending);
     let centre = settings.centre.clone().filter(|_| enrolment.is_some());
-    Ok(Json(Challenge { nonce, enrolment, centre }))
+    Ok(Json(Challenge {
+        nonce,
+        enrolment,
+        centre,
+    }))
 }
 
 /// Answers this connection's challenge, and spends it.
@@ -310,22 +394,35 @@ async fn response(
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Json<Verdict>, Problem> {
-    let pending = caller.memory.lock().unwrap_or_else(PoisonError::into_inner).remove::<Pending>();
+    let pending = caller
+        .memory
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .remove::<Pending>();
     let (Response { message }, _memory) = read(&service.responses, request).await?;
     let pending = pending.filter(|pending| pending.is_fresh(Instant::now()));
     let pending = pending.ok_or_else(|| {
-        Problem::new(409, "no-challenge", "this connection has no challenge, or it is spent or expired")
+        Problem::new(
+            409,
+            "no-challenge",
+            "this connection has no challenge, or it is spent or expired",
+        )
     })?;
     let verdict = service.conclude(&pending, &caller, &message).await;
     let outcome = verdict.as_ref().map_or_else(
         |problem| problem.title.as_str(),
         |verdict| match verdict {
-            Verdict { accepted: false, .. } => "rejected",
+            Verdict {
+                accepted: false, ..
+            } => "rejected",
             Verdict { token: None, .. } => "enrolled",
             _ => "accepted",
         },
     );
-    service.outcomes.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    service
+        .outcomes
+        .get_or_create(&[("outcome", outcome.to_owned())])
+        .inc();
     tracing::info!(outcome, "response");
     verdict.map(Json)
 }
@@ -342,8 +439,11 @@ async fn order(
 ) -> Result<Json<Option<String>>, Problem> {
     let (Order { account, change }, _) = read(&service.small_bodies, request).await?;
     check_id(&account).map_err(Problem::malformed)?;
-    let token =
-        block_in_place(|| service.administered()?.change(caller.key, &account, change, process::now()))?;
+    let token = block_in_place(|| {
+        service
+            .administered()?
+            .change(caller.key, &account, change, process::now())
+    })?;
     tracing::info!(?change, "order");
     Ok(Json(token))
 }
@@ -366,9 +466,19 @@ mod tests {
 
     #[test]
     fn a_challenge_lasts_two_minutes() {
-        let hello = Hello { account: "account".to_owned(), token: None, scheme: None, model: None };
+        let hello = Hello {
+            account: "account".to_owned(),
+            token: None,
+            scheme: None,
+            model: None,
+        };
         let issued = Instant::now();
-        let pending = Pending { hello: Arc::new(hello), nonce: Fixed::random(), enrolment: None, issued };
+        let pending = Pending {
+            hello: Arc::new(hello),
+            nonce: Fixed::random(),
+            enrolment: None,
+            issued,
+        };
         assert!(pending.is_fresh(issued + Duration::from_secs(119)));
         assert!(!pending.is_fresh(issued + Duration::from_secs(120)));
     }

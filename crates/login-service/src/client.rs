@@ -39,7 +39,9 @@ pub struct Client {
 fn unusable(error: veilmatch_login::Error) -> Error {
     match error {
         veilmatch_login::Error::Input(cause) => Error::Input(cause),
-        veilmatch_login::Error::Invalid => Error::Corrupt("the server's message is not valid".to_owned()),
+        veilmatch_login::Error::Invalid => {
+            Error::Corrupt("the server's message is not valid".to_owned())
+        }
     }
 }
 
@@ -54,10 +56,13 @@ impl<'a> KeyFile<'a> {
     fn open(path: &'a Path) -> Result<Self> {
         let mut rest = File::open(path).map_err(|error| files::input_error(path, error))?;
         let mut start = [0; _];
-        rest.read_exact(&mut start).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => files::input_error(path, "the device key is damaged, or is not one"),
-            _ => files::input_error(path, error),
-        })?;
+        rest.read_exact(&mut start)
+            .map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => {
+                    files::input_error(path, "the device key is damaged, or is not one")
+                }
+                _ => files::input_error(path, error),
+            })?;
         Ok(Self { path, start, rest })
     }
 
@@ -97,11 +102,19 @@ impl Client {
     /// Arithmetic stays outside this, since it would hold up other threads' connections.
     fn wait<T>(&self, talking: impl Future<Output = Result<T>>) -> Result<T> {
         let silent = |_| Error::Unavailable(format!("{} does not answer", self.settings.address));
-        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, talking).await.map_err(silent)? })
+        self.runtime.block_on(async {
+            tokio::time::timeout(PATIENCE, talking)
+                .await
+                .map_err(silent)?
+        })
     }
 
     fn connect(&self) -> Result<Connection> {
-        self.wait(Connection::open(&self.endpoint, &self.settings.address, self.settings.server_key))
+        self.wait(Connection::open(
+            &self.endpoint,
+            &self.settings.address,
+            self.settings.server_key,
+        ))
     }
 
     /// Asks for a challenge, which is answered on the same connection.
@@ -118,7 +131,12 @@ impl Client {
     }
 
     fn respond(&self, mut connection: Connection, message: Vec<u8>) -> Result<Verdict> {
-        self.wait(connection.post("/v1/response", &Response { message: Bytes(message.into()) }))
+        self.wait(connection.post(
+            "/v1/response",
+            &Response {
+                message: Bytes(message.into()),
+            },
+        ))
     }
 
     /// What the server takes.
@@ -145,7 +163,13 @@ impl Client {
             scheme,
             model: model.map(str::to_owned),
         };
-        let (connection, context, Challenge { enrolment, centre, .. }) = self.greet(&hello)?;
+        let (
+            connection,
+            context,
+            Challenge {
+                enrolment, centre, ..
+            },
+        ) = self.greet(&hello)?;
         let (scheme, policy, invitation) = enrolment
             .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
             .ok_or(unusable(veilmatch_login::Error::Invalid))?;
@@ -159,9 +183,11 @@ impl Client {
         )
         .map_err(unusable)?;
         // The key is on disk before the token is spent, so that a crash cannot strand the account.
-        let mut head =
-            serde_json::to_vec(&Head { server: self.settings.name.clone(), account: account.to_owned() })
-                .expect("plain data");
+        let mut head = serde_json::to_vec(&Head {
+            server: self.settings.name.clone(),
+            account: account.to_owned(),
+        })
+        .expect("plain data");
         head.resize(HEAD_BYTES, b' ');
         files::write_with(device_key, false, |file| {
             file.write_all(&head).and_then(|()| file.write_all(&key))
@@ -171,28 +197,53 @@ impl Client {
                 "{cause}. Try to log in; if that fails, remove {} and enrol again",
                 device_key.display()
             ))),
-            outcome => outcome.map(drop).inspect_err(|_| drop(std::fs::remove_file(device_key))),
+            outcome => outcome
+                .map(drop)
+                .inspect_err(|_| drop(std::fs::remove_file(device_key))),
         }
     }
 
     /// Logs in once.
-    pub fn verify(&self, device_key: &Path, sample: Sample<'_>, model: Option<&str>) -> Result<Verdict> {
+    pub fn verify(
+        &self,
+        device_key: &Path,
+        sample: Sample<'_>,
+        model: Option<&str>,
+    ) -> Result<Verdict> {
         let file = KeyFile::open(device_key)?;
         let device = file.device()?;
         let Head { server, account } = file.head()?;
         if server != self.settings.name {
-            return Err(files::input_error(device_key, format!("this key is for the server {server}")));
+            return Err(files::input_error(
+                device_key,
+                format!("this key is for the server {server}"),
+            ));
         }
-        let hello = Hello { account, token: None, scheme: None, model: model.map(str::to_owned) };
+        let hello = Hello {
+            account,
+            token: None,
+            scheme: None,
+            model: model.map(str::to_owned),
+        };
         let (connection, context, _) = self.greet(&hello)?;
-        let message =
-            device.login_from(&file.rest, &context, (sample, self.capture.as_ref()), &mut Prg::from_os());
+        let message = device.login_from(
+            &file.rest,
+            &context,
+            (sample, self.capture.as_ref()),
+            &mut Prg::from_os(),
+        );
         self.respond(connection, message.map_err(unusable)?)
     }
 
     /// Changes an account, as an operator. An invitation gives its token.
     pub fn change(&self, account: &str, change: Change) -> Result<Option<String>> {
-        self.wait(self.connect()?.post("/v1/accounts", &Order { account: account.to_owned(), change }))
+        self.wait(self.connect()?.post(
+            "/v1/accounts",
+            &Order {
+                account: account.to_owned(),
+                change,
+            },
+        ))
     }
 
     /// The keys that check the server's tokens, as a JWK set.

@@ -80,7 +80,10 @@ impl ServerConfig {
     }
 
     pub fn terms(&self) -> Terms {
-        Terms { policy: self.policy, centre: self.centre.clone() }
+        Terms {
+            policy: self.policy,
+            centre: self.centre.clone(),
+        }
     }
 
     /// The model that a device named, or else the server's own.
@@ -90,8 +93,11 @@ impl ServerConfig {
 
     /// Refuses to enrol a sample from another model than the server's.
     pub fn check_model(&self, named: Option<&str>) -> Result<(), Problem> {
-        let Some(own) = &self.model else { return Ok(()) };
-        check_model(Some(own), self.model_of(named)).map_err(|cause| Problem::new(400, "other-model", cause))
+        let Some(own) = &self.model else {
+            return Ok(());
+        };
+        check_model(Some(own), self.model_of(named))
+            .map_err(|cause| Problem::new(400, "other-model", cause))
     }
 
     /// The scheme that was asked for, or the policy's own, if this server offers it.
@@ -99,7 +105,9 @@ impl ServerConfig {
         let scheme = scheme.unwrap_or(self.policy.default_scheme());
         let refusal = |cause: &dyn std::fmt::Display| Problem::new(400, "not-offered", cause);
         self.policy.check(scheme).map_err(|error| refusal(&error))?;
-        self.terms().check_centre().map_err(|error| refusal(&error))?;
+        self.terms()
+            .check_centre()
+            .map_err(|error| refusal(&error))?;
         if scheme == Scheme::Lattice && self.capture_devices.is_empty() {
             return Err(refusal(
                 &"the lattice scheme needs a trusted capture device, and the operator has registered none",
@@ -146,12 +154,23 @@ pub fn init(
         key: key.map(PathBuf::from),
     };
     let texts = [
-        ("server.toml", config::to_text("Paths are relative to this file.", &server)),
+        (
+            "server.toml",
+            config::to_text("Paths are relative to this file.", &server),
+        ),
         (
             "operator.toml",
-            config::to_text("For inviting, unlocking, revoking and deleting.", &client(Some("operator.key"))),
+            config::to_text(
+                "For inviting, unlocking, revoking and deleting.",
+                &client(Some("operator.key")),
+            ),
         ),
-        ("client.toml", config::to_text("For every device. It holds no secret.", &client(None))),
+        (
+            "client.toml",
+            config::to_text("For every device. It holds no secret.", &client(None)),
+        ),
     ];
-    texts.into_iter().try_for_each(|(name, text)| files::create(&folder.join(name), text.as_bytes()))
+    texts
+        .into_iter()
+        .try_for_each(|(name, text)| files::create(&folder.join(name), text.as_bytes()))
 }

@@ -48,7 +48,10 @@ impl StorageCheck {
         let current = last.get_or_insert_with(|| {
             let check = self.clone();
             thread::spawn(move || check.record(probe()));
-            Probe { started: Instant::now(), outcome: None }
+            Probe {
+                started: Instant::now(),
+                outcome: None,
+            }
         });
         let patience = PATIENCE.saturating_sub(current.started.elapsed());
         let outcome = |last: &Option<Probe>| last.as_ref()?.outcome.clone();

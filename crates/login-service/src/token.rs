@@ -26,7 +26,12 @@ impl Issuer {
     pub fn issue(&self, server: &str, account: &str, seconds: u32) -> String {
         let header = json!({"alg": "EdDSA", "typ": "JWT", "kid": self.key_id()});
         let claims = json!({"iss": server, "sub": account, "iat": now(), "exp": now() + u64::from(seconds), "jti": Fixed::<16>::random().hex()});
-        let signed = [header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
-        format!("{signed}.{}", BASE64.encode(&*self.0.sign(signed.as_bytes())))
+        let signed = [header, claims]
+            .map(|part| BASE64.encode(part.to_string()))
+            .join(".");
+        format!(
+            "{signed}.{}",
+            BASE64.encode(&*self.0.sign(signed.as_bytes()))
+        )
     }
 }

@@ -26,7 +26,9 @@ impl CaptureKey {
     }
 
     pub(crate) fn signed(&self, transcript: &Transcript, mut message: Vec<u8>) -> Vec<u8> {
-        let signature = self.0.sign(&transcript.clone().with(&message).digest::<32>());
+        let signature = self
+            .0
+            .sign(&transcript.clone().with(&message).digest::<32>());
         message.extend(signature.to_bytes());
         message
     }
@@ -46,7 +48,12 @@ pub(crate) fn verified<'a>(
         #[cfg(test)]
         crate::decoy::tests::count_verification();
         let digest = transcript.clone().with(message).digest::<32>();
-        key.verify_strict(&digest, &Signature::from_bytes(signature)).is_ok()
+        key.verify_strict(&digest, &Signature::from_bytes(signature))
+            .is_ok()
     });
-    if is_signed && trusted.contains(signer) { Ok(message) } else { Err(Error::Invalid) }
+    if is_signed && trusted.contains(signer) {
+        Ok(message)
+    } else {
+        Err(Error::Invalid)
+    }
 }

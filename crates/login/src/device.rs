@@ -9,7 +9,9 @@ use crate::face::{pairing, ristretto};
 use crate::label::{LABEL_BYTES, Label, enrolling};
 use crate::seal::{Coverage, Seal};
 use crate::terms::{centre_from_bytes, centre_to_bytes};
-use crate::{CaptureKey, CentreHash, Context, Error, Policy, Sample, Scheme, Terms, lattice, quantise};
+use crate::{
+    CaptureKey, CentreHash, Context, Error, Policy, Sample, Scheme, Terms, lattice, quantise,
+};
 
 const DEVICE_MAGIC: &[u8] = b"veilmatch-device-key-1\n";
 /// Format 2 is the lattice scheme's alone. Its seal covers the label.
@@ -17,9 +19,15 @@ const SEALED_LABEL_MAGIC: &[u8] = b"veilmatch-device-key-2\n";
 /// In format 3, a face's centre follows the label.
 const CENTRED_MAGIC: &[u8] = b"veilmatch-device-key-3\n";
 
-fn face(policy: &Policy, centre: Option<&Centre>, sample: Sample<'_>) -> Result<Secret<i64>, Error> {
+fn face(
+    policy: &Policy,
+    centre: Option<&Centre>,
+    sample: Sample<'_>,
+) -> Result<Secret<i64>, Error> {
     policy.admit(sample)?;
-    let Sample::Face(vector) = sample else { return Err(Error::Invalid) };
+    let Sample::Face(vector) = sample else {
+        return Err(Error::Invalid);
+    };
     match centre {
         Some(centre) => quantise(&centre.apply(vector)?),
         None => quantise(vector),
@@ -54,14 +62,26 @@ impl<'a> Device<'a> {
         let centre_bytes = centre.as_ref().map(centre_to_bytes).unwrap_or_default();
         let template = || face(&policy, centre.as_ref(), sample);
         let with_room = |(body, upload): (Secret<u8>, _)| {
-            (Secret::concat(&[&[0; LABEL_BYTES], &centre_bytes, &body]), upload)
+            (
+                Secret::concat(&[&[0; LABEL_BYTES], &centre_bytes, &body]),
+                upload,
+            )
         };
         let (mut key, upload) = match scheme {
-            Scheme::Ristretto => with_room(ristretto::enrol(&transcript, invitation, &template()?, rng)?),
+            Scheme::Ristretto => with_room(ristretto::enrol(
+                &transcript,
+                invitation,
+                &template()?,
+                rng,
+            )?),
             Scheme::Pairing => with_room(pairing::enrol(&transcript, &template()?, rng)),
-            Scheme::Lattice => {
-                lattice::Iris::new(&policy)?.enrol(&transcript, sample, capture, LABEL_BYTES, rng)?
-            }
+            Scheme::Lattice => lattice::Iris::new(&policy)?.enrol(
+                &transcript,
+                sample,
+                capture,
+                LABEL_BYTES,
+                rng,
+            )?,
         };
         let is_sealed = scheme == Scheme::Lattice;
         let magic = match centre {
@@ -69,7 +89,12 @@ impl<'a> Device<'a> {
             Some(_) => CENTRED_MAGIC,
             None => DEVICE_MAGIC,
         };
-        let label = Label { scheme, policy, enrolment: transcript.with(&upload).digest() }.write(magic);
+        let label = Label {
+            scheme,
+            policy,
+            enrolment: transcript.with(&upload).digest(),
+        }
+        .write(magic);
         key[..LABEL_BYTES].copy_from_slice(&label);
         if is_sealed && let Some(capture) = capture {
             Seal::new(capture, Coverage::WithLabel(&label)).close(&mut key[LABEL_BYTES..]);
@@ -80,12 +105,20 @@ impl<'a> Device<'a> {
     /// Reads a key that [`Self::enrol`] gave.
     pub fn new(key: &'a [u8]) -> Result<Self, Error> {
         if let Some((label, body)) = Label::read(SEALED_LABEL_MAGIC, key) {
-            return Ok(Self { label, coverage: Coverage::WithLabel(&key[..LABEL_BYTES]), body });
+            return Ok(Self {
+                label,
+                coverage: Coverage::WithLabel(&key[..LABEL_BYTES]),
+                body,
+            });
         }
         let (label, body) = Label::read(DEVICE_MAGIC, key)
             .or_else(|| Label::read(CENTRED_MAGIC, key))
             .ok_or_else(damaged_key)?;
-        Ok(Self { label, coverage: Coverage::KeyAlone, body })
+        Ok(Self {
+            label,
+            coverage: Coverage::KeyAlone,
+            body,
+        })
     }
 
     /// The policy at the time of enrolment.
@@ -119,7 +152,12 @@ impl<'a> Device<'a> {
         let message = match self.label.scheme {
             Scheme::Ristretto => {
                 let probe = face(policy, centre.as_ref(), sample)?;
-                ristretto::login(&transcript, &read(key, ristretto::key_bytes(probe.len()))?, &probe, rng)
+                ristretto::login(
+                    &transcript,
+                    &read(key, ristretto::key_bytes(probe.len()))?,
+                    &probe,
+                    rng,
+                )
             }
             Scheme::Pairing => pairing::login(
                 &transcript,
@@ -127,11 +165,22 @@ impl<'a> Device<'a> {
                 &face(policy, centre.as_ref(), sample)?,
                 rng,
             ),
-            Scheme::Lattice => {
-                lattice::Iris::new(policy)?.login(&transcript, key, self.coverage, sample, capture, rng)
-            }
+            Scheme::Lattice => lattice::Iris::new(policy)?.login(
+                &transcript,
+                key,
+                self.coverage,
+                sample,
+                capture,
+                rng,
+            ),
         };
-        message.map_err(|error| if error == Error::Invalid { damaged_key() } else { error })
+        message.map_err(|error| {
+            if error == Error::Invalid {
+                damaged_key()
+            } else {
+                error
+            }
+        })
     }
 }
 
@@ -143,7 +192,14 @@ fn read(mut key: impl Read, length: usize) -> Result<Secret<u8>, Error> {
 
 /// The centre that a key's policy names.
 fn read_centre(key: impl Read, policy: &Policy) -> Result<Option<Centre>, Error> {
-    let Policy::Face { length, centre_hash: Some(hash), .. } = *policy else { return Ok(None) };
+    let Policy::Face {
+        length,
+        centre_hash: Some(hash),
+        ..
+    } = *policy
+    else {
+        return Ok(None);
+    };
     match centre_from_bytes(&read(key, length * size_of::<f32>())?) {
         Some(centre) if CentreHash::of(&centre) == hash => Ok(Some(centre)),
         _ => Err(damaged_key()),

@@ -18,7 +18,11 @@ pub(crate) struct Label {
 
 impl Label {
     pub fn write(&self, magic: &[u8]) -> Vec<u8> {
-        let mut bytes = [magic, &serde_json::to_vec(self).expect("a label is plain data")].concat();
+        let mut bytes = [
+            magic,
+            &serde_json::to_vec(self).expect("a label is plain data"),
+        ]
+        .concat();
         assert!(bytes.len() <= LABEL_BYTES);
         bytes.resize(LABEL_BYTES, b' ');
         bytes
@@ -37,6 +41,12 @@ impl Label {
     }
 }
 
-pub(crate) fn enrolling(scheme: Scheme, policy: &Policy, context: &Context<'_>) -> Result<Transcript, Error> {
-    policy.check(scheme).map(|()| Transcript::begin("enrolment", scheme, policy, &[], context))
+pub(crate) fn enrolling(
+    scheme: Scheme,
+    policy: &Policy,
+    context: &Context<'_>,
+) -> Result<Transcript, Error> {
+    policy
+        .check(scheme)
+        .map(|()| Transcript::begin("enrolment", scheme, policy, &[], context))
 }

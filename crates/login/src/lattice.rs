@@ -26,7 +26,10 @@ fn altered() -> Error {
 /// A login's transcript, with the rules by which the device admits a probe. The seal of a format 1 key
 /// leaves them out, so its device signs them, and the server compares them with those of the enrolment.
 fn with_admission(transcript: &Transcript, rules: Rules) -> Transcript {
-    transcript.clone().with(&rules.min_valid.millionths().to_le_bytes()).with(&[rules.paired_masks.into()])
+    transcript
+        .clone()
+        .with(&rules.min_valid.millionths().to_le_bytes())
+        .with(&[rules.paired_masks.into()])
 }
 
 pub(crate) struct Iris {
@@ -37,10 +40,16 @@ pub(crate) struct Iris {
 
 impl Iris {
     pub fn new(policy: &Policy) -> Result<Self, Error> {
-        let &Policy::Iris { layout, rules } = policy else { return Err(Error::Invalid) };
+        let &Policy::Iris { layout, rules } = policy else {
+            return Err(Error::Invalid);
+        };
         let parameters = Parameters::derive(layout.bits(), 1, 1, Level::Standard)
             .map_err(|error| Error::Input(error.to_string()))?;
-        Ok(Self { layout, rules, scheme: Scheme::new(parameters) })
+        Ok(Self {
+            layout,
+            rules,
+            scheme: Scheme::new(parameters),
+        })
     }
 
     fn slots(&self) -> usize {
@@ -52,19 +61,29 @@ impl Iris {
         sample: Sample<'a>,
         capture: Option<&'a CaptureKey>,
     ) -> Result<(&'a Template, &'a CaptureKey), Error> {
-        Policy::Iris { layout: self.layout, rules: self.rules }.admit(sample)?;
-        let Sample::Iris(eye) = sample else { return Err(Error::Invalid) };
+        Policy::Iris {
+            layout: self.layout,
+            rules: self.rules,
+        }
+        .admit(sample)?;
+        let Sample::Iris(eye) = sample else {
+            return Err(Error::Invalid);
+        };
         Ok((
             eye,
-            capture
-                .ok_or_else(|| Error::Input("the lattice scheme needs a capture device's key".to_owned()))?,
+            capture.ok_or_else(|| {
+                Error::Input("the lattice scheme needs a capture device's key".to_owned())
+            })?,
         ))
     }
 
     /// The code as 1, -1 or 0 for masked, column by column.
     fn ternary(&self, eye: &Template) -> Secret<i32> {
         Secret::from_fn(self.layout.bits(), |index| {
-            let (set, valid) = eye.bit(index / self.layout.channels(), index % self.layout.channels());
+            let (set, valid) = eye.bit(
+                index / self.layout.channels(),
+                index % self.layout.channels(),
+            );
             i32::from(valid) - 2 * i32::from(set)
         })
     }
@@ -90,9 +109,14 @@ impl Iris {
         pad.iter_mut()
             .zip(code.iter().zip(padded.iter()))
             .for_each(|(pad, (code, padded))| *pad = (code * padded) as u8);
-        let functional =
-            self.scheme.key_for(&self.scheme.setup_into(public, rng), &padded).map_err(invalid)?;
-        Ok((key, capture.signed(transcript, [&capture.public()[..], &functional].concat())))
+        let functional = self
+            .scheme
+            .key_for(&self.scheme.setup_into(public, rng), &padded)
+            .map_err(invalid)?;
+        Ok((
+            key,
+            capture.signed(transcript, [&capture.public()[..], &functional].concat()),
+        ))
     }
 
     pub fn admit(
@@ -101,8 +125,15 @@ impl Iris {
         trusted: &[[u8; 32]],
         upload: &[u8],
     ) -> Result<Secret<u8>, Error> {
-        let record = verified(&[transcript], trusted, upload.first_chunk().ok_or(Error::Invalid)?, upload)?;
-        (record.len() == 32 + self.scheme.key_bytes()).then(|| record.into()).ok_or(Error::Invalid)
+        let record = verified(
+            &[transcript],
+            trusted,
+            upload.first_chunk().ok_or(Error::Invalid)?,
+            upload,
+        )?;
+        (record.len() == 32 + self.scheme.key_bytes())
+            .then(|| record.into())
+            .ok_or(Error::Invalid)
     }
 
     /// Each slot's overlap, the ciphertext, and a signature.
@@ -121,7 +152,11 @@ impl Iris {
         let mut pad = Secret::<i8>::zeroed(bits);
         key.read_exact(pad.view_mut()).map_err(|_| altered())?;
         // Left to the encryption, a pad out of bounds would be refused only where the probe is not masked.
-        if pad.iter().fold(0, |largest, entry| entry.unsigned_abs().max(largest)) > 1 {
+        if pad
+            .iter()
+            .fold(0, |largest, entry| entry.unsigned_abs().max(largest))
+            > 1
+        {
             return Err(altered());
         }
         let mut vectors = Vec::new();
@@ -130,17 +165,28 @@ impl Iris {
             for shift in self.rules.shifts(self.layout) {
                 let mut vector = code.clone();
                 vector.rotate_right(
-                    shift.rem_euclid(self.layout.columns() as isize) as usize * self.layout.channels(),
+                    shift.rem_euclid(self.layout.columns() as isize) as usize
+                        * self.layout.channels(),
                 );
-                vector.iter_mut().zip(pad.iter()).for_each(|(entry, &pad)| *entry *= i32::from(pad));
+                vector
+                    .iter_mut()
+                    .zip(pad.iter())
+                    .for_each(|(entry, &pad)| *entry *= i32::from(pad));
                 vectors.push(vector);
             }
         }
 
-        let overlaps = vectors
-            .iter()
-            .flat_map(|vector| vector.iter().map(|entry| entry.unsigned_abs()).sum::<u32>().to_le_bytes());
-        let ciphertext = self.scheme.encrypt_from(&mut key, &vectors, rng).map_err(|_| altered())?;
+        let overlaps = vectors.iter().flat_map(|vector| {
+            vector
+                .iter()
+                .map(|entry| entry.unsigned_abs())
+                .sum::<u32>()
+                .to_le_bytes()
+        });
+        let ciphertext = self
+            .scheme
+            .encrypt_from(&mut key, &vectors, rng)
+            .map_err(|_| altered())?;
         if !key.is_intact() {
             return Err(altered());
         }
@@ -162,11 +208,14 @@ impl Iris {
     ) -> Result<Attempt<'a>, Error> {
         let (signer, functional) = record.split_first_chunk().ok_or(Error::Invalid)?;
         let transcripts = [transcript, &with_admission(transcript, enrolled)];
-        let message = Some(verified(&transcripts, trusted, signer, signed)?)
-            .filter(|message| message.len() == 4 * self.slots() + self.scheme.ciphertext_bytes(self.slots()));
+        let message = Some(verified(&transcripts, trusted, signer, signed)?).filter(|message| {
+            message.len() == 4 * self.slots() + self.scheme.ciphertext_bytes(self.slots())
+        });
         let (overlaps, ciphertext) = message.ok_or(Error::Invalid)?.split_at(4 * self.slots());
         Ok(Attempt(Box::new(move || {
-            self.scheme.decrypt(functional, ciphertext).is_ok_and(|dots| self.accepts(&dots, overlaps))
+            self.scheme
+                .decrypt(functional, ciphertext)
+                .is_ok_and(|dots| self.accepts(&dots, overlaps))
         })))
     }
 
@@ -180,8 +229,13 @@ impl Iris {
             is_possible &= (dot.abs() <= common.into())
                 & (twice_differing % 2 == 0)
                 & (common as usize <= self.layout.bits());
-            accepted |=
-                self.rules.accepts(self.layout, Distance { differing: (twice_differing / 2) as u32, common });
+            accepted |= self.rules.accepts(
+                self.layout,
+                Distance {
+                    differing: (twice_differing / 2) as u32,
+                    common,
+                },
+            );
         }
         is_possible & accepted
     }

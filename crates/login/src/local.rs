@@ -15,24 +15,48 @@ pub struct LocalLogin {
 }
 
 fn fresh_context() -> Context<'static> {
-    Context { server: "local", account: "local", nonce: Prg::from_os().uniform(1)[0], channel: [0; 32] }
+    Context {
+        server: "local",
+        account: "local",
+        nonce: Prg::from_os().uniform(1)[0],
+        channel: [0; 32],
+    }
 }
 
 impl LocalLogin {
     /// Enrols one sample.
-    pub fn enrol(scheme: Scheme, terms: impl Into<Terms>, sample: Sample<'_>) -> Result<Self, Error> {
+    pub fn enrol(
+        scheme: Scheme,
+        terms: impl Into<Terms>,
+        sample: Sample<'_>,
+    ) -> Result<Self, Error> {
         let terms = terms.into();
         let policy = terms.policy;
         let mut rng = Prg::from_os();
         let context = fresh_context();
         let master = Zeroizing::new(rng.uniform(1)[0]);
         let capture = CaptureKey::new(&rng.uniform(1)[0]);
-        let server = Server { master: &master, capture_devices: &[capture.public()] };
+        let server = Server {
+            master: &master,
+            capture_devices: &[capture.public()],
+        };
         let invitation = server.invite(scheme, &policy, &context, &mut rng)?;
-        let (key, upload) =
-            Device::enrol(scheme, terms, &context, &invitation, (sample, Some(&capture)), &mut rng)?;
+        let (key, upload) = Device::enrol(
+            scheme,
+            terms,
+            &context,
+            &invitation,
+            (sample, Some(&capture)),
+            &mut rng,
+        )?;
         let record = server.enrol(scheme, policy, &context, &upload)?;
-        Ok(Self { policy, master, capture, key, record })
+        Ok(Self {
+            policy,
+            master,
+            capture,
+            key,
+            record,
+        })
     }
 
     /// The device's half of a login.
@@ -40,14 +64,23 @@ impl LocalLogin {
         let context = fresh_context();
         Ok((
             context,
-            Device::new(&self.key)?.login(&context, (sample, Some(&self.capture)), &mut Prg::from_os())?,
+            Device::new(&self.key)?.login(
+                &context,
+                (sample, Some(&self.capture)),
+                &mut Prg::from_os(),
+            )?,
         ))
     }
 
     /// The server's half.
     pub fn decide(&self, context: &Context<'_>, message: &[u8]) -> Result<bool, Error> {
-        let server = Server { master: &self.master, capture_devices: &[self.capture.public()] };
-        Ok(server.login(&Account::new(&self.record)?, &self.policy, context, message)?.is_accepted())
+        let server = Server {
+            master: &self.master,
+            capture_devices: &[self.capture.public()],
+        };
+        Ok(server
+            .login(&Account::new(&self.record)?, &self.policy, context, message)?
+            .is_accepted())
     }
 
     /// Logs in once, and says whether that was accepted.

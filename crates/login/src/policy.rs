@@ -54,12 +54,20 @@ pub enum Sample<'a> {
 impl Policy {
     /// A checked policy for faces.
     pub fn face(length: usize, threshold: f64) -> Result<Self, Error> {
-        let policy = Self::Face { length, threshold, centre_hash: None };
+        let policy = Self::Face {
+            length,
+            threshold,
+            centre_hash: None,
+        };
         policy.check(Scheme::Ristretto).map(|()| policy)
     }
 
     pub(crate) fn centre_hash(&self) -> Option<CentreHash> {
-        if let Self::Face { centre_hash, .. } = *self { centre_hash } else { None }
+        if let Self::Face { centre_hash, .. } = *self {
+            centre_hash
+        } else {
+            None
+        }
     }
 
     /// The scheme that serves this policy unless another is asked for.
@@ -104,7 +112,10 @@ impl Policy {
                     .map_err(|fault| Error::Input(fault.to_string()));
             }
             (Self::Face { length, .. }, Sample::Face(vector)) => {
-                format!("mixed lengths: it has {} entries, where {length} are in use", vector.len())
+                format!(
+                    "mixed lengths: it has {} entries, where {length} are in use",
+                    vector.len()
+                )
             }
             (Self::Face { .. }, _) => "the account takes embeddings".to_owned(),
             (Self::Iris { layout, rules }, Sample::Iris(eye)) => {
@@ -131,7 +142,11 @@ impl Policy {
     /// What is fixed at enrolment, and bound into every proof. The server may change the rest.
     pub fn shape(&self) -> [u64; 5] {
         match *self {
-            Self::Face { length, centre_hash, .. } => {
+            Self::Face {
+                length,
+                centre_hash,
+                ..
+            } => {
                 let hash = centre_hash.map_or([0; 32], |hash| hash.0);
                 let mut shape = [length as u64; 5];
                 for (word, bytes) in shape[1..].iter_mut().zip(hash.as_chunks().0) {

@@ -36,7 +36,9 @@ impl Seal {
 
     /// Writes the seal of a key over its last bytes.
     pub fn close(mut self, key: &mut [u8]) {
-        let (sealed, seal) = key.split_last_chunk_mut().expect("there is room for the seal");
+        let (sealed, seal) = key
+            .split_last_chunk_mut()
+            .expect("there is room for the seal");
         *seal = self.0.update(sealed).finalize().into();
     }
 }
@@ -56,7 +58,12 @@ impl<R: Read> SealedReader<R> {
     /// Whether all that is left is the seal of what was read.
     pub fn is_intact(&mut self) -> bool {
         let mut rest = Vec::new();
-        let is_read = self.source.by_ref().take(SEAL_BYTES as u64 + 1).read_to_end(&mut rest).is_ok();
+        let is_read = self
+            .source
+            .by_ref()
+            .take(SEAL_BYTES as u64 + 1)
+            .read_to_end(&mut rest)
+            .is_ok();
         is_read && self.seal.0.finalize() == rest[..]
     }
 }

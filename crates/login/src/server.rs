@@ -68,15 +68,26 @@ impl Server<'_> {
         let transcript = enrolling(scheme, &policy, context)?;
         let length = policy.shape()[0] as usize;
         let body = match scheme {
-            Scheme::Ristretto => ristretto::admit(&transcript, &context.nonce, length, upload)?.into(),
+            Scheme::Ristretto => {
+                ristretto::admit(&transcript, &context.nonce, length, upload)?.into()
+            }
             Scheme::Pairing => pairing::admit(&transcript, length, upload)?.into(),
             Scheme::Lattice => {
                 lattice::Iris::new(&policy)?.admit(&transcript, self.capture_devices, upload)?
             }
         };
-        let magic = if policy.centre_hash().is_some() { CENTRED_MAGIC } else { ACCOUNT_MAGIC };
+        let magic = if policy.centre_hash().is_some() {
+            CENTRED_MAGIC
+        } else {
+            ACCOUNT_MAGIC
+        };
         Ok(Secret::concat(&[
-            &Label { scheme, policy, enrolment: transcript.with(upload).digest() }.write(magic),
+            &Label {
+                scheme,
+                policy,
+                enrolment: transcript.with(upload).digest(),
+            }
+            .write(magic),
             &body,
         ]))
     }
@@ -101,8 +112,17 @@ impl Server<'_> {
         {
             return self.check(account, policy, context, message);
         }
-        let decoy = Account { label: Label { scheme, policy: *policy, enrolment: [0; 32] }, body: &decoy };
-        drop(std::hint::black_box(self.check(&decoy, policy, context, message)));
+        let decoy = Account {
+            label: Label {
+                scheme,
+                policy: *policy,
+                enrolment: [0; 32],
+            },
+            body: &decoy,
+        };
+        drop(std::hint::black_box(
+            self.check(&decoy, policy, context, message),
+        ));
         Err(Error::Invalid)
     }
 
@@ -115,15 +135,34 @@ impl Server<'_> {
     ) -> Result<Attempt<'m>, Error> {
         let transcript = label.transcript(context);
         match (*policy, label.policy) {
-            (Policy::Face { length, threshold, .. }, _) if label.scheme == Scheme::Pairing => {
+            (
+                Policy::Face {
+                    length, threshold, ..
+                },
+                _,
+            ) if label.scheme == Scheme::Pairing => {
                 pairing::check(&transcript, body, length, face_cutoff(threshold), message)
             }
-            (Policy::Face { length, threshold, .. }, _) => {
-                ristretto::check(&transcript, self.master, body, length, face_cutoff(threshold), message)
-            }
-            (_, Policy::Iris { rules, .. }) => {
-                lattice::Iris::new(policy)?.check(&transcript, self.capture_devices, rules, body, message)
-            }
+            (
+                Policy::Face {
+                    length, threshold, ..
+                },
+                _,
+            ) => ristretto::check(
+                &transcript,
+                self.master,
+                body,
+                length,
+                face_cutoff(threshold),
+                message,
+            ),
+            (_, Policy::Iris { rules, .. }) => lattice::Iris::new(policy)?.check(
+                &transcript,
+                self.capture_devices,
+                rules,
+                body,
+                message,
+            ),
             _ => Err(Error::Invalid),
         }
     }
@@ -135,7 +174,9 @@ fn scheme_of(message: &[u8], policy: &Policy) -> Result<Scheme, Error> {
     let usual = policy.default_scheme();
     policy.check(usual)?;
     Ok(match *policy {
-        Policy::Face { length, .. } if message.len() == pairing::login_bytes(length) => Scheme::Pairing,
+        Policy::Face { length, .. } if message.len() == pairing::login_bytes(length) => {
+            Scheme::Pairing
+        }
         _ => usual,
     })
 }

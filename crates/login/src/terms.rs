@@ -38,7 +38,11 @@ pub struct Terms {
 impl Terms {
     /// Checked terms for faces.
     pub fn face(length: usize, threshold: f64, centre: Option<Centre>) -> Result<Self, Error> {
-        let policy = Policy::Face { length, threshold, centre_hash: centre.as_ref().map(CentreHash::of) };
+        let policy = Policy::Face {
+            length,
+            threshold,
+            centre_hash: centre.as_ref().map(CentreHash::of),
+        };
         let terms = Self { policy, centre };
         policy.check(policy.default_scheme())?;
         terms.check_centre()?;
@@ -50,7 +54,9 @@ impl Terms {
         let hash = self.centre.as_ref().map(CentreHash::of);
         if hash != self.policy.centre_hash() {
             return Err(Error::Input(match hash {
-                Some(hash) => format!("this centre needs a face policy with centre_hash = \"{hash}\""),
+                Some(hash) => {
+                    format!("this centre needs a face policy with centre_hash = \"{hash}\"")
+                }
                 None => "the policy has a centre_hash, but its centre is missing".to_owned(),
             }));
         }
@@ -63,7 +69,10 @@ impl Terms {
 
 impl From<Policy> for Terms {
     fn from(policy: Policy) -> Self {
-        Self { policy, centre: None }
+        Self {
+            policy,
+            centre: None,
+        }
     }
 }
 
@@ -73,32 +82,56 @@ impl TryFrom<Profile> for Terms {
     /// For irises, every rule but the threshold is the default.
     fn try_from(profile: Profile) -> Result<Self, Error> {
         match profile {
-            Profile::Face(FaceProfile { metric: MetricKind::Cosine, length, threshold, centre, .. }) => {
-                Self::face(length, threshold, centre)
+            Profile::Face(FaceProfile {
+                metric: MetricKind::Cosine,
+                length,
+                threshold,
+                centre,
+                ..
+            }) => Self::face(length, threshold, centre),
+            Profile::Face(_) => Err(Error::Input(
+                "login takes only a profile whose metric is cosine".to_owned(),
+            )),
+            Profile::Iris(IrisProfile {
+                layout, threshold, ..
+            }) => Ok(Policy::Iris {
+                layout,
+                rules: Rules {
+                    threshold,
+                    ..Rules::default()
+                },
             }
-            Profile::Face(_) => {
-                Err(Error::Input("login takes only a profile whose metric is cosine".to_owned()))
-            }
-            Profile::Iris(IrisProfile { layout, threshold, .. }) => {
-                Ok(Policy::Iris { layout, rules: Rules { threshold, ..Rules::default() } }.into())
-            }
+            .into()),
         }
     }
 }
 
 /// A centre as a device key holds it.
 pub(crate) fn centre_to_bytes(centre: &Centre) -> Vec<u8> {
-    centre.entries().iter().flat_map(|entry| entry.to_le_bytes()).collect()
+    centre
+        .entries()
+        .iter()
+        .flat_map(|entry| entry.to_le_bytes())
+        .collect()
 }
 
 pub(crate) fn centre_from_bytes(bytes: &[u8]) -> Option<Centre> {
     let (entries, _) = bytes.as_chunks();
-    entries.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>().try_into().ok()
+    entries
+        .iter()
+        .copied()
+        .map(f32::from_le_bytes)
+        .collect::<Vec<_>>()
+        .try_into()
+        .ok()
 }
 
 impl CentreHash {
     pub(crate) fn of(centre: &Centre) -> Self {
-        Self(blake3::derive_key("veilmatch login centre 1", &centre_to_bytes(centre)))
+        Self(blake3::derive_key(
+            "veilmatch login centre 1",
+            &centre_to_bytes(centre),
+        ))
     }
 }
 

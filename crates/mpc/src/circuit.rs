@@ -53,11 +53,22 @@ impl<'a, D: Device> Circuit<'a, D> {
             me if me == first.next() => Duty::Second,
             _ => Duty::Helper,
         };
-        Self { wire, device, first, second: first.next(), helper: first.previous(), duty }
+        Self {
+            wire,
+            device,
+            first,
+            second: first.next(),
+            helper: first.previous(),
+            duty,
+        }
     }
 
     pub(crate) fn other_holder(&self) -> PartyId {
-        if self.duty == Duty::First { self.second } else { self.first }
+        if self.duty == Duty::First {
+            self.second
+        } else {
+            self.first
+        }
     }
 
     pub(crate) fn send(&self, to: PartyId, message: D::Buffer) -> Result<(), Error> {
@@ -69,11 +80,13 @@ impl<'a, D: Device> Circuit<'a, D> {
     }
 
     pub(crate) fn pad(&mut self, peer: PartyId, words: usize) -> D::Buffer {
-        self.wire.draw(peer, |pads| self.device.uniform(pads, words))
+        self.wire
+            .draw(peer, |pads| self.device.uniform(pads, words))
     }
 
     pub(crate) fn pad_below(&mut self, peer: PartyId, modulus: u16, words: usize) -> D::Buffer {
-        self.wire.draw(peer, |pads| self.device.below(pads, modulus, words))
+        self.wire
+            .draw(peer, |pads| self.device.below(pads, modulus, words))
     }
 
     pub(crate) fn xor(&self, x: &D::Span, y: &D::Span) -> D::Buffer {
@@ -102,7 +115,10 @@ impl<'a, D: Device> Circuit<'a, D> {
             let pad = self.pad(self.other_holder(), share.words());
             share = self.xor(&share, &pad);
         }
-        self.device.download(share).map(XorShare).map_err(Error::device)
+        self.device
+            .download(share)
+            .map(XorShare)
+            .map_err(Error::device)
     }
 
     /// Opens some bits to all three parties.
@@ -145,7 +161,10 @@ impl<'a, D: Device> Circuit<'a, D> {
             let mut dealt = vec![Term::Bits(&*first_share)];
             dealt.extend((0..count).map(|n| Term::And(&first_pads[nth(n)], &second_pads[nth(n)])));
             self.send(self.second, self.device.sums(&[&dealt]))?;
-            return Ok(HolderBits(self.device.zeros(len + round.appended.map_or(0, Span::words))));
+            return Ok(HolderBits(
+                self.device
+                    .zeros(len + round.appended.map_or(0, Span::words)),
+            ));
         }
 
         let pads = self.pad(self.helper, count * len);
@@ -184,10 +203,18 @@ impl<'a, D: Device> Circuit<'a, D> {
         linear: &[Term<'_, D::Span>],
         appended: Option<&D::Span>,
     ) -> Result<HolderBits<D>, Error> {
-        let [a, b] = if self.duty == Duty::First { [x, y] } else { [y, x] };
+        let [a, b] = if self.duty == Duty::First {
+            [x, y]
+        } else {
+            [y, x]
+        };
         let mut local = vec![Term::And(x, y)];
         local.extend(linear);
-        self.round(Round { factors: &[&[a], &[b]], local: &local, appended })
+        self.round(Round {
+            factors: &[&[a], &[b]],
+            local: &local,
+            appended,
+        })
     }
 
     /// x AND y.
@@ -196,7 +223,11 @@ impl<'a, D: Device> Circuit<'a, D> {
     }
 
     /// x AND NOT y, which is x·y + x.
-    pub fn and_not(&mut self, x: &HolderBits<D>, y: &HolderBits<D>) -> Result<HolderBits<D>, Error> {
+    pub fn and_not(
+        &mut self,
+        x: &HolderBits<D>,
+        y: &HolderBits<D>,
+    ) -> Result<HolderBits<D>, Error> {
         self.product_plus([&x.0, &y.0], &[Term::Bits(&x.0)], None)
     }
 
@@ -208,7 +239,11 @@ impl<'a, D: Device> Circuit<'a, D> {
         y: &HolderBits<D>,
     ) -> Result<HolderBits<D>, Error> {
         let choice = self.device.upload(choice.into());
-        self.product_plus([&x.0, &y.0], &[Term::And(&choice, &x.0), Term::And(&choice, &y.0)], None)
+        self.product_plus(
+            [&x.0, &y.0],
+            &[Term::And(&choice, &x.0), Term::And(&choice, &y.0)],
+            None,
+        )
     }
 
     /// The OR of the rows of `len` words that make up `rows`. Each round folds the last half of the
@@ -232,15 +267,22 @@ impl<'a, D: Device> Circuit<'a, D> {
         let Addend { planes, width } = addend;
         let len = planes.words() / width;
         let plane = |bit: usize| &planes[bit * len..(bit + 1) * len];
-        let mut carry = self.round(Round { factors: &[&[plane(0)]], local: &[], appended: None })?;
+        let mut carry = self.round(Round {
+            factors: &[&[plane(0)]],
+            local: &[],
+            appended: None,
+        })?;
         for bit in 1..width - 1 {
             // The next carry is the majority of x, y and c, which is (x + c)·(y + c) + c. With
             // c = c₁ + c₂ that is (x + c₁)·(y + c₂) + c₁·c₂ + x·c₁ + y·c₂.
             let own = plane(bit);
             let own_carry = &*carry.0;
             let factors: [&[_]; 2] = [&[own, own_carry], &[own_carry]];
-            carry =
-                self.round(Round { factors: &factors, local: &[Term::And(own, own_carry)], appended: None })?;
+            carry = self.round(Round {
+                factors: &factors,
+                local: &[Term::And(own, own_carry)],
+                appended: None,
+            })?;
         }
         Ok(HolderBits(self.xor(&carry.0, plane(width - 1))))
     }

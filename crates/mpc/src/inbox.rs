@@ -13,7 +13,11 @@ pub struct Inbox<M = Message>(Mutex<Queues<M>>);
 
 impl<M> Default for Inbox<M> {
     fn default() -> Self {
-        Self(Mutex::new(Queues { messages: HashMap::new(), waiting: HashMap::new(), closed: None }))
+        Self(Mutex::new(Queues {
+            messages: HashMap::new(),
+            waiting: HashMap::new(),
+            closed: None,
+        }))
     }
 }
 
@@ -41,7 +45,11 @@ impl<M> Inbox<M> {
     pub fn deliver(&self, from: PartyId, stream: Stream, message: M) -> Result<(), Error> {
         let mut queues = self.lock();
         queues.check_open()?;
-        queues.messages.entry((from, stream)).or_default().push_back(message);
+        queues
+            .messages
+            .entry((from, stream))
+            .or_default()
+            .push_back(message);
         let waiter = queues.waiting.remove(&(from, stream));
         drop(queues);
         if let Some(waiter) = waiter {
@@ -78,7 +86,10 @@ impl<M> Inbox<M> {
     pub fn close(&self, reason: Error) {
         let mut queues = self.lock();
         queues.closed.get_or_insert(reason);
-        queues.waiting.drain().for_each(|(_, thread)| thread.unpark());
+        queues
+            .waiting
+            .drain()
+            .for_each(|(_, thread)| thread.unpark());
     }
 }
 
@@ -99,8 +110,14 @@ impl MemoryLink {
         let words = Arc::<[Inbox; 3]>::default();
         let parcels = Arc::<[Inbox<Parcel>; 3]>::default();
         PartyId::ALL.map(|me| Self {
-            words: End { me, inboxes: words.clone() },
-            parcels: End { me, inboxes: parcels.clone() },
+            words: End {
+                me,
+                inboxes: words.clone(),
+            },
+            parcels: End {
+                me,
+                inboxes: parcels.clone(),
+            },
         })
     }
 }
@@ -115,7 +132,9 @@ impl<M: Send> Link<M> for End<M> {
     }
 
     fn close(&self, reason: Error) {
-        self.inboxes.iter().for_each(|inbox| inbox.close(reason.clone()));
+        self.inboxes
+            .iter()
+            .for_each(|inbox| inbox.close(reason.clone()));
     }
 }
 

@@ -37,7 +37,10 @@ pub trait Link<M = Message>: Sync {
 }
 
 /// Runs `work`, and closes the link if it fails or panics.
-pub fn closing_on_failure<T>(link: &dyn Link, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub fn closing_on_failure<T>(
+    link: &dyn Link,
+    work: impl FnOnce() -> Result<T, Error>,
+) -> Result<T, Error> {
     struct Guard<'a>(&'a dyn Link);
     impl Drop for Guard<'_> {
         fn drop(&mut self) {

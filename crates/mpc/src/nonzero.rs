@@ -18,7 +18,9 @@ pub fn random_digest(coins: &mut Prg, bits: &[u32]) -> u64 {
             }
         }
     }
-    parities.iter().fold(0, |digest, parity| digest << 1 | u64::from(parity.count_ones() & 1))
+    parities.iter().fold(0, |digest, parity| {
+        digest << 1 | u64::from(parity.count_ones() & 1)
+    })
 }
 
 impl Circuit<'_> {
@@ -26,8 +28,9 @@ impl Circuit<'_> {
     /// product with a secret random matrix of 64 by 64 bits.
     pub fn open_nonzero(&mut self, values: &HolderBits) -> Result<Vec<bool>, Error> {
         let values: &[[u32; 2]] = values.0.view();
-        let repeated: HolderBits =
-            HolderBits(Secret::from_fn(128 * values.len(), |word| values[word / 128][word % 2]));
+        let repeated: HolderBits = HolderBits(Secret::from_fn(128 * values.len(), |word| {
+            values[word / 128][word % 2]
+        }));
         let matrices = self.random(repeated.0.len());
         let products = self.and(&repeated, &matrices)?;
 
@@ -35,9 +38,16 @@ impl Circuit<'_> {
         let rows: &[[[u32; 2]; 64]] = products.0.view();
         let parity = |[low, high]: &[u32; 2]| u64::from((low ^ high).count_ones() & 1);
         let hidden = Secret::from_fn(values.len(), |index| {
-            rows[index].iter().fold(0, |value, row| value << 1 | parity(row))
+            rows[index]
+                .iter()
+                .fold(0, |value, row| value << 1 | parity(row))
         });
         let opened = self.open(HolderBits(hidden.view().into()))?;
-        Ok(opened.as_chunks::<2>().0.iter().map(|&value| value != [0, 0]).collect())
+        Ok(opened
+            .as_chunks::<2>()
+            .0
+            .iter()
+            .map(|&value| value != [0, 0])
+            .collect())
     }
 }

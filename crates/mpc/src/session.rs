@@ -47,7 +47,13 @@ struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     fn encode(&self) -> Secret<u8> {
-        Secret::concat(&[self.context, self.limits, self.cards, self.common_part, self.pair_part])
+        Secret::concat(&[
+            self.context,
+            self.limits,
+            self.cards,
+            self.common_part,
+            self.pair_part,
+        ])
     }
 
     fn decode(mut bytes: &'a [u8]) -> Option<Self> {
@@ -72,7 +78,12 @@ impl<'a> Session<'a> {
     /// Agrees on keys to which every holder contributes, and checks that all three parties have
     /// the same `context`. Nothing carries over from an earlier session, so no restart can replay
     /// a pad, and nobody could know the coins when the inputs were chosen.
-    pub fn agree(link: &'a dyn Link, me: PartyId, context: &[u8; 32], rng: &mut Prg) -> Result<Self, Error> {
+    pub fn agree(
+        link: &'a dyn Link,
+        me: PartyId,
+        context: &[u8; 32],
+        rng: &mut Prg,
+    ) -> Result<Self, Error> {
         Self::negotiate(link, me, context, Terms::default(), rng)
     }
 
@@ -101,7 +112,13 @@ impl<'a> Session<'a> {
         for (peer, key) in me.peers().into_iter().zip(&mut session.pair_keys) {
             let pair_part = &rng.uniform::<u8>(32);
             mix(key, pair_part);
-            let offer = Offer { context, limits: &terms.limits, cards: &cards, common_part, pair_part };
+            let offer = Offer {
+                context,
+                limits: &terms.limits,
+                cards: &cards,
+                common_part,
+                pair_part,
+            };
             link.send(peer, HANDSHAKE, Message::from_bytes(&offer.encode()))?;
         }
 
@@ -155,7 +172,12 @@ impl<'a> Session<'a> {
     pub fn redeem(&self, Ticket(stream): Ticket) -> Wire<'a> {
         let generator = |key: &Key| {
             let mut derived = blake3::keyed_hash(key, &stream.to_le_bytes());
-            let generator = Prg::from_key(derived.as_bytes().first_chunk().expect("a hash has 32 bytes"));
+            let generator = Prg::from_key(
+                derived
+                    .as_bytes()
+                    .first_chunk()
+                    .expect("a hash has 32 bytes"),
+            );
             derived.zeroize();
             generator
         };

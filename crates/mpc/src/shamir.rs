@@ -12,7 +12,9 @@ impl ShamirShare {
         let slopes = rng.below(field.prime(), secrets.len());
         // The points are 1, 2 and 3, so each share is the one before plus the slope.
         PartyId::ALL.map(|_| {
-            Kernel::best().update(&mut secrets, &slopes, |value, slope| field.add(value, slope));
+            Kernel::best().update(&mut secrets, &slopes, |value, slope| {
+                field.add(value, slope)
+            });
             Self(secrets.clone())
         })
     }
@@ -21,7 +23,9 @@ impl ShamirShare {
     /// `coins` are common to the parties, since each would learn the slope from its own point anyway.
     pub fn refresh(&mut self, field: Field, me: PartyId, coins: &mut Prg) {
         let slopes = coins.below(field.prime(), self.len());
-        Kernel::best().update(self, &slopes, |value, slope| field.add(value, field.mul(slope, me.point())));
+        Kernel::best().update(self, &slopes, |value, slope| {
+            field.add(value, field.mul(slope, me.point()))
+        });
     }
 
     /// Turns a survivor's share into its part of the share that `lost` had.
@@ -37,8 +41,9 @@ impl ShamirShare {
         let weight = field.mul(from_other(lost), field.inverse(from_other(me)));
 
         let pad = wire.pad_below(other, field.prime(), self.len());
-        Kernel::best()
-            .update(self, &pad, |value, pad| field.add(field.mul(value, weight), field.mul(pad, sign)));
+        Kernel::best().update(self, &pad, |value, pad| {
+            field.add(field.mul(value, weight), field.mul(pad, sign))
+        });
     }
 
     /// Adds the other survivor's part to this one, which gives the lost share.

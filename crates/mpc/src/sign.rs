@@ -27,7 +27,10 @@ pub struct Addend<D: Device> {
 /// `numerator / modulus` modulo 1, rounded down to 48 bits.
 fn fraction(numerator: i64, modulus: i64) -> Fraction {
     let fixed = (i128::from(numerator.rem_euclid(modulus)) << 48) / i128::from(modulus);
-    Fraction { high: (fixed >> 16) as u32, low: fixed as u16 }
+    Fraction {
+        high: (fixed >> 16) as u32,
+        low: fixed as u16,
+    }
 }
 
 impl Form {
@@ -44,8 +47,14 @@ impl Form {
         let slack = |width: usize| (1 << (32 - width)) + Self::ROUNDING;
         let is_enough = |&width: &usize| slack(width) * modulus.unsigned_abs() < 1 << 32;
         let width = (2..32).find(is_enough).expect("a modulus below 2²⁶");
-        let offset = fraction(constant, modulus).high.wrapping_add(slack(width) as u32);
-        Self(Affine { weights: weights.map(|weight| fraction(weight, modulus)), offset, width })
+        let offset = fraction(constant, modulus)
+            .high
+            .wrapping_add(slack(width) as u32);
+        Self(Affine {
+            weights: weights.map(|weight| fraction(weight, modulus)),
+            offset,
+            width,
+        })
     }
 
     /// Negative where the high residue, which is below half the prime, is below `minimum`, which is at least 1.
@@ -63,7 +72,14 @@ impl Form {
         let width = self.0.width;
         let planes = match circuit.duty {
             Duty::First => circuit.device.planes(&self.0, &pairs.0, &wraps.0),
-            Duty::Second => circuit.device.planes(&Affine { offset: 0, ..self.0 }, &pairs.0, &wraps.0),
+            Duty::Second => circuit.device.planes(
+                &Affine {
+                    offset: 0,
+                    ..self.0
+                },
+                &pairs.0,
+                &wraps.0,
+            ),
             Duty::Helper => circuit.device.zeros(width * pairs.0.words() / SQUARE_LINES),
         };
         Addend { planes, width }
@@ -111,7 +127,12 @@ impl<D: Device> Circuit<'_, D> {
     /// Each high residue must be below p/2. Its two shares then add up past p exactly if either is
     /// above p/2, which is the OR of one private bit from each holder. The holders swap those bits
     /// under pads, and the helper deals them additive shares of the two pads' product.
-    pub fn wraps(&mut self, field: Field, pairs: &HolderPairs<D>, modulus: u16) -> Result<Wraps<D>, Error> {
+    pub fn wraps(
+        &mut self,
+        field: Field,
+        pairs: &HolderPairs<D>,
+        modulus: u16,
+    ) -> Result<Wraps<D>, Error> {
         let residue_words = pairs.0.words() / 2;
         let bit_words = pairs.0.words() / SQUARE_LINES;
         let fits_a_byte = modulus <= 256;
@@ -121,7 +142,14 @@ impl<D: Device> Circuit<'_, D> {
             let product = self.device.sums(&[&[Term::And(&first_pad, &second_pad)]]);
             let mut dealt = self.pad_below(self.first, modulus, residue_words);
             self.device.complement(modulus, &mut dealt, &product);
-            self.send(self.second, if fits_a_byte { self.device.narrow(&dealt) } else { dealt })?;
+            self.send(
+                self.second,
+                if fits_a_byte {
+                    self.device.narrow(&dealt)
+                } else {
+                    dealt
+                },
+            )?;
             return Ok(Wraps(self.device.zeros(0)));
         }
 
@@ -131,7 +159,9 @@ impl<D: Device> Circuit<'_, D> {
         self.send(self.other_holder(), self.device.copy(&sent))?;
         let mut share = match self.duty {
             Duty::First => self.pad_below(self.helper, modulus, residue_words),
-            _ if fits_a_byte => self.device.widen(&*self.receive(self.helper, residue_words / 2)?),
+            _ if fits_a_byte => self
+                .device
+                .widen(&*self.receive(self.helper, residue_words / 2)?),
             _ => self.receive(self.helper, residue_words)?,
         };
         let received = self.receive(self.other_holder(), bit_words)?;

@@ -55,9 +55,11 @@ impl Wire<'_> {
         words: D::Buffer,
     ) -> Result<(), Error> {
         match self.between_cards {
-            Some(link) if D::IS_CARD => {
-                link.send(to, self.stream, device.export(words).map_err(Error::device)?)
-            }
+            Some(link) if D::IS_CARD => link.send(
+                to,
+                self.stream,
+                device.export(words).map_err(Error::device)?,
+            ),
             _ => self.send(to, device.download(words).map_err(Error::device)?),
         }
     }
@@ -89,7 +91,11 @@ impl Wire<'_> {
     }
 
     /// Draws from the generator that only this party and `peer` have.
-    pub(crate) fn draw<T: 'static>(&mut self, peer: PartyId, draw: impl FnOnce(&mut Prg) -> T) -> T {
+    pub(crate) fn draw<T: 'static>(
+        &mut self,
+        peer: PartyId,
+        draw: impl FnOnce(&mut Prg) -> T,
+    ) -> T {
         let mut pad = draw(&mut self.pads[usize::from(peer != self.me.next())]);
         self.link.on_pad(peer, &mut pad);
         pad

@@ -10,7 +10,11 @@ impl Wire<'_> {
     ///
     /// What is opened is each list times a secret random matrix. That is uniform unless the list is
     /// all zero, so a list of n values passes wrongly with probability p⁻ⁿ.
-    pub fn open_all_zero(&mut self, field: Field, lists: &[AdditiveShare]) -> Result<Vec<bool>, Error> {
+    pub fn open_all_zero(
+        &mut self,
+        field: Field,
+        lists: &[AdditiveShare],
+    ) -> Result<Vec<bool>, Error> {
         let terms: Vec<&[u16]> = lists.iter().map(|list| &list[..]).collect();
         let mut own = AdditiveShare(Secret::concat(&terms));
         let len = own.len();
@@ -33,7 +37,10 @@ impl Wire<'_> {
             let span = start..start + list.len();
             for sum in &mut products[span.clone()] {
                 for (column, (&with_next, &with_previous)) in span.clone().zip(&mut pads) {
-                    *sum = field.add(*sum, field.mul(own[column], field.add(with_next, with_previous)));
+                    *sum = field.add(
+                        *sum,
+                        field.mul(own[column], field.add(with_next, with_previous)),
+                    );
                     *sum = field.add(*sum, field.mul(previous[column], with_next));
                 }
             }
@@ -42,7 +49,10 @@ impl Wire<'_> {
         }
 
         let opened = self.open_sums(field, products)?;
-        Ok(spans.into_iter().map(|span| opened[span].iter().all(|&value| value == 0)).collect())
+        Ok(spans
+            .into_iter()
+            .map(|span| opened[span].iter().all(|&value| value == 0))
+            .collect())
     }
 
     fn open_sums(&mut self, field: Field, mut share: AdditiveShare) -> Result<Vec<u16>, Error> {

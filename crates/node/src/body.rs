@@ -25,7 +25,10 @@ pub struct BodyLimits {
 impl BodyLimits {
     /// Bodies of up to `each` bytes, and `together` bytes at once from members.
     pub fn new(each: usize, together: usize) -> Self {
-        Self { each, memory: [together / 4, together].map(|bytes| Arc::new(Semaphore::new(bytes.max(each)))) }
+        Self {
+            each,
+            memory: [together / 4, together].map(|bytes| Arc::new(Semaphore::new(bytes.max(each)))),
+        }
     }
 
     /// A request's body, read from the compact form.
@@ -36,9 +39,14 @@ impl BodyLimits {
 
     /// A request's body, and its claim on memory, to keep while the request is handled. Memory is
     /// claimed as bytes arrive, so that announcing a large body costs others nothing.
-    pub async fn read(&self, request: Request) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+    pub async fn read(
+        &self,
+        request: Request,
+    ) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
         let caller = request.extensions().get::<Caller>();
-        let caller = caller.expect("the server gives every request its caller").clone();
+        let caller = caller
+            .expect("the server gives every request its caller")
+            .clone();
         caller.seat.reach(Stage::SendingBody);
         let body = self.receive(&caller, request.into_body()).await;
         caller.seat.reach(Stage::BeingServed);
@@ -50,7 +58,13 @@ impl BodyLimits {
         caller: &Caller,
         mut body: axum::body::Body,
     ) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
-        let too_large = || Problem::new(413, "too-large", format!("a body may have {} bytes", self.each));
+        let too_large = || {
+            Problem::new(
+                413,
+                "too-large",
+                format!("a body may have {} bytes", self.each),
+            )
+        };
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > self.each {
             return Err(too_large());
@@ -65,7 +79,10 @@ impl BodyLimits {
                 return Err(too_large());
             }
             caller.seat.received(data.len());
-            let more = self.claim(caller, data.len() as u32).await.ok_or_else(busy)?;
+            let more = self
+                .claim(caller, data.len() as u32)
+                .await
+                .ok_or_else(busy)?;
             match &mut claim {
                 Some(claim) => claim.merge(more),
                 None => claim = Some(more),

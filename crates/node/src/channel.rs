@@ -81,11 +81,15 @@ async fn write_frames(
         let stall = progress.own_stall().unwrap_or_default();
         Some((HEARTBEAT, Secret::from_bytes(stall.as_bytes())))
     };
-    while let Some((stream, message)) =
-        tokio::time::timeout(HEARTBEAT_EVERY, outgoing.recv()).await.unwrap_or_else(heartbeat)
+    while let Some((stream, message)) = tokio::time::timeout(HEARTBEAT_EVERY, outgoing.recv())
+        .await
+        .unwrap_or_else(heartbeat)
     {
         let header = [stream, message.len() as u32].map(u32::to_le_bytes);
-        let mut parts = &mut [IoSlice::new(header.as_flattened()), IoSlice::new(message.view())][..];
+        let mut parts = &mut [
+            IoSlice::new(header.as_flattened()),
+            IoSlice::new(message.view()),
+        ][..];
         while !parts.is_empty() {
             let written = writer.write_vectored(parts).await?;
             if written == 0 {
@@ -141,13 +145,17 @@ mod tests {
         let reading = read_frames(bytes, Progress::new(String::new()), |stream, message| {
             frames.lock().unwrap().push((stream, message.to_vec()))
         });
-        let end =
-            tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(reading);
+        let end = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .unwrap()
+            .block_on(reading);
         (frames.into_inner().unwrap(), end)
     }
 
     /// A message on stream 7, and then a farewell.
-    const FRAMES: &[u8] = b"\x07\0\0\0\x02\0\0\0\x01\0\0\0\x02\x03\0\0\xfe\xff\xff\xff\x01\0\0\0bye\0";
+    const FRAMES: &[u8] =
+        b"\x07\0\0\0\x02\0\0\0\x01\0\0\0\x02\x03\0\0\xfe\xff\xff\xff\x01\0\0\0bye\0";
 
     #[tokio::test]
     async fn frames_are_written_as_pinned() {
@@ -157,7 +165,9 @@ mod tests {
         channel.farewell("bye");
         drop(channel);
         let mut written = Vec::new();
-        write_frames(&mut written, outgoing, Progress::new(String::new())).await.unwrap();
+        write_frames(&mut written, outgoing, Progress::new(String::new()))
+            .await
+            .unwrap();
         assert_eq!(written, FRAMES);
     }
 

@@ -18,8 +18,17 @@ fn read_text(path: &Path) -> Result<String> {
 fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| match error.span().filter(|span| !span.is_empty()) {
         Some(span) => {
-            let line = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
-            crate::Error::Input(format!("{}, line {line}: {}", path.display(), error.message()))
+            let line = text
+                .bytes()
+                .take(span.start)
+                .filter(|&byte| byte == b'\n')
+                .count()
+                + 1;
+            crate::Error::Input(format!(
+                "{}, line {line}: {}",
+                path.display(),
+                error.message()
+            ))
         }
         None => input_error(path, error.message()),
     })
@@ -32,7 +41,10 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// A value as TOML, under a comment.
 pub fn to_text(comment: &str, value: &impl Serialize) -> String {
-    format!("# {comment}\n{}", toml::to_string(value).expect("configuration is made of tables"))
+    format!(
+        "# {comment}\n{}",
+        toml::to_string(value).expect("configuration is made of tables")
+    )
 }
 
 /// A path that a configuration file gives, which is relative to that file.
@@ -42,7 +54,9 @@ pub fn beside(config: &Path, path: &Path) -> PathBuf {
 
 /// The two parts of an address.
 pub fn host_and_port(address: &str) -> Result<(&str, u16)> {
-    let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    let parts = address
+        .rsplit_once(':')
+        .and_then(|(host, port)| Some((host, port.parse().ok()?)));
     parts.ok_or_else(|| {
         crate::Error::Input(format!(
             "the address {address} must be a host and a port, as in host.example:7400"
@@ -71,7 +85,10 @@ pub struct Watched<T> {
 impl<T: DeserializeOwned> Watched<T> {
     /// Watches this file.
     pub fn new(path: PathBuf) -> Self {
-        Self { path, last: Mutex::new(None) }
+        Self {
+            path,
+            last: Mutex::new(None),
+        }
     }
 
     /// What the file says now. While it is unreadable this fails, rather than go on trusting
@@ -95,8 +112,17 @@ mod tests {
 
     #[test]
     fn a_service_listens_no_more_widely_than_its_address_needs() {
-        let listens = ["[::1]:7", "localhost:7", "[2001:db8::1]:7", "host.example:7", "host:abc"]
-            .map(|address| listen_address(address).unwrap_or_default());
-        assert_eq!(listens, ["[::1]:7", "localhost:7", "[::]:7", "0.0.0.0:7", ""]);
+        let listens = [
+            "[::1]:7",
+            "localhost:7",
+            "[2001:db8::1]:7",
+            "host.example:7",
+            "host:abc",
+        ]
+        .map(|address| listen_address(address).unwrap_or_default());
+        assert_eq!(
+            listens,
+            ["[::1]:7", "localhost:7", "[::]:7", "0.0.0.0:7", ""]
+        );
     }
 }

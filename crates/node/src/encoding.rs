@@ -29,7 +29,9 @@ impl<const N: usize> Fixed<N> {
     /// The bytes in a form fit for a file's name.
     pub fn hex(&self) -> String {
         let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+        digits
+            .filter_map(|digit| char::from_digit(digit.into(), 16))
+            .collect()
     }
 
     /// Bytes from the operating system's randomness.
@@ -72,7 +74,9 @@ pub enum BytesError {
 impl<T: TryFrom<Vec<u8>>> Bytes<T> {
     fn sized(bytes: Vec<u8>) -> Result<Self, BytesError> {
         let length = bytes.len();
-        T::try_from(bytes).map(Self).map_err(|_| BytesError::Length(length))
+        T::try_from(bytes)
+            .map(Self)
+            .map_err(|_| BytesError::Length(length))
     }
 }
 
@@ -137,7 +141,8 @@ pub fn encode_padded<T: Pod>(value: &impl Serialize) -> Secret<T> {
 
 /// Reads the compact form, and returns what follows it.
 pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
-    postcard::take_from_bytes(bytes).map_err(|error| Error::Corrupt(format!("unreadable data: {error}")))
+    postcard::take_from_bytes(bytes)
+        .map_err(|error| Error::Corrupt(format!("unreadable data: {error}")))
 }
 
 /// Reads the compact form, ignoring any padding after it.
@@ -149,7 +154,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 pub fn digest(purpose: &str, parts: &[&[u8]]) -> Fixed<32> {
     let mut hasher = blake3::Hasher::new_derive_key(purpose);
     for part in parts {
-        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+        hasher
+            .update(&(part.len() as u64).to_le_bytes())
+            .update(part);
     }
     Bytes(hasher.finalize().into())
 }

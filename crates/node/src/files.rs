@@ -23,12 +23,18 @@ pub fn storage_error(path: &Path, cause: io::Error) -> Error {
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Makes a folder, with any missing parents, for its owner alone.
 pub fn create_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().mode(0o700).recursive(true).create(path).map_err(|error| input_error(path, error))
+    DirBuilder::new()
+        .mode(0o700)
+        .recursive(true)
+        .create(path)
+        .map_err(|error| input_error(path, error))
 }
 
 /// Durably removes the files of a folder whose names are chosen.
@@ -86,13 +92,19 @@ pub fn place(
         let mut file = unfinished(folder_of(path))?;
         fill(&mut file)?;
         file.as_file().sync_all()?;
-        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+        if replace {
+            file.persist(path)
+        } else {
+            file.persist_noclobber(path)
+        }?;
         Ok(())
     };
     write().map_err(|error: io::Error| match error.kind() {
         io::ErrorKind::AlreadyExists => already_exists(path),
         io::ErrorKind::NotFound => input_error(path, "its folder does not exist"),
-        _ => error.downcast().unwrap_or_else(|error| storage_error(path, error)),
+        _ => error
+            .downcast()
+            .unwrap_or_else(|error| storage_error(path, error)),
     })
 }
 
@@ -116,8 +128,9 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
     create_folder(folder)?;
     let path = folder.join("lock");
     let lock = File::create(&path).map_err(|error| storage_error(&path, error))?;
-    lock.try_lock()
-        .map_err(|_| Error::Storage(format!("{} is in use by another process", folder.display())))?;
+    lock.try_lock().map_err(|_| {
+        Error::Storage(format!("{} is in use by another process", folder.display()))
+    })?;
     remove_unfinished(folder)?;
     Ok(lock)
 }

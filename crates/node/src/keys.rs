@@ -41,7 +41,8 @@ impl SecretKey {
     /// The key that follows from 32 secret bytes.
     pub fn from_seed(seed: Secret<u8>) -> Self {
         let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &seed));
-        let signing = Ed25519KeyPair::from_seed_unchecked(&*derive(SIGNING)).expect("any seed is a key");
+        let signing =
+            Ed25519KeyPair::from_seed_unchecked(&*derive(SIGNING)).expect("any seed is a key");
         let unsealing = derive("veilmatch unsealing key 1");
         let sealing = agreement::PrivateKey::from_private_key(&X25519, &*unsealing)
             .ok()
@@ -63,15 +64,23 @@ impl SecretKey {
     pub fn create(path: &Path) -> Result<Self> {
         let key = Self::generate();
         let encoded = Zeroizing::new(STANDARD.encode(&*key.seed));
-        files::create(path, &Secret::concat(&[FILE_PREFIX.as_bytes(), encoded.as_bytes(), b"\n"]))?;
+        files::create(
+            path,
+            &Secret::concat(&[FILE_PREFIX.as_bytes(), encoded.as_bytes(), b"\n"]),
+        )?;
         Ok(key)
     }
 
     /// Reads a key file.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = Zeroizing::new(std::fs::read_to_string(path).map_err(|error| input_error(path, error))?);
+        let text = Zeroizing::new(
+            std::fs::read_to_string(path).map_err(|error| input_error(path, error))?,
+        );
         let not_a_key = || input_error(path, "not a veilmatch secret key");
-        let encoded = text.trim().strip_prefix(FILE_PREFIX).ok_or_else(not_a_key)?;
+        let encoded = text
+            .trim()
+            .strip_prefix(FILE_PREFIX)
+            .ok_or_else(not_a_key)?;
         let seed = Zeroizing::new(STANDARD.decode(encoded).map_err(|_| not_a_key())?);
         if seed.len() != 32 {
             return Err(not_a_key());
@@ -117,9 +126,15 @@ impl SecretKey {
     /// Opens what [`seal`] made for this key and context.
     pub fn unseal(&self, context: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (encapsulated, ciphertext) = sealed.split_at_checked(32)?;
-        HPKE.open(&EncapsulatedSecret(encapsulated.to_vec()), context, &[], ciphertext, &self.unsealing)
-            .ok()
-            .map(Zeroizing::new)
+        HPKE.open(
+            &EncapsulatedSecret(encapsulated.to_vec()),
+            context,
+            &[],
+            ciphertext,
+            &self.unsealing,
+        )
+        .ok()
+        .map(Zeroizing::new)
     }
 }
 
@@ -131,13 +146,17 @@ impl DeterministicKey {
     /// The key for one purpose that follows from a secret.
     pub fn derive(purpose: &str, secret: &[u8]) -> Self {
         let key = Zeroizing::new(blake3::derive_key(purpose, secret));
-        Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, &*key).expect("the key has 32 bytes")))
+        Self(LessSafeKey::new(
+            UnboundKey::new(&AES_256_GCM_SIV, &*key).expect("the key has 32 bytes"),
+        ))
     }
 
     /// The ciphertext and then its tag.
     pub fn encrypt(&self, mut message: Vec<u8>) -> Bytes {
         let nonce = Nonce::assume_unique_for_key([0; 12]);
-        self.0.seal_in_place_append_tag(nonce, Aad::empty(), &mut message).expect("the message is short");
+        self.0
+            .seal_in_place_append_tag(nonce, Aad::empty(), &mut message)
+            .expect("the message is short");
         Bytes(message)
     }
 
@@ -145,23 +164,34 @@ impl DeterministicKey {
     pub fn decrypt(&self, ciphertext: &[u8]) -> Option<Secret<u8>> {
         let nonce = Nonce::assume_unique_for_key([0; 12]);
         let mut buffer = Secret::from(ciphertext);
-        let message = self.0.open_in_place(nonce, Aad::empty(), &mut buffer).ok()?;
+        let message = self
+            .0
+            .open_in_place(nonce, Aad::empty(), &mut buffer)
+            .ok()?;
         Some(Secret::from(&*message))
     }
 }
 
 fn fixed<const N: usize>(bytes: impl AsRef<[u8]>) -> Fixed<N> {
-    Bytes(bytes.as_ref().try_into().expect("the algorithm fixes the length"))
+    Bytes(
+        bytes
+            .as_ref()
+            .try_into()
+            .expect("the algorithm fixes the length"),
+    )
 }
 
 /// Whether `signer` signed this message.
 pub fn verify(signer: &PublicKey, message: &[u8], signature: &Signature) -> bool {
-    UnparsedPublicKey::new(&ED25519, signer.0).verify(message, signature).is_ok()
+    UnparsedPublicKey::new(&ED25519, signer.0)
+        .verify(message, signature)
+        .is_ok()
 }
 
 /// The encapsulated key and then the ciphertext, or None if `recipient` is no usable key.
 pub fn seal(recipient: &SealingKey, context: &[u8], message: &[u8]) -> Option<Bytes> {
-    let (encapsulated, ciphertext) =
-        HPKE.seal(context, &[], message, &HpkePublicKey(recipient.to_vec())).ok()?;
+    let (encapsulated, ciphertext) = HPKE
+        .seal(context, &[], message, &HpkePublicKey(recipient.to_vec()))
+        .ok()?;
     Some(Bytes([encapsulated.0, ciphertext].concat()))
 }

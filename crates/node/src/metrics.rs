@@ -31,7 +31,9 @@ pub struct Monitors(Vec<IpNet>);
 
 impl Monitors {
     fn admit(&self, address: IpAddr) -> bool {
-        self.0.iter().any(|network| network.contains(&address.to_canonical()))
+        self.0
+            .iter()
+            .any(|network| network.contains(&address.to_canonical()))
     }
 }
 
@@ -43,7 +45,9 @@ pub fn serve(
     monitors: Option<Monitors>,
     registry: Registry,
 ) -> Result<()> {
-    let Some(address) = address else { return Ok(()) };
+    let Some(address) = address else {
+        return Ok(());
+    };
     let listener = runtime.block_on(server::bind(address))?;
     let registry = Arc::new(registry);
     let routes = Router::new().route("/metrics", get(move || render(registry.clone())));
@@ -53,7 +57,11 @@ pub fn serve(
 
 async fn accept(listener: TcpListener, monitors: Option<Monitors>, routes: Router) {
     let serve = |stream: TcpStream, _| {
-        let is_monitor = |monitors: &Monitors| stream.peer_addr().is_ok_and(|from| monitors.admit(from.ip()));
+        let is_monitor = |monitors: &Monitors| {
+            stream
+                .peer_addr()
+                .is_ok_and(|from| monitors.admit(from.ip()))
+        };
         let is_admitted = monitors.as_ref().is_none_or(is_monitor);
         let routes = routes.clone();
         async move {
@@ -74,6 +82,13 @@ async fn scrape(stream: TcpStream, routes: Router) {
 
 async fn render(registry: Arc<Registry>) -> impl IntoResponse {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .expect("a string takes any text");
+    (
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
 }

@@ -15,10 +15,20 @@ pub fn with_operations<E: std::fmt::Display>(
     document.merge(Operations::openapi());
     routes
         .route("/healthz", get(health))
-        .route("/readyz", get(move || ready(readiness().map_err(Problem::unavailable))))
-        .route("/openapi.json", get(move || std::future::ready(Json(document.clone()))))
-        .fallback(async || Problem::new(404, "not-found", "there is no such path; see /openapi.json"))
-        .method_not_allowed_fallback(async || Problem::new(405, "method-not-allowed", "see /openapi.json"))
+        .route(
+            "/readyz",
+            get(move || ready(readiness().map_err(Problem::unavailable))),
+        )
+        .route(
+            "/openapi.json",
+            get(move || std::future::ready(Json(document.clone()))),
+        )
+        .fallback(async || {
+            Problem::new(404, "not-found", "there is no such path; see /openapi.json")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(405, "method-not-allowed", "see /openapi.json")
+        })
 }
 
 #[derive(OpenApi)]

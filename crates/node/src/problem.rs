@@ -68,8 +68,16 @@ impl Problem {
 
     /// A body is not the JSON that was expected. The parser's own message could quote all of it.
     pub fn unparsable(error: serde_json::Error) -> Self {
-        let fault = if error.is_eof() { "is cut short" } else { "does not follow /openapi.json" };
-        Self::malformed(format!("the body {fault}, at line {} column {}", error.line(), error.column()))
+        let fault = if error.is_eof() {
+            "is cut short"
+        } else {
+            "does not follow /openapi.json"
+        };
+        Self::malformed(format!(
+            "the body {fault}, at line {} column {}",
+            error.line(),
+            error.column()
+        ))
     }
 
     /// Whether this problem has that name.
@@ -84,13 +92,22 @@ impl axum::response::IntoResponse for Problem {
         use axum::http::{StatusCode, header};
 
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(self)).into_response()
+        (
+            status,
+            [(header::CONTENT_TYPE, "application/problem+json")],
+            axum::Json(self),
+        )
+            .into_response()
     }
 }
 
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
-        if problem.is_transient() { Self::Unavailable(problem.detail) } else { Self::Refused(problem) }
+        if problem.is_transient() {
+            Self::Unavailable(problem.detail)
+        } else {
+            Self::Refused(problem)
+        }
     }
 }
 
@@ -102,7 +119,11 @@ impl From<Error> for Problem {
             Error::Unavailable(detail) => Self::unavailable(detail),
             other => {
                 tracing::error!(cause = %other, "a request failed");
-                Self::new(500, "internal", "the service could not use its files; its log says why")
+                Self::new(
+                    500,
+                    "internal",
+                    "the service could not use its files; its log says why",
+                )
             }
         }
     }

@@ -22,7 +22,10 @@ pub fn shared_client_runtime() -> Result<Runtime> {
 }
 
 fn start(builder: &mut Builder) -> Result<Runtime> {
-    builder.enable_all().build().map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
+    builder
+        .enable_all()
+        .build()
+        .map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
 }
 
 /// Lets the process open as many files as it may ask for, and returns how many that is.
@@ -30,25 +33,35 @@ fn start(builder: &mut Builder) -> Result<Runtime> {
 pub fn raise_open_file_limit() -> u64 {
     const COMMON_LIMIT: u64 = 1024;
     let raised = rlimit::increase_nofile_limit(u64::MAX);
-    raised.or_else(|_| rlimit::Resource::NOFILE.get_soft()).unwrap_or(COMMON_LIMIT)
+    raised
+        .or_else(|_| rlimit::Resource::NOFILE.get_soft())
+        .unwrap_or(COMMON_LIMIT)
 }
 
 /// Sends logs to standard error, one JSON object a line.
 #[cfg(feature = "server")]
 pub fn log_to_stderr() {
-    let logs =
-        tracing_subscriber::fmt().json().flatten_event(true).with_target(false).log_internal_errors(false);
+    let logs = tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .log_internal_errors(false);
     logs.with_writer(std::io::stderr).try_init().ok();
 }
 
 /// Seconds since 1970.
 pub fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs()
 }
 
 /// Completes on Ctrl-C or SIGTERM.
 pub async fn stop_signal() {
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
         tokio::select! {
             _ = terminate.recv() => return,
             _ = tokio::signal::ctrl_c() => return,

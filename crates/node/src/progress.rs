@@ -66,7 +66,9 @@ impl Progress {
 
     /// Whether it has only just done that.
     pub fn is_reading(&self) -> bool {
-        self.latest().read.is_some_and(|read| read.elapsed() < HEARSAY_TIME)
+        self.latest()
+            .read
+            .is_some_and(|read| read.elapsed() < HEARSAY_TIME)
     }
 
     /// Notes that a neighbour is reading, which this process's own work may be waiting for.
@@ -106,7 +108,11 @@ impl Progress {
             Activity::UsingStorage => "its storage does not answer",
             Activity::Working => "its work, or a peer's, stands still",
         };
-        Some(format!("{} has made no progress for {} seconds: {cause}", latest.name, still.as_secs()))
+        Some(format!(
+            "{} has made no progress for {} seconds: {cause}",
+            latest.name,
+            still.as_secs()
+        ))
     }
 
     /// Says how this process or a neighbour has stalled, if one has.
@@ -137,7 +143,10 @@ mod tests {
             stand_still(&progress, 11);
             progress.hear_of_reading();
             let stall = progress.stall().unwrap();
-            assert!(stall.starts_with("node 2 has made no progress") && stall.contains("storage"), "{stall}");
+            assert!(
+                stall.starts_with("node 2 has made no progress") && stall.contains("storage"),
+                "{stall}"
+            );
         });
         stand_still(&progress, 11);
         assert!(progress.stall().is_some());

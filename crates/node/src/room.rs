@@ -93,8 +93,10 @@ fn network_of(address: IpAddr) -> IpAddr {
 
 /// Those who have the most others waiting at their address and at their stage, longest waiting first.
 fn most_crowded(strangers: &Strangers, count: usize) -> Vec<u64> {
-    let mut waiting: Vec<_> =
-        strangers.iter().filter(|(_, stranger)| stranger.stage != Stage::BeingServed).collect();
+    let mut waiting: Vec<_> = strangers
+        .iter()
+        .filter(|(_, stranger)| stranger.stage != Stage::BeingServed)
+        .collect();
     let mut at_network = HashMap::<IpAddr, usize>::new();
     let mut at_stage = HashMap::<Stage, usize>::new();
     for (_, stranger) in &waiting {
@@ -108,15 +110,21 @@ fn most_crowded(strangers: &Strangers, count: usize) -> Vec<u64> {
     // A crowd that is too new is waited out, or else its flood would fall on everyone else. A few
     // busy connections at the front must not shield the idle ones behind them, though.
     waiting.truncate(waiting.len().div_ceil(2));
-    let idle = waiting.into_iter().filter(|(_, stranger)| stranger.has_had_its_grace());
+    let idle = waiting
+        .into_iter()
+        .filter(|(_, stranger)| stranger.has_had_its_grace());
     idle.take(count).map(|(&id, _)| id).collect()
 }
 
 fn largest_stalled_body(strangers: &Strangers) -> Option<u64> {
     let stalled = strangers.iter().filter(|(_, stranger)| {
-        stranger.stage == Stage::SendingBody && stranger.body_bytes > 0 && stranger.has_had_its_grace()
+        stranger.stage == Stage::SendingBody
+            && stranger.body_bytes > 0
+            && stranger.has_had_its_grace()
     });
-    stalled.max_by_key(|(_, stranger)| stranger.body_bytes).map(|(&id, _)| id)
+    stalled
+        .max_by_key(|(_, stranger)| stranger.body_bytes)
+        .map(|(&id, _)| id)
 }
 
 fn dismiss(strangers: &mut Strangers, id: u64) {
@@ -136,7 +144,9 @@ impl Room {
     }
 
     fn strangers(&self) -> MutexGuard<'_, Strangers> {
-        self.strangers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.strangers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for a seat, making one if it can, and spawns the work that serves a connection there.
@@ -145,7 +155,10 @@ impl Room {
         F: Future<Output = ()> + Send + 'static,
     {
         let permit = self.free_seat().await;
-        let seat = Seat { room: self.clone(), id: self.next_id.fetch_add(1, Ordering::Relaxed) };
+        let seat = Seat {
+            room: self.clone(),
+            id: self.next_id.fetch_add(1, Ordering::Relaxed),
+        };
         let (dismiss, dismissed) = oneshot::channel();
         let stranger = Stranger {
             network: network_of(address),
@@ -158,7 +171,10 @@ impl Room {
         self.strangers().insert(seat.id, stranger);
         let serving = serve(seat.clone());
         tokio::spawn(async move {
-            let _occupation = Occupation { seat, _permit: permit };
+            let _occupation = Occupation {
+                seat,
+                _permit: permit,
+            };
             tokio::select! {
                 Ok(()) = dismissed => {}
                 () = serving => {}
@@ -199,7 +215,9 @@ impl Seat {
 
     pub fn reach(&self, stage: Stage) {
         let mut strangers = self.room.strangers();
-        let Some(stranger) = strangers.get_mut(&self.id) else { return };
+        let Some(stranger) = strangers.get_mut(&self.id) else {
+            return;
+        };
         if stranger.stage == Stage::BeingServed {
             stranger.excuse(stranger.stage_began.elapsed());
         }
@@ -212,8 +230,11 @@ impl Seat {
     /// half of the room for that, and a member can always get in.
     pub fn may_be_served(&self) -> bool {
         let strangers = self.room.strangers();
-        let served = strangers.values().filter(|stranger| stranger.stage == Stage::BeingServed);
-        !strangers.contains_key(&self.id) || served.count() < self.room.capacity.div_ceil(2) as usize
+        let served = strangers
+            .values()
+            .filter(|stranger| stranger.stage == Stage::BeingServed);
+        !strangers.contains_key(&self.id)
+            || served.count() < self.room.capacity.div_ceil(2) as usize
     }
 
     /// Notes that more of a body has come.
@@ -227,7 +248,9 @@ impl Seat {
     /// Drops the stranger whose stalled body takes the most memory, and says whether there was one.
     pub fn drop_stalled_body(&self) -> bool {
         let mut strangers = self.room.strangers();
-        let Some(id) = largest_stalled_body(&strangers) else { return false };
+        let Some(id) = largest_stalled_body(&strangers) else {
+            return false;
+        };
         dismiss(&mut strangers, id);
         true
     }
@@ -268,8 +291,15 @@ mod tests {
 
     #[tokio::test]
     async fn the_address_that_holds_most_loses_its_oldest() {
-        for crowd in [["192.0.2.2", "::ffff:192.0.2.2"], ["2001:db8::1", "2001:db8::2:1"]] {
-            let callers = [("192.0.2.1", Silent), (crowd[0], Silent), (crowd[1], Silent)];
+        for crowd in [
+            ["192.0.2.2", "::ffff:192.0.2.2"],
+            ["2001:db8::1", "2001:db8::2:1"],
+        ] {
+            let callers = [
+                ("192.0.2.1", Silent),
+                (crowd[0], Silent),
+                (crowd[1], Silent),
+            ];
             assert_eq!(first_to_go(&callers).await, Some(1));
         }
     }
@@ -277,7 +307,10 @@ mod tests {
     #[tokio::test]
     async fn a_crowd_at_one_stage_spares_a_caller_at_another() {
         let proxy = "127.0.0.1";
-        assert_eq!(first_to_go(&[(proxy, MidExchange), (proxy, Silent), (proxy, Silent)]).await, Some(1));
+        assert_eq!(
+            first_to_go(&[(proxy, MidExchange), (proxy, Silent), (proxy, Silent)]).await,
+            Some(1)
+        );
         assert_eq!(
             first_to_go(&[(proxy, Silent), (proxy, MidExchange), (proxy, MidExchange)]).await,
             Some(1)
@@ -286,7 +319,12 @@ mod tests {
 
     #[tokio::test]
     async fn members_newcomers_and_those_being_served_stay() {
-        let (room, seats) = room_of(&[("::1", BetweenRequests), ("::1", BeingServed), ("::1", Silent)]).await;
+        let (room, seats) = room_of(&[
+            ("::1", BetweenRequests),
+            ("::1", BeingServed),
+            ("::1", Silent),
+        ])
+        .await;
         seats[0].reserve();
         assert_eq!(next_to_go(&room), Some(2));
         room.strangers().get_mut(&2).unwrap().waiting_since = Instant::now() + LONG;
@@ -304,7 +342,12 @@ mod tests {
     #[tokio::test]
     async fn a_flowing_body_at_the_front_shields_nobody() {
         let [first, second] = ["192.0.2.1", "192.0.2.2"];
-        let callers = [(first, SendingBody), (first, MidExchange), (first, Silent), (second, SendingBody)];
+        let callers = [
+            (first, SendingBody),
+            (first, MidExchange),
+            (first, Silent),
+            (second, SendingBody),
+        ];
         let (room, _seats) = room_of(&callers).await;
         room.strangers().get_mut(&0).unwrap().waiting_since = Instant::now() + LONG;
         assert_eq!(next_to_go(&room), Some(1));

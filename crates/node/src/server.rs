@@ -55,7 +55,9 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
         socket2::SockRef::from(&listener).listen(BACKLOG)?;
         io::Result::Ok(listener)
     };
-    listen.await.map_err(|error| Error::Unavailable(format!("cannot listen on {address}: {error}")))
+    listen
+        .await
+        .map_err(|error| Error::Unavailable(format!("cannot listen on {address}: {error}")))
 }
 
 /// Serves until `stop` completes. A connection that asks to be a peer goes to `on_peer`, with the
@@ -73,7 +75,14 @@ pub async fn serve(
     // The other half is for the service's files and its own calls.
     let room = Room::new(MAX_CONNECTIONS.min(process::raise_open_file_limit() / 2) as u32);
     let (stopping, stopped) = watch::channel(());
-    let reception = Reception { acceptor: endpoint.acceptor(), routes, idle, is_member, on_peer, stopped };
+    let reception = Reception {
+        acceptor: endpoint.acceptor(),
+        routes,
+        idle,
+        is_member,
+        on_peer,
+        stopped,
+    };
     tokio::select! {
         () = accept(&listener, &room, move |tcp, seat| reception.clone().receive(tcp, seat)) => {}
         () = stop => {}
@@ -125,9 +134,17 @@ impl<M: Fn(PublicKey) -> bool, P: Fn(PublicKey, Stream)> Reception<M, P> {
             }
             return;
         }
-        let Some(channel) = tls::channel_binding(&stream) else { return };
+        let Some(channel) = tls::channel_binding(&stream) else {
+            return;
+        };
         let is_member = key.is_some_and(&self.is_member);
-        let caller = Caller { key, is_member, channel, memory: Arc::default(), seat: seat.clone() };
+        let caller = Caller {
+            key,
+            is_member,
+            channel,
+            memory: Arc::default(),
+            seat: seat.clone(),
+        };
         let serving = serve_http(stream, self.routes, caller, self.idle, self.stopped);
         if is_member {
             seat.reserve();
@@ -172,8 +189,16 @@ async fn answer(
     request.extensions_mut().insert(caller.clone());
     let answering = TowerToHyperService::new(routes).call(request);
     let response = answering.await;
-    let is_done = caller.memory.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
-    caller.seat.reach(if is_done { Stage::BetweenRequests } else { Stage::MidExchange });
+    let is_done = caller
+        .memory
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .is_empty();
+    caller.seat.reach(if is_done {
+        Stage::BetweenRequests
+    } else {
+        Stage::MidExchange
+    });
     response
 }
 

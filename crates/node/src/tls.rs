@@ -56,10 +56,22 @@ impl Endpoint {
             let der = PrivateKeyDer::Pkcs8(document.as_ref().into());
             let certificate = rcgen::CertificateParams::new(["veilmatch".to_owned()])?
                 .self_signed(&rcgen::KeyPair::try_from(&der)?)?;
-            Ok(CertifiedKey::from_der(vec![certificate.into()], der.clone_key(), &provider)?)
+            Ok(CertifiedKey::from_der(
+                vec![certificate.into()],
+                der.clone_key(),
+                &provider,
+            )?)
         };
-        let certificate = Arc::new(certify().expect("any Ed25519 key makes a certificate").into());
-        Self { provider: Arc::new(provider), certificate, socks: None }
+        let certificate = Arc::new(
+            certify()
+                .expect("any Ed25519 key makes a certificate")
+                .into(),
+        );
+        Self {
+            provider: Arc::new(provider),
+            certificate,
+            socks: None,
+        }
     }
 
     /// Reaches onion addresses through Tor's SOCKS port at this address.
@@ -68,7 +80,10 @@ impl Endpoint {
     }
 
     fn verifier(&self, expected: Option<PublicKey>) -> Arc<Verifier> {
-        Arc::new(Verifier { provider: self.provider.clone(), expected })
+        Arc::new(Verifier {
+            provider: self.provider.clone(),
+            expected,
+        })
     }
 
     /// Takes callers with any key or none. Whoever handles a connection checks [`peer_key`].
@@ -112,26 +127,36 @@ impl Endpoint {
                 "{address} is an onion address; set socks to Tor's SOCKS port"
             )));
         }
-        let proxy = if is_onion { self.socks.as_deref() } else { None };
+        let proxy = if is_onion {
+            self.socks.as_deref()
+        } else {
+            None
+        };
         let connect = async {
             let tcp = match proxy {
-                Some(proxy) => {
-                    Socks5Stream::connect(proxy, address).await.map_err(io::Error::other)?.into_inner()
-                }
+                Some(proxy) => Socks5Stream::connect(proxy, address)
+                    .await
+                    .map_err(io::Error::other)?
+                    .into_inner(),
                 None => TcpStream::connect(address).await?,
             };
             let name = ServerName::from(tcp.peer_addr()?.ip());
-            TlsConnector::from(Arc::new(config)).connect(name, tune(tcp)?).await
+            TlsConnector::from(Arc::new(config))
+                .connect(name, tune(tcp)?)
+                .await
         };
         let stream = within(if is_onion { ONION_TIME } else { HANDSHAKE_TIME }, connect).await;
-        stream.map(widen).map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
+        stream
+            .map(widen)
+            .map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
     }
 }
 
 /// Keep-alives end a wait for an answer from a host that has lost power, or the connection.
 fn tune(tcp: TcpStream) -> io::Result<BufReader<TcpStream>> {
-    let probes =
-        socket2::TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(2));
+    let probes = socket2::TcpKeepalive::new()
+        .with_time(Duration::from_secs(10))
+        .with_interval(Duration::from_secs(2));
     socket2::SockRef::from(&tcp).set_tcp_keepalive(&probes)?;
     tcp.set_nodelay(true)?;
     Ok(BufReader::with_capacity(BUFFER, tcp))
@@ -161,10 +186,19 @@ pub(crate) async fn accept(
     within(HANDSHAKE_TIME, handshake).await.map(widen)
 }
 
-pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silent =
-        || io::Error::new(io::ErrorKind::TimedOut, format!("no answer for {} seconds", limit.as_secs()));
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(silent()))
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let silent = || {
+        io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("no answer for {} seconds", limit.as_secs()),
+        )
+    };
+    tokio::time::timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(silent()))
 }
 
 /// The key that the other end proved it holds.
@@ -177,14 +211,27 @@ pub(crate) fn peer_key(stream: &Stream) -> Option<PublicKey> {
 pub(crate) fn channel_binding(stream: &Stream) -> Option<[u8; 32]> {
     const LABEL: &[u8] = b"EXPORTER-Channel-Binding";
     match stream {
-        Stream::Client(stream) => stream.get_ref().1.export_keying_material([0; 32], LABEL, None).ok(),
-        Stream::Server(stream) => stream.get_ref().1.export_keying_material([0; 32], LABEL, None).ok(),
+        Stream::Client(stream) => stream
+            .get_ref()
+            .1
+            .export_keying_material([0; 32], LABEL, None)
+            .ok(),
+        Stream::Server(stream) => stream
+            .get_ref()
+            .1
+            .export_keying_material([0; 32], LABEL, None)
+            .ok(),
     }
 }
 
 fn key_in(certificate: &CertificateDer<'_>) -> Option<PublicKey> {
-    let info = ParsedCertificate::try_from(certificate).ok()?.subject_public_key_info();
-    info.strip_prefix(ED25519_KEY_PREFIX)?.try_into().ok().map(Bytes)
+    let info = ParsedCertificate::try_from(certificate)
+        .ok()?
+        .subject_public_key_info();
+    info.strip_prefix(ED25519_KEY_PREFIX)?
+        .try_into()
+        .ok()
+        .map(Bytes)
 }
 
 #[derive(Debug)]
@@ -238,7 +285,9 @@ impl ServerCertVerifier for Verifier {
     ) -> Verified<ServerCertVerified> {
         match key_in(certificate) {
             key @ Some(_) if key == self.expected => Ok(ServerCertVerified::assertion()),
-            _ => Err(rustls::Error::General("its key is not the one on file".to_owned())),
+            _ => Err(rustls::Error::General(
+                "its key is not the one on file".to_owned(),
+            )),
         }
     }
 

@@ -26,15 +26,36 @@ async fn a_stalled_body_gives_its_memory_to_one_that_arrives() {
 
     let callers = async {
         let mut stalled = endpoint.dial_http(&address, key.public()).await.unwrap();
-        let most = format!("POST / HTTP/1.1\r\nContent-Length: {BODY}\r\n\r\n{}", "x".repeat(BODY - 1));
+        let most = format!(
+            "POST / HTTP/1.1\r\nContent-Length: {BODY}\r\n\r\n{}",
+            "x".repeat(BODY - 1)
+        );
         stalled.write_all(most.as_bytes()).await.unwrap();
         stalled.flush().await.unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
 
-        let mut connection = Connection::open(&endpoint, &address, key.public()).await.unwrap();
-        connection.call(Method::POST, "/", vec![0; BODY]).await.unwrap();
-        assert_eq!(stalled.read(&mut [0]).await.unwrap_or(0), 0, "it is dropped without an answer");
+        let mut connection = Connection::open(&endpoint, &address, key.public())
+            .await
+            .unwrap();
+        connection
+            .call(Method::POST, "/", vec![0; BODY])
+            .await
+            .unwrap();
+        assert_eq!(
+            stalled.read(&mut [0]).await.unwrap_or(0),
+            0,
+            "it is dropped without an answer"
+        );
     };
     let routes = Router::new().route("/", post(read));
-    server::serve(listener, &endpoint, routes, server::PATIENCE, |_| false, |_, _| (), callers).await;
+    server::serve(
+        listener,
+        &endpoint,
+        routes,
+        server::PATIENCE,
+        |_| false,
+        |_, _| (),
+        callers,
+    )
+    .await;
 }

@@ -20,8 +20,12 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     fn new(server: Option<&'a Server>, database: &str) -> Self {
-        let postgres = server.map(|server| (server, toml::from_str(&server.database(database)).unwrap()));
-        Self { folder: tempfile::tempdir().unwrap(), postgres }
+        let postgres =
+            server.map(|server| (server, toml::from_str(&server.database(database)).unwrap()));
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            postgres,
+        }
     }
 
     fn settings(&self) -> Option<&PostgresSettings> {
@@ -62,7 +66,11 @@ fn on_both(test: impl Fn(&Place<'_>)) {
 }
 
 fn entry(key: &str, value: Option<&str>) -> Entry {
-    Entry { space: 1, key: key.into(), value: value.map(|value| value.repeat(9000).as_bytes().into()) }
+    Entry {
+        space: 1,
+        key: key.into(),
+        value: value.map(|value| value.repeat(9000).as_bytes().into()),
+    }
 }
 
 fn show(entries: &[Entry]) -> String {
@@ -70,7 +78,11 @@ fn show(entries: &[Entry]) -> String {
         format!(
             "{}={}",
             entry.key.escape_ascii(),
-            entry.value.as_ref().map_or(&b""[..], |value| &value[..5]).escape_ascii()
+            entry
+                .value
+                .as_ref()
+                .map_or(&b""[..], |value| &value[..5])
+                .escape_ascii()
         )
     });
     shown.collect::<Vec<_>>().join(" ")
@@ -93,10 +105,20 @@ fn step(count: u8) -> Position {
 fn fill(place: &Place<'_>) {
     place
         .open()
-        .prepare(step(1), &[entry("a", Some("acorn")), entry("b", Some("berry")), entry("a", Some("apple"))])
+        .prepare(
+            step(1),
+            &[
+                entry("a", Some("acorn")),
+                entry("b", Some("berry")),
+                entry("a", Some("apple")),
+            ],
+        )
         .unwrap();
     place.open().commit().unwrap();
-    place.open().prepare(step(2), &[entry("a", None), entry("c", Some("cocoa"))]).unwrap();
+    place
+        .open()
+        .prepare(step(2), &[entry("a", None), entry("c", Some("cocoa"))])
+        .unwrap();
     place.open().set_secret(b"sealing").unwrap();
 }
 
@@ -106,21 +128,42 @@ fn a_step_counts_only_once_committed() {
         fill(place);
         let mut store = place.open();
         let (position, prepared) = store.prepared().unwrap().unwrap();
-        assert_eq!((position, show(&prepared).as_str()), (step(2), "a= c=cocoa"));
+        assert_eq!(
+            (position, show(&prepared).as_str()),
+            (step(2), "a= c=cocoa")
+        );
         assert_eq!(contents(&store).unwrap(), "a=apple b=berry");
         store.abort().unwrap();
         assert!(store.prepared().unwrap().is_none() && store.commit().is_err());
 
         store.stage(step(2), &[entry("a", None)]).unwrap();
-        store.prepare(step(2), &[entry("b", Some("basil"))]).unwrap();
+        store
+            .prepare(step(2), &[entry("b", Some("basil"))])
+            .unwrap();
         store.commit().unwrap();
-        assert_eq!((contents(&store).unwrap().as_str(), store.committed().unwrap()), ("b=basil", step(2)));
-        assert!(["apple", "berry", "cocoa"].iter().all(|gone| !holds(place.folder.path(), gone.as_bytes())));
+        assert_eq!(
+            (
+                contents(&store).unwrap().as_str(),
+                store.committed().unwrap()
+            ),
+            ("b=basil", step(2))
+        );
+        assert!(
+            ["apple", "berry", "cocoa"]
+                .iter()
+                .all(|gone| !holds(place.folder.path(), gone.as_bytes()))
+        );
         store.reset().unwrap();
         assert!(matches!(store.committed(), Err(Error::Corrupt(_))));
-        store.prepare(step(7), &[]).and_then(|()| store.commit()).unwrap();
+        store
+            .prepare(step(7), &[])
+            .and_then(|()| store.commit())
+            .unwrap();
         assert_eq!(contents(&store).unwrap(), "");
-        assert!(!holds(place.folder.path(), b"basil") && *store.secret().unwrap().unwrap() == *b"sealing");
+        assert!(
+            !holds(place.folder.path(), b"basil")
+                && *store.secret().unwrap().unwrap() == *b"sealing"
+        );
     });
 }
 
@@ -129,10 +172,21 @@ fn keys_are_ordered_as_bytes_within_their_space() {
     on_both(|place| {
         let mut store = place.open();
         let keys = ["", "a", "a\0", "ab", "b", "é"];
-        let elsewhere = [0, 2, 255].map(|space| Entry { space, ..entry("a", Some("other")) });
-        store.write(&[&keys.map(|key| entry(key, Some("value")))[..], &elsewhere].concat()).unwrap();
-        assert_eq!(show(&store.range(1, b"a"..b"b").unwrap()), r"a=value a\x00=value ab=value");
-        assert_eq!([1, 3].map(|space| store.last_key(space).unwrap()), [Some("é".into()), None]);
+        let elsewhere = [0, 2, 255].map(|space| Entry {
+            space,
+            ..entry("a", Some("other"))
+        });
+        store
+            .write(&[&keys.map(|key| entry(key, Some("value")))[..], &elsewhere].concat())
+            .unwrap();
+        assert_eq!(
+            show(&store.range(1, b"a"..b"b").unwrap()),
+            r"a=value a\x00=value ab=value"
+        );
+        assert_eq!(
+            [1, 3].map(|space| store.last_key(space).unwrap()),
+            [Some("é".into()), None]
+        );
         assert!(
             store.get(255, b"a").unwrap().unwrap().starts_with(b"other")
                 && store.get(1, b"aa").unwrap().is_none()
@@ -154,7 +208,10 @@ fn another_owner_a_second_writer_damage_and_a_newer_format_are_refused() {
         assert!(matches!(contents(&store), Err(Error::Corrupt(_))));
         drop(store);
         assert!(refusal("node 2").contains("the data of tests, not of node 2"));
-        place.tamper("PRAGMA user_version = 99", "INSERT INTO veilmatch_format VALUES (99)");
+        place.tamper(
+            "PRAGMA user_version = 99",
+            "INSERT INTO veilmatch_format VALUES (99)",
+        );
         assert!(refusal("tests").contains("from a newer release"));
     });
 }
@@ -173,13 +230,21 @@ fn a_backup_restores_what_was_in_force_and_nothing_else_restores() {
         place.open().commit().unwrap();
 
         std::fs::write(&empty, "").unwrap();
-        assert!(restore(&empty).unwrap_err().to_string().contains("holds no data"));
+        assert!(
+            restore(&empty)
+                .unwrap_err()
+                .to_string()
+                .contains("holds no data")
+        );
         assert_eq!(contents(&place.open()).unwrap(), "b=berry c=cocoa");
         restore(&backup).unwrap();
         let store = place.open();
         assert_eq!(*store.secret().unwrap().unwrap(), *b"another");
         assert_eq!(
-            (contents(&store).unwrap().as_str(), store.committed().unwrap()),
+            (
+                contents(&store).unwrap().as_str(),
+                store.committed().unwrap()
+            ),
             ("a=apple b=berry", step(1))
         );
     });
@@ -188,12 +253,19 @@ fn a_backup_restores_what_was_in_force_and_nothing_else_restores() {
 #[test]
 fn a_store_moves_to_postgresql_and_back_with_its_open_step_and_secret() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let places = [None, Some(&server), None].map(|server| Place::new(server, "first"));
     fill(&places[0]);
     // What an interrupted move leaves behind.
-    places[1].open().stage(step(1), &[entry("b", Some("stale"))]).unwrap();
-    places.windows(2).for_each(|pair| pair[0].open().move_to(&mut pair[1].open()).unwrap());
+    places[1]
+        .open()
+        .stage(step(1), &[entry("b", Some("stale"))])
+        .unwrap();
+    places
+        .windows(2)
+        .for_each(|pair| pair[0].open().move_to(&mut pair[1].open()).unwrap());
     assert!(
         places[0]
             .open()
@@ -207,7 +279,10 @@ fn a_store_moves_to_postgresql_and_back_with_its_open_step_and_secret() {
     assert_eq!(contents(&store).unwrap(), "a=apple b=berry");
     store.commit().unwrap();
     assert_eq!(
-        (contents(&store).unwrap().as_str(), store.committed().unwrap()),
+        (
+            contents(&store).unwrap().as_str(),
+            store.committed().unwrap()
+        ),
         ("b=berry c=cocoa", step(2))
     );
     assert_eq!(*store.secret().unwrap().unwrap(), *b"sealing");
@@ -216,19 +291,31 @@ fn a_store_moves_to_postgresql_and_back_with_its_open_step_and_secret() {
 #[test]
 fn postgresql_keeps_nothing_of_a_deleted_entry_after_a_purge_and_a_checkpoint() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let place = Place::new(Some(&server), "first");
     server.sql("first", "ALTER ROLE veilmatch SET log_statement = 'all'");
     let mut store = place.open();
     let day = 24 * 3600;
     store.tidy(day).unwrap();
-    store.write(&[entry("apple's key", Some("apple")), entry("b", Some("berry"))]).unwrap();
+    store
+        .write(&[
+            entry("apple's key", Some("apple")),
+            entry("b", Some("berry")),
+        ])
+        .unwrap();
     store.set_secret(b"the old secret").unwrap();
-    let hex =
-        server.sql("first", "SELECT encode(cipher_key, 'hex') FROM veilmatch_entries ORDER BY key LIMIT 1");
+    let hex = server.sql(
+        "first",
+        "SELECT encode(cipher_key, 'hex') FROM veilmatch_entries ORDER BY key LIMIT 1",
+    );
     let cipher_key = u128::from_str_radix(&hex[..32], 16).unwrap().to_be_bytes();
     server.sql("first", "ANALYZE");
-    server.sql("postgres", "BEGIN; CREATE TABLE elsewhere (); PREPARE TRANSACTION 'open'");
+    server.sql(
+        "postgres",
+        "BEGIN; CREATE TABLE elsewhere (); PREPARE TRANSACTION 'open'",
+    );
     store.write(&[entry("apple's key", None)]).unwrap();
     store.set_secret(b"the new secret").unwrap();
 
@@ -237,23 +324,42 @@ fn postgresql_keeps_nothing_of_a_deleted_entry_after_a_purge_and_a_checkpoint() 
         ["VACUUM", "SELECT pg_switch_wal()", "CHECKPOINT"]
             .iter()
             .for_each(|statement| drop(server.sql("first", statement)));
-        [&cipher_key[..], b"apple's key", b"the old secret", b"appleapple"]
-            .map(|bytes| holds(&server.path("data"), bytes))
+        [
+            &cipher_key[..],
+            b"apple's key",
+            b"the old secret",
+            b"appleapple",
+        ]
+        .map(|bytes| holds(&server.path("data"), bytes))
     };
     store.tidy(2 * day - 100).unwrap();
-    assert!(remains().contains(&true), "a plain vacuum was enough, so this test shows nothing");
+    assert!(
+        remains().contains(&true),
+        "a plain vacuum was enough, so this test shows nothing"
+    );
     store.tidy(2 * day).unwrap();
-    assert!(remains().contains(&true), "the open transaction held nothing back, so this test shows nothing");
+    assert!(
+        remains().contains(&true),
+        "the open transaction held nothing back, so this test shows nothing"
+    );
     server.sql("postgres", "ROLLBACK PREPARED 'open'");
     store.tidy(2 * day + 60).unwrap();
-    assert_eq!((remains(), contents(&store).unwrap().as_str()), ([false; 4], "b=berry"));
-    assert!(holds(&server.path("log"), b"veilmatch_entries") && !holds(&server.path("log"), hex.as_bytes()));
+    assert_eq!(
+        (remains(), contents(&store).unwrap().as_str()),
+        ([false; 4], "b=berry")
+    );
+    assert!(
+        holds(&server.path("log"), b"veilmatch_entries")
+            && !holds(&server.path("log"), hex.as_bytes())
+    );
 }
 
 #[test]
 fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let place = Place::new(Some(&server), "first");
     fill(&place);
     let mut store = place.open();
@@ -275,14 +381,25 @@ fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused(
         server.crash();
         std::fs::write(server.path("data/postgresql.auto.conf"), setting).unwrap();
         server.resume();
-        assert!(place.open_as("tests").err().unwrap().to_string().contains(complaint), "{setting}");
+        assert!(
+            place
+                .open_as("tests")
+                .err()
+                .unwrap()
+                .to_string()
+                .contains(complaint),
+            "{setting}"
+        );
     }
     server.crash();
     std::fs::write(server.path("data/postgresql.auto.conf"), "").unwrap();
     server.resume();
     std::fs::write(server.path("ca.pem"), &certificates("127.0.0.1")[0]).unwrap();
     let refusal = place.open_as("tests").err().unwrap();
-    assert!(matches!(&refusal, Error::Storage(cause) if cause.contains("certificate")), "{refusal}");
+    assert!(
+        matches!(&refusal, Error::Storage(cause) if cause.contains("certificate")),
+        "{refusal}"
+    );
     server.crash();
     assert!(matches!(place.open_as("tests"), Err(Error::Unavailable(_))));
 }
@@ -290,13 +407,17 @@ fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused(
 #[test]
 fn a_postgresql_that_is_recovering_is_only_unavailable() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let place = Place::new(Some(&server), "first");
     server.sql("postgres", "CHECKPOINT");
     server.crash();
     std::fs::write(server.path("data/standby.signal"), "").unwrap();
     server.resume();
-    assert!(matches!(place.open_as("tests"), Err(Error::Unavailable(cause)) if cause.contains("recovering")));
+    assert!(
+        matches!(place.open_as("tests"), Err(Error::Unavailable(cause)) if cause.contains("recovering"))
+    );
     server.sql("postgres", "SELECT pg_promote()");
     place.open();
 }
@@ -304,22 +425,37 @@ fn a_postgresql_that_is_recovering_is_only_unavailable() {
 #[test]
 fn a_providers_url_opens_and_its_idle_timeout_does_not_free_the_writers_lock() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let mut place = Place::new(Some(&server), "first");
     let settings = &mut place.postgres.as_mut().unwrap().1;
     settings.url += "?sslmode=verify-full&sslrootcert=system";
-    server.sql("first", "ALTER ROLE veilmatch SET idle_session_timeout = '500ms'");
+    server.sql(
+        "first",
+        "ALTER ROLE veilmatch SET idle_session_timeout = '500ms'",
+    );
     let mut store = place.open();
     std::thread::sleep(std::time::Duration::from_secs(1));
-    assert!(place.open_as("tests").err().unwrap().to_string().contains("in use by another process"));
+    assert!(
+        place
+            .open_as("tests")
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("in use by another process")
+    );
     store.write(&[entry("a", Some("apple"))]).unwrap();
 }
 
 /// Gives a store whose values are all `value` the form that version 1 had.
 fn downgrade(server: &Server, value: &[u8]) {
     let pad = Prg::from_key(&[0x11; 16]).uniform::<u8>(value.len());
-    let ciphertext: String =
-        value.iter().zip(&*pad).map(|(byte, pad)| format!("{:02x}", byte ^ pad)).collect();
+    let ciphertext: String = value
+        .iter()
+        .zip(&*pad)
+        .map(|(byte, pad)| format!("{:02x}", byte ^ pad))
+        .collect();
     let statements = format!(
         "UPDATE veilmatch_entries SET cipher_key = decode(repeat('11', 16), 'hex') WHERE value_id IS NOT NULL;
          UPDATE veilmatch_values SET ciphertext = decode('{ciphertext}', 'hex');
@@ -331,13 +467,25 @@ fn downgrade(server: &Server, value: &[u8]) {
 #[test]
 fn an_upgrade_of_postgresql_outlives_a_crash_and_hides_no_damage() {
     let _alone = alone();
-    let Some(server) = Server::on_loopback() else { return };
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
     let place = Place::new(Some(&server), "first");
-    let apple = |space, key: &str| Entry { space, key: key.into(), value: Some(b"apple"[..].into()) };
-    let entries: Vec<_> = (0..600).map(|number| apple(1, &format!("{number:03}"))).collect();
+    let apple = |space, key: &str| Entry {
+        space,
+        key: key.into(),
+        value: Some(b"apple"[..].into()),
+    };
+    let entries: Vec<_> = (0..600)
+        .map(|number| apple(1, &format!("{number:03}")))
+        .collect();
     let mut store = place.open();
-    store.write(&[&entries[..], &[apple(2, "damaged")]].concat()).unwrap();
-    store.prepare(step(2), &[entry("000", None), apple(1, "001")]).unwrap();
+    store
+        .write(&[&entries[..], &[apple(2, "damaged")]].concat())
+        .unwrap();
+    store
+        .prepare(step(2), &[entry("000", None), apple(1, "001")])
+        .unwrap();
     drop(store);
     downgrade(&server, b"apple");
     server.sql(
@@ -349,8 +497,12 @@ fn an_upgrade_of_postgresql_outlives_a_crash_and_hides_no_damage() {
             EXECUTE FUNCTION die()",
     );
     let read = || Store::open_to_read(place.settings().unwrap(), "tests");
-    let resealed =
-        || server.sql("first", "SELECT count(*) FROM veilmatch_entries WHERE length(cipher_key) = 32");
+    let resealed = || {
+        server.sql(
+            "first",
+            "SELECT count(*) FROM veilmatch_entries WHERE length(cipher_key) = 32",
+        )
+    };
     assert!(read().is_err());
     assert!(place.open_as("tests").is_err());
     server.crash();
@@ -361,8 +513,17 @@ fn an_upgrade_of_postgresql_outlives_a_crash_and_hides_no_damage() {
     server.sql("first", "DROP FUNCTION die CASCADE");
     let store = place.open();
     assert_eq!(resealed(), "602");
-    assert_eq!(server.sql("first", "SELECT count(*) FROM veilmatch_values"), "602");
-    assert_eq!(show(&read().unwrap().range(1, b"0"..b"9").unwrap()), show(&entries));
-    assert_eq!(show(&store.prepared().unwrap().unwrap().1), "000= 001=apple");
+    assert_eq!(
+        server.sql("first", "SELECT count(*) FROM veilmatch_values"),
+        "602"
+    );
+    assert_eq!(
+        show(&read().unwrap().range(1, b"0"..b"9").unwrap()),
+        show(&entries)
+    );
+    assert_eq!(
+        show(&store.prepared().unwrap().unwrap().1),
+        "000= 001=apple"
+    );
     assert!(matches!(store.get(2, b"damaged"), Err(Error::Corrupt(_))));
 }

@@ -33,8 +33,10 @@ pub fn service(error: veilmatch::node::Error) -> PyErr {
 
 /// Going through a value keeps a line and column, which mean nothing to the caller, out of the message.
 pub fn setting<T: DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_value(serde_json::from_str(json).map_err(|_| input("a setting is not a finite number"))?)
-        .map_err(input)
+    serde_json::from_value(
+        serde_json::from_str(json).map_err(|_| input("a setting is not a finite number"))?,
+    )
+    .map_err(input)
 }
 
 pub fn choice<T: DeserializeOwned>(name: &str) -> PyResult<T> {
@@ -50,14 +52,22 @@ pub type Eye = (String, PyBackedBytes, PyBackedBytes);
 pub type People = Vec<(String, [Option<Eye>; 2])>;
 
 pub fn template((layout, code, mask): &Eye) -> PyResult<Template> {
-    layout.parse().and_then(|layout| Template::from_packed(layout, code, mask)).map_err(input)
+    layout
+        .parse()
+        .and_then(|layout| Template::from_packed(layout, code, mask))
+        .map_err(input)
 }
 
 pub fn people(people: &People) -> PyResult<Vec<Person>> {
     let eye = |eye: &Option<Eye>| eye.as_ref().map(template).transpose();
     people
         .iter()
-        .map(|(id, [left, right])| Ok(Person { id: id.clone(), eyes: [eye(left)?, eye(right)?] }))
+        .map(|(id, [left, right])| {
+            Ok(Person {
+                id: id.clone(),
+                eyes: [eye(left)?, eye(right)?],
+            })
+        })
         .collect()
 }
 
@@ -86,7 +96,10 @@ impl Table<'_> {
         fn borrow<'a, T: Element + Copy + Into<f64> + Sync>(
             array: &'a PyReadonlyArray2<'_, T>,
         ) -> PyResult<Box<dyn Vectors + 'a>> {
-            Ok(Box::new(Borrowed(array.as_slice()?, array.shape()[1].max(1))))
+            Ok(Box::new(Borrowed(
+                array.as_slice()?,
+                array.shape()[1].max(1),
+            )))
         }
         match self {
             Self::Single(array) => borrow(array),

@@ -26,21 +26,32 @@ impl Registry {
         let rules = setting(rules)?;
         let parameters = match layout {
             Some(layout) => {
-                Parameters::for_setup(layout.parse().map_err(input)?, rules, Reveal::Ids).map_err(input)?
+                Parameters::for_setup(layout.parse().map_err(input)?, rules, Reveal::Ids)
+                    .map_err(input)?
             }
             None => Parameters::new(Layout::OPEN_IRIS, rules, Reveal::Ids).map_err(input)?,
         };
-        Ok(Self { parameters, cluster: Mutex::new(LocalCluster::new(parameters)) })
+        Ok(Self {
+            parameters,
+            cluster: Mutex::new(LocalCluster::new(parameters)),
+        })
     }
 
     fn check_room(&self, people: usize, sides: usize) -> PyResult<()> {
-        self.parameters.check_local_room(people, sides).map_err(input)
+        self.parameters
+            .check_local_room(people, sides)
+            .map_err(input)
     }
 
     fn enrol(&self, py: Python<'_>, people: People) -> PyResult<String> {
         py.detach(|| {
             let people = convert::people(&people)?;
-            let outcomes = self.cluster.lock().map_err(failure)?.enrol(&people).map_err(failure)?;
+            let outcomes = self
+                .cluster
+                .lock()
+                .map_err(failure)?
+                .enrol(&people)
+                .map_err(failure)?;
             to_json(
                 &people
                     .iter()
@@ -52,7 +63,13 @@ impl Registry {
     }
 
     fn delete(&self, py: Python<'_>, id: &str) -> PyResult<bool> {
-        py.detach(|| self.cluster.lock().map_err(failure)?.delete(id).map_err(failure))
+        py.detach(|| {
+            self.cluster
+                .lock()
+                .map_err(failure)?
+                .delete(id)
+                .map_err(failure)
+        })
     }
 
     fn enrolled(&self, py: Python<'_>) -> PyResult<usize> {
@@ -85,13 +102,21 @@ impl Station {
 
     fn check_profile(&self, source: PathBuf) -> PyResult<()> {
         let profile = IrisProfile::load(source).map_err(input)?;
-        veilmatch::templates::check_model(self.0.model(), profile.model.as_deref()).map_err(input)?;
+        veilmatch::templates::check_model(self.0.model(), profile.model.as_deref())
+            .map_err(input)?;
         self.0.parameters().check_profile(&profile).map_err(input)
     }
 
     fn ask(&self, py: Python<'_>, operation: &str, people: People) -> PyResult<String> {
         let operation: Operation = choice(operation)?;
-        py.detach(|| to_json(&self.0.ask(operation, &convert::people(&people)?).map_err(service)?))
+        py.detach(|| {
+            to_json(
+                &self
+                    .0
+                    .ask(operation, &convert::people(&people)?)
+                    .map_err(service)?,
+            )
+        })
     }
 
     fn delete(&self, py: Python<'_>, ids: Vec<String>) -> PyResult<String> {

@@ -19,8 +19,12 @@ fn found(py: Python<'_>, embeddings: Embeddings) -> PyResult<Found<'_>> {
     let ids = embeddings.ids().map(<[String]>::to_vec);
     let warnings = embeddings.warnings().to_vec();
     let table = match embeddings.into_values() {
-        Values::Single(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
-        Values::Double(values) => PyArray1::from_vec(py, values.into_vec()).reshape(shape)?.into_any(),
+        Values::Single(values) => PyArray1::from_vec(py, values.into_vec())
+            .reshape(shape)?
+            .into_any(),
+        Values::Double(values) => PyArray1::from_vec(py, values.into_vec())
+            .reshape(shape)?
+            .into_any(),
     };
     Ok((table, ids, warnings))
 }
@@ -33,7 +37,11 @@ pub fn embeddings_in_file(
     vector: Option<String>,
 ) -> PyResult<Found<'_>> {
     let columns = Columns { id, vector };
-    found(py, py.detach(|| Embeddings::read_with(&path, &columns)).map_err(input)?)
+    found(
+        py,
+        py.detach(|| Embeddings::read_with(&path, &columns))
+            .map_err(input)?,
+    )
 }
 
 #[pyfunction]

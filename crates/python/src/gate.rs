@@ -51,8 +51,11 @@ impl Gate {
         probe: PyReadonlyArray1<'_, f64>,
     ) -> PyResult<(bool, Option<usize>, Option<Vec<usize>>)> {
         let probe = probe.as_slice()?;
-        let Decision { matched, count, matches } =
-            py.detach(|| self.0.lock().map_err(failure)?.query(probe).map_err(input))?;
+        let Decision {
+            matched,
+            count,
+            matches,
+        } = py.detach(|| self.0.lock().map_err(failure)?.query(probe).map_err(input))?;
         Ok((matched, count, matches))
     }
 }
@@ -67,7 +70,12 @@ impl Sensor {
         DoorSensor::open(&config, model).map(Self).map_err(service)
     }
 
-    fn probe(&self, py: Python<'_>, agent: &str, probe: PyReadonlyArray1<'_, f64>) -> PyResult<String> {
+    fn probe(
+        &self,
+        py: Python<'_>,
+        agent: &str,
+        probe: PyReadonlyArray1<'_, f64>,
+    ) -> PyResult<String> {
         let probe = probe.as_slice()?;
         py.detach(|| self.0.probe(agent, probe).map_err(service))
     }

@@ -43,15 +43,23 @@ impl Encryption {
         public: &[u8],
         vectors: PyReadonlyArray2<'_, i32>,
     ) -> PyResult<Vec<u8>> {
-        let rows: Vec<&[i32]> = vectors.as_slice()?.chunks(vectors.shape()[1].max(1)).collect();
-        py.detach(|| self.0.encrypt(public, &rows, &mut Prg::from_os())).map_err(input)
+        let rows: Vec<&[i32]> = vectors
+            .as_slice()?
+            .chunks(vectors.shape()[1].max(1))
+            .collect();
+        py.detach(|| self.0.encrypt(public, &rows, &mut Prg::from_os()))
+            .map_err(input)
     }
 
     fn key_for(&self, py: Python<'_>, master: &MasterKey, vector: Vec<i32>) -> PyResult<Vec<u8>> {
-        py.detach(|| self.0.key_for(&master.0, &vector)).map(|key| key.into_vec()).map_err(input)
+        py.detach(|| self.0.key_for(&master.0, &vector))
+            .map(|key| key.into_vec())
+            .map_err(input)
     }
 
     fn decrypt(&self, py: Python<'_>, key: &[u8], ciphertext: &[u8]) -> PyResult<Vec<i64>> {
-        py.detach(|| self.0.decrypt(key, ciphertext)).map(|products| products.into_vec()).map_err(input)
+        py.detach(|| self.0.decrypt(key, ciphertext))
+            .map(|products| products.into_vec())
+            .map_err(input)
     }
 }

@@ -24,7 +24,10 @@ fn to_python<'py>(py: Python<'py>, eye: &PackedEye) -> Eye<'py> {
 
 #[pyfunction]
 pub fn parse_eye<'py>(py: Python<'py>, record: &str, options: &str) -> PyResult<Eye<'py>> {
-    Ok(to_python(py, &iris::parse_eye(record, setting(options)?).map_err(input)?))
+    Ok(to_python(
+        py,
+        &iris::parse_eye(record, setting(options)?).map_err(input)?,
+    ))
 }
 
 #[pyfunction]
@@ -34,9 +37,14 @@ pub fn parse_people<'py>(
     options: &str,
 ) -> PyResult<Vec<Person<'py>>> {
     let options = setting(options)?;
-    let people = py.detach(|| iris::parse_people(&records, options)).map_err(input)?;
+    let people = py
+        .detach(|| iris::parse_people(&records, options))
+        .map_err(input)?;
     let person = |(id, eyes): (String, [Option<PackedEye>; 2])| {
-        (id, eyes.map(|eye| eye.map(|eye| to_python(py, &eye))).into())
+        (
+            id,
+            eyes.map(|eye| eye.map(|eye| to_python(py, &eye))).into(),
+        )
     };
     Ok(people.into_iter().map(person).collect())
 }
@@ -79,8 +87,9 @@ pub fn read_people<'py>(
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let options = setting(options)?;
     let mut dicts = Dicts::default();
-    let (_, people) =
-        py.detach(|| iris::read_people_as(&paths, options, |eye| dicts.add(eye))).map_err(input)?;
+    let (_, people) = py
+        .detach(|| iris::read_people_as(&paths, options, |eye| dicts.add(eye)))
+        .map_err(input)?;
     dicts.make(py);
     let dicts = dicts.made.into_iter().collect::<PyResult<Vec<_>>>()?;
     let keys = [intern!(py, "left"), intern!(py, "right")];

@@ -22,9 +22,10 @@ impl Capture<'_> {
         work: impl FnOnce(Sample<'_>) -> PyResult<T> + Send,
     ) -> PyResult<T> {
         match self {
-            Self::Face(vector) => {
-                vector.as_slice().map_err(input).and_then(|vector| py.detach(|| work(Sample::Face(vector))))
-            }
+            Self::Face(vector) => vector
+                .as_slice()
+                .map_err(input)
+                .and_then(|vector| py.detach(|| work(Sample::Face(vector)))),
             Self::Iris(eye) => py.detach(|| work(Sample::Iris(&template(eye)?))),
         }
     }
@@ -36,15 +37,25 @@ pub struct Login(LocalLogin);
 #[pymethods]
 impl Login {
     #[new]
-    fn new(py: Python<'_>, scheme: &str, policy: &str, centre: &str, capture: Capture<'_>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        scheme: &str,
+        policy: &str,
+        centre: &str,
+        capture: Capture<'_>,
+    ) -> PyResult<Self> {
         let scheme = choice(scheme)?;
         let terms = match setting(policy)? {
-            Policy::Face { length, threshold, .. } => {
-                Terms::face(length, threshold, setting(centre)?).map_err(input)?
-            }
+            Policy::Face {
+                length, threshold, ..
+            } => Terms::face(length, threshold, setting(centre)?).map_err(input)?,
             iris => iris.into(),
         };
-        capture.with(py, |sample| LocalLogin::enrol(scheme, terms, sample).map(Self).map_err(input))
+        capture.with(py, |sample| {
+            LocalLogin::enrol(scheme, terms, sample)
+                .map(Self)
+                .map_err(input)
+        })
     }
 
     fn attempt(&self, py: Python<'_>, capture: Capture<'_>) -> PyResult<bool> {
@@ -85,7 +96,9 @@ impl LoginClient {
         let [account, token] = invitation;
         let scheme = scheme.map(choice).transpose()?;
         capture.with(py, |sample| {
-            self.0.enrol(&account, &token, &device, sample, model, scheme).map_err(service)
+            self.0
+                .enrol(&account, &token, &device, sample, model, scheme)
+                .map_err(service)
         })
     }
 
@@ -96,7 +109,13 @@ impl LoginClient {
         capture: Capture<'_>,
         model: Option<&str>,
     ) -> PyResult<Option<String>> {
-        capture.with(py, |sample| Ok(self.0.verify(&device, sample, model).map_err(service)?.token))
+        capture.with(py, |sample| {
+            Ok(self
+                .0
+                .verify(&device, sample, model)
+                .map_err(service)?
+                .token)
+        })
     }
 
     fn change(&self, py: Python<'_>, account: &str, change: &str) -> PyResult<Option<String>> {

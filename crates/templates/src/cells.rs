@@ -56,7 +56,11 @@ pub(crate) fn trim(text: &str) -> &str {
 
 /// Gives each part between separators, and its value if it is a bare number. That takes one pass.
 #[inline]
-pub(crate) fn split_plain<'a>(mut text: &'a str, separator: u8, mut each: impl FnMut(&'a str, Option<f64>)) {
+pub(crate) fn split_plain<'a>(
+    mut text: &'a str,
+    separator: u8,
+    mut each: impl FnMut(&'a str, Option<f64>),
+) {
     loop {
         let bytes = text.as_bytes();
         let length = match fast_float2::parse_partial(bytes) {
@@ -70,14 +74,21 @@ pub(crate) fn split_plain<'a>(mut text: &'a str, separator: u8, mut each: impl F
                 length
             }
         };
-        let Some(rest) = text.get(length + 1..) else { return };
+        let Some(rest) = text.get(length + 1..) else {
+            return;
+        };
         text = rest;
     }
 }
 
 impl<'a> Rows<'a> {
     pub fn new(text: &'a str, separator: u8) -> Self {
-        Self { rest: text, separator, line: 1, last_width: 0 }
+        Self {
+            rest: text,
+            separator,
+            line: 1,
+            last_width: 0,
+        }
     }
 
     fn first_line(&self) -> &'a str {
@@ -86,17 +97,23 @@ impl<'a> Rows<'a> {
 
     fn pass_line_end(&mut self) {
         let after_returns = self.rest.trim_start_matches('\r');
-        self.rest = after_returns.strip_prefix('\n').or(self.rest.get(1..)).unwrap_or_default();
+        self.rest = after_returns
+            .strip_prefix('\n')
+            .or(self.rest.get(1..))
+            .unwrap_or_default();
         self.line += 1;
     }
 
     fn split_enclosed(&mut self, cells: &mut Vec<TextCell<'a>>) {
         loop {
             self.rest = self.rest.trim_start_matches(' ');
-            let enclosed = enclosed_length(self.rest).filter(|&length| self.ends_cell(&self.rest[length..]));
+            let enclosed =
+                enclosed_length(self.rest).filter(|&length| self.ends_cell(&self.rest[length..]));
             let from = enclosed.unwrap_or(0);
             let length = memchr3(self.separator, b'\n', b'\r', &self.rest.as_bytes()[from..]);
-            let (cell, rest) = self.rest.split_at(length.map_or(self.rest.len(), |length| from + length));
+            let (cell, rest) = self
+                .rest
+                .split_at(length.map_or(self.rest.len(), |length| from + length));
             self.line += line_ends(&cell[..from]);
             let text = match enclosed {
                 Some(length) if cell.starts_with('"') => unescape(trim(&cell[1..length - 1])),
@@ -114,7 +131,9 @@ impl<'a> Rows<'a> {
     }
 
     fn ends_cell(&self, after: &str) -> bool {
-        let next = after.bytes().find(|&byte| byte != b' ' || byte == self.separator);
+        let next = after
+            .bytes()
+            .find(|&byte| byte != b' ' || byte == self.separator);
         next.is_none_or(|byte| [self.separator, b'\n', b'\r'].contains(&byte))
     }
 }
@@ -132,12 +151,21 @@ impl<'a> Iterator for Rows<'a> {
             self.pass_line_end();
             line = self.first_line();
         }
-        let mut row = Row { line: self.line, cells: Vec::with_capacity(self.last_width) };
-        if memchr3(b'"', b'[', b'{', line.as_bytes()).or(memchr(b'(', line.as_bytes())).is_some() {
+        let mut row = Row {
+            line: self.line,
+            cells: Vec::with_capacity(self.last_width),
+        };
+        if memchr3(b'"', b'[', b'{', line.as_bytes())
+            .or(memchr(b'(', line.as_bytes()))
+            .is_some()
+        {
             self.split_enclosed(&mut row.cells);
         } else {
             split_plain(line, self.separator, |text, number| {
-                row.cells.push(TextCell { text: text.into(), number })
+                row.cells.push(TextCell {
+                    text: text.into(),
+                    number,
+                })
             });
             self.rest = &self.rest[line.len()..];
         }
@@ -152,7 +180,11 @@ impl<'a> Iterator for Rows<'a> {
 }
 
 fn unescape(quoted: &str) -> Cow<'_, str> {
-    if quoted.contains('"') { quoted.replace("\"\"", "\"").into() } else { quoted.into() }
+    if quoted.contains('"') {
+        quoted.replace("\"\"", "\"").into()
+    } else {
+        quoted.into()
+    }
 }
 
 /// The length of the quoted text or the list that `text` starts with.

@@ -24,8 +24,16 @@ const SIGNATURES: [(usize, &[u8], &str); 27] = [
     (0, b"MM\0*", "a TIFF image"),
     (8, b"WEBP", "a WebP image"),
     (0, b"%PDF", "a PDF document"),
-    (0, b"\xd0\xcf\x11\xe0", "an Excel workbook or other Office file"),
-    (0, b"\x1f\x8b", "compressed with gzip, as a .gz file or R's .rds is"),
+    (
+        0,
+        b"\xd0\xcf\x11\xe0",
+        "an Excel workbook or other Office file",
+    ),
+    (
+        0,
+        b"\x1f\x8b",
+        "compressed with gzip, as a .gz file or R's .rds is",
+    ),
     (0, b"\x28\xb5\x2f\xfd", "compressed with Zstandard"),
     (0, b"\xfd7zXZ", "compressed with xz"),
     (4, b"1AY&SY", "compressed with bzip2"),
@@ -34,13 +42,27 @@ const SIGNATURES: [(usize, &[u8], &str); 27] = [
 /// Whether these bytes are text in no encoding: text has next to no control characters.
 pub(crate) fn is_binary(bytes: &[u8], is_utf8: bool) -> bool {
     let start = &bytes[..bytes.len().min(1024)];
-    let controls = start.iter().filter(|&&byte| byte < b' ' && !b"\t\n\r\x0c\x1b".contains(&byte)).count();
-    if is_utf8 { 8 * controls > start.len() } else { controls > 0 || signature(bytes).is_some() }
+    let controls = start
+        .iter()
+        .filter(|&&byte| byte < b' ' && !b"\t\n\r\x0c\x1b".contains(&byte))
+        .count();
+    if is_utf8 {
+        8 * controls > start.len()
+    } else {
+        controls > 0 || signature(bytes).is_some()
+    }
 }
 
 fn signature(bytes: &[u8]) -> Option<&'static str> {
-    let has = |offset: usize, magic| bytes.get(offset..).is_some_and(|rest| rest.starts_with(magic));
-    SIGNATURES.iter().find(|(offset, magic, _)| has(*offset, magic)).map(|(.., name)| *name)
+    let has = |offset: usize, magic| {
+        bytes
+            .get(offset..)
+            .is_some_and(|rest| rest.starts_with(magic))
+    };
+    SIGNATURES
+        .iter()
+        .find(|(offset, magic, _)| has(*offset, magic))
+        .map(|(.., name)| *name)
 }
 
 /// What a binary file is, and what is read instead.

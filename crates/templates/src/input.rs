@@ -25,7 +25,10 @@ pub struct InputError {
 
 impl InputError {
     pub(crate) fn in_file(path: &Path, cause: impl ToString) -> Self {
-        Self { place: path.display().to_string(), cause: cause.to_string() }
+        Self {
+            place: path.display().to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -58,7 +61,11 @@ pub(crate) fn open_if_starts_with<const N: usize>(
     path: &Path,
     magic: &[u8; N],
 ) -> Option<(impl Read + use<N>, usize)> {
-    let size = path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?.len();
+    let size = path
+        .metadata()
+        .ok()
+        .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?
+        .len();
     let mut file = File::open(path).ok()?;
     let mut start = [0; N];
     (file.read_exact(&mut start).is_ok() && start == *magic)
@@ -68,8 +75,12 @@ pub(crate) fn open_if_starts_with<const N: usize>(
 /// A file's contents. Text in UTF-16, as Excel and PowerShell save it, comes as UTF-8.
 pub(crate) fn read_bytes(path: &Path) -> Result<Wiped, InputError> {
     let failed = |error: io::Error| InputError::in_file(path, error);
-    let too_large =
-        || InputError::in_file(path, format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30));
+    let too_large = || {
+        InputError::in_file(
+            path,
+            format!("the file is over {} GiB; split it", MAX_FILE_BYTES >> 30),
+        )
+    };
     let file = File::open(path).map_err(failed)?;
     let size = file.metadata().map_err(failed)?.len();
     if size > MAX_FILE_BYTES {
@@ -77,7 +88,12 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Wiped, InputError> {
     }
     check_memory(size, &format!("reading {}", path.display()))?;
     let mut bytes = Wiped(Vec::with_capacity(size as usize + 1));
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes.0).map_err(failed)? as u64 > MAX_FILE_BYTES {
+    if file
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes.0)
+        .map_err(failed)? as u64
+        > MAX_FILE_BYTES
+    {
         return Err(too_large());
     }
     let text = match &bytes[..] {
@@ -103,7 +119,8 @@ impl<'a> Text<'a> {
         }
         let body = decoded.map_err(|error| {
             let line = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1;
-            Self { path, body: "" }.error_on_line(line, "the text is in another encoding; save it as UTF-8")
+            Self { path, body: "" }
+                .error_on_line(line, "the text is in another encoding; save it as UTF-8")
         })?;
         match body.trim_start_matches('\u{feff}') {
             body if body.trim().is_empty() => Err(InputError::in_file(path, "the file is empty")),
@@ -111,15 +128,19 @@ impl<'a> Text<'a> {
                 path,
                 "it is inside a Markdown code fence; remove the lines of backticks",
             )),
-            body if body.starts_with("// ") => {
-                Err(InputError::in_file(path, "it starts with a // comment; remove that line"))
-            }
+            body if body.starts_with("// ") => Err(InputError::in_file(
+                path,
+                "it starts with a // comment; remove that line",
+            )),
             body => Ok(Self { path, body }),
         }
     }
 
     pub fn error_on_line(&self, line: usize, cause: impl ToString) -> InputError {
-        InputError { place: format!("{}, line {line}", self.path.display()), cause: cause.to_string() }
+        InputError {
+            place: format!("{}, line {line}", self.path.display()),
+            cause: cause.to_string(),
+        }
     }
 
     /// An error on the line where `part`, a slice of this text, starts.
@@ -131,7 +152,9 @@ impl<'a> Text<'a> {
     /// The rows that are not blank, each with its line, and without empty cells at its end.
     pub fn table(&self, separator: char) -> Result<Vec<(usize, StringRecord)>, InputError> {
         let rows = Rows::new(self.body, separator as u8).filter(|row| !row.cells.is_empty());
-        Ok(rows.map(|row| (row.line, row.cells.iter().map(|cell| &**cell).collect())).collect())
+        Ok(rows
+            .map(|row| (row.line, row.cells.iter().map(|cell| &**cell).collect()))
+            .collect())
     }
 
     /// The JSON values that follow one another in the text, unparsed.
@@ -145,8 +168,14 @@ impl<'a> Text<'a> {
                 Some(Ok(value)) => values.push(value),
                 Some(Err(error)) => {
                     // Python writes these, though JSON has no such words.
-                    let line = self.body.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-                    let word = ["NaN", "Infinity"].into_iter().find(|word| line.contains(word));
+                    let line = self
+                        .body
+                        .lines()
+                        .nth(error.line().saturating_sub(1))
+                        .unwrap_or_default();
+                    let word = ["NaN", "Infinity"]
+                        .into_iter()
+                        .find(|word| line.contains(word));
                     let cause = word.map_or(format!("not valid JSON: {error}"), |word| {
                         format!("{word} is not a usable number")
                     });

@@ -11,7 +11,9 @@ use crate::input::{InputError, Text, read_bytes};
 /// What a column of people is called, alone or before `id` or `name`.
 const PERSON_HEADINGS: [&str; 5] = ["person", "label", "subject", "identity", "name"];
 /// What tools write where they have no value. All such rows would pass for one person.
-const NOBODY: [&str; 11] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "<NA>"];
+const NOBODY: [&str; 11] = [
+    "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "<NA>",
+];
 /// How far down a header may be, under titles.
 const HEADER_ROWS: usize = 10;
 
@@ -34,7 +36,9 @@ impl Labels {
         let bytes = read_bytes(path)?;
         let text = Text::new(path, &bytes)?;
         let mut rows = read_table(text)?;
-        let number = column.and_then(|column| column.parse::<usize>().ok()).filter(|&number| number > 0);
+        let number = column
+            .and_then(|column| column.parse::<usize>().ok())
+            .filter(|&number| number > 0);
         let name = column.filter(|_| number.is_none());
         let is_wanted = |heading: &str| match name {
             Some(name) => plain_heading(heading) == plain_heading(name),
@@ -53,14 +57,24 @@ impl Labels {
             return Err(InputError::in_file(path, "the file has no rows of labels"));
         }
         let candidates: Vec<usize> = match (&header, name) {
-            (Some(header), _) => (0..header.len()).filter(|&column| is_wanted(&header[column])).collect(),
+            (Some(header), _) => (0..header.len())
+                .filter(|&column| is_wanted(&header[column]))
+                .collect(),
             (None, Some(name)) => {
-                return Err(InputError::in_file(path, format!("no column is named {name}")));
+                return Err(InputError::in_file(
+                    path,
+                    format!("no column is named {name}"),
+                ));
             }
             (None, None) => (0..width).collect(),
         };
 
-        let mut labels = Self { path: path.to_owned(), header, rows, column: width - 1 };
+        let mut labels = Self {
+            path: path.to_owned(),
+            header,
+            rows,
+            column: width - 1,
+        };
         labels.column = match number {
             Some(number) => number - 1,
             None => labels.choose_column(&candidates)?,
@@ -104,22 +118,35 @@ impl Labels {
         let mut owners = HashMap::new();
         for (id, person) in self.cells(id_column).zip(self.cells(self.column)) {
             if let Some(other) = owners.insert(id, person).filter(|&other| other != person) {
-                return Err(self.error(format!("the id {id} is given to both {other} and {person}")));
+                return Err(
+                    self.error(format!("the id {id} is given to both {other} and {person}"))
+                );
             }
         }
         let owner = |id: &String| match owners.get(id.as_str()) {
             Some(&person) => Ok(person.to_owned()),
-            None => Err(self.error(format!("no row has the id {id} in {}", self.describe(id_column)))),
+            None => Err(self.error(format!(
+                "no row has the id {id} in {}",
+                self.describe(id_column)
+            ))),
         };
         ids.iter().map(owner).collect()
     }
 
     fn choose_column(&self, candidates: &[usize]) -> Result<usize, InputError> {
-        let groups_rows = |&column: &usize| (2..self.rows.len()).contains(&self.count_distinct(column));
+        let groups_rows =
+            |&column: &usize| (2..self.rows.len()).contains(&self.count_distinct(column));
         let grouping: Vec<usize> = candidates.iter().copied().filter(groups_rows).collect();
         let last = *candidates.last().expect("a table has a column");
-        let chosen = if self.header.is_some() { grouping.first().copied().unwrap_or(last) } else { last };
-        match grouping.into_iter().find(|&other| !self.group_alike(chosen, other)) {
+        let chosen = if self.header.is_some() {
+            grouping.first().copied().unwrap_or(last)
+        } else {
+            last
+        };
+        match grouping
+            .into_iter()
+            .find(|&other| !self.group_alike(chosen, other))
+        {
             Some(other) => Err(self.error(format!(
                 "{} would be taken for the person, but {} groups the rows otherwise; \
                  say which is meant with --label-column",
@@ -135,9 +162,13 @@ impl Labels {
         let mut spellings = HashMap::new();
         for (&(line, _), person) in self.rows.iter().zip(self.cells(self.column)) {
             if person.is_empty() || NOBODY.contains(&person) {
-                return Err(text.error_on_line(line, format!("the row names no person in {column}")));
+                return Err(
+                    text.error_on_line(line, format!("the row names no person in {column}"))
+                );
             }
-            let (first_line, first) = *spellings.entry(plain_label(person)).or_insert((line, person));
+            let (first_line, first) = *spellings
+                .entry(plain_label(person))
+                .or_insert((line, person));
             if first != person {
                 let cause = format!(
                     "{person:?} in {column} may or may not be the {first:?} of line {first_line}; \
@@ -154,8 +185,9 @@ impl Labels {
             && let Some(first) = people.next().filter(|first| !is_number(first))
             && people.all(is_number)
         {
-            let cause =
-                format!("{first:?} in {column} looks like a heading; if so, give it as --label-column");
+            let cause = format!(
+                "{first:?} in {column} looks like a heading; if so, give it as --label-column"
+            );
             return Err(text.error_on_line(self.rows[0].0, cause));
         }
         Ok(())
@@ -164,7 +196,10 @@ impl Labels {
     /// The first column, other than the people's, that holds the most of these ids.
     fn id_column(&self, ids: &[String]) -> usize {
         let others = (0..self.rows[0].1.len()).filter(|&column| column != self.column);
-        others.rev().max_by_key(|&column| self.count_found(column, ids)).unwrap_or(self.column + 1)
+        others
+            .rev()
+            .max_by_key(|&column| self.count_found(column, ids))
+            .unwrap_or(self.column + 1)
     }
 
     fn count_found(&self, column: usize, ids: &[String]) -> usize {
@@ -177,12 +212,18 @@ impl Labels {
     }
 
     fn group_alike(&self, first: usize, second: usize) -> bool {
-        let pairs = self.cells(first).zip(self.cells(second)).collect::<HashSet<_>>().len();
+        let pairs = self
+            .cells(first)
+            .zip(self.cells(second))
+            .collect::<HashSet<_>>()
+            .len();
         pairs == self.count_distinct(first) && pairs == self.count_distinct(second)
     }
 
     fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().map(move |(_, cells)| cells.get(column).unwrap_or_default())
+        self.rows
+            .iter()
+            .map(move |(_, cells)| cells.get(column).unwrap_or_default())
     }
 
     fn describe(&self, column: usize) -> String {
@@ -209,12 +250,18 @@ fn read_table(text: Text<'_>) -> Result<Vec<Row>, InputError> {
 }
 
 fn plain_heading(heading: &str) -> String {
-    heading.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    heading
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn is_person_heading(heading: &str) -> bool {
     let plain = plain_heading(heading);
-    PERSON_HEADINGS.iter().any(|word| matches!(plain.strip_prefix(word), Some("" | "s" | "id" | "name")))
+    PERSON_HEADINGS
+        .iter()
+        .any(|word| matches!(plain.strip_prefix(word), Some("" | "s" | "id" | "name")))
 }
 
 /// A label without what typing and spreadsheets change: case, spacing, the form of accents, and a
@@ -224,5 +271,9 @@ fn plain_label(label: &str) -> String {
     if whole.bytes().all(|byte| byte.is_ascii_digit()) {
         return whole.trim_start_matches('0').to_owned();
     }
-    label.nfkc().filter(|letter| !letter.is_whitespace()).flat_map(char::to_lowercase).collect()
+    label
+        .nfkc()
+        .filter(|letter| !letter.is_whitespace())
+        .flat_map(char::to_lowercase)
+        .collect()
 }

@@ -29,24 +29,37 @@ pub fn check_memory(bytes: u64, what: &str) -> Result<(), InputError> {
 /// How many more bytes each limit allows, with the limit's name.
 fn allowances() -> Vec<(u64, &'static str)> {
     let mut allowances = Vec::new();
-    let Ok(mut system) = System::new() else { return allowances };
+    let Ok(mut system) = System::new() else {
+        return allowances;
+    };
     system.refresh_memory_specifics(MemoryRefreshKind::everything());
     if system.total_memory() > 0 {
-        allowances.push((system.available_memory() + system.free_swap(), "this machine"));
+        allowances.push((
+            system.available_memory() + system.free_swap(),
+            "this machine",
+        ));
     }
 
-    let Ok(id) = sysinfo::get_current_pid() else { return allowances };
+    let Ok(id) = sysinfo::get_current_pid() else {
+        return allowances;
+    };
     let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, memory);
-    let Some(process) = system.process(id) else { return allowances };
+    let Some(process) = system.process(id) else {
+        return allowances;
+    };
     if let Some(group) = process.cgroup_limits() {
         // The group's own figure for free memory counts cached files as used, though they give way.
-        allowances.push((group.total_memory.saturating_sub(group.rss), "the control group's limit"));
+        allowances.push((
+            group.total_memory.saturating_sub(group.rss),
+            "the control group's limit",
+        ));
     }
     // The allocator maps memory ahead of its use, so what is mapped already is not all spent.
-    for (resource, name) in
-        [(Resource::As, "the limit on address space"), (Resource::Data, "the limit on data")]
-    {
+    for (resource, name) in [
+        (Resource::As, "the limit on address space"),
+        (Resource::Data, "the limit on data"),
+    ] {
         if let Some(limit) = getrlimit(resource).current {
             allowances.push((limit.saturating_sub(process.memory()), name));
         }

@@ -75,9 +75,13 @@ struct File {
 
 #[derive(Debug, thiserror::Error)]
 enum Fault {
-    #[error("a profile has `length` and `metric` for faces, or else `layout` and no `centre` for irises")]
+    #[error(
+        "a profile has `length` and `metric` for faces, or else `layout` and no `centre` for irises"
+    )]
     Kind,
-    #[error("a profile cannot hold Mahalanobis's matrix; whiten the embeddings, and use Euclidean distance")]
+    #[error(
+        "a profile cannot hold Mahalanobis's matrix; whiten the embeddings, and use Euclidean distance"
+    )]
     Mahalanobis,
     #[error("{0}")]
     Setting(String),
@@ -112,7 +116,10 @@ impl Profile {
 
     fn from_file(file: File) -> Result<Self, Fault> {
         match file {
-            File { metric: Some(MetricKind::Mahalanobis), .. } => Err(Fault::Mahalanobis),
+            File {
+                metric: Some(MetricKind::Mahalanobis),
+                ..
+            } => Err(Fault::Mahalanobis),
             File {
                 model,
                 layout: None,
@@ -122,20 +129,47 @@ impl Profile {
                 centre,
                 ..
             } => {
-                let profile = FaceProfile { model, length, centre, metric, threshold };
+                let profile = FaceProfile {
+                    model,
+                    length,
+                    centre,
+                    metric,
+                    threshold,
+                };
                 let bound = Some(threshold.abs().max(1e-9));
-                let metric = StandardMetric::new(&MetricSpec { bound, ..profile.spec() });
-                metric.and_then(|metric| metric.cutoff(threshold)).map_err(Fault::Setting)?;
+                let metric = StandardMetric::new(&MetricSpec {
+                    bound,
+                    ..profile.spec()
+                });
+                metric
+                    .and_then(|metric| metric.cutoff(threshold))
+                    .map_err(Fault::Setting)?;
                 Ok(Self::Face(profile))
             }
             File {
-                model, layout: Some(layout), length: None, metric: None, threshold, centre: None, ..
+                model,
+                layout: Some(layout),
+                length: None,
+                metric: None,
+                threshold,
+                centre: None,
+                ..
             } => {
                 let threshold = Proportion::try_from(threshold)
                     .map_err(|cause| Fault::Setting(format!("the threshold {cause}")))?;
-                let rules = Rules { threshold, rotations: 0, ..Rules::default() };
-                rules.check(layout).map_err(|cause| Fault::Setting(cause.to_string()))?;
-                Ok(Self::Iris(IrisProfile { model, layout, threshold }))
+                let rules = Rules {
+                    threshold,
+                    rotations: 0,
+                    ..Rules::default()
+                };
+                rules
+                    .check(layout)
+                    .map_err(|cause| Fault::Setting(cause.to_string()))?;
+                Ok(Self::Iris(IrisProfile {
+                    model,
+                    layout,
+                    threshold,
+                }))
             }
             _ => Err(Fault::Kind),
         }
@@ -160,9 +194,10 @@ impl FaceProfile {
     pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
         match Profile::load(&source)? {
             Profile::Face(profile) => Ok(profile),
-            Profile::Iris(_) => {
-                Err(InputError::in_file(source.as_ref(), "this profile is for irises, not for embeddings"))
-            }
+            Profile::Iris(_) => Err(InputError::in_file(
+                source.as_ref(),
+                "this profile is for irises, not for embeddings",
+            )),
         }
     }
 
@@ -174,14 +209,20 @@ impl FaceProfile {
                 embeddings.length(),
                 self.length
             );
-            return Err(InputError { place: embeddings.place(0), cause });
+            return Err(InputError {
+                place: embeddings.place(0),
+                cause,
+            });
         }
         Ok(())
     }
 
     /// Its metric, which takes the model's raw embeddings and centres them itself.
     pub fn spec(&self) -> MetricSpec {
-        MetricSpec { centre: self.centre.clone(), ..MetricSpec::new(self.metric, self.length) }
+        MetricSpec {
+            centre: self.centre.clone(),
+            ..MetricSpec::new(self.metric, self.length)
+        }
     }
 }
 
@@ -190,9 +231,10 @@ impl IrisProfile {
     pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
         match Profile::load(&source)? {
             Profile::Iris(profile) => Ok(profile),
-            Profile::Face(_) => {
-                Err(InputError::in_file(source.as_ref(), "this profile is for embeddings, not for irises"))
-            }
+            Profile::Face(_) => Err(InputError::in_file(
+                source.as_ref(),
+                "this profile is for embeddings, not for irises",
+            )),
         }
     }
 }
@@ -200,7 +242,13 @@ impl IrisProfile {
 impl From<Profile> for File {
     fn from(profile: Profile) -> Self {
         match profile {
-            Profile::Face(FaceProfile { model, length, centre, metric, threshold }) => Self {
+            Profile::Face(FaceProfile {
+                model,
+                length,
+                centre,
+                metric,
+                threshold,
+            }) => Self {
                 format: Format::First,
                 model,
                 layout: None,
@@ -209,7 +257,11 @@ impl From<Profile> for File {
                 threshold,
                 centre,
             },
-            Profile::Iris(IrisProfile { model, layout, threshold }) => Self {
+            Profile::Iris(IrisProfile {
+                model,
+                layout,
+                threshold,
+            }) => Self {
                 format: Format::First,
                 model,
                 layout: Some(layout),

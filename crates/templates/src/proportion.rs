@@ -59,7 +59,9 @@ impl FromStr for Proportion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.parse::<f64>().map_err(|_| "expected a number such as 0.25".to_owned())?.try_into()
+        text.parse::<f64>()
+            .map_err(|_| "expected a number such as 0.25".to_owned())?
+            .try_into()
     }
 }
 

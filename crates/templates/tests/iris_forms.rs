@@ -54,7 +54,10 @@ fn write(path: &Path, text: &str) {
 }
 
 fn side_word(side: Side, rng: &mut Rng) -> &'static str {
-    let words = [["left", "Left", "L", "left_eye", "OS"], ["right", "RIGHT", "r", "RightEye", "od"]];
+    let words = [
+        ["left", "Left", "L", "left_eye", "OS"],
+        ["right", "RIGHT", "r", "RightEye", "od"],
+    ];
     words[side as usize].choose(rng).unwrap()
 }
 
@@ -63,7 +66,10 @@ fn template(eye: &Template, rng: &mut Rng) -> Value {
         let text: &str = std::ops::Deref::deref(text);
         match rng.random_range(0..4) {
             0 => (name.to_uppercase(), text.trim_end_matches('=').to_owned()),
-            1 => (name.replace("_c", "C"), format!("{}\n{}\n", &text[..76], &text[76..])),
+            1 => (
+                name.replace("_c", "C"),
+                format!("{}\n{}\n", &text[..76], &text[76..]),
+            ),
             _ => ((*name).to_owned(), text.to_owned()),
         }
     };
@@ -71,17 +77,24 @@ fn template(eye: &Template, rng: &mut Rng) -> Value {
 }
 
 fn result(side: Side, eye: &Template, rng: &mut Rng) -> Value {
-    let metadata =
-        json!({"eye_side": side.name(), "offgaze_score": 1.5e-3, "note": "é } \"", "size": [640, 480]});
+    let metadata = json!({"eye_side": side.name(), "offgaze_score": 1.5e-3, "note": "é } \"", "size": [640, 480]});
     json!({"error": null, "iris_template": template(eye, rng), "metadata": metadata})
 }
 
 fn any_eye(side: Side, eye: &Template, rng: &mut Rng) -> Value {
-    if rng.random() { template(eye, rng) } else { result(side, eye, rng) }
+    if rng.random() {
+        template(eye, rng)
+    } else {
+        result(side, eye, rng)
+    }
 }
 
 fn both_eyes(person: &Person, rng: &mut Rng) -> Value {
-    let mut record = if rng.random() { json!({"left": null, "right": null}) } else { json!({"age": 31.5}) };
+    let mut record = if rng.random() {
+        json!({"left": null, "right": null})
+    } else {
+        json!({"age": 31.5})
+    };
     for (side, eye) in person.present_eyes() {
         record[side.name()] = any_eye(side, eye, rng);
     }
@@ -109,14 +122,20 @@ fn write_people(root: &Path, people: &[Person], form: Form, rng: &mut Rng) {
     for person in people {
         let id = &person.id;
         let mut with_id = |mut record: Value, is_number: bool| {
-            record["id"] = if is_number { id.parse().unwrap() } else { json!(id) };
+            record["id"] = if is_number {
+                id.parse().unwrap()
+            } else {
+                json!(id)
+            };
             records.push(record);
         };
         let mut files = Vec::new();
         match form {
             Form::PersonPerRecord => with_id(both_eyes(person, rng), rng.random()),
             Form::FilePerPerson => files.push((format!("{id}.json"), both_eyes(person, rng))),
-            Form::FolderWithOneFileName => files.push((format!("{id}/irises.json"), both_eyes(person, rng))),
+            Form::FolderWithOneFileName => {
+                files.push((format!("{id}/irises.json"), both_eyes(person, rng)))
+            }
             _ => {}
         }
         for (side, eye) in person.present_eyes() {
@@ -145,8 +164,14 @@ fn write_people(root: &Path, people: &[Person], form: Form, rng: &mut Rng) {
 
 fn assert_same(mut found: Vec<Person>, expected: &[Person], case: &str) {
     found.sort_by(|first, second| first.id.cmp(&second.id));
-    let parts =
-        |people: &[Person]| Vec::from_iter(people.iter().cloned().map(|person| (person.id, person.eyes)));
+    let parts = |people: &[Person]| {
+        Vec::from_iter(
+            people
+                .iter()
+                .cloned()
+                .map(|person| (person.id, person.eyes)),
+        )
+    };
     assert_eq!(parts(&found), parts(expected), "{case}");
 }
 
@@ -155,10 +180,14 @@ fn known_people_in_random_forms_come_back_exactly_or_are_refused() {
     for seed in 0..240 {
         let rng = &mut Rng::seed_from_u64(seed);
         let form = Form::ALL[seed as usize % Form::ALL.len()];
-        let layout: Layout =
-            ["16x256x4", "16x200x4", "20x240x2", "8x128x3"].choose(rng).unwrap().parse().unwrap();
+        let layout: Layout = ["16x256x4", "16x200x4", "20x240x2", "8x128x3"]
+            .choose(rng)
+            .unwrap()
+            .parse()
+            .unwrap();
         // The long files are read in several pieces.
-        let is_long = matches!(form, Form::PersonPerRecord | Form::EyePerRecord) && rng.random_bool(0.3);
+        let is_long =
+            matches!(form, Form::PersonPerRecord | Form::EyePerRecord) && rng.random_bool(0.3);
         let count = if is_long { 150 } else { rng.random_range(2..6) };
         let synthesizer = Synthesizer::new(layout, seed);
         let person = |number: usize| {
@@ -166,7 +195,10 @@ fn known_people_in_random_forms_come_back_exactly_or_are_refused() {
             if number > 0 && rng.random_bool(0.3) {
                 eyes[rng.random_range(0..2)] = None;
             }
-            Person { id: (1000 + number).to_string(), eyes }
+            Person {
+                id: (1000 + number).to_string(),
+                eyes,
+            }
         };
         let people: Vec<Person> = (0..count).map(person).collect();
         let folder = tempfile::tempdir().unwrap();
@@ -175,7 +207,10 @@ fn known_people_in_random_forms_come_back_exactly_or_are_refused() {
         let case = format!("seed {seed}, {form:?}");
         let paths = match rng.random() {
             true => vec![folder.path().to_owned()],
-            false => fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect(),
+            false => fs::read_dir(folder.path())
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+                .collect(),
         };
         let options = ReadOptions::from(Some(layout));
         match read_people(&paths, options) {
@@ -187,7 +222,13 @@ fn known_people_in_random_forms_come_back_exactly_or_are_refused() {
                 );
             }
         }
-        let settled = read_people(&paths, ReadOptions { id_from: form.id_from(), ..options });
+        let settled = read_people(
+            &paths,
+            ReadOptions {
+                id_from: form.id_from(),
+                ..options
+            },
+        );
         assert_same(settled.expect(&case).1, &people, &case);
     }
 }
@@ -207,9 +248,15 @@ fn a_long_file_names_the_line_and_is_not_taken_for_whole_when_it_is_cut_short() 
     assert_eq!(read(&format!("{start}{plain}]")).unwrap(), 100);
     for (end, expected) in [
         (&*plain, "line 101: not valid JSON: the list does not end"),
-        (&plain[..3000], "line 101: not valid JSON: EOF while parsing a string at byte 3000 of"),
+        (
+            &plain[..3000],
+            "line 101: not valid JSON: EOF while parsing a string at byte 3000 of",
+        ),
         ("// more", "line 101: not valid JSON: take out the comment"),
-        ("{\n\"id\" 1}", "line 101: not valid JSON: expected `:` at line 102 column 6"),
+        (
+            "{\n\"id\" 1}",
+            "line 101: not valid JSON: expected `:` at line 102 column 6",
+        ),
         ("{\"id\":1}]", "line 101: expected a person"),
     ] {
         let error = read(&format!("{start}{end}")).unwrap_err().to_string();
@@ -220,27 +267,82 @@ fn a_long_file_names_the_line_and_is_not_taken_for_whole_when_it_is_cut_short() 
 #[test]
 fn paths_and_sides_that_disagree_are_refused() {
     let rng = &mut Rng::seed_from_u64(1);
-    let eye = Synthesizer::new(Layout::OPEN_IRIS, 1).person(1).eyes[0].clone().unwrap();
+    let eye = Synthesizer::new(Layout::OPEN_IRIS, 1).person(1).eyes[0]
+        .clone()
+        .unwrap();
     let bare = template(&eye, rng);
     let right = result(Side::Right, &eye, rng);
-    let by_folder = ReadOptions { id_from: Some(IdFrom::Folder), ..ReadOptions::default() };
-    let alternating = ReadOptions { alternating_eyes: true, ..ReadOptions::default() };
+    let by_folder = ReadOptions {
+        id_from: Some(IdFrom::Folder),
+        ..ReadOptions::default()
+    };
+    let alternating = ReadOptions {
+        alternating_eyes: true,
+        ..ReadOptions::default()
+    };
     let usual = ReadOptions::default();
     let cases = [
-        (&["1/left.json"][..], right.clone(), usual, "stands as the left eye, but says that it is the right"),
-        (&["a.json"], json!({"left": right}), usual, "pass --ignore-eye-side"),
-        (&["a.json"], json!([right, right]), alternating, "pass --ignore-eye-side"),
-        (&["a.json"], json!({"iris_template": bare, "eye_side": 1}), usual, "eye_side is neither"),
-        (&["1/a.json", "1/b.json"], bare.clone(), by_folder, "are both the left eye of \"1\""),
-        (&["1/L.json", "1/left.json"], bare.clone(), usual, "are both the left eye of \"1\""),
-        (&["north/1/left.json", "south/1/right.json"], bare.clone(), usual, "is called \"1\" too"),
-        (&["k.json", "l.json"], bare.clone(), usual, "pass --id-from file or --id-from folder"),
+        (
+            &["1/left.json"][..],
+            right.clone(),
+            usual,
+            "stands as the left eye, but says that it is the right",
+        ),
+        (
+            &["a.json"],
+            json!({"left": right}),
+            usual,
+            "pass --ignore-eye-side",
+        ),
+        (
+            &["a.json"],
+            json!([right, right]),
+            alternating,
+            "pass --ignore-eye-side",
+        ),
+        (
+            &["a.json"],
+            json!({"iris_template": bare, "eye_side": 1}),
+            usual,
+            "eye_side is neither",
+        ),
+        (
+            &["1/a.json", "1/b.json"],
+            bare.clone(),
+            by_folder,
+            "are both the left eye of \"1\"",
+        ),
+        (
+            &["1/L.json", "1/left.json"],
+            bare.clone(),
+            usual,
+            "are both the left eye of \"1\"",
+        ),
+        (
+            &["north/1/left.json", "south/1/right.json"],
+            bare.clone(),
+            usual,
+            "is called \"1\" too",
+        ),
+        (
+            &["k.json", "l.json"],
+            bare.clone(),
+            usual,
+            "pass --id-from file or --id-from folder",
+        ),
     ];
     for (files, record, options, expected) in cases {
         let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|file| write(&folder.path().join(file), &record.to_string()));
-        let error = read_people(&[folder.path()], options).unwrap_err().to_string();
-        assert!(error.contains(expected) && error.contains(".json, line 1"), "{error}");
+        files
+            .iter()
+            .for_each(|file| write(&folder.path().join(file), &record.to_string()));
+        let error = read_people(&[folder.path()], options)
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(expected) && error.contains(".json, line 1"),
+            "{error}"
+        );
     }
 }
 
@@ -259,13 +361,43 @@ fn masks_look_inverted_only_where_they_select_a_fill() {
     let filled = |fill: &[u8], code: &[u8]| [&fill[..240], &code[240..]].concat();
     let noisy = first.map(|byte| byte ^ 1 << rng.random_range(0..8));
     let cases = [
-        ("a shared fill", filled(&fill, &first), filled(&fill, &second), 240, true),
-        ("a blank fill", first.to_vec(), filled(&[0; 512], &second), 240, true),
+        (
+            "a shared fill",
+            filled(&fill, &first),
+            filled(&fill, &second),
+            240,
+            true,
+        ),
+        (
+            "a blank fill",
+            first.to_vec(),
+            filled(&[0; 512], &second),
+            240,
+            true,
+        ),
         ("strangers", first.to_vec(), second.to_vec(), 240, false),
         ("a copy", first.to_vec(), first.to_vec(), 240, false),
-        ("a copy with masked bits cleared", first.to_vec(), filled(&first, &[0; 512]), 240, false),
-        ("another capture", first.to_vec(), filled(&noisy, &second), 240, false),
-        ("a mostly valid copy", first.to_vec(), [&first[..400], &second[400..]].concat(), 400, false),
+        (
+            "a copy with masked bits cleared",
+            first.to_vec(),
+            filled(&first, &[0; 512]),
+            240,
+            false,
+        ),
+        (
+            "another capture",
+            first.to_vec(),
+            filled(&noisy, &second),
+            240,
+            false,
+        ),
+        (
+            "a mostly valid copy",
+            first.to_vec(),
+            [&first[..400], &second[400..]].concat(),
+            400,
+            false,
+        ),
     ];
     for (case, first, second, ones, is_refused) in cases {
         let records = [record(1, &first, ones), record(2, &second, ones)];
@@ -273,13 +405,25 @@ fn masks_look_inverted_only_where_they_select_a_fill() {
         match parse_people(&records, options) {
             Ok(_) => assert!(!is_refused, "{case}"),
             Err(error) => {
-                assert!(is_refused && error.to_string().contains("may be inverted"), "{case}: {error}")
+                assert!(
+                    is_refused && error.to_string().contains("may be inverted"),
+                    "{case}: {error}"
+                )
             }
         }
         for (invert_mask, valid_bytes) in [(false, ones), (true, 512 - ones)] {
-            let mut people =
-                parse_people(&records, ReadOptions { invert_mask: Some(invert_mask), ..options }).unwrap();
-            assert_eq!(Template::from(people[1].1[0].take().unwrap()).valid_bits(), 8 * valid_bytes);
+            let mut people = parse_people(
+                &records,
+                ReadOptions {
+                    invert_mask: Some(invert_mask),
+                    ..options
+                },
+            )
+            .unwrap();
+            assert_eq!(
+                Template::from(people[1].1[0].take().unwrap()).valid_bits(),
+                8 * valid_bytes
+            );
         }
     }
 }

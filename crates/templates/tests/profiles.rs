@@ -32,7 +32,10 @@ fn both_kinds_are_read_and_written_exactly() {
         threshold: Proportion::from_thousandths(320),
     });
     assert_eq!(load(FACE).unwrap(), face);
-    assert_eq!(load(&format!("\u{feff}{}", IRIS.replace('\n', "\r\n"))).unwrap(), iris);
+    assert_eq!(
+        load(&format!("\u{feff}{}", IRIS.replace('\n', "\r\n"))).unwrap(),
+        iris
+    );
     for profile in [face, iris, Profile::load("dlib").unwrap()] {
         assert_eq!(load(&profile.to_toml()).unwrap(), profile);
     }
@@ -41,8 +44,14 @@ fn both_kinds_are_read_and_written_exactly() {
 #[test]
 fn a_faulty_profile_is_refused_with_its_cause() {
     for (text, cause) in [
-        (FACE.replace("profile-1", "profile-2"), "line 1: not a valid profile: unknown variant"),
-        (FACE.replace("centre", "center"), "line 6: not a valid profile: unknown field `center`"),
+        (
+            FACE.replace("profile-1", "profile-2"),
+            "line 1: not a valid profile: unknown variant",
+        ),
+        (
+            FACE.replace("centre", "center"),
+            "line 6: not a valid profile: unknown field `center`",
+        ),
         (FACE.replace("0.5", "0,5"), "line 5"),
         (FACE.replace("0.8", "8"), "length is below 1"),
         (FACE.replace("0.8", "nan"), "finite"),
@@ -54,19 +63,35 @@ fn a_faulty_profile_is_refused_with_its_cause() {
         (IRIS.replace("0.32", "0.7"), "0.5"),
     ] {
         let error = load(&text).unwrap_err().to_string();
-        assert!(error.contains("profile.toml") && error.contains(cause), "{error}");
+        assert!(
+            error.contains("profile.toml") && error.contains(cause),
+            "{error}"
+        );
     }
-    assert!(Profile::load(Path::new("arcface")).unwrap_err().to_string().contains("built-in"));
-    assert!(IrisProfile::load("dlib").unwrap_err().to_string().contains("not for irises"));
+    assert!(
+        Profile::load(Path::new("arcface"))
+            .unwrap_err()
+            .to_string()
+            .contains("built-in")
+    );
+    assert!(
+        IrisProfile::load("dlib")
+            .unwrap_err()
+            .to_string()
+            .contains("not for irises")
+    );
 }
 
 #[test]
 fn a_profiles_metric_centres_both_sides() {
-    let Profile::Face(profile) = load(FACE).unwrap() else { panic!("a face profile") };
+    let Profile::Face(profile) = load(FACE).unwrap() else {
+        panic!("a face profile")
+    };
     let metric = StandardMetric::new(&profile.spec()).unwrap();
     let matches = |probe: [f64; 2], reference: [f64; 2]| {
         let probe = metric.encode(Role::Probe, &probe).unwrap();
-        probe.score(&metric.encode(Role::Reference, &reference).unwrap()) >= metric.cutoff(0.5).unwrap()
+        probe.score(&metric.encode(Role::Reference, &reference).unwrap())
+            >= metric.cutoff(0.5).unwrap()
     };
     // Raw, these two have a cosine of 0.84. Centred, they are (0.16, 0.28) and (0.16, -0.28).
     assert!(!matches([24.0, 7.0], [2.4, -0.7]));

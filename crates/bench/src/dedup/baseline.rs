@@ -38,8 +38,8 @@ fn share(eyes: &[Template], rng: &mut Prg) -> [Shares; 3] {
     let mut shares: [Shares; 3] = Default::default();
     for (eye, plane) in eyes.iter().flat_map(|eye| [(eye, 0), (eye, 1)]) {
         let layout = eye.layout();
-        let bits =
-            (0..layout.bits()).map(|index| eye.bit(index / layout.channels(), index % layout.channels()));
+        let bits = (0..layout.bits())
+            .map(|index| eye.bit(index / layout.channels(), index % layout.channels()));
         let values: Vec<u16> = bits
             .map(|(set, valid)| u16::from(valid).wrapping_sub(2 * u16::from(set && plane == 0)))
             .collect();
@@ -54,7 +54,12 @@ fn share(eyes: &[Template], rng: &mut Prg) -> [Shares; 3] {
 impl Baseline {
     /// Uses the rules' threshold and rotations alone. The layout has under 16,384 bits.
     pub fn new(rules: Rules, kernel: Kernel, gallery: Vec<Template>) -> Self {
-        Self { rules, kernel, shares: share(&gallery, &mut Prg::from_os()), gallery }
+        Self {
+            rules,
+            kernel,
+            shares: share(&gallery, &mut Prg::from_os()),
+            gallery,
+        }
     }
 
     pub fn query(&self, masks: Masks, eye: &Template) -> Result<Run, Error> {
@@ -88,16 +93,27 @@ impl Baseline {
             Ok((self.compare(&mut wire, eye, &counts)?, wire))
         })?;
         let comparing = meter.take();
-        let [matched, ..] =
-            on_each_party(signs, |_, (signs, mut wire)| replicated::open_any(&mut wire, signs))?;
-        Ok(Run { matched, resharing, comparing, or_tree: meter.take() })
+        let [matched, ..] = on_each_party(signs, |_, (signs, mut wire)| {
+            replicated::open_any(&mut wire, signs)
+        })?;
+        Ok(Run {
+            matched,
+            resharing,
+            comparing,
+            or_tree: meter.take(),
+        })
     }
 
     /// Whether each dot product is above (1 - 2t) times its overlap.
-    fn compare(&self, wire: &mut Wire<'_>, eye: &Template, counts: &[Shared]) -> Result<Shared, Error> {
+    fn compare(
+        &self,
+        wire: &mut Wire<'_>,
+        eye: &Template,
+        counts: &[Shared],
+    ) -> Result<Shared, Error> {
         let scaled = |count: u32| {
-            (u64::from(count) * u64::from(1_000_000 - 2 * self.rules.threshold.millionths()) / 1_000_000)
-                as u32
+            (u64::from(count) * u64::from(1_000_000 - 2 * self.rules.threshold.millionths())
+                / 1_000_000) as u32
         };
         if let [dots, overlaps] = counts {
             let ratio = scaled(1 << 16);
@@ -109,11 +125,14 @@ impl Baseline {
         }
         let mut margins = replicated::zip(&counts[0], &counts[0], |dot, _| dot.wrapping_neg());
         // A public number joins the first additive share, which two parties hold.
-        if let Some(part) =
-            [wire.me(), wire.me().previous()].iter().position(|&owner| owner == PartyId::ALL[0])
+        if let Some(part) = [wire.me(), wire.me().previous()]
+            .iter()
+            .position(|&owner| owner == PartyId::ALL[0])
         {
             let overlaps = self.gallery.iter().flat_map(|record| {
-                self.rules.shifts(eye.layout()).map(|shift| eye.distance(record, shift).common)
+                self.rules
+                    .shifts(eye.layout())
+                    .map(|shift| eye.distance(record, shift).common)
             });
             margins[part]
                 .iter_mut()
@@ -134,13 +153,22 @@ mod tests {
     #[test]
     fn both_algorithms_agree_with_plaintext_at_the_boundary() {
         let layout = Layout::IRIS_MPC;
-        let rules = Rules { threshold: Proportion::from_thousandths(375), ..Rules::default() };
-        let gallery: Vec<Template> =
-            (0..40).flat_map(|n| Synthesizer::new(layout, 1).person(n).eyes).flatten().collect();
+        let rules = Rules {
+            threshold: Proportion::from_thousandths(375),
+            ..Rules::default()
+        };
+        let gallery: Vec<Template> = (0..40)
+            .flat_map(|n| Synthesizer::new(layout, 1).person(n).eyes)
+            .flatten()
+            .collect();
         let baseline = Baseline::new(rules, Kernel::best(), gallery.clone());
-        for (index, shift, past_edge, expected) in
-            [(0, 0, 0, false), (7, 15, -1, true), (79, -15, -1, true), (3, 16, -1, false), (5, 2, 1, false)]
-        {
+        for (index, shift, past_edge, expected) in [
+            (0, 0, 0, false),
+            (7, 15, -1, true),
+            (79, -15, -1, true),
+            (3, 16, -1, false),
+            (5, 2, 1, false),
+        ] {
             let mut flips = (gallery[index].valid_bits() * 3).div_ceil(8) as isize + past_edge;
             let probe = Template::from_fn(layout, |column, channel| {
                 let (set, valid) = gallery[index].bit(column, channel);
@@ -150,7 +178,11 @@ mod tests {
             let probe = probe.rotated(shift);
             assert_eq!(rules.eyes_match(&probe, &gallery[index]), expected);
             for masks in [Masks::Public, Masks::Secret] {
-                assert_eq!(baseline.query(masks, &probe).unwrap().matched, expected, "record {index}");
+                assert_eq!(
+                    baseline.query(masks, &probe).unwrap().matched,
+                    expected,
+                    "record {index}"
+                );
             }
         }
     }

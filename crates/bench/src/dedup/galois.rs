@@ -11,20 +11,33 @@ fn mul([a, b]: Element, [c, d]: Element) -> Element {
     let square_term = b.wrapping_mul(d);
     [
         a.wrapping_mul(c).wrapping_add(square_term),
-        a.wrapping_mul(d).wrapping_add(b.wrapping_mul(c)).wrapping_add(square_term),
+        a.wrapping_mul(d)
+            .wrapping_add(b.wrapping_mul(c))
+            .wrapping_add(square_term),
     ]
 }
 
 /// The units form a group of order 3·2³⁰, so this is the power one less.
 fn inverse(unit: Element) -> Element {
-    (0..32).rev().fold([1, 0], |power, bit| mul(mul(power, power), if bit == 30 { [1, 0] } else { unit }))
+    (0..32).rev().fold([1, 0], |power, bit| {
+        mul(mul(power, power), if bit == 30 { [1, 0] } else { unit })
+    })
 }
 
 fn lagrange(me: PartyId) -> Element {
     let own = POINTS[me.index()];
-    me.peers().into_iter().map(|peer| POINTS[peer.index()]).fold([1, 0], |product, point| {
-        mul(product, mul(point, inverse([0, 1].map(|i| point[i].wrapping_sub(own[i])))))
-    })
+    me.peers()
+        .into_iter()
+        .map(|peer| POINTS[peer.index()])
+        .fold([1, 0], |product, point| {
+            mul(
+                product,
+                mul(
+                    point,
+                    inverse([0, 1].map(|i| point[i].wrapping_sub(own[i]))),
+                ),
+            )
+        })
 }
 
 /// Each party's share of a vector of even length.
@@ -32,7 +45,11 @@ pub(super) fn share(values: &[u16], rng: &mut Prg) -> [Vec<u16>; 3] {
     let slopes = rng.uniform::<Element>(values.len() / 2);
     POINTS.map(|point| {
         let offsets = slopes.iter().flat_map(|&slope| mul(slope, point));
-        values.iter().zip(offsets).map(|(value, offset)| value.wrapping_add(offset)).collect()
+        values
+            .iter()
+            .zip(offsets)
+            .map(|(value, offset)| value.wrapping_add(offset))
+            .collect()
     })
 }
 
@@ -46,14 +63,19 @@ pub(super) fn dot_products(
     records: &[Vec<u16>],
 ) -> Vec<u16> {
     let weight = lagrange(me);
-    let twice: Vec<u16> =
-        query.as_chunks().0.iter().flat_map(|&element| mul(element, weight)).collect::<Vec<_>>().repeat(2);
+    let twice: Vec<u16> = query
+        .as_chunks()
+        .0
+        .iter()
+        .flat_map(|&element| mul(element, weight))
+        .collect::<Vec<_>>()
+        .repeat(2);
     let mut products = Vec::with_capacity(records.len() * offsets.len());
     for record in records {
         // Four rotations share each load of the record.
         for offsets in offsets.chunks(4) {
-            let rotations =
-                [0, 1, 2, 3].map(|i| &twice[query.len() - offsets[i % offsets.len()]..][..record.len()]);
+            let rotations = [0, 1, 2, 3]
+                .map(|i| &twice[query.len() - offsets[i % offsets.len()]..][..record.len()]);
             let sums = kernel.run(
                 #[inline(always)]
                 || {

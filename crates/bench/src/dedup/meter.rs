@@ -24,10 +24,19 @@ impl Traffic {
     /// Rounds from start to finish. The first two streams and the last run one after another, and
     /// those between them side by side.
     pub fn rounds(&self) -> usize {
-        let last = self.depths.keys().map(|&(_, stream)| stream).max().unwrap_or(0);
+        let last = self
+            .depths
+            .keys()
+            .map(|&(_, stream)| stream)
+            .max()
+            .unwrap_or(0);
         let stage = |stream: Stream| if stream == last { 3 } else { stream.min(2) };
         let deepest = |of| {
-            self.depths.iter().filter(|((_, stream), _)| stage(*stream) == of).map(|(_, &depth)| depth).max()
+            self.depths
+                .iter()
+                .filter(|((_, stream), _)| stage(*stream) == of)
+                .map(|(_, &depth)| depth)
+                .max()
         };
         (0..4).filter_map(deepest).sum()
     }
@@ -66,8 +75,15 @@ impl Link for MeteredLink {
     fn send(&self, to: PartyId, stream: Stream, message: Message) -> Result<(), Error> {
         let mut traffic = self.meter.lock();
         traffic.bytes[self.me.index()] += size_of_val(&*message);
-        let depth = traffic.depths.get(&(self.me, stream)).map_or(1, |depth| depth + 1);
-        traffic.in_transit.entry((self.me, to, stream)).or_default().push_back(depth);
+        let depth = traffic
+            .depths
+            .get(&(self.me, stream))
+            .map_or(1, |depth| depth + 1);
+        traffic
+            .in_transit
+            .entry((self.me, to, stream))
+            .or_default()
+            .push_back(depth);
         drop(traffic);
         self.link.send(to, stream, message)
     }
@@ -75,7 +91,12 @@ impl Link for MeteredLink {
     fn receive(&self, from: PartyId, stream: Stream) -> Result<Message, Error> {
         let message = self.link.receive(from, stream)?;
         let mut traffic = self.meter.lock();
-        let arrived = traffic.in_transit.entry((from, self.me, stream)).or_default().pop_front().unwrap_or(0);
+        let arrived = traffic
+            .in_transit
+            .entry((from, self.me, stream))
+            .or_default()
+            .pop_front()
+            .unwrap_or(0);
         let depth = traffic.depths.entry((self.me, stream)).or_default();
         *depth = arrived.max(*depth);
         Ok(message)

@@ -42,7 +42,11 @@ type Run = (f64, Timing);
 
 /// The rules that the targets are for, with [`Layout::IRIS_MPC`].
 pub fn lean() -> Rules {
-    Rules { paired_masks: true, min_overlap: Proportion::from_thousandths(0), ..Rules::default() }
+    Rules {
+        paired_masks: true,
+        min_overlap: Proportion::from_thousandths(0),
+        ..Rules::default()
+    }
 }
 
 /// Millions of comparisons per second of one party's CPU.
@@ -66,7 +70,10 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
         Case {
             name: "16x200x4 lean, one person, same sides",
             layout: Layout::IRIS_MPC,
-            rules: Rules { sides: SideRule::Same, ..lean() },
+            rules: Rules {
+                sides: SideRule::Same,
+                ..lean()
+            },
             batch: 1,
             floor: 8.0 * memory.scale,
             most_bytes: None,
@@ -88,7 +95,9 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
             most_bytes: None,
         },
     ];
-    cases.iter().try_for_each(|case| run_case(case, people, workers, report))?;
+    cases
+        .iter()
+        .try_for_each(|case| run_case(case, people, workers, report))?;
     run_scaling(people, workers, report)
 }
 
@@ -104,11 +113,22 @@ impl<L: Link> Trial<L> {
     fn new(mut cluster: LocalCluster<L>, parameters: Parameters, people: usize) -> Fallible<Self> {
         let synthesizer = Synthesizer::new(parameters.layout(), 1);
         for first in (0..people).step_by(MAX_BATCH) {
-            let registry = Workers::default()
-                .map(first..people.min(first + MAX_BATCH), |number| synthesizer.person(number));
-            cluster.submit(&registry.iter().map(|person| (Action::Import, person)).collect::<Vec<_>>())?;
+            let registry = Workers::default().map(first..people.min(first + MAX_BATCH), |number| {
+                synthesizer.person(number)
+            });
+            cluster.submit(
+                &registry
+                    .iter()
+                    .map(|person| (Action::Import, person))
+                    .collect::<Vec<_>>(),
+            )?;
         }
-        Ok(Self { cluster, parameters, imported: people, made: people })
+        Ok(Self {
+            cluster,
+            parameters,
+            imported: people,
+            made: people,
+        })
     }
 
     /// The first of each batch is a planted duplicate, so that a wrong answer shows.
@@ -135,32 +155,55 @@ impl<L: Link> Trial<L> {
     }
 }
 
-fn run_case(case: &Case, people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+fn run_case(
+    case: &Case,
+    people: usize,
+    workers: Workers,
+    report: &mut dyn FnMut(Figure),
+) -> Fallible {
     let parameters = Parameters::new(case.layout, case.rules, Reveal::Bit)?;
     let meter = Meter::default();
-    let cluster = LocalCluster::with(parameters, [workers; 3], vec![meter.links()], Prg::from_os());
+    let cluster = LocalCluster::with(
+        parameters,
+        [workers; 3],
+        vec![meter.links()],
+        Prg::from_os(),
+    );
     let mut trial = Trial::new(cluster, parameters, people)?;
     meter.take();
-    let runs =
-        (0..REPEATS).map(|_| Ok((trial.enrol(case.batch)?, meter.take()))).collect::<Fallible<Vec<_>>>()?;
+    let runs = (0..REPEATS)
+        .map(|_| Ok((trial.enrol(case.batch)?, meter.take())))
+        .collect::<Fallible<Vec<_>>>()?;
 
     let figure = |measure, unit, value: &dyn Fn(&(Run, Traffic)) -> f64| {
         Figure::new(case.name, measure, median(runs.iter().map(value)), unit)
     };
     report(figure(CPU_RATE, "M/s", &|(run, _)| cpu_rate(run)).at_least(case.floor));
-    report(figure("time for all three parties", "ms", &|((_, timing), _)| 1e3 * timing.wall));
+    report(figure("time for all three parties", "ms", &|(
+        (_, timing),
+        _,
+    )| {
+        1e3 * timing.wall
+    }));
     report(
-        figure("sent per party per comparison", "bytes", &|((count, _), traffic)| {
+        figure("sent per party per comparison", "bytes", &|(
+            (count, _),
+            traffic,
+        )| {
             traffic.mean_bytes() / count
         })
         .at_most(case.most_bytes),
     );
-    report(figure("rounds", "", &|(_, traffic)| traffic.rounds() as f64));
-    let shares = (trial.cluster.enrolled() * 2 * parameters.share_len() * size_of::<u16>()) as f64 / 1e6;
+    report(figure("rounds", "", &|(_, traffic)| {
+        traffic.rounds() as f64
+    }));
+    let shares =
+        (trial.cluster.enrolled() * 2 * parameters.share_len() * size_of::<u16>()) as f64 / 1e6;
     report(Figure::new(case.name, "shares per party", shares, "MB"));
     if let Some(peak) = peak_memory() {
         report(
-            Figure::new(case.name, "peak memory per party", peak / 3e6, "MB").at_most(1.1 * shares + 256.0),
+            Figure::new(case.name, "peak memory per party", peak / 3e6, "MB")
+                .at_most(1.1 * shares + 256.0),
         );
     }
     Ok(())
@@ -170,11 +213,19 @@ fn run_case(case: &Case, people: usize, workers: Workers, report: &mut dyn FnMut
 /// that a change in the machine's speed falls on both.
 fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
     let parameters = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
-    let mut plain = Trial::new(LocalCluster::sharded(parameters, workers, 1), parameters, people)?;
+    let mut plain = Trial::new(
+        LocalCluster::sharded(parameters, workers, 1),
+        parameters,
+        people,
+    )?;
     let mut against_plain = |cluster| {
         let mut other = Trial::new(cluster, parameters, people)?;
-        let pairs =
-            (0..REPEATS).map(|_| Ok([cpu_rate(&other.enrol(BATCH)?), cpu_rate(&plain.enrol(BATCH)?)]));
+        let pairs = (0..REPEATS).map(|_| {
+            Ok([
+                cpu_rate(&other.enrol(BATCH)?),
+                cpu_rate(&plain.enrol(BATCH)?),
+            ])
+        });
         let pairs = pairs.collect::<Fallible<Vec<_>>>()?;
         Fallible::Ok([
             median(pairs.iter().map(|[other, _]| *other)),
@@ -185,13 +236,27 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
     let name = "16x200x4 lean, four shards";
     let [rate, ratio] = against_plain(LocalCluster::sharded(parameters, workers, 4))?;
     report(Figure::new(name, CPU_RATE, rate, "M/s"));
-    report(Figure::new(name, "CPU per comparison, against one shard", 100.0 / ratio, "%").at_most(110.0));
+    report(
+        Figure::new(
+            name,
+            "CPU per comparison, against one shard",
+            100.0 / ratio,
+            "%",
+        )
+        .at_most(110.0),
+    );
 
-    let mut files = (0..3).map(|_| tempfile::tempfile()).collect::<Result<Vec<_>, _>>()?;
-    let streamed =
-        LocalCluster::of_slices(parameters, vec![MemoryLink::triple()], Prg::from_os(), |party, shard| {
+    let mut files = (0..3)
+        .map(|_| tempfile::tempfile())
+        .collect::<Result<Vec<_>, _>>()?;
+    let streamed = LocalCluster::of_slices(
+        parameters,
+        vec![MemoryLink::triple()],
+        Prg::from_os(),
+        |party, shard| {
             Slice::new(party, shard, parameters, workers).streaming(0, Spill::new(files.remove(0)))
-        });
+        },
+    );
     let name = "16x200x4 lean, streamed from the page cache";
     let [rate, ratio] = against_plain(streamed)?;
     report(Figure::new(name, CPU_RATE, rate, "M/s"));
@@ -202,12 +267,22 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
 /// All three parties share the cards, and their messages stay on them.
 fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
     let parameters = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
-    let mut trial = Trial::new(LocalCluster::sharded(parameters, workers, 1), parameters, people)?;
-    for (name, batch, floor) in
-        [("16x200x4 lean, batch of 32", BATCH, Some(4300.0)), ("16x200x4 lean, one person", 1, None)]
-    {
-        let runs = (0..REPEATS).map(|_| trial.enrol(batch)).collect::<Fallible<Vec<_>>>()?;
-        let rate = median(runs.iter().map(|(comparisons, timing)| 1e-6 * comparisons / timing.wall));
+    let mut trial = Trial::new(
+        LocalCluster::sharded(parameters, workers, 1),
+        parameters,
+        people,
+    )?;
+    for (name, batch, floor) in [
+        ("16x200x4 lean, batch of 32", BATCH, Some(4300.0)),
+        ("16x200x4 lean, one person", 1, None),
+    ] {
+        let runs = (0..REPEATS)
+            .map(|_| trial.enrol(batch))
+            .collect::<Fallible<Vec<_>>>()?;
+        let rate = median(
+            runs.iter()
+                .map(|(comparisons, timing)| 1e-6 * comparisons / timing.wall),
+        );
         report(Figure::new(name, "comparisons per second", rate, "M/s"));
         report(
             Figure::new(
@@ -226,30 +301,58 @@ fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure))
 fn run_baseline(rules: Rules, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
     const PEOPLE: usize = 1613;
     let synthesizer = Synthesizer::new(Layout::IRIS_MPC, 1);
-    let gallery: Vec<_> = (0..PEOPLE).flat_map(|number| synthesizer.person(number).eyes).flatten().collect();
+    let gallery: Vec<_> = (0..PEOPLE)
+        .flat_map(|number| synthesizer.person(number).eyes)
+        .flatten()
+        .collect();
     let comparisons = (gallery.len() * rules.shifts(Layout::IRIS_MPC).len()) as f64;
     let baseline = Baseline::new(rules, workers.kernel, gallery);
     let [Some(probe), _] = synthesizer.again(7, PEOPLE).eyes else {
         unreachable!("synthetic people have two eyes")
     };
 
-    for (name, masks) in
-        [("baseline, public masks", Masks::Public), ("baseline, secret masks", Masks::Secret)]
-    {
-        let timed: Vec<_> = (0..REPEATS).map(|_| time(|| baseline.query(masks, &probe))).collect();
-        let rate = median(timed.iter().map(|(_, timing)| 3e-6 * comparisons / timing.cpu));
+    for (name, masks) in [
+        ("baseline, public masks", Masks::Public),
+        ("baseline, secret masks", Masks::Secret),
+    ] {
+        let timed: Vec<_> = (0..REPEATS)
+            .map(|_| time(|| baseline.query(masks, &probe)))
+            .collect();
+        let rate = median(
+            timed
+                .iter()
+                .map(|(_, timing)| 3e-6 * comparisons / timing.cpu),
+        );
         let run = timed.into_iter().next().expect("it ran").0?;
         if !run.matched {
             return Err(format!("{name}: wrong answer").into());
         }
-        let total: f64 =
-            [&run.resharing, &run.comparing, &run.or_tree].iter().map(|traffic| traffic.mean_bytes()).sum();
-        let busiest =
-            |traffic: &Traffic| traffic.bytes.into_iter().max().unwrap_or(0) as f64 * 100.0 / comparisons;
+        let total: f64 = [&run.resharing, &run.comparing, &run.or_tree]
+            .iter()
+            .map(|traffic| traffic.mean_bytes())
+            .sum();
+        let busiest = |traffic: &Traffic| {
+            traffic.bytes.into_iter().max().unwrap_or(0) as f64 * 100.0 / comparisons
+        };
         report(Figure::new(name, CPU_RATE, rate, "M/s"));
-        report(Figure::new(name, "sent per party per comparison", total / comparisons, "bytes"));
-        report(Figure::new(name, "busiest party, 100,000 thresholds", busiest(&run.comparing), "kB"));
-        report(Figure::new(name, "busiest party, OR of 100,000", busiest(&run.or_tree), "kB"));
+        report(Figure::new(
+            name,
+            "sent per party per comparison",
+            total / comparisons,
+            "bytes",
+        ));
+        report(Figure::new(
+            name,
+            "busiest party, 100,000 thresholds",
+            busiest(&run.comparing),
+            "kB",
+        ));
+        report(Figure::new(
+            name,
+            "busiest party, OR of 100,000",
+            busiest(&run.or_tree),
+            "kB",
+        ));
     }
     Ok(())
 }

@@ -12,7 +12,13 @@ pub(super) const BLOCK: usize = 32 * LANES;
 pub(super) type Shared = [Vec<u32>; 2];
 
 pub(super) fn zip(x: &Shared, y: &Shared, f: impl Fn(u32, u32) -> u32) -> Shared {
-    from_fn(|part| x[part].iter().zip(&y[part]).map(|(&x, &y)| f(x, y)).collect())
+    from_fn(|part| {
+        x[part]
+            .iter()
+            .zip(&y[part])
+            .map(|(&x, &y)| f(x, y))
+            .collect()
+    })
 }
 
 fn xor(x: &Shared, y: &Shared) -> Shared {
@@ -24,7 +30,11 @@ fn send_halves(wire: &Wire<'_>, to: PartyId, values: &[u16]) -> Result<(), Error
 }
 
 fn widen(halves: &Message) -> Vec<u32> {
-    halves.view::<u16>().iter().map(|&half| half.into()).collect()
+    halves
+        .view::<u16>()
+        .iter()
+        .map(|&half| half.into())
+        .collect()
 }
 
 /// Turns 16-bit additive shares into replicated ones, padded with zeros to whole blocks.
@@ -40,11 +50,15 @@ pub(super) fn reshare(wire: &mut Wire<'_>, mut own: Vec<u16>) -> Result<Shared, 
 }
 
 fn and(wire: &mut Wire<'_>, x: &Shared, y: &Shared) -> Result<Shared, Error> {
-    let mut own =
-        XorShare(Message::from_fn(x[0].len(), |i| x[0][i] & (y[0][i] ^ y[1][i]) ^ x[1][i] & y[0][i]));
+    let mut own = XorShare(Message::from_fn(x[0].len(), |i| {
+        x[0][i] & (y[0][i] ^ y[1][i]) ^ x[1][i] & y[0][i]
+    }));
     wire.rerandomise(&mut own);
     wire.send(wire.me().next(), own.0.clone())?;
-    Ok([own.to_vec(), wire.receive(wire.me().previous(), own.len())?.to_vec()])
+    Ok([
+        own.to_vec(),
+        wire.receive(wire.me().previous(), own.len())?.to_vec(),
+    ])
 }
 
 fn majority(wire: &mut Wire<'_>, a: &Shared, b: &Shared, c: &Shared) -> Result<Shared, Error> {
@@ -56,7 +70,9 @@ fn bit_planes(numbers: &Shared, count: usize) -> Shared {
     numbers.each_ref().map(|numbers| {
         let mut blocks: Vec<[[u32; LANES]; 32]> = bytemuck::cast_slice(numbers).to_vec();
         blocks.iter_mut().for_each(transpose);
-        (0..count).flat_map(|bit| blocks.iter().flat_map(move |block| block[bit])).collect()
+        (0..count)
+            .flat_map(|bit| blocks.iter().flat_map(move |block| block[bit]))
+            .collect()
     })
 }
 
@@ -68,22 +84,37 @@ fn carries_into(
     count: usize,
     len: usize,
 ) -> Result<[Shared; 2], Error> {
-    let low: Shared = planes.each_ref().map(|planes| planes[..count * len].to_vec());
+    let low: Shared = planes
+        .each_ref()
+        .map(|planes| planes[..count * len].to_vec());
     // Each additive share is by itself a replicated sharing of its own bits.
     let owners = [wire.me(), wire.me().previous()];
     let [a, b, c] = PartyId::ALL.map(|owner| {
-        from_fn(|part| if owners[part] == owner { low[part].clone() } else { vec![0; count * len] })
+        from_fn(|part| {
+            if owners[part] == owner {
+                low[part].clone()
+            } else {
+                vec![0; count * len]
+            }
+        })
     });
     let carries = majority(wire, &a, &b, &c)?;
     let mut ripple = from_fn(|_| vec![0; len]);
     for bit in 1..count {
-        ripple = majority(wire, &plane(&low, bit, len), &plane(&carries, bit - 1, len), &ripple)?;
+        ripple = majority(
+            wire,
+            &plane(&low, bit, len),
+            &plane(&carries, bit - 1, len),
+            &ripple,
+        )?;
     }
     Ok([plane(&carries, count - 1, len), ripple])
 }
 
 fn plane(planes: &Shared, bit: usize, len: usize) -> Shared {
-    planes.each_ref().map(|planes| planes[bit * len..][..len].to_vec())
+    planes
+        .each_ref()
+        .map(|planes| planes[bit * len..][..len].to_vec())
 }
 
 /// The top bit of `width`-bit numbers, in 2·width - 3 ANDs.
@@ -99,7 +130,9 @@ pub(super) fn lift(wire: &mut Wire<'_>, numbers: &Shared) -> Result<Shared, Erro
     let [carry, ripple] = carries_into(wire, &bit_planes(numbers, 16), 16, numbers[0].len() / 32)?;
     let low = xor(&carry, &ripple);
     let high = and(wire, &carry, &ripple)?;
-    let overflow = zip(&inject(wire, &low)?, &inject(wire, &high)?, |low, high| (low + 2 * high) << 16);
+    let overflow = zip(&inject(wire, &low)?, &inject(wire, &high)?, |low, high| {
+        (low + 2 * high) << 16
+    });
     Ok(zip(numbers, &overflow, u32::wrapping_sub))
 }
 
@@ -111,7 +144,9 @@ fn inject(wire: &mut Wire<'_>, bits: &Shared) -> Result<Shared, Error> {
         (bits[part][i / BLOCK * LANES + i % LANES] >> (i % BLOCK / LANES) & 1) as usize
     };
     let chosen = |pairs: &Message, part: usize| {
-        (0..count).map(|i| pairs.view::<[u16; 2]>()[i][bit(part, i)]).collect::<Vec<u16>>()
+        (0..count)
+            .map(|i| pairs.view::<[u16; 2]>()[i][bit(part, i)])
+            .collect::<Vec<u16>>()
     };
     if wire.me() == sender {
         let shares = [receiver, helper].map(|peer| widen(&wire.pad(peer, count / 2)));
@@ -128,7 +163,9 @@ fn inject(wire: &mut Wire<'_>, bits: &Shared) -> Result<Shared, Error> {
         let previous = widen(&wire.pad(sender, count / 2));
         let mut own = chosen(&wire.receive(sender, count)?, 0);
         let keys = wire.receive(helper, count / 2)?;
-        own.iter_mut().zip(keys.view::<u16>()).for_each(|(value, key)| *value ^= key);
+        own.iter_mut()
+            .zip(keys.view::<u16>())
+            .for_each(|(value, key)| *value ^= key);
         send_halves(wire, helper, &own)?;
         Ok([own.into_iter().map(u32::from).collect(), previous])
     } else {

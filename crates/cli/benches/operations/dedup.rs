@@ -61,7 +61,11 @@ impl Costs<'_> {
         let replies = 3.0 * (units.verify + units.sign + units.seal + units.unseal + units.verify);
         let opening = 3.0 * (units.unseal + share * (units.cipher + units.hash));
         let shares = units.json(3.0 * share) + units.tls(2.0 * share) + opening;
-        let shifts = self.parameters.rules().shifts(self.parameters.layout()).len() as f64;
+        let shifts = self
+            .parameters
+            .rules()
+            .shifts(self.parameters.layout())
+            .len() as f64;
         let scan = units.tls(3.0 * BYTES_PER_COMPARISON * 4.0 * shifts * self.gallery);
         let (each, rounds) = match operation {
             Operation::Delete => (3.0 * share * units.write, 0.0),
@@ -78,9 +82,11 @@ pub fn run(sheet: &Sheet) {
     for (gallery, people, runs) in [(200, 1, 40), (4000, MAX_BATCH, 2)] {
         let mut cluster = Cluster::configured(LAYOUT, &RULES);
         cluster.start_all();
-        let station = Station::open(&cluster.path("client.toml"), Station::DEFAULT_PATIENCE).unwrap();
-        let everyone: Vec<_> =
-            (0..gallery + people * runs).map(|number| cluster.people.person(number)).collect();
+        let station =
+            Station::open(&cluster.path("client.toml"), Station::DEFAULT_PATIENCE).unwrap();
+        let everyone: Vec<_> = (0..gallery + people * runs)
+            .map(|number| cluster.people.person(number))
+            .collect();
         let (enrolled, groups) = everyone.split_at(gallery);
         expect(station.ask(Operation::Import, enrolled), Status::Enrolled);
         let costs = Costs {
@@ -96,7 +102,12 @@ pub fn run(sheet: &Sheet) {
 }
 
 fn expect(answers: veilmatch::node::Result<Vec<Answer>>, status: Status) {
-    assert!(answers.unwrap().iter().all(|answer| answer.status == status));
+    assert!(
+        answers
+            .unwrap()
+            .iter()
+            .all(|answer| answer.status == status)
+    );
 }
 
 fn ids(people: &[Person]) -> Vec<String> {
@@ -117,20 +128,34 @@ fn requests(
     let mut in_memory = |operation, people: &[Person]| {
         let action = match operation {
             Operation::Delete => {
-                return people.iter().for_each(|person| assert!(local.delete(&person.id).unwrap()));
+                return people
+                    .iter()
+                    .for_each(|person| assert!(local.delete(&person.id).unwrap()));
             }
             Operation::Import => Action::Import,
             Operation::Verify => Action::Verify,
             Operation::Check => Action::Check,
             _ => Action::Enrol,
         };
-        local.submit(&people.iter().map(|person| (action, person)).collect::<Vec<_>>()).unwrap();
+        local
+            .submit(
+                &people
+                    .iter()
+                    .map(|person| (action, person))
+                    .collect::<Vec<_>>(),
+            )
+            .unwrap();
     };
     in_memory(Operation::Import, enrolled);
     let prices = STEPS.map(|(operation, ..)| {
-        let sealing =
-            if operation == Operation::Delete { costs.people * units.sign } else { costs.sealing() };
-        arithmetic(runs, |run| in_memory(operation, groups[run])) + sealing + costs.carrying(operation)
+        let sealing = if operation == Operation::Delete {
+            costs.people * units.sign
+        } else {
+            costs.sealing()
+        };
+        arithmetic(runs, |run| in_memory(operation, groups[run]))
+            + sealing
+            + costs.carrying(operation)
     });
     drop(local);
 
@@ -138,7 +163,12 @@ fn requests(
         cluster.write_people(&format!("people-{run}"), group);
     }
     sheet.prepare_python(cluster, &format!("station = veilmatch.DedupClient('client.toml'); people = [veilmatch.read_people(f'people-{{run}}', layout='{LAYOUT}') for run in range({runs})]"));
-    let name = |command: &str| format!("dedup {command}, {} against {}", costs.people, costs.gallery);
+    let name = |command: &str| {
+        format!(
+            "dedup {command}, {} against {}",
+            costs.people, costs.gallery
+        )
+    };
     let delete_all = || expect(station.delete(&ids(&groups.concat())), Status::Deleted);
     let steps = STEPS.into_iter().zip(prices);
     let connecting = 3.0 * units.handshake();
@@ -155,9 +185,13 @@ fn requests(
             Operation::Delete => (0.0, &|run| ids(groups[run]).join(" ")),
             _ => (costs.reading(), &|run| format!("people-{run}")),
         };
-        sheet.command(&name(command), cost + connecting + reading, runs, cluster, |run| {
-            format!("dedup {command} --config client.toml {}", what(run))
-        });
+        sheet.command(
+            &name(command),
+            cost + connecting + reading,
+            runs,
+            cluster,
+            |run| format!("dedup {command} --config client.toml {}", what(run)),
+        );
     }
     delete_all();
     for ((operation, command, method, status), cost) in steps {
@@ -167,12 +201,15 @@ fn requests(
             } else {
                 format!("people[{run}]")
             };
-            format!("assert {{answer.status for answer in station.{method}({what})}} == {{'{status}'}}")
+            format!(
+                "assert {{answer.status for answer in station.{method}({what})}} == {{'{status}'}}"
+            )
         });
     }
     station.delete(&ids(&groups.concat())).unwrap();
 
-    let split = |person| drop(PersonShare::split(&costs.parameters, person, &mut Prg::from_os()).unwrap());
+    let split =
+        |person| drop(PersonShare::split(&costs.parameters, person, &mut Prg::from_os()).unwrap());
     let sharing = arithmetic(runs, |run| groups[run].iter().for_each(split));
     let name = format!("dedup share and seal, {}", costs.people);
     let sealed = 3.0 * costs.people * costs.share();
@@ -186,14 +223,22 @@ fn requests(
         sharing + costs.sealing() + costs.reading() + connecting + saving,
         runs,
         cluster,
-        |run| format!("dedup seal --config client.toml people-{run} --operation import -o sealed-{run}"),
+        |run| {
+            format!(
+                "dedup seal --config client.toml people-{run} --operation import -o sealed-{run}"
+            )
+        },
     );
     let cost = prices[0] - sharing - costs.sealing()
         + sealed * (units.from_base64 + units.read * 4.0 / 3.0)
         + connecting;
-    sheet.command(&format!("dedup submit, {}", costs.people), cost, runs, cluster, |run| {
-        format!("dedup submit --config client.toml sealed-{run}")
-    });
+    sheet.command(
+        &format!("dedup submit, {}", costs.people),
+        cost,
+        runs,
+        cluster,
+        |run| format!("dedup submit --config client.toml sealed-{run}"),
+    );
     delete_all();
 }
 
@@ -205,26 +250,46 @@ fn upkeep(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
     let steps = (1.0 + costs.gallery / 256.0).ceil() * costs.step();
 
     // The new shares are written, and the old ones overwritten.
-    let refreshing = 3.0 * (shares * (units.random + 2.0 * units.copy + units.write) + units.store(shares));
-    sheet.command(&name("refresh"), refreshing + steps + connecting, 2, cluster, |_| {
-        "dedup refresh --config client.toml".into()
-    });
+    let refreshing =
+        3.0 * (shares * (units.random + 2.0 * units.copy + units.write) + units.store(shares));
+    sheet.command(
+        &name("refresh"),
+        refreshing + steps + connecting,
+        2,
+        cluster,
+        |_| "dedup refresh --config client.toml".into(),
+    );
     let copying = 3.0 * (units.load(shares) + shares * units.write + 2.0 * units.flush);
-    sheet.command(&name("backup"), copying + costs.step() + connecting, 2, cluster, |_| {
-        "dedup backup --config client.toml".into()
-    });
+    sheet.command(
+        &name("backup"),
+        copying + costs.step() + connecting,
+        2,
+        cluster,
+        |_| "dedup backup --config client.toml".into(),
+    );
 
     let starting = units.process
         + units.load(shares)
         + shares * units.copy
         + 2.0 * units.handshake()
         + 3.0 * units.commit;
-    sheet.row(&name("start-up"), "service", starting, 5, |_| restart(cluster));
-    [1, 3].into_iter().for_each(|survivor| cluster.approve_repair(survivor, 2));
+    sheet.row(&name("start-up"), "service", starting, 5, |_| {
+        restart(cluster)
+    });
+    [1, 3]
+        .into_iter()
+        .for_each(|survivor| cluster.approve_repair(survivor, 2));
     cluster.kill(2);
     fs::remove_dir_all(cluster.path("node2-data")).unwrap();
-    let rebuilding = 2.0 * (shares * (units.random + units.copy) + units.tls(shares)) + units.store(shares);
-    sheet.row(&name("repair"), "service", starting + rebuilding + steps / 3.0, 1, |_| restart(cluster));
+    let rebuilding =
+        2.0 * (shares * (units.random + units.copy) + units.tls(shares)) + units.store(shares);
+    sheet.row(
+        &name("repair"),
+        "service",
+        starting + rebuilding + steps / 3.0,
+        1,
+        |_| restart(cluster),
+    );
     assert_eq!(cluster.wait_until_ready()["enrolled"], costs.gallery);
 }
 
@@ -234,6 +299,8 @@ fn restart(cluster: &mut Cluster) {
     fs::write(&log, "").unwrap();
     cluster.start(2);
     eventually(|| {
-        Some(fs::read_to_string(&log).unwrap()).filter(|log| !log.contains("\"ready\"")).map_or(Ok(()), Err)
+        Some(fs::read_to_string(&log).unwrap())
+            .filter(|log| !log.contains("\"ready\""))
+            .map_or(Ok(()), Err)
     });
 }

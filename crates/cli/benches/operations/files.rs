@@ -14,12 +14,21 @@ pub fn run(sheet: &Sheet) {
     for (count, runs) in [(10, 500), (20_000, 3)] {
         let sandbox = Sandbox::new();
         let size = |name| sandbox.path(name).metadata().unwrap().len() as f64;
-        sandbox.line(&format!("synth iris --layout {LAYOUT} --people {count} -o people"));
-        sandbox.line(&format!("synth face --length {LENGTH} --people {count} -o npy"));
+        sandbox.line(&format!(
+            "synth iris --layout {LAYOUT} --people {count} -o people"
+        ));
+        sandbox.line(&format!(
+            "synth face --length {LENGTH} --people {count} -o npy"
+        ));
         let rows: Vec<String> = Embeddings::read(&sandbox.path("npy"))
             .unwrap()
             .rows()
-            .map(|row| row.iter().map(|&entry| (entry as f32).to_string()).collect::<Vec<_>>().join(","))
+            .map(|row| {
+                row.iter()
+                    .map(|&entry| (entry as f32).to_string())
+                    .collect::<Vec<_>>()
+                    .join(",")
+            })
             .collect();
         sandbox.write("csv", rows.join("\n"));
         sandbox.write("json", format!("[[{}]]", rows.join("],[")));
@@ -33,20 +42,38 @@ pub fn run(sheet: &Sheet) {
             + bytes * (units.from_base64 + units.read + units.copy);
         let options = ReadOptions::from(LAYOUT.parse().ok());
         sheet.row(&name, "Rust", cost, runs, |_| {
-            assert_eq!(read_people(&[sandbox.path("people")], options).unwrap().1.len(), count)
+            assert_eq!(
+                read_people(&[sandbox.path("people")], options)
+                    .unwrap()
+                    .1
+                    .len(),
+                count
+            )
         });
-        sheet.python(&name, cost + bytes * (units.to_base64 + units.read), runs, |_| {
-            format!("assert len(veilmatch.read_people('people', layout='{LAYOUT}')) == {count}")
-        });
+        sheet.python(
+            &name,
+            cost + bytes * (units.to_base64 + units.read),
+            runs,
+            |_| {
+                format!("assert len(veilmatch.read_people('people', layout='{LAYOUT}')) == {count}")
+            },
+        );
 
         for kind in ["npy", "csv", "json"] {
             let name = format!("read {count} embeddings, {kind}");
-            let numbers = if kind == "npy" { 0.0 } else { (count * LENGTH) as f64 };
+            let numbers = if kind == "npy" {
+                0.0
+            } else {
+                (count * LENGTH) as f64
+            };
             let cost = units.open
                 + size(kind) * (units.read + units.copy)
                 + numbers * (units.number + 8.0 * units.read);
             sheet.row(&name, "Rust", cost, runs, |_| {
-                assert_eq!(Embeddings::read(&sandbox.path(kind)).unwrap().count(), count)
+                assert_eq!(
+                    Embeddings::read(&sandbox.path(kind)).unwrap().count(),
+                    count
+                )
             });
             sheet.python(&name, cost, runs, |_| {
                 format!("assert len(veilmatch.read_embeddings('{kind}')) == {count}")

@@ -21,9 +21,16 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     let units = &sheet.units;
     let mut door = Door::unconfigured();
     let terms = format!("--gallery gallery.npy --metric cosine --threshold {THRESHOLD}");
-    door.line(&format!("synth face --length {LENGTH} --people {references} -o gallery.npy"));
-    door.line(&format!("synth face --length {LENGTH} --people 1 --occasion 1 -o probe.npy"));
-    door.line(&format!("gate init . --local --base-port {} {terms}", door.base_port));
+    door.line(&format!(
+        "synth face --length {LENGTH} --people {references} -o gallery.npy"
+    ));
+    door.line(&format!(
+        "synth face --length {LENGTH} --people 1 --occasion 1 -o probe.npy"
+    ));
+    door.line(&format!(
+        "gate init . --local --base-port {} {terms}",
+        door.base_port
+    ));
     let name = |what: &str| format!("gate {what}, {references} references");
 
     let metric = StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, LENGTH)).unwrap();
@@ -33,10 +40,17 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     let plan = Plan::new(&metric, references, Reveal::Any).unwrap();
     let mut gates = Vec::new();
     let setting_up = arithmetic(runs.min(2), |_| {
-        gates.push(LocalGate::new(&metric, THRESHOLD, &gallery, Reveal::Any, Setup::Dealer).unwrap())
+        gates
+            .push(LocalGate::new(&metric, THRESHOLD, &gallery, Reveal::Any, Setup::Dealer).unwrap())
     });
     let whole = arithmetic(runs, |_| assert!(gates[0].query(&probe).unwrap().matched));
-    let dealer = Dealer::new(plan, &metric, THRESHOLD, GalleryMask::random(&mut Prg::from_os())).unwrap();
+    let dealer = Dealer::new(
+        plan,
+        &metric,
+        THRESHOLD,
+        GalleryMask::random(&mut Prg::from_os()),
+    )
+    .unwrap();
     let dealing = arithmetic(runs, |_| drop(dealer.deal(&mut Prg::from_os())));
     drop((gates, gallery, dealer));
 
@@ -53,10 +67,14 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
     sheet.python(&name("set-up"), setting_up, runs, |_| {
         format!("gate = veilmatch.Gate(gallery, threshold={THRESHOLD})")
     });
-    sheet.python(&name("match"), whole, runs, |_| "assert gate.match(probe)".into());
+    sheet.python(&name("match"), whole, runs, |_| {
+        "assert gate.match(probe)".into()
+    });
     sheet.prepare_python(&door, "del gate, gallery");
 
-    ["dealer", "verifier"].into_iter().for_each(|role| door.start(role));
+    ["dealer", "verifier"]
+        .into_iter()
+        .for_each(|role| door.start(role));
     sheet.row(
         &name("agent start-up"),
         "service",
@@ -65,20 +83,40 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
         |_| door.start("agent"),
     );
     let sensor = DoorSensor::open(&door.path("sensor.toml"), None).unwrap();
-    sheet.prepare_python(&door, "sensor = veilmatch.DoorSensor('sensor.toml'); sensor.probe(probe)");
+    sheet.prepare_python(
+        &door,
+        "sensor = veilmatch.DoorSensor('sensor.toml'); sensor.probe(probe)",
+    );
     sensor.probe("agent", &probe).unwrap();
 
     // One more piece each time, which is the least efficient way to ask.
     let held = sensor.stock_up("agent", 1).unwrap();
-    let cost =
-        dealing + units.tls(material) + units.store(material) + 4.0 * units.flush + 8.0 * units.message;
+    let cost = dealing
+        + units.tls(material)
+        + units.store(material)
+        + 4.0 * units.flush
+        + 8.0 * units.message;
     sheet.row(&name("dealing"), "Rust", cost, runs, |run| {
-        assert_eq!(sensor.stock_up("agent", held + run + 1).unwrap(), held + run + 1)
+        assert_eq!(
+            sensor.stock_up("agent", held + run + 1).unwrap(),
+            held + run + 1
+        )
     });
-    sheet.command(&name("dealing"), cost + 2.0 * units.handshake(), runs, &door, |run| {
-        format!("gate stock --config sensor.toml --queries {}", held + runs + run + 1)
+    sheet.command(
+        &name("dealing"),
+        cost + 2.0 * units.handshake(),
+        runs,
+        &door,
+        |run| {
+            format!(
+                "gate stock --config sensor.toml --queries {}",
+                held + runs + run + 1
+            )
+        },
+    );
+    sheet.python(&name("dealing"), cost, runs, |run| {
+        format!("sensor.stock({})", held + 2 * runs + run + 1)
     });
-    sheet.python(&name("dealing"), cost, runs, |run| format!("sensor.stock({})", held + 2 * runs + run + 1));
     sensor.stock_up("agent", held + 3 * runs).unwrap();
 
     // Each party erases its half durably. A new process must also fetch the masked references.
@@ -87,11 +125,16 @@ fn door(sheet: &Sheet, references: usize, runs: usize) {
         + 2.0 * units.flush
         + units.tls(8.0 * references as f64)
         + 12.0 * units.message;
-    let fetching = 2.0 * units.handshake() + units.tls(vectors) + vectors * (units.random + 2.0 * units.read);
-    sheet.row(&name("probe"), "Rust", cost, runs, |_| drop(sensor.probe("agent", &probe).unwrap()));
+    let fetching =
+        2.0 * units.handshake() + units.tls(vectors) + vectors * (units.random + 2.0 * units.read);
+    sheet.row(&name("probe"), "Rust", cost, runs, |_| {
+        drop(sensor.probe("agent", &probe).unwrap())
+    });
     sheet.command(&name("probe"), cost + fetching, runs, &door, |_| {
         "gate probe --config sensor.toml probe.npy".into()
     });
     sheet.python(&name("probe"), cost, runs, |_| "sensor.probe(probe)".into());
-    assert!(door.events().len() > 2 * runs && door.events().iter().all(|event| event["match"] == true));
+    assert!(
+        door.events().len() > 2 * runs && door.events().iter().all(|event| event["match"] == true)
+    );
 }

@@ -9,20 +9,41 @@ use crate::common::login::Login;
 use crate::sheet::{Sheet, arithmetic};
 
 pub fn run(sheet: &Sheet) {
-    for (scheme, word) in [(Scheme::Ristretto, "ristretto"), (Scheme::Pairing, "pairing")] {
+    for (scheme, word) in [
+        (Scheme::Ristretto, "ristretto"),
+        (Scheme::Pairing, "pairing"),
+    ] {
         for length in ["96", "1536"] {
             let mut login = Login::configured(&["--length", length, "--threshold", "0.43"]);
-            login.line(&format!("synth face --length {length} --people 1 -o sample"));
+            login.line(&format!(
+                "synth face --length {length} --people 1 -o sample"
+            ));
             sheet.prepare_python(&login, "sample = veilmatch.read_embeddings('sample')");
             let face = Embeddings::read(&login.path("sample")).unwrap().row(0);
-            measure(sheet, &mut login, (scheme, word), length, Sample::Face(&face));
+            measure(
+                sheet,
+                &mut login,
+                (scheme, word),
+                length,
+                Sample::Face(&face),
+            );
         }
     }
     for layout in ["8x96x2", "20x240x2"] {
-        let mut login = Login::configured(&["--layout", layout, "--threshold", "0.31", "--rotations", "12"]);
+        let mut login = Login::configured(&[
+            "--layout",
+            layout,
+            "--threshold",
+            "0.31",
+            "--rotations",
+            "12",
+        ]);
         let key = login.line("keygen capture.key");
         login.edit("server.toml", |text| {
-            text.replace("capture_devices = []", &format!("capture_devices = [{:?}]", key.trim()))
+            text.replace(
+                "capture_devices = []",
+                &format!("capture_devices = [{:?}]", key.trim()),
+            )
         });
         login.edit("client.toml", |text| text + "key = \"capture.key\"\n");
         let [Some(eye), _] = Synthesizer::new(layout.parse().unwrap(), 1).person(1).eyes else {
@@ -30,11 +51,23 @@ pub fn run(sheet: &Sheet) {
         };
         login.write("sample", serde_json::to_string(&eye).unwrap());
         sheet.prepare_python(&login, "import json; sample = json.load(open('sample'))");
-        measure(sheet, &mut login, (Scheme::Lattice, "lattice"), layout, Sample::Iris(&eye));
+        measure(
+            sheet,
+            &mut login,
+            (Scheme::Lattice, "lattice"),
+            layout,
+            Sample::Iris(&eye),
+        );
     }
 }
 
-fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), size: &str, sample: Sample<'_>) {
+fn measure(
+    sheet: &Sheet,
+    login: &mut Login,
+    (scheme, word): (Scheme, &str),
+    size: &str,
+    sample: Sample<'_>,
+) {
     const ENROLMENTS: usize = 3;
     const LOGINS: usize = 10;
     let units = &sheet.units;
@@ -44,8 +77,9 @@ fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), siz
         ["client.toml", "operator.toml"].map(|file| Client::open(&login.path(file)).unwrap());
     let policy = client.policy().unwrap();
     let mut locals = Vec::new();
-    let enrolling =
-        arithmetic(ENROLMENTS, |_| locals.push(LocalLogin::enrol(scheme, policy, sample).unwrap()));
+    let enrolling = arithmetic(ENROLMENTS, |_| {
+        locals.push(LocalLogin::enrol(scheme, policy, sample).unwrap())
+    });
     let proving = arithmetic(LOGINS, |_| assert!(locals[0].attempt(sample).unwrap()));
     let [key, record] = locals[0].sizes().map(|bytes| bytes as f64);
     let message = locals[0].prove(sample).unwrap().1.len() as f64;
@@ -54,7 +88,12 @@ fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), siz
     let invite = |interface: &str| {
         [0, 1, 2]
             .map(|run| format!("{interface}{run}"))
-            .map(|account| (operator.change(&account, Change::Invite).unwrap().unwrap(), account))
+            .map(|account| {
+                (
+                    operator.change(&account, Change::Invite).unwrap().unwrap(),
+                    account,
+                )
+            })
     };
     let [rust, cli, python] = ["rust", "cli", "python"].map(invite);
     let talking = units.handshake() + 4.0 * units.message;
@@ -67,7 +106,16 @@ fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), siz
         + units.commit;
     sheet.row(&name("enroll"), "Rust", cost, ENROLMENTS, |run| {
         let (token, account) = &rust[run];
-        client.enrol(account, token, &login.path(account), sample, None, Some(scheme)).unwrap();
+        client
+            .enrol(
+                account,
+                token,
+                &login.path(account),
+                sample,
+                None,
+                Some(scheme),
+            )
+            .unwrap();
     });
     sheet.command(&name("enroll"), cost, ENROLMENTS, login, |run| {
         let (token, account) = &cli[run];
@@ -81,10 +129,17 @@ fn measure(sheet: &Sheet, login: &mut Login, (scheme, word): (Scheme, &str), siz
 
     let cost = proving + talking + units.json(message) + units.load(record) + units.sign;
     sheet.row(&name("verify"), "Rust", cost, LOGINS, |_| {
-        assert!(client.verify(&login.path("rust0"), sample, None).unwrap().accepted)
+        assert!(
+            client
+                .verify(&login.path("rust0"), sample, None)
+                .unwrap()
+                .accepted
+        )
     });
     sheet.command(&name("verify"), cost, LOGINS, login, |_| {
         "login verify --config client.toml --device cli0 sample".into()
     });
-    sheet.python(&name("verify"), cost, LOGINS, |_| "assert device.verify('python0', sample)".into());
+    sheet.python(&name("verify"), cost, LOGINS, |_| {
+        "assert device.verify('python0', sample)".into()
+    });
 }

@@ -11,7 +11,8 @@ use crate::common::process::Running;
 use crate::units::Units;
 
 const LARGEST_GAP: f64 = 2.0;
-const INTERPRETER: &str = "import os, sys, veilmatch\nfor line in sys.stdin: exec(line); print(flush=True)";
+const INTERPRETER: &str =
+    "import os, sys, veilmatch\nfor line in sys.stdin: exec(line); print(flush=True)";
 
 pub struct Sheet {
     pub units: Units,
@@ -24,10 +25,19 @@ fn family_cpu() -> f64 {
     let ticks = |process: fs::DirEntry| {
         let stat = fs::read_to_string(process.path().join("stat")).ok()?;
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        (process.file_name() == *own || fields[1] == own)
-            .then(|| fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>())
+        (process.file_name() == *own || fields[1] == own).then(|| {
+            fields[11..15]
+                .iter()
+                .map(|ticks| ticks.parse::<f64>().unwrap())
+                .sum::<f64>()
+        })
     };
-    fs::read_dir("/proc").unwrap().flatten().filter_map(ticks).sum::<f64>() / 100.0
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(ticks)
+        .sum::<f64>()
+        / 100.0
 }
 
 /// Elapsed and CPU seconds for each of some numbered runs.
@@ -37,7 +47,11 @@ fn time(runs: usize, work: impl FnMut(usize)) -> [f64; 2] {
     (0..runs).for_each(work);
     let elapsed = started.elapsed().as_secs_f64();
     // CPU time comes in ticks of 10 ms, which say nothing about less than a few.
-    let cpu = if elapsed < 0.1 { elapsed } else { family_cpu() - cpu };
+    let cpu = if elapsed < 0.1 {
+        elapsed
+    } else {
+        family_cpu() - cpu
+    };
     [elapsed, cpu].map(|seconds| seconds / runs as f64)
 }
 
@@ -69,7 +83,14 @@ impl Sheet {
     }
 
     /// The gap is the greater of elapsed and CPU time, over the cost.
-    pub fn row(&self, name: &str, interface: &str, cost: f64, runs: usize, work: impl FnMut(usize)) {
+    pub fn row(
+        &self,
+        name: &str,
+        interface: &str,
+        cost: f64,
+        runs: usize,
+        work: impl FnMut(usize),
+    ) {
         let [elapsed, cpu] = time(runs, work);
         let gap = elapsed.max(cpu) / cost;
         let [elapsed, cpu, cost] = [elapsed, cpu, cost].map(|seconds| 1e3 * seconds);
@@ -86,7 +107,9 @@ impl Sheet {
         sandbox: &Sandbox,
         line: impl Fn(usize) -> String,
     ) {
-        self.row(name, "CLI", cost + self.units.process, runs, |run| drop(sandbox.line(&line(run))));
+        self.row(name, "CLI", cost + self.units.process, runs, |run| {
+            drop(sandbox.line(&line(run)))
+        });
     }
 
     /// Runs a line of Python in a folder.
@@ -98,15 +121,27 @@ impl Sheet {
     pub fn python(&self, name: &str, cost: f64, runs: usize, line: impl Fn(usize) -> String) {
         if self.python.is_some() {
             let exchange = time(50, |_| self.execute("assert len([os])"))[0];
-            self.row(name, "Python", cost + exchange, runs, |run| self.execute(&line(run)));
+            self.row(name, "Python", cost + exchange, runs, |run| {
+                self.execute(&line(run))
+            });
         }
     }
 
     fn execute(&self, line: &str) {
         if let Some(python) = &self.python {
             let child = &mut python.borrow_mut().0;
-            child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
-            child.stdout.as_mut().unwrap().read_exact(&mut [0]).expect(line);
+            child
+                .stdin
+                .as_mut()
+                .unwrap()
+                .write_all(format!("{line}\n").as_bytes())
+                .unwrap();
+            child
+                .stdout
+                .as_mut()
+                .unwrap()
+                .read_exact(&mut [0])
+                .expect(line);
         }
     }
 }

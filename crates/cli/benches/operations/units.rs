@@ -69,11 +69,23 @@ fn loopback(bytes: usize, runs: usize) -> f64 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let mut far = listener.accept().unwrap().0;
-    [&near, &far].into_iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+    [&near, &far]
+        .into_iter()
+        .for_each(|socket| socket.set_nodelay(true).unwrap());
     let sent = vec![1; bytes];
     let mut received = vec![1; bytes];
-    thread::spawn(move || while far.read_exact(&mut received).and_then(|()| far.write_all(&[0])).is_ok() {});
-    arithmetic(runs, |_| near.write_all(&sent).and_then(|()| near.read_exact(&mut [0])).unwrap())
+    thread::spawn(move || {
+        while far
+            .read_exact(&mut received)
+            .and_then(|()| far.write_all(&[0]))
+            .is_ok()
+        {}
+    });
+    arithmetic(runs, |_| {
+        near.write_all(&sent)
+            .and_then(|()| near.read_exact(&mut [0]))
+            .unwrap()
+    })
 }
 
 impl Units {
@@ -91,13 +103,20 @@ impl Units {
         let sealed = keys::seal(&key.sealing_key(), &[], &[]).unwrap();
         let write = |name: &str, bytes: &[u8]| {
             let mut file = File::create(sandbox.path(name)).unwrap();
-            file.write_all(bytes).and_then(|()| file.sync_all()).unwrap()
+            file.write_all(bytes)
+                .and_then(|()| file.sync_all())
+                .unwrap()
         };
         let mut names = (0..).map(|number: u32| number.to_string());
-        let numbers: Vec<String> =
-            small.view::<i32>().iter().map(|&value| (value as f32 / 1e10).to_string()).collect();
+        let numbers: Vec<String> = small
+            .view::<i32>()
+            .iter()
+            .map(|&value| (value as f32 / 1e10).to_string())
+            .collect();
         let database = rusqlite::Connection::open(sandbox.path("database")).unwrap();
-        database.execute_batch("PRAGMA journal_mode = TRUNCATE; CREATE TABLE rows (value)").unwrap();
+        database
+            .execute_batch("PRAGMA journal_mode = TRUNCATE; CREATE TABLE rows (value)")
+            .unwrap();
         let small_bytes = SMALL as f64;
         let large_bytes = LARGE as f64;
         Self {
@@ -116,13 +135,23 @@ impl Units {
             socket: loopback(4 << 20, 200) / f64::from(4 << 20),
             // These reuse their memory: a virtual machine's first touch of a page varies twentyfold.
             write: each(1, || write("large", &large)) / large_bytes,
-            read: each(1, || File::open(sandbox.path("large")).unwrap().read_exact(&mut target).unwrap())
-                / large_bytes,
+            read: each(1, || {
+                File::open(sandbox.path("large"))
+                    .unwrap()
+                    .read_exact(&mut target)
+                    .unwrap()
+            }) / large_bytes,
             flush: each(200, || write(&names.next().unwrap(), b"short")),
-            commit: each(50, || database.execute("INSERT INTO rows VALUES (1)", []).unwrap()),
+            commit: each(50, || {
+                database.execute("INSERT INTO rows VALUES (1)", []).unwrap()
+            }),
             open: each(1000, || fs::read(sandbox.path("99"))),
-            number: each(50, || numbers.iter().map(|number| number.parse::<f64>().unwrap()).sum::<f64>())
-                / numbers.len() as f64,
+            number: each(50, || {
+                numbers
+                    .iter()
+                    .map(|number| number.parse::<f64>().unwrap())
+                    .sum::<f64>()
+            }) / numbers.len() as f64,
             sign: each(500, || key.sign(b"message")),
             verify: each(500, || keys::verify(&key.public(), b"message", &signature)),
             seal: each(500, || keys::seal(&key.sealing_key(), &[], &[])),
@@ -186,8 +215,16 @@ impl fmt::Display for Units {
         writeln!(
             f,
             "GB/s: {}",
-            rates.map(|(name, seconds)| format!("{name} {:.1}", 1e-9 / seconds)).join(", ")
+            rates
+                .map(|(name, seconds)| format!("{name} {:.1}", 1e-9 / seconds))
+                .join(", ")
         )?;
-        write!(f, "µs: {}", events.map(|(name, seconds)| format!("{name} {:.2}", 1e6 * seconds)).join(", "))
+        write!(
+            f,
+            "µs: {}",
+            events
+                .map(|(name, seconds)| format!("{name} {:.2}", 1e6 * seconds))
+                .join(", ")
+        )
     }
 }

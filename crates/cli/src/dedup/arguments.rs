@@ -35,9 +35,18 @@ pub struct PeopleFiles {
 
 impl PeopleFiles {
     pub fn read(&self, layout: Option<Layout>) -> Result<(Layout, Vec<Person>), InputError> {
-        let &Self { alternating_eyes, id_from, ignore_eye_side, .. } = self;
-        let options =
-            ReadOptions { alternating_eyes, id_from, ignore_eye_side, ..self.masks.options(layout) };
+        let &Self {
+            alternating_eyes,
+            id_from,
+            ignore_eye_side,
+            ..
+        } = self;
+        let options = ReadOptions {
+            alternating_eyes,
+            id_from,
+            ignore_eye_side,
+            ..self.masks.options(layout)
+        };
         read_people(&self.paths, options)
     }
 }
@@ -60,7 +69,11 @@ pub struct RuleArguments {
 
 impl RuleArguments {
     pub fn rules(&self) -> Rules {
-        Rules { eyes: self.eyes, sides: self.sides, ..self.each_eye.rules(self.threshold) }
+        Rules {
+            eyes: self.eyes,
+            sides: self.sides,
+            ..self.each_eye.rules(self.threshold)
+        }
     }
 }
 
@@ -85,16 +98,29 @@ impl Setup {
     pub fn settings(&self) -> Result<Settings, Failure> {
         let rules = self.rules.rules();
         let Some(path) = &self.profile else {
-            return Ok(Settings { model: None, layout: self.rules.each_eye.layout, rules });
+            return Ok(Settings {
+                model: None,
+                layout: self.rules.each_eye.layout,
+                rules,
+            });
         };
-        let IrisProfile { model, layout, threshold } = IrisProfile::load(path)?;
-        Ok(Settings { model, layout: Some(layout), rules: Rules { threshold, ..rules } })
+        let IrisProfile {
+            model,
+            layout,
+            threshold,
+        } = IrisProfile::load(path)?;
+        Ok(Settings {
+            model,
+            layout: Some(layout),
+            rules: Rules { threshold, ..rules },
+        })
     }
 }
 
 impl Settings {
     pub fn parameters(&self, layout: Layout, reveal: Reveal) -> Result<Parameters, Failure> {
-        Parameters::for_setup(layout, self.rules, reveal).map_err(|error| Failure::Input(error.to_string()))
+        Parameters::for_setup(layout, self.rules, reveal)
+            .map_err(|error| Failure::Input(error.to_string()))
     }
 }
 

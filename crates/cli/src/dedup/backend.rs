@@ -17,7 +17,12 @@ pub struct BackendChoice {
 
 impl BackendChoice {
     pub fn workers(&self, parameters: Parameters) -> Result<Workers, Failure> {
-        let warn = |cause| drop(writeln!(io::stderr(), "warning: using the CPU, not the GPU: {cause}"));
+        let warn = |cause| {
+            drop(writeln!(
+                io::stderr(),
+                "warning: using the CPU, not the GPU: {cause}"
+            ))
+        };
         veilmatch::cuda::workers(self.backend.unwrap_or_default(), parameters, warn)
             .map_err(|cause| Failure::Input(format!("the cuda back end cannot be used: {cause}")))
     }
@@ -26,6 +31,8 @@ impl BackendChoice {
 pub fn selftest() -> Result<(), Failure> {
     let cards = veilmatch::cuda::cards()
         .map_err(|cause| Failure::Other(format!("there is no GPU to test: {cause}")))?;
-    veilmatch::bench::dedup::selftest(cards, &mut |check| drop(writeln!(io::stdout(), "ok  {check}")))
-        .map_err(|error| Failure::Other(error.to_string()))
+    veilmatch::bench::dedup::selftest(cards, &mut |check| {
+        drop(writeln!(io::stdout(), "ok  {check}"))
+    })
+    .map_err(|error| Failure::Other(error.to_string()))
 }

@@ -38,7 +38,12 @@ pub struct Init {
     station: Option<String>,
     /// What the station may do. `check` searches everyone without enrolling, and `exception` stores a
     /// person who lacks an eye. A courier needs `nothing`.
-    #[arg(long, value_delimiter = ',', default_value = "enrol,verify", requires = "station")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "enrol,verify",
+        requires = "station"
+    )]
     #[arg(value_parser = one_of([("enrol", Some(Permission::Enrol)), ("verify", Some(Permission::Verify)), ("check", Some(Permission::Check)), ("administer", Some(Permission::Administer)), ("exception", Some(Permission::Exception)), ("nothing", None)]))]
     may: Vec<Option<Permission>>,
     /// What stations learn of a duplicate: one bit, or also the ids it matches.
@@ -63,12 +68,17 @@ impl Init {
         let text = match (settings.layout, self.node, self.station) {
             (Some(layout), ..) => {
                 let parameters = settings.parameters(layout, self.reveal)?;
-                let terms =
-                    Terms { parameters, model: self.model.or(settings.model), requires: self.require };
+                let terms = Terms {
+                    parameters,
+                    model: self.model.or(settings.model),
+                    requires: self.require,
+                };
                 if self.local {
                     setup::local(folder, &terms, self.base_port)?;
                     let serve = [1, 2, 3]
-                        .map(|node| format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n"))
+                        .map(|node| {
+                            format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n")
+                        })
                         .concat();
                     format!(
                         "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {shown}/client.toml FILE\n"

@@ -86,11 +86,20 @@ impl Command {
         match self {
             Self::Run(run) => run.run(),
             Self::Init(init) => init.run(),
-            Self::Serve { config, shard, listen, backend } => {
+            Self::Serve {
+                config,
+                shard,
+                listen,
+                backend,
+            } => {
                 process::log_to_stderr();
                 Ok(veilmatch::dedup::service::serve(
                     &config,
-                    ServeOptions { shard, listen, backend: backend.backend },
+                    ServeOptions {
+                        shard,
+                        listen,
+                        backend: backend.backend,
+                    },
                 )?)
             }
             Self::Station(command) => command.run(),
@@ -132,5 +141,7 @@ fn describe(restored: Restored) -> String {
              node has them, people deleted since will be back and quotas refunded, so delete those people again."
             .to_owned(),
     };
-    format!("Restored. {since}\nEvery sealed file must be sealed again, after its station has run `status`.")
+    format!(
+        "Restored. {since}\nEvery sealed file must be sealed again, after its station has run `status`."
+    )
 }

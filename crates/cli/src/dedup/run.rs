@@ -36,10 +36,15 @@ impl Run {
         settings.layout.map(parameters).transpose()?;
         let (layout, people) = self.files.read(settings.layout)?;
         let parameters = parameters(layout)?;
-        let sides = (0..2).filter(|&side| people.iter().any(|person| person.eyes[side].is_some())).count();
+        let sides = (0..2)
+            .filter(|&side| people.iter().any(|person| person.eyes[side].is_some()))
+            .count();
         parameters.check_local_room(people.len(), sides)?;
-        let mut cluster =
-            LocalCluster::sharded(parameters, self.backend.workers(parameters)?, self.shards.into());
+        let mut cluster = LocalCluster::sharded(
+            parameters,
+            self.backend.workers(parameters)?,
+            self.shards.into(),
+        );
         let mut report = Report::new(self.format, people.iter().map(|person| person.id.as_str()))?;
         for batch in people.chunks(MAX_BATCH) {
             for (person, outcome) in batch.iter().zip(cluster.enrol(batch)?) {

@@ -15,15 +15,23 @@ pub struct SealedFile<'a> {
 
 impl<'a> SealedFile<'a> {
     pub fn open(path: &'a Path) -> Result<Self, Failure> {
-        Ok(Self { path, file: File::open(path).map_err(|error| in_file(path, error))? })
+        Ok(Self {
+            path,
+            file: File::open(path).map_err(|error| in_file(path, error))?,
+        })
     }
 
     /// The requests, from the first. A pipe would give none the second time, so it is refused.
-    pub fn envelopes(&mut self) -> Result<impl Iterator<Item = Result<Envelope, Failure>>, Failure> {
+    pub fn envelopes(
+        &mut self,
+    ) -> Result<impl Iterator<Item = Result<Envelope, Failure>>, Failure> {
         let path = self.path;
-        self.file
-            .rewind()
-            .map_err(|_| in_file(path, "it is read twice, so it must be a file and not a pipe"))?;
+        self.file.rewind().map_err(|_| {
+            in_file(
+                path,
+                "it is read twice, so it must be a file and not a pipe",
+            )
+        })?;
         let lines = (1..).zip(BufReader::new(&self.file).lines());
         Ok(lines.filter_map(move |(number, line)| {
             let envelope = line.and_then(|line| Ok(parse(&line)?)).map_err(|error| {

@@ -105,7 +105,10 @@ pub struct Ask {
 
 impl Client {
     fn station(&self) -> Result<Station, Failure> {
-        Ok(Station::open(&self.config, Duration::from_secs(self.timeout.into()))?)
+        Ok(Station::open(
+            &self.config,
+            Duration::from_secs(self.timeout.into()),
+        )?)
     }
 
     /// Prints the answers a batch at a time, as they come.
@@ -118,19 +121,34 @@ impl Client {
     ) -> Result<(), Failure> {
         let mut report = Report::new(self.format, items.iter().map(id))?;
         for batch in items.chunks(at_a_time) {
-            answer(batch)?.iter().try_for_each(|answer| report.add(answer))?;
+            answer(batch)?
+                .iter()
+                .try_for_each(|answer| report.add(answer))?;
         }
         report.finish()
     }
 
     fn print(&self, status: &ClusterStatus) -> Result<(), Failure> {
         if !status.ready {
-            self.format.result(status, &format!("not ready:\n  {}", status.problems.join("\n  ")))?;
+            self.format.result(
+                status,
+                &format!("not ready:\n  {}", status.problems.join("\n  ")),
+            )?;
             return Err(Failure::Other("the cluster is not ready".to_owned()));
         }
-        let enrolled = status.enrolled.map(|count| format!("{count} enrolled, ")).unwrap_or_default();
-        let refreshing = if status.refreshing { " (refreshing)" } else { "" };
-        let mut text = format!("ready: {enrolled}epoch {}{refreshing}, step {}", status.epoch, status.step);
+        let enrolled = status
+            .enrolled
+            .map(|count| format!("{count} enrolled, "))
+            .unwrap_or_default();
+        let refreshing = if status.refreshing {
+            " (refreshing)"
+        } else {
+            ""
+        };
+        let mut text = format!(
+            "ready: {enrolled}epoch {}{refreshing}, step {}",
+            status.epoch, status.step
+        );
         if let Some(time) = status.reseal_before {
             text += &format!(
                 "\nFiles not yet submitted must be sealed again, unless their station had run `status` since {time} when it sealed them."
@@ -146,17 +164,25 @@ impl Ask {
         let mut model = self.model.clone();
         if let Some(path) = &self.profile {
             let profile = IrisProfile::load(path)?;
-            station.parameters().check_profile(&profile).map_err(|error| in_file(path, error))?;
+            station
+                .parameters()
+                .check_profile(&profile)
+                .map_err(|error| in_file(path, error))?;
             model = profile.model;
         }
-        veilmatch::templates::check_model(station.model(), model.as_deref()).map_err(Failure::Input)?;
+        veilmatch::templates::check_model(station.model(), model.as_deref())
+            .map_err(Failure::Input)?;
         let (_, people) = self.files.read(Some(station.parameters().layout()))?;
         Ok((station, people))
     }
 
     fn run(&self, operation: Operation) -> Result<(), Failure> {
         let (station, people) = self.read()?;
-        let at_a_time = if operation == Operation::Import { 8 * MAX_BATCH } else { MAX_BATCH };
+        let at_a_time = if operation == Operation::Import {
+            8 * MAX_BATCH
+        } else {
+            MAX_BATCH
+        };
         self.client.report(
             &people,
             at_a_time,
@@ -168,24 +194,37 @@ impl Ask {
     fn seal(&self, operation: Operation, lifetime: u64, output: &Path) -> Result<(), Failure> {
         let (station, people) = self.read()?;
         // Takes the newest keys if the cluster happens to be within reach.
-        Station::open(&self.client.config, Duration::ZERO)?.status().ok();
+        Station::open(&self.client.config, Duration::ZERO)?
+            .status()
+            .ok();
         station.seal(operation, &[], lifetime)?;
         let mut answers = Vec::new();
         files::write_with(output, false, |file| {
             let mut writer = BufWriter::new(file);
             for batch in people.chunks(MAX_BATCH) {
-                for (person, sealed) in
-                    batch.iter().zip(station.seal(operation, batch, lifetime).map_err(io::Error::other)?)
-                {
+                for (person, sealed) in batch.iter().zip(
+                    station
+                        .seal(operation, batch, lifetime)
+                        .map_err(io::Error::other)?,
+                ) {
                     if let Ok(envelope) = &sealed {
                         writeln!(writer, "{}", serde_json::to_string(envelope)?)?;
                     }
-                    answers.push(sealed.err().unwrap_or(Answer::new(&person.id, Status::Sealed)));
+                    answers.push(
+                        sealed
+                            .err()
+                            .unwrap_or(Answer::new(&person.id, Status::Sealed)),
+                    );
                 }
             }
             writer.flush()
         })?;
-        self.client.report(&answers, MAX_BATCH, |answer| &answer.id, |batch| Ok(batch.to_vec()))
+        self.client.report(
+            &answers,
+            MAX_BATCH,
+            |answer| &answer.id,
+            |batch| Ok(batch.to_vec()),
+        )
     }
 }
 
@@ -202,7 +241,12 @@ impl Command {
                 client.report(&ids, MAX_BATCH, |id| id, |batch| Ok(station.delete(batch)?))
             }
             Self::Status(client) => client.print(&client.station()?.status()?),
-            Self::Seal { ask, output, operation, days } => ask.seal(operation, days * DAY, &output),
+            Self::Seal {
+                ask,
+                output,
+                operation,
+                days,
+            } => ask.seal(operation, days * DAY, &output),
             Self::Submit { client, file } => {
                 // Read twice: whole, so that a damaged file sends nothing, and then a batch at a time.
                 let mut sealed = SealedFile::open(&file)?;
@@ -220,15 +264,23 @@ impl Command {
                     MAX_BATCH,
                     |id| id,
                     |batch| {
-                        Ok(station
-                            .submit(&envelopes.by_ref().take(batch.len()).collect::<Result<Vec<_>, _>>()?)?)
+                        Ok(station.submit(
+                            &envelopes
+                                .by_ref()
+                                .take(batch.len())
+                                .collect::<Result<Vec<_>, _>>()?,
+                        )?)
                     },
                 )
             }
-            Self::Refresh { client, drop_keys: false } => client.print(&client.station()?.refresh()?),
-            Self::Refresh { client, drop_keys: true } => {
-                client.print(&client.station()?.refresh_dropping_keys()?)
-            }
+            Self::Refresh {
+                client,
+                drop_keys: false,
+            } => client.print(&client.station()?.refresh()?),
+            Self::Refresh {
+                client,
+                drop_keys: true,
+            } => client.print(&client.station()?.refresh_dropping_keys()?),
             Self::Backup(client) => {
                 let name = format!("backups/{}", client.station()?.back_up()?);
                 Ok(client.format.result(

@@ -33,17 +33,50 @@ impl Deref for Door {
 impl Door {
     /// An empty folder, with ports set aside.
     pub fn unconfigured() -> Self {
-        Self { roles: HashMap::new(), base_port: free_ports(), sandbox: Sandbox::new() }
+        Self {
+            roles: HashMap::new(),
+            base_port: free_ports(),
+            sandbox: Sandbox::new(),
+        }
     }
 
     pub fn configured(reveal: &str) -> Self {
         let door = Self::unconfigured();
         door.ok(&["synth", "face", "--people", "3", "-o", "gallery.npy"]);
-        door.ok(&["synth", "face", "--people", "2", "--first", "2", "--occasion", "1", "-o", "probes.npy"]);
-        let terms =
-            ["--gallery", "gallery.npy", "--metric", "cosine", "--threshold", "0.6", "--reveal", reveal];
-        door.ok(&[&["gate", "init", ".", "--local", "--base-port", &door.base_port.to_string()], &terms[..]]
-            .concat());
+        door.ok(&[
+            "synth",
+            "face",
+            "--people",
+            "2",
+            "--first",
+            "2",
+            "--occasion",
+            "1",
+            "-o",
+            "probes.npy",
+        ]);
+        let terms = [
+            "--gallery",
+            "gallery.npy",
+            "--metric",
+            "cosine",
+            "--threshold",
+            "0.6",
+            "--reveal",
+            reveal,
+        ];
+        door.ok(&[
+            &[
+                "gate",
+                "init",
+                ".",
+                "--local",
+                "--base-port",
+                &door.base_port.to_string(),
+            ],
+            &terms[..],
+        ]
+        .concat());
         door
     }
 
@@ -55,11 +88,21 @@ impl Door {
     pub fn start(&mut self, role: &'static str) {
         self.roles.remove(role);
         let log = self.path(&format!("{role}.log"));
-        let output = File::options().create(true).append(true).open(self.path("events")).unwrap();
+        let output = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("events"))
+            .unwrap();
         let mut command = self.command(&["gate", "serve", "--config", &format!("{role}.toml")]);
         self.roles.insert(
             role,
-            Running(command.stdout(output).stderr(File::create(&log).unwrap()).spawn().unwrap()),
+            Running(
+                command
+                    .stdout(output)
+                    .stderr(File::create(&log).unwrap())
+                    .spawn()
+                    .unwrap(),
+            ),
         );
         eventually(|| {
             Some(fs::read_to_string(&log).unwrap())
@@ -71,9 +114,14 @@ impl Door {
     /// Waits until a role's `/readyz`, or its reason for not being ready, says this.
     #[track_caller]
     pub fn await_readiness(&self, role: &str, expected: &str) {
-        let offset = SERVICES.iter().position(|&service| service == role).unwrap();
+        let offset = SERVICES
+            .iter()
+            .position(|&service| service == role)
+            .unwrap();
         let address = format!("127.0.0.1:{}", self.base_port + offset as u16);
-        let key = SecretKey::load(&self.path(&format!("{role}.key"))).unwrap().public();
+        let key = SecretKey::load(&self.path(&format!("{role}.key")))
+            .unwrap()
+            .public();
         let stranger = Endpoint::new(&SecretKey::generate());
         let runtime = veilmatch::node::process::client_runtime().unwrap();
         eventually(|| {
@@ -83,8 +131,15 @@ impl Door {
                     .call(Method::GET, "/readyz", Vec::new())
                     .await
             });
-            let text = answer.map_or_else(|error| error.to_string(), |body| body.escape_ascii().to_string());
-            if text.contains(expected) { Ok(()) } else { Err(text) }
+            let text = answer.map_or_else(
+                |error| error.to_string(),
+                |body| body.escape_ascii().to_string(),
+            );
+            if text.contains(expected) {
+                Ok(())
+            } else {
+                Err(text)
+            }
         });
     }
 
@@ -104,13 +159,25 @@ impl Door {
     pub fn probe(&self) -> Vec<Value> {
         let sent = self.json(&["gate", "probe", "--config", "sensor.toml", "probes.npy"]);
         let events = self.events();
-        assert!(sent.iter().all(|line| line.as_object().unwrap().keys().eq(["probe", "session"])));
+        assert!(
+            sent.iter()
+                .all(|line| line.as_object().unwrap().keys().eq(["probe", "session"]))
+        );
         sent.iter()
-            .map(|line| events.iter().find(|event| event["session"] == line["session"]).unwrap().clone())
+            .map(|line| {
+                events
+                    .iter()
+                    .find(|event| event["session"] == line["session"])
+                    .unwrap()
+                    .clone()
+            })
             .collect()
     }
 
     pub fn matches(&self) -> Vec<bool> {
-        self.probe().iter().map(|event| event["match"] == true).collect()
+        self.probe()
+            .iter()
+            .map(|event| event["match"] == true)
+            .collect()
     }
 }

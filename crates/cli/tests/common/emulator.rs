@@ -20,7 +20,10 @@ static FOLDER: LazyLock<&Path> = LazyLock::new(|| {
             "-U_FORTIFY_SOURCE",
             "-fcf-protection=none",
         ])
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../cuda/emulator/libraries.cpp"))
+        .arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../cuda/emulator/libraries.cpp"
+        ))
         .args(["-ldl", "-o"])
         .arg(folder.join("libcuda.so"))
         .status();
@@ -33,7 +36,9 @@ static FOLDER: LazyLock<&Path> = LazyLock::new(|| {
 
 /// The command with emulated cards, and settings such as `CARDS=2`.
 pub fn emulated(mut command: Command, settings: &str) -> Command {
-    let settings = settings.split_whitespace().map(|setting| setting.split_once('=').unwrap());
+    let settings = settings
+        .split_whitespace()
+        .map(|setting| setting.split_once('=').unwrap());
     command
         .env("LD_LIBRARY_PATH", *FOLDER)
         .envs(settings.map(|(name, value)| (format!("EMULATED_{name}"), value)));

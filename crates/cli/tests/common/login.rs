@@ -24,14 +24,20 @@ impl Deref for Login {
 impl Login {
     /// An empty folder, with a port set aside.
     pub fn unconfigured() -> Self {
-        Self { server: None, address: format!("127.0.0.1:{}", free_ports()), sandbox: Sandbox::new() }
+        Self {
+            server: None,
+            address: format!("127.0.0.1:{}", free_ports()),
+            sandbox: Sandbox::new(),
+        }
     }
 
     pub fn configured(options: &[&str]) -> Self {
         let login = Self::unconfigured();
-        for (file, first, occasion) in
-            [("enrolled.npy", "0", "0"), ("owner.npy", "0", "1"), ("stranger.npy", "1", "0")]
-        {
+        for (file, first, occasion) in [
+            ("enrolled.npy", "0", "0"),
+            ("owner.npy", "0", "1"),
+            ("stranger.npy", "1", "0"),
+        ] {
             login.ok(&[
                 "synth",
                 "face",
@@ -45,7 +51,11 @@ impl Login {
                 file,
             ]);
         }
-        login.ok(&[&["login", "init", ".", "--address", &login.address], options].concat());
+        login.ok(&[
+            &["login", "init", ".", "--address", &login.address],
+            options,
+        ]
+        .concat());
         login
     }
 
@@ -73,7 +83,9 @@ impl Login {
     }
 
     pub fn operator(&self, command: &str, account: &str) -> String {
-        self.ok(&["login", command, "--config", "operator.toml", account]).trim().to_owned()
+        self.ok(&["login", command, "--config", "operator.toml", account])
+            .trim()
+            .to_owned()
     }
 
     /// Standard output, or the error. The device's key is named after the account.
@@ -106,8 +118,20 @@ impl Login {
 
     /// The first line of standard output, or the error.
     pub fn verify(&self, device: &str, arguments: &[&str]) -> String {
-        let (status, output, error) = self
-            .run(&[&["login", "verify", "--config", "client.toml", "--device", device], arguments].concat());
+        let (status, output, error) = self.run(
+            &[
+                &[
+                    "login",
+                    "verify",
+                    "--config",
+                    "client.toml",
+                    "--device",
+                    device,
+                ],
+                arguments,
+            ]
+            .concat(),
+        );
         let verdict = output.lines().next().map_or(error, str::to_owned);
         assert_eq!(status == Some(0), verdict == "accepted", "{verdict}");
         assert_eq!(status == Some(3), verdict == "rejected", "{verdict}");

@@ -39,12 +39,17 @@ fn cpu_seconds(process: &Running) -> f64 {
 fn send(cluster: &Cluster, command: &str, numbers: Range<usize>) -> f64 {
     cluster.write_people(
         "people.jsonl",
-        &numbers.clone().map(|number| cluster.people.person(number)).collect::<Vec<_>>(),
+        &numbers
+            .clone()
+            .map(|number| cluster.people.person(number))
+            .collect::<Vec<_>>(),
     );
     let summary = format!("\n{} enrolled\n", numbers.len());
     seconds(|| {
         assert!(
-            cluster.ok(&["dedup", command, "--config", "client.toml", "people.jsonl"]).ends_with(&summary)
+            cluster
+                .ok(&["dedup", command, "--config", "client.toml", "people.jsonl"])
+                .ends_with(&summary)
         )
     })
 }
@@ -69,7 +74,11 @@ pub fn latency(cluster: &Cluster) {
     };
     let mut times = [(); 7].map(|()| seconds(check));
     times.sort_by(f64::total_cmp);
-    println!("one person against {}: {:.0} ms", enrolled(cluster), 1e3 * times[3]);
+    println!(
+        "one person against {}: {:.0} ms",
+        enrolled(cluster),
+        1e3 * times[3]
+    );
 }
 
 /// Enrols some more people, and returns comparisons per second of real time.
@@ -95,12 +104,19 @@ pub fn throughput<'a>(
 pub fn memory<'a>(processes: impl Iterator<Item = &'a Running>) {
     let peak = |process| {
         let status = proc_file(process, "status");
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<usize>().ok())
+        status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .split_whitespace()
+                .next()?
+                .parse::<usize>()
+                .ok()
+        })
     };
     println!(
         "peak memory of each process: {:?} MB",
-        processes.filter_map(peak).map(|peak| peak * 1024 / 1_000_000).collect::<Vec<_>>()
+        processes
+            .filter_map(peak)
+            .map(|peak| peak * 1024 / 1_000_000)
+            .collect::<Vec<_>>()
     );
 }

@@ -36,7 +36,10 @@ impl Sandbox {
     }
 
     pub fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
-        self.write("edited", change(std::fs::read_to_string(self.path(name)).unwrap()));
+        self.write(
+            "edited",
+            change(std::fs::read_to_string(self.path(name)).unwrap()),
+        );
         std::fs::rename(self.path("edited"), self.path(name)).unwrap();
     }
 
@@ -45,9 +48,16 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut words = self.1.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_veilmatch")]);
+        let mut words = self
+            .1
+            .iter()
+            .map(String::as_str)
+            .chain([env!("CARGO_BIN_EXE_veilmatch")]);
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(arguments).current_dir(self.0.path());
+        command
+            .args(words)
+            .args(arguments)
+            .current_dir(self.0.path());
         command
     }
 
@@ -103,9 +113,16 @@ pub fn outcome(mut command: Command) -> (Option<i32>, String, String) {
 
 /// Real data that lives beside the repository, or a visible skip.
 pub fn shared_data(folder: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../../shared/data")
+        .join(folder);
     if !path.exists() {
-        writeln!(std::io::stderr(), "SKIPPED: no real data at {}", path.display()).ok();
+        writeln!(
+            std::io::stderr(),
+            "SKIPPED: no real data at {}",
+            path.display()
+        )
+        .ok();
     }
     path.exists().then_some(path)
 }

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 /// The first of three free loopback ports, below those that the system hands out.
 pub fn free_ports() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let next = || 20_000 + (std::process::id() % 80) as u16 * 150 + TAKEN.fetch_add(3, Ordering::Relaxed);
+    let next =
+        || 20_000 + (std::process::id() % 80) as u16 * 150 + TAKEN.fetch_add(3, Ordering::Relaxed);
     std::iter::repeat_with(next)
         .find(|&base| (base..base + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()))
         .unwrap()
@@ -21,7 +22,9 @@ pub fn free_ports() -> u16 {
 pub fn scrape(port: u16) -> String {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     let mut answer = String::new();
-    stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").ok();
+    stream
+        .write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        .ok();
     stream.read_to_string(&mut answer).ok();
     answer
 }
@@ -62,7 +65,10 @@ pub fn eventually<T>(mut condition: impl FnMut() -> Result<T, String>) -> T {
     loop {
         match condition() {
             Ok(value) => return value,
-            Err(seen) => assert!(started.elapsed().as_secs() < 60, "still, after a minute: {seen}"),
+            Err(seen) => assert!(
+                started.elapsed().as_secs() < 60,
+                "still, after a minute: {seen}"
+            ),
         }
         thread::sleep((started.elapsed() / 10).min(Duration::from_millis(100)));
     }
@@ -77,12 +83,20 @@ pub struct Relay {
 impl Relay {
     pub fn to(target: u16, delay: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { port: listener.local_addr().unwrap().port(), cut: Arc::default() };
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            cut: Arc::default(),
+        };
         let cut = relay.cut.clone();
         thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 if let Ok(far) = TcpStream::connect(("127.0.0.1", target)) {
-                    pump(near.try_clone().unwrap(), far.try_clone().unwrap(), delay, cut.clone());
+                    pump(
+                        near.try_clone().unwrap(),
+                        far.try_clone().unwrap(),
+                        delay,
+                        cut.clone(),
+                    );
                     pump(far, near, delay, cut.clone());
                 }
             }
@@ -103,7 +117,9 @@ fn pump(mut from: TcpStream, mut to: TcpStream, delay: Duration, cut: Arc<Atomic
         let mut buffer = vec![0; 1 << 20];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
             if !cut.load(Ordering::Relaxed) {
-                sender.send((Instant::now() + delay, buffer[..count].to_vec())).ok();
+                sender
+                    .send((Instant::now() + delay, buffer[..count].to_vec()))
+                    .ok();
             }
         }
     });

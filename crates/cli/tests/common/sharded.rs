@@ -36,7 +36,10 @@ impl Deref for Sharded {
 struct Namespaces(String);
 
 fn ip(arguments: &str) -> bool {
-    Command::new("ip").args(arguments.split(' ')).output().is_ok_and(|output| output.status.success())
+    Command::new("ip")
+        .args(arguments.split(' '))
+        .output()
+        .is_ok_and(|output| output.status.success())
 }
 
 /// The last byte of each shard's address. The hub has 1.
@@ -47,7 +50,11 @@ fn hosts() -> impl Iterator<Item = usize> {
 impl Namespaces {
     fn new() -> Option<Self> {
         static MADE: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("veilmatch-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "veilmatch-{}-{}",
+            std::process::id(),
+            MADE.fetch_add(1, Ordering::Relaxed)
+        );
         let hub = format!("-n {name}-1");
         let namespaces = Self(name.clone());
         let mut steps = vec![
@@ -78,13 +85,17 @@ impl Namespaces {
     }
 
     fn inside(&self, host: usize) -> Vec<String> {
-        ["ip", "netns", "exec", &format!("{}-{host}", self.0)].map(str::to_owned).into()
+        ["ip", "netns", "exec", &format!("{}-{host}", self.0)]
+            .map(str::to_owned)
+            .into()
     }
 }
 
 impl Drop for Namespaces {
     fn drop(&mut self) {
-        hosts().chain([1]).for_each(|host| _ = ip(&format!("netns delete {}-{host}", self.0)));
+        hosts()
+            .chain([1])
+            .for_each(|host| _ = ip(&format!("netns delete {}-{host}", self.0)));
     }
 }
 
@@ -97,8 +108,18 @@ impl Sharded {
             Some(network) => Server::start("10.77.0.1", 5432, network.inside(1)),
             None => Server::on_loopback(),
         }?;
-        cluster.run_through(network.iter().flat_map(|network| network.inside(1)).collect());
-        let sharded = Self { processes: BTreeMap::new(), database, cluster, network };
+        cluster.run_through(
+            network
+                .iter()
+                .flat_map(|network| network.inside(1))
+                .collect(),
+        );
+        let sharded = Self {
+            processes: BTreeMap::new(),
+            database,
+            cluster,
+            network,
+        };
         for node in 1..=3 {
             let local = format!("127.0.0.1:{}", usize::from(sharded.base_port) + node - 1);
             for file in ["cluster.toml", &format!("node{node}.toml")] {
@@ -109,7 +130,11 @@ impl Sharded {
     }
 
     fn address(&self, node: usize, shard: usize) -> String {
-        let network = if self.network.is_some() { "10.77.0" } else { "127.0.0" };
+        let network = if self.network.is_some() {
+            "10.77.0"
+        } else {
+            "127.0.0"
+        };
         format!("{network}.{}:{}", 10 * node + shard, self.base_port)
     }
 
@@ -120,10 +145,16 @@ impl Sharded {
             let file = format!("node{node}.toml");
             std::fs::copy(self.path(&file), self.path("sqlite.toml")).unwrap();
             self.edit(&file, |text| {
-                format!("{text}[postgres]\n{}", self.database.database(&format!("node{node}")))
+                format!(
+                    "{text}[postgres]\n{}",
+                    self.database.database(&format!("node{node}"))
+                )
             });
             if self.path(&format!("node{node}-data")).exists() {
-                assert!(self.fails(2, &["dedup", "serve", "--config", &file]).contains("dedup move"));
+                assert!(
+                    self.fails(2, &["dedup", "serve", "--config", &file])
+                        .contains("dedup move")
+                );
                 self.ok(&["dedup", "move", "--from", "sqlite.toml", "--to", &file]);
             }
         }
@@ -133,8 +164,10 @@ impl Sharded {
     pub fn restart_with(&mut self, shards: usize) {
         self.processes.clear();
         self.edit("cluster.toml", |text| {
-            let mut text: String =
-                text.split_inclusive('\n').filter(|line| !line.starts_with("shards")).collect();
+            let mut text: String = text
+                .split_inclusive('\n')
+                .filter(|line| !line.starts_with("shards"))
+                .collect();
             for node in 1..=3 {
                 let others: Vec<_> = (1..shards).map(|shard| self.address(node, shard)).collect();
                 text = text.replace(
@@ -145,7 +178,9 @@ impl Sharded {
             text
         });
         for node in 1..=3 {
-            if std::fs::read_to_string(self.path(&format!("node{node}.toml"))).unwrap().contains("[postgres]")
+            if std::fs::read_to_string(self.path(&format!("node{node}.toml")))
+                .unwrap()
+                .contains("[postgres]")
             {
                 std::fs::remove_dir_all(self.path(&format!("node{node}-data"))).ok();
             }
@@ -162,11 +197,26 @@ impl Sharded {
             .open(self.path(&format!("node{node}-{shard}.log")))
             .unwrap();
         let mut command = Command::new("env");
-        command.args(self.network.iter().flat_map(|network| network.inside(10 * node + shard)));
+        command.args(
+            self.network
+                .iter()
+                .flat_map(|network| network.inside(10 * node + shard)),
+        );
         command
-            .args([env!("CARGO_BIN_EXE_veilmatch"), "dedup", "serve", "--config"])
+            .args([
+                env!("CARGO_BIN_EXE_veilmatch"),
+                "dedup",
+                "serve",
+                "--config",
+            ])
             .arg(self.path(&format!("node{node}.toml")));
-        command.args(["--shard", &shard.to_string(), "--listen", &self.address(node, shard)]);
-        self.processes.insert((node, shard), Running(command.stderr(log).spawn().unwrap()));
+        command.args([
+            "--shard",
+            &shard.to_string(),
+            "--listen",
+            &self.address(node, shard),
+        ]);
+        self.processes
+            .insert((node, shard), Running(command.stderr(log).spawn().unwrap()));
     }
 }

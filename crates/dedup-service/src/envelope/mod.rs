@@ -87,7 +87,10 @@ fn hash_share(sealed: &Bytes) -> Fixed<32> {
 }
 
 fn signed_digest(header: &Header, hashes: &[Fixed<32>; 3]) -> Fixed<32> {
-    digest("veilmatch dedup envelope 1", &[&header.digest(), &hashes[0], &hashes[1], &hashes[2]])
+    digest(
+        "veilmatch dedup envelope 1",
+        &[&header.digest(), &hashes[0], &hashes[1], &hashes[2]],
+    )
 }
 
 impl Envelope {
@@ -98,14 +101,20 @@ impl Envelope {
         shares: Option<([PersonShare; 3], &[SealingKey; 3])>,
     ) -> Option<Self> {
         let seal = |node: usize| match &shares {
-            Some((shares, keys)) => {
-                keys::seal(&keys[node], &header.digest(), &pack_eyes(&[], &shares[node].eyes))
-            }
+            Some((shares, keys)) => keys::seal(
+                &keys[node],
+                &header.digest(),
+                &pack_eyes(&[], &shares[node].eyes),
+            ),
             None => Some(Bytes(Vec::new())),
         };
         let shares = [seal(0)?, seal(1)?, seal(2)?];
         let signature = key.sign(&signed_digest(&header, &shares.each_ref().map(hash_share)));
-        Some(Self { header, shares, signature })
+        Some(Self {
+            header,
+            shares,
+            signature,
+        })
     }
 
     /// Whom the request is about.

@@ -60,7 +60,10 @@ impl Part {
     /// The signed request, without its share and with another id. It verifies only with its own.
     pub fn about(&self, id: &str) -> Self {
         Self {
-            header: Header { id: id.to_owned(), ..self.header.clone() },
+            header: Header {
+                id: id.to_owned(),
+                ..self.header.clone()
+            },
             hashes: self.hashes,
             signature: self.signature,
             sealed: Bytes(Vec::new()),
@@ -77,10 +80,16 @@ impl Part {
             )));
         }
         if header.cluster != cluster.id {
-            return Err(Problem::of(ProblemKind::WrongCluster, "the envelope is for another cluster"));
+            return Err(Problem::of(
+                ProblemKind::WrongCluster,
+                "the envelope is for another cluster",
+            ));
         }
         let station = cluster.station(Some(header.station))?;
-        if !self.is_signed.get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature)) {
+        if !self
+            .is_signed
+            .get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature))
+        {
             return Err(altered());
         }
         if !station.has(header.operation.permission()) {
@@ -103,16 +112,22 @@ impl Part {
         if hash_share(&self.sealed) != self.hashes[node] {
             return Err(altered());
         }
-        let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed)) else {
+        let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed))
+        else {
             let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
                 run `status` while online, and seal the request again";
             return Err(Problem::of(ProblemKind::Stale, detail));
         };
         let eyes = unpack_eyes(parameters, &packed);
-        Ok(PersonShare { eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))? })
+        Ok(PersonShare {
+            eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))?,
+        })
     }
 }
 
 fn altered() -> Problem {
-    Problem::of(ProblemKind::Altered, "the envelope is not as its station signed it")
+    Problem::of(
+        ProblemKind::Altered,
+        "the envelope is not as its station signed it",
+    )
 }

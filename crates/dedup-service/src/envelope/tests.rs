@@ -49,18 +49,33 @@ fn fixture() -> Fixture {
         step: 2,
         expires: 3,
     };
-    let shares =
-        PersonShare::split(&parameters, &Synthesizer::new(layout, 1).person(1), &mut Prg::from_os()).unwrap();
-    let envelope =
-        Envelope::seal(header, &station, Some((shares, &nodes.each_ref().map(SecretKey::sealing_key))))
-            .unwrap();
-    Fixture { cluster, parameters, station, nodes, envelope }
+    let shares = PersonShare::split(
+        &parameters,
+        &Synthesizer::new(layout, 1).person(1),
+        &mut Prg::from_os(),
+    )
+    .unwrap();
+    let envelope = Envelope::seal(
+        header,
+        &station,
+        Some((shares, &nodes.each_ref().map(SecretKey::sealing_key))),
+    )
+    .unwrap();
+    Fixture {
+        cluster,
+        parameters,
+        station,
+        nodes,
+        envelope,
+    }
 }
 
 impl Fixture {
     fn accepts(&self, part: &Part, node: usize) -> bool {
         part.sender(&self.cluster).is_ok()
-            && part.open(&self.parameters, node, Some(&self.nodes[node])).is_ok()
+            && part
+                .open(&self.parameters, node, Some(&self.nodes[node]))
+                .is_ok()
     }
 }
 
@@ -78,10 +93,18 @@ fn changing_any_byte_of_a_part_or_a_reply_gets_it_refused() {
     }
 
     let open = |sealed: &[u8], header, node: usize| {
-        Reply::open(sealed, header, &fixture.station, &fixture.nodes[node].public())
+        Reply::open(
+            sealed,
+            header,
+            &fixture.station,
+            &fixture.nodes[node].public(),
+        )
     };
     let sealed = Reply::new(Status::Unique).seal(header, &fixture.nodes[0], [0, 0]);
-    let other_request = Header { request: Fixed::random(), ..header.clone() };
+    let other_request = Header {
+        request: Fixed::random(),
+        ..header.clone()
+    };
     assert_eq!(open(&sealed, header, 0).unwrap().status, Status::Unique);
     assert!(open(&sealed, header, 1).is_none() && open(&sealed, &other_request, 0).is_none());
     assert!(flips(sealed.0).all(|changed| open(&changed, header, 0).is_none()));
@@ -92,8 +115,10 @@ fn sealed_shares_cannot_be_signed_into_another_request() {
     let fixture = fixture();
     let mut stolen = fixture.envelope.clone();
     stolen.header.id = "p2".into();
-    stolen.signature =
-        fixture.station.sign(&signed_digest(&stolen.header, &stolen.shares.each_ref().map(hash_share)));
+    stolen.signature = fixture.station.sign(&signed_digest(
+        &stolen.header,
+        &stolen.shares.each_ref().map(hash_share),
+    ));
     let [part, ..] = stolen.into_parts();
     assert!(part.sender(&fixture.cluster).is_ok() && !fixture.accepts(&part, 0));
 }

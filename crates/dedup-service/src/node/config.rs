@@ -48,8 +48,8 @@ impl NodeConfig {
     /// The file's settings, with its paths resolved.
     pub fn read(path: &Path) -> Result<Self> {
         let settings: Self = config::read(path)?;
-        let [cluster, key, data] =
-            [&settings.cluster, &settings.key, &settings.data].map(|relative| config::beside(path, relative));
+        let [cluster, key, data] = [&settings.cluster, &settings.key, &settings.data]
+            .map(|relative| config::beside(path, relative));
         Ok(Self {
             cluster,
             key,
@@ -60,7 +60,11 @@ impl NodeConfig {
     }
 
     pub fn open_store(&self, cluster: &Cluster) -> Result<Store> {
-        Store::open(&self.data, self.postgres.as_ref(), &cluster.store_owner(self.node))
+        Store::open(
+            &self.data,
+            self.postgres.as_ref(),
+            &cluster.store_owner(self.node),
+        )
     }
 }
 

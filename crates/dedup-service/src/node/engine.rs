@@ -52,7 +52,10 @@ impl Engine {
                 parameters: shared.parameters.fingerprint(),
                 shards: shared.shard.of,
             },
-            replica: NodeReplica::new(store.watched_by(&shared.progress), NodeState::empty(&shared)),
+            replica: NodeReplica::new(
+                store.watched_by(&shared.progress),
+                NodeState::empty(&shared),
+            ),
             shared,
             sealing_keys: SealingKeys::default(),
             marker_key: MarkerKey::generate(),
@@ -142,7 +145,13 @@ impl Engine {
     fn repair(&mut self, peers: &Peers, lost: PartyId, position: Position) -> Result<()> {
         let shared = self.shared.clone();
         self.report(Some(format!("node {} is being repaired", lost.point())));
-        let masks = RepairMasks::agree(peers, &shared.parameters, shared.me, lost, &mut Prg::from_os());
+        let masks = RepairMasks::agree(
+            peers,
+            &shared.parameters,
+            shared.me,
+            lost,
+            &mut Prg::from_os(),
+        );
         let masks = masks.map_err(link_error)?;
         if shared.me == lost {
             repair::receive(&shared, peers, &mut self.replica, &masks, position)?;
@@ -159,7 +168,9 @@ impl Engine {
     fn unready_shards(&mut self, peers: &Peers, dialler: &Dialler) -> Result<Option<String>> {
         self.shared.cluster_with(peers)?;
         let state = &mut self.replica.state;
-        let own = state.shards.gather(dialler.new_shards(), &state.gallery.catalogue)?;
+        let own = state
+            .shards
+            .gather(dialler.new_shards(), &state.gallery.catalogue)?;
         let mut troubles = Vec::new();
         for (node, trouble) in (1..).zip(peers.exchange(own)?) {
             if let Some(trouble) = trouble {
@@ -171,7 +182,11 @@ impl Engine {
 
     /// One batch of requests if there are any, then one piece of a refresh if there is one.
     fn lead(&mut self, peers: &Peers) -> Result<()> {
-        let patience = if self.is_refresh_due()? { Duration::ZERO } else { IDLE_TICK };
+        let patience = if self.is_refresh_due()? {
+            Duration::ZERO
+        } else {
+            IDLE_TICK
+        };
         let mut jobs = self.shared.pending.take(patience);
         let outcome = self.propose(peers, &jobs);
         let answered = outcome.as_ref().map_or(0, Vec::len);
@@ -203,18 +218,38 @@ impl Engine {
         let nonce = Fixed::random();
         let time = now();
         let parts_for = |node: PartyId, count: usize| -> Vec<&Delivery> {
-            jobs[..count].iter().map(|job| &job.deliveries[node.index()]).collect()
+            jobs[..count]
+                .iter()
+                .map(|job| &job.deliveries[node.index()])
+                .collect()
         };
-        let validator = Validator::new(&self.shared, &cluster, &self.replica.state, &self.marker_key, time);
+        let validator = Validator::new(
+            &self.shared,
+            &cluster,
+            &self.replica.state,
+            &self.marker_key,
+            time,
+        );
         let count = validator.rule_on(&parts_for(LEADER, jobs.len()))?.len();
         if count == 0 {
             peers.tell_both(&Proposal::<&Delivery>::Idle)?;
             return Ok(Vec::new());
         }
         for peer in LEADER.peers() {
-            peers.tell(peer, &Proposal::Requests { nonce, time, parts: parts_for(peer, count) })?;
+            peers.tell(
+                peer,
+                &Proposal::Requests {
+                    nonce,
+                    time,
+                    parts: parts_for(peer, count),
+                },
+            )?;
         }
-        let requests = Requests { nonce, time, deliveries: &parts_for(LEADER, count) };
+        let requests = Requests {
+            nonce,
+            time,
+            deliveries: &parts_for(LEADER, count),
+        };
         let own = self.run_batch(peers, &cluster, &requests)?;
         // The others send their replies only once they too have committed.
         let [second, third] = LEADER.peers().map(|peer| peers.hear(peer));
@@ -229,15 +264,27 @@ impl Engine {
             Proposal::Refresh { nonce } => self.refresh(peers, &nonce),
             Proposal::Requests { nonce, time, parts } => {
                 let deliveries: Vec<&Delivery> = parts.iter().collect();
-                let results =
-                    self.run_batch(peers, &cluster, &Requests { nonce, time, deliveries: &deliveries })?;
+                let results = self.run_batch(
+                    peers,
+                    &cluster,
+                    &Requests {
+                        nonce,
+                        time,
+                        deliveries: &deliveries,
+                    },
+                )?;
                 peers.tell(LEADER, &results)
             }
         }
     }
 
     /// Decides a batch, commits it, and only then seals its replies.
-    fn run_batch(&mut self, peers: &Peers, cluster: &Cluster, requests: &Requests<'_>) -> Result<Results> {
+    fn run_batch(
+        &mut self,
+        peers: &Peers,
+        cluster: &Cluster,
+        requests: &Requests<'_>,
+    ) -> Result<Results> {
         let started = Instant::now();
         let context = BatchContext {
             shared: &self.shared,
@@ -249,7 +296,8 @@ impl Engine {
         };
         let decided = context.decide(requests)?;
         if let Some(entries) = &decided.entries {
-            self.replica.take_timed_step(&self.shared, peers, &decided.tag, entries, started)?;
+            self.replica
+                .take_timed_step(&self.shared, peers, &decided.tag, entries, started)?;
             if decided.backs_up {
                 backup::settle(&self.shared, &self.replica)?;
             }
@@ -268,7 +316,8 @@ impl Engine {
     fn refresh(&mut self, peers: &Peers, nonce: &Fixed<16>) -> Result<()> {
         let started = Instant::now();
         let entries = refresh::next_piece(peers, &self.replica)?;
-        self.replica.take_timed_step(&self.shared, peers, nonce, &entries, started)?;
+        self.replica
+            .take_timed_step(&self.shared, peers, nonce, &entries, started)?;
         self.report(None);
         Ok(())
     }
@@ -286,7 +335,8 @@ impl Engine {
     /// Brings the sealing keys up to the epoch, and publishes that the node is ready.
     fn report_ready(&mut self) -> Result<()> {
         let calendar = self.replica.state.public.calendar()?;
-        self.sealing_keys.follow(&calendar, now(), &mut self.replica.store)?;
+        self.sealing_keys
+            .follow(&calendar, now(), &mut self.replica.store)?;
         self.report(None);
         Ok(())
     }

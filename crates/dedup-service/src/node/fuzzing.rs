@@ -17,7 +17,10 @@ use crate::reply::{NodeStatus, Receipt, Reply};
 
 /// Reads its input as each of a node's and a station's messages and records.
 pub fn fuzz_target() -> impl Fn(&[u8]) {
-    let rules = Rules { rotations: 1, ..Rules::default() };
+    let rules = Rules {
+        rotations: 1,
+        ..Rules::default()
+    };
     let parameters = Parameters::new("1x4x2".parse().unwrap(), rules, Reveal::Ids).unwrap();
     let key = SecretKey::from_seed([1; 32][..].into());
     move |input: &[u8]| {
@@ -27,9 +30,16 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
             }
             _ => Vec::new(),
         };
-        parts.extend(serde_json::from_slice(input).into_iter().flat_map(Envelope::into_parts));
+        parts.extend(
+            serde_json::from_slice(input)
+                .into_iter()
+                .flat_map(Envelope::into_parts),
+        );
         for (part, node) in parts.iter().zip((0..3).cycle()) {
-            assert_eq!(decode::<Part>(&encode(part)).unwrap().digest(), part.digest());
+            assert_eq!(
+                decode::<Part>(&encode(part)).unwrap().digest(),
+                part.digest()
+            );
             part.open(&parameters, node, Some(&key)).ok();
             assert!(Reply::open(input, &part.header, &key, &part.header.station).is_none());
         }

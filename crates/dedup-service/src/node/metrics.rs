@@ -28,15 +28,31 @@ impl Metrics {
             link_failures: Counter::default(),
         };
         let mut registry = Registry::with_prefix("veilmatch_dedup");
-        registry.register("requests", "Requests, by operation and how they ended", metrics.requests.clone());
-        registry.register("ready", "1 while the node can take requests", metrics.ready.clone());
-        registry.register("enrolled", "People who are enrolled", metrics.enrolled.clone());
+        registry.register(
+            "requests",
+            "Requests, by operation and how they ended",
+            metrics.requests.clone(),
+        );
+        registry.register(
+            "ready",
+            "1 while the node can take requests",
+            metrics.ready.clone(),
+        );
+        registry.register(
+            "enrolled",
+            "People who are enrolled",
+            metrics.enrolled.clone(),
+        );
         registry.register(
             "batch_seconds",
             "Time from a batch's proposal to its commit",
             metrics.batch_seconds.clone(),
         );
-        registry.register("peer_bytes", "Bytes sent to the other nodes", metrics.peer_bytes.clone());
+        registry.register(
+            "peer_bytes",
+            "Bytes sent to the other nodes",
+            metrics.peer_bytes.clone(),
+        );
         registry.register(
             "link_failures",
             "Times that the link to the other nodes ended",
@@ -46,6 +62,8 @@ impl Metrics {
     }
 
     pub fn count(&self, operation: Operation, status: Status) {
-        self.requests.get_or_create(&[("operation", word(operation)), ("status", word(status))]).inc();
+        self.requests
+            .get_or_create(&[("operation", word(operation)), ("status", word(status))])
+            .inc();
     }
 }

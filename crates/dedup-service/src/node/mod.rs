@@ -75,7 +75,9 @@ impl Shared {
     /// Why the shard is not ready, if it is not. An engine that has stalled cannot report that itself.
     fn trouble(&self) -> Option<String> {
         let reported = self.status().trouble.clone();
-        let Some(stall) = self.progress.stall() else { return reported };
+        let Some(stall) = self.progress.stall() else {
+            return reported;
+        };
         match reported {
             Some(reported) => Some(format!("{reported}; {stall}")),
             None => Some(stall),
@@ -95,7 +97,10 @@ impl Shared {
         let nodes = cluster.three_nodes()?;
         for peer in self.me.peers() {
             if peers.key_of(peer) != Some(nodes[peer.index()].key) {
-                return Err(Error::Unavailable(format!("the key of node {} has changed", peer.point())));
+                return Err(Error::Unavailable(format!(
+                    "the key of node {} has changed",
+                    peer.point()
+                )));
             }
         }
         Ok(cluster)

@@ -50,12 +50,21 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     let in_cluster_file = |cause: String| input_error(&settings.cluster, cause);
     let me = party_numbered(settings.node).map_err(|cause| input_error(config_path, cause))?;
     let parameters = at_start.parameters(&settings.cluster)?;
-    let nodes = at_start.three_nodes().map_err(|cause| input_error(&settings.cluster, cause))?;
+    let nodes = at_start
+        .three_nodes()
+        .map_err(|cause| input_error(&settings.cluster, cause))?;
     let entry = &nodes[me.index()];
     if entry.key != key.public() {
-        return Err(in_cluster_file(format!("node {} should have the key {}", settings.node, key.public())));
+        return Err(in_cluster_file(format!(
+            "node {} should have the key {}",
+            settings.node,
+            key.public()
+        )));
     }
-    let shard = Shard { number: options.shard, of: 1 + entry.shards.len() };
+    let shard = Shard {
+        number: options.shard,
+        of: 1 + entry.shards.len(),
+    };
     let Some(address) = entry.address_of(shard.number) else {
         return Err(in_cluster_file(format!(
             "its shards are 0 to {}, with no {}",
@@ -64,7 +73,10 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         )));
     };
     if shard.of > 1 && settings.postgres.is_none() {
-        return Err(input_error(config_path, "a node of several shards needs a [postgres] section"));
+        return Err(input_error(
+            config_path,
+            "a node of several shards needs a [postgres] section",
+        ));
     }
     let mut metrics_address = settings.metrics.clone();
     let listen = match options.listen {
@@ -99,7 +111,9 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         parameters,
         workers,
         transport: settings.transport,
-        memory: settings.memory_mb.map(|megabytes| megabytes.saturating_mul(1_000_000)),
+        memory: settings
+            .memory_mb
+            .map(|megabytes| megabytes.saturating_mul(1_000_000)),
         data: settings.data.clone(),
         uses_postgres: settings.postgres.is_some(),
         key,
@@ -130,7 +144,13 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         registry,
     )?;
     let listener = runtime.block_on(server::bind(&listen))?;
-    tracing::info!(node = settings.node, shard = shard.number, listen, cards = workers.cards(), "listening");
+    tracing::info!(
+        node = settings.node,
+        shard = shard.number,
+        listen,
+        cards = workers.cards(),
+        "listening"
+    );
 
     let dialler = Arc::new(Dialler::new(
         shared.clone(),
@@ -157,14 +177,27 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
         };
     };
     let routes = api::routes(shared.clone());
-    let is_member =
-        move |key| members.cluster.current().is_ok_and(|cluster| cluster.station(Some(key)).is_ok());
+    let is_member = move |key| {
+        members
+            .cluster
+            .current()
+            .is_ok_and(|cluster| cluster.station(Some(key)).is_ok())
+    };
     let on_peer = move |key, stream| welcoming.welcome(key, stream);
-    runtime.block_on(server::serve(listener, &endpoint, routes, server::PATIENCE, is_member, on_peer, stop));
+    runtime.block_on(server::serve(
+        listener,
+        &endpoint,
+        routes,
+        server::PATIENCE,
+        is_member,
+        on_peer,
+        stop,
+    ));
     tracing::info!("stopped");
     // An engine that has stalled would never be done.
     runtime.shutdown_background();
-    finished.map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
+    finished
+        .map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
 }
 
 #[cfg(not(feature = "cuda"))]
@@ -186,7 +219,10 @@ fn workers(backend: Backend, parameters: Parameters) -> Result<Workers> {
 
 #[cfg(not(feature = "cuda"))]
 fn check_nccl(config_path: &Path, _: &Workers) -> Result<()> {
-    Err(input_error(config_path, "the transport is nccl, but this build has no CUDA support"))
+    Err(input_error(
+        config_path,
+        "the transport is nccl, but this build has no CUDA support",
+    ))
 }
 
 #[cfg(feature = "cuda")]
@@ -225,7 +261,10 @@ fn work_of(shared: Arc<Shared>, settings: NodeConfig, cluster: Arc<Cluster>) -> 
 }
 
 fn open_if_up(shared: &Shared, settings: &NodeConfig, cluster: &Cluster) -> Result<Option<Store>> {
-    let store = match shared.progress.during(Activity::UsingStorage, || settings.open_store(cluster)) {
+    let store = match shared
+        .progress
+        .during(Activity::UsingStorage, || settings.open_store(cluster))
+    {
         Err(Error::Unavailable(cause)) => {
             shared.report(Some(format!("waiting for its database: {cause}")));
             return Ok(None);
@@ -233,10 +272,11 @@ fn open_if_up(shared: &Shared, settings: &NodeConfig, cluster: &Cluster) -> Resu
         opened => opened?,
     };
     // Three empty stores would agree with each other, and let everyone enrol again.
-    if shared.uses_postgres && Store::is_in(&settings.data) && store.committed().is_ok_and(|at| at.step == 0)
+    if shared.uses_postgres
+        && Store::is_in(&settings.data)
+        && store.committed().is_ok_and(|at| at.step == 0)
     {
-        let cause =
-            "PostgreSQL is empty, and this folder has a store; run `veilmatch dedup move`, or remove it";
+        let cause = "PostgreSQL is empty, and this folder has a store; run `veilmatch dedup move`, or remove it";
         return Err(input_error(&settings.data, cause));
     }
     Ok(Some(store))

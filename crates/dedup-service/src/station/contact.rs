@@ -46,8 +46,10 @@ impl Station {
                 return Ok(Vec::new());
             }
             let leader = &self.nodes[0];
-            let receipts: Vec<Receipt> =
-                self.pool.post(&leader.address, leader.key, "/v1/requests", &envelopes).await?;
+            let receipts: Vec<Receipt> = self
+                .pool
+                .post(&leader.address, leader.key, "/v1/requests", &envelopes)
+                .await?;
             if receipts.len() != envelopes.len() {
                 return Err(PeerFault::MissingReceipts.into());
             }
@@ -56,7 +58,8 @@ impl Station {
         let watch = async {
             loop {
                 sleep(WATCH_EVERY).await;
-                if let Err(Error::Unavailable(cause)) = self.when_ready(Instant::now(), None).await {
+                if let Err(Error::Unavailable(cause)) = self.when_ready(Instant::now(), None).await
+                {
                     return Error::Refused(Problem::unavailable(cause));
                 }
             }
@@ -96,9 +99,15 @@ impl Station {
         let ask = async |node: usize| {
             let status = timeout(
                 self.patience.max(WATCH_EVERY),
-                self.pool.get::<NodeStatus>(&self.nodes[node].address, self.nodes[node].key, "/v1/status"),
+                self.pool.get::<NodeStatus>(
+                    &self.nodes[node].address,
+                    self.nodes[node].key,
+                    "/v1/status",
+                ),
             );
-            status.await.unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
+            status
+                .await
+                .unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
         };
         let (first, second, third) = tokio::join!(ask(0), ask(1), ask(2));
         let mut nodes = Vec::new();
@@ -122,7 +131,8 @@ impl Station {
         let enrolled = latest.and_then(|node| node.enrolled);
         let refreshed = nodes.iter().filter_map(|node| node.refreshed).max();
         let reseal_before = nodes.iter().filter_map(|node| node.reseal_before).max();
-        let reseal_before = reseal_before.and_then(|time| Timestamp::from_second(time.cast_signed()).ok());
+        let reseal_before =
+            reseal_before.and_then(|time| Timestamp::from_second(time.cast_signed()).ok());
         if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
             problems.push("the nodes are changing epoch".to_owned());
         }
@@ -135,7 +145,16 @@ impl Station {
             keys: [0, 1, 2].map(|node| nodes[node].sealing_key),
         });
         Ok((
-            ClusterStatus { ready, enrolled, epoch, step, refreshing, refreshed, reseal_before, problems },
+            ClusterStatus {
+                ready,
+                enrolled,
+                epoch,
+                step,
+                refreshing,
+                refreshed,
+                reseal_before,
+                problems,
+            },
             sealing,
         ))
     }

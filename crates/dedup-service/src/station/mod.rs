@@ -68,7 +68,9 @@ impl Station {
         Ok(Self {
             cluster: cluster.id,
             parameters: cluster.parameters(&cluster_path)?,
-            nodes: cluster.three_nodes().map_err(|cause| files::input_error(&cluster_path, cause))?,
+            nodes: cluster
+                .three_nodes()
+                .map_err(|cause| files::input_error(&cluster_path, cause))?,
             model: cluster.model,
             pool: Pool::new(Endpoint::new(&key)),
             key,
@@ -114,7 +116,11 @@ impl Station {
         };
         if operation == Operation::Replace {
             // Each must be sealed after the one before is stored, in case they are of one id.
-            return Ok(people.chunks(1).map(send).collect::<Result<Vec<_>>>()?.concat());
+            return Ok(people
+                .chunks(1)
+                .map(send)
+                .collect::<Result<Vec<_>>>()?
+                .concat());
         }
         let mut ids = HashSet::new();
         if operation != Operation::Import || !people.iter().all(|person| ids.insert(&person.id)) {
@@ -134,7 +140,8 @@ impl Station {
     /// Erases people.
     pub fn delete(&self, ids: &[String]) -> Result<Vec<Answer>> {
         self.send_each(ids, Source::Station, |id, sealing| {
-            self.envelope(Operation::Delete, id, None, sealing, ONLINE_LIFETIME).map(Ok)
+            self.envelope(Operation::Delete, id, None, sealing, ONLINE_LIFETIME)
+                .map(Ok)
         })
     }
 
@@ -186,24 +193,28 @@ impl Station {
         let sealing = match config::read::<Sealing>(&self.memory) {
             Ok(sealing) if sealing.cluster == self.cluster => sealing,
             _ => {
-                let advice =
-                    "this station has no keys to seal to; run `veilmatch dedup status` once while online";
+                let advice = "this station has no keys to seal to; run `veilmatch dedup status` once while online";
                 return Err(Error::Input(advice.to_owned()));
             }
         };
-        threads::map(people, |person| self.seal_person(operation, person, &sealing, lifetime))
-            .into_iter()
-            .collect()
+        threads::map(people, |person| {
+            self.seal_person(operation, person, &sealing, lifetime)
+        })
+        .into_iter()
+        .collect()
     }
 
     /// Sends envelopes that were sealed earlier, by this station or another.
     pub fn submit(&self, envelopes: &[Envelope]) -> Result<Vec<Answer>> {
-        self.send_each(envelopes, Source::File, |envelope, _| Ok(Ok(envelope.clone())))
+        self.send_each(envelopes, Source::File, |envelope, _| {
+            Ok(Ok(envelope.clone()))
+        })
     }
 
     fn command(&self, operation: Operation) -> Result<String> {
         let answers = self.send_each(&[()], Source::Station, |(), sealing| {
-            self.envelope(operation, "", None, sealing, ONLINE_LIFETIME).map(Ok)
+            self.envelope(operation, "", None, sealing, ONLINE_LIFETIME)
+                .map(Ok)
         })?;
         let reason = answers[0].reason.clone().unwrap_or_default();
         if answers[0].status == Status::Done {

@@ -36,10 +36,16 @@ impl Station {
         lifetime: u64,
     ) -> Result<Sealed> {
         let rejected = |refusal: Refusal| {
-            Answer::of(&person.id, Outcome::Rejected(refusal), self.parameters.reveal() == Reveal::Ids)
+            Answer::of(
+                &person.id,
+                Outcome::Rejected(refusal),
+                self.parameters.reveal() == Reveal::Ids,
+            )
         };
         match PersonShare::split(&self.parameters, person, &mut Prg::from_os()) {
-            Ok(shares) => self.envelope(operation, &person.id, Some(shares), sealing, lifetime).map(Ok),
+            Ok(shares) => self
+                .envelope(operation, &person.id, Some(shares), sealing, lifetime)
+                .map(Ok),
             Err(refusal) => Ok(Err(rejected(refusal))),
         }
     }
@@ -64,15 +70,21 @@ impl Station {
             step: sealing.step,
             expires: now() + lifetime,
         };
-        let sealed = Envelope::seal(header, &self.key, shares.map(|shares| (shares, &sealing.keys)));
+        let sealed = Envelope::seal(
+            header,
+            &self.key,
+            shares.map(|shares| (shares, &sealing.keys)),
+        );
         sealed.ok_or_else(|| PeerFault::UnusableSealingKey.into())
     }
 
     /// An answer counts only when all three nodes have signed the same. A request that was handled
     /// before says so, unless this is the station's own retry.
     pub(super) fn read(&self, header: &Header, receipt: Receipt, is_retry: bool) -> Result<Answer> {
-        let because =
-            |status, reason: String| Answer { reason: Some(reason), ..Answer::new(&header.id, status) };
+        let because = |status, reason: String| Answer {
+            reason: Some(reason),
+            ..Answer::new(&header.id, status)
+        };
         let sealed = match receipt {
             Receipt::Problem(problem) => return Ok(because(Status::Refused, problem.detail)),
             Receipt::Replies(_) if header.station != self.key.public() => {
@@ -83,20 +95,27 @@ impl Station {
             }
             Receipt::Replies(sealed) => sealed,
         };
-        let replies =
-            [0, 1, 2].map(|node| Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key));
+        let replies = [0, 1, 2]
+            .map(|node| Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key));
         let [Some(first), Some(second), Some(third)] = &replies else {
             return Err(PeerFault::UnsignedReply.into());
         };
         let agrees = |other: &&Reply| {
-            other.status == first.status && other.reason == first.reason && other.earlier == first.earlier
+            other.status == first.status
+                && other.reason == first.reason
+                && other.earlier == first.earlier
         };
         if ![second, third].iter().all(agrees) {
             return Err(PeerFault::RepliesDisagree.into());
         }
 
-        let mut answer = Answer { reason: first.reason.clone(), ..Answer::new(&header.id, first.status) };
-        if let [Some(first), Some(second), Some(third)] = &[first, second, third].map(Reply::match_share) {
+        let mut answer = Answer {
+            reason: first.reason.clone(),
+            ..Answer::new(&header.id, first.status)
+        };
+        if let [Some(first), Some(second), Some(third)] =
+            &[first, second, third].map(Reply::match_share)
+        {
             let mut ids = MatchShare::ids([first, second, third]);
             let unnamed = MatchShare::count([first, second, third]).saturating_sub(ids.len());
             // The ids for a repeated answer come from a search that leaves nobody out.
@@ -107,7 +126,10 @@ impl Station {
             answer.matches = (answer.status != Status::Duplicate).then(Vec::new);
         }
 
-        let handled = format!("this envelope was handled before, and ended as {}", first.status);
+        let handled = format!(
+            "this envelope was handled before, and ended as {}",
+            first.status
+        );
         if is_retry {
             return Ok(answer);
         }
@@ -115,7 +137,10 @@ impl Station {
             None => {}
             Some(Earlier::Stands) => answer.reason = answer.reason.or(Some(handled)),
             Some(Earlier::Superseded) => {
-                answer = because(Status::Refused, format!("{handled}, but the record has changed since"));
+                answer = because(
+                    Status::Refused,
+                    format!("{handled}, but the record has changed since"),
+                );
             }
         }
         Ok(answer)

@@ -58,17 +58,25 @@ impl Station {
         source: Source,
         seal: &(impl Fn(&T, &Sealing) -> Result<Sealed> + Sync),
     ) -> Result<Vec<Answer>> {
-        let (_, mut sealing) = self.runtime.block_on(self.when_ready(Instant::now(), None))?;
+        let (_, mut sealing) = self
+            .runtime
+            .block_on(self.when_ready(Instant::now(), None))?;
         let first_step = sealing.step;
         let mut answers = vec![None; items.len()];
         let mut unsealed: Vec<usize> = (0..items.len()).collect();
         let mut waiting = Vec::new();
         let mut troubled_since = None;
         loop {
-            let sealed = threads::map(unsealed.drain(..), |index| (index, seal(&items[index], &sealing)));
+            let sealed = threads::map(unsealed.drain(..), |index| {
+                (index, seal(&items[index], &sealing))
+            });
             for (index, sealed) in sealed {
                 match sealed? {
-                    Ok(envelope) => waiting.push(Waiting { index, envelope, is_retry: false }),
+                    Ok(envelope) => waiting.push(Waiting {
+                        index,
+                        envelope,
+                        is_retry: false,
+                    }),
                     Err(answer) => answers[index] = Some(answer),
                 }
             }
@@ -83,7 +91,10 @@ impl Station {
                         troubled_since = None;
                     }
                     Outcome::SendAgain(cause) => {
-                        waiting.push(Waiting { is_retry: true, ..request });
+                        waiting.push(Waiting {
+                            is_retry: true,
+                            ..request
+                        });
                         trouble = Some(cause);
                     }
                     Outcome::SealAgain(cause) => {
@@ -104,7 +115,12 @@ impl Station {
 
     fn attempt(&self, waiting: &[Waiting], source: Source) -> Result<Vec<Outcome>> {
         let envelopes: Vec<_> = waiting.iter().map(|request| &request.envelope).collect();
-        let for_each = |problem: Problem| waiting.iter().map(|_| Receipt::Problem(problem.clone())).collect();
+        let for_each = |problem: Problem| {
+            waiting
+                .iter()
+                .map(|_| Receipt::Problem(problem.clone()))
+                .collect()
+        };
         let receipts = match self.runtime.block_on(self.post(&envelopes)) {
             Ok(receipts) => receipts,
             Err(Error::Unavailable(cause)) => for_each(Problem::unavailable(cause)),
@@ -114,16 +130,23 @@ impl Station {
             Err(error) => return Err(error),
         };
         let outcome = |(request, receipt): (&Waiting, Receipt)| match receipt {
-            Receipt::Problem(problem) if problem.is_transient() => Ok(Outcome::SendAgain(problem.detail)),
-            Receipt::Problem(problem) if source == Source::Station && problem.is_of(ProblemKind::Stale) => {
+            Receipt::Problem(problem) if problem.is_transient() => {
+                Ok(Outcome::SendAgain(problem.detail))
+            }
+            Receipt::Problem(problem)
+                if source == Source::Station && problem.is_of(ProblemKind::Stale) =>
+            {
                 Ok(Outcome::SealAgain(problem.detail))
             }
             receipt => {
                 // An envelope from a file may have been handled long before this call.
                 let is_own_retry = request.is_retry && source == Source::Station;
-                self.read(&request.envelope.header, receipt, is_own_retry).map(Outcome::Answered)
+                self.read(&request.envelope.header, receipt, is_own_retry)
+                    .map(Outcome::Answered)
             }
         };
-        threads::map(waiting.iter().zip(receipts), outcome).into_iter().collect()
+        threads::map(waiting.iter().zip(receipts), outcome)
+            .into_iter()
+            .collect()
     }
 }

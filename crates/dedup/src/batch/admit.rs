@@ -28,7 +28,10 @@ impl Entrant {
 
     /// Whether it is stored if it matches nobody.
     pub fn joins(&self) -> bool {
-        matches!(self.action, Action::Enrol | Action::Replace | Action::Import)
+        matches!(
+            self.action,
+            Action::Enrol | Action::Replace | Action::Import
+        )
     }
 
     /// Whether it would add an id that is enrolled already.
@@ -37,7 +40,9 @@ impl Entrant {
     }
 
     pub fn views(&self) -> Views<'_> {
-        std::iter::once(&self.record).chain(&self.other_view).collect()
+        std::iter::once(&self.record)
+            .chain(&self.other_view)
+            .collect()
     }
 }
 
@@ -51,7 +56,12 @@ impl Party<'_> {
         let shares: Vec<_> = requests.iter().map(|request| &request.share).collect();
         let mut verdicts = Vec::new();
         let mut admitted = Vec::new();
-        for (index, refusal) in self.modality().admit(session, &shares)?.into_iter().enumerate() {
+        for (index, refusal) in self
+            .modality()
+            .admit(session, &shares)?
+            .into_iter()
+            .enumerate()
+        {
             let request = &requests[index];
             let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
             let refusal = refusal.or_else(|| refusal_of_id(request, slot));
@@ -64,16 +74,35 @@ impl Party<'_> {
         let modality = self.modality();
         let mut entrants = self.workers().map(admitted, |(index, slot)| {
             let Request { action, share, .. } = &requests[index];
-            let other_view = if *action == Action::Import { None } else { modality.other_view(share) };
-            Entrant { index, action: *action, slot, record: modality.record(share), other_view, stored: None }
+            let other_view = if *action == Action::Import {
+                None
+            } else {
+                modality.other_view(share)
+            };
+            Entrant {
+                index,
+                action: *action,
+                slot,
+                record: modality.record(share),
+                other_view,
+                stored: None,
+            }
         });
         self.fetch_stored(&mut entrants)?;
 
-        let repeats: Vec<_> = entrants.extract_if(.., |entrant| entrant.is_repeat()).collect();
-        let pairs: Vec<_> =
-            repeats.iter().filter_map(|repeat| Some((&repeat.record, repeat.stored.as_ref()?))).collect();
+        let repeats: Vec<_> = entrants
+            .extract_if(.., |entrant| entrant.is_repeat())
+            .collect();
+        let pairs: Vec<_> = repeats
+            .iter()
+            .filter_map(|repeat| Some((&repeat.record, repeat.stored.as_ref()?)))
+            .collect();
         for (repeat, is_same) in repeats.iter().zip(modality.are_equal(session, &pairs)?) {
-            let verdict = if is_same { Verdict::AlreadyStored } else { Verdict::Rejected(Refusal::IdInUse) };
+            let verdict = if is_same {
+                Verdict::AlreadyStored
+            } else {
+                Verdict::Rejected(Refusal::IdInUse)
+            };
             verdicts[repeat.index] = Some(verdict);
         }
         Ok((verdicts, entrants))
@@ -86,7 +115,10 @@ impl Party<'_> {
             .filter(|entrant| entrant.action == Action::Verify || entrant.is_repeat())
             .collect();
         let slots: Vec<_> = wanting.iter().filter_map(|entrant| entrant.slot).collect();
-        for (entrant, record) in wanting.iter_mut().zip(self.gallery.records_at(self.shards, &slots)?) {
+        for (entrant, record) in wanting
+            .iter_mut()
+            .zip(self.gallery.records_at(self.shards, &slots)?)
+        {
             entrant.stored = Some(record);
         }
         Ok(())

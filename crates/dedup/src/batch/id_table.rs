@@ -20,21 +20,42 @@ struct Tier {
 }
 
 const TIERS: [Tier; 4] = [
-    Tier { sample_bits: 0, length_bytes: 8 << 10, text_bytes: 128 << 10 },
-    Tier { sample_bits: 4, length_bytes: 1 << 10, text_bytes: 16 << 10 },
-    Tier { sample_bits: 8, length_bytes: 256, text_bytes: 4 << 10 },
-    Tier { sample_bits: 12, length_bytes: 256, text_bytes: 4 << 10 },
+    Tier {
+        sample_bits: 0,
+        length_bytes: 8 << 10,
+        text_bytes: 128 << 10,
+    },
+    Tier {
+        sample_bits: 4,
+        length_bytes: 1 << 10,
+        text_bytes: 16 << 10,
+    },
+    Tier {
+        sample_bits: 8,
+        length_bytes: 256,
+        text_bytes: 4 << 10,
+    },
+    Tier {
+        sample_bits: 12,
+        length_bytes: 256,
+        text_bytes: 4 << 10,
+    },
 ];
 
 /// The size of a table, which is whole words.
 pub(crate) fn bytes() -> usize {
-    TIERS.iter().map(|tier| tier.length_bytes + tier.text_bytes).sum()
+    TIERS
+        .iter()
+        .map(|tier| tier.length_bytes + tier.text_bytes)
+        .sum()
 }
 
 /// Each tier, with its rows of lengths and its rows of text.
 fn tiers(mut table: &mut [u8]) -> impl Iterator<Item = (&Tier, &mut [u8], &mut [u8])> {
     let mut next = move |bytes| table.split_off_mut(..bytes).expect("a whole table");
-    TIERS.iter().map(move |tier| (tier, next(tier.length_bytes), next(tier.text_bytes)))
+    TIERS
+        .iter()
+        .map(move |tier| (tier, next(tier.length_bytes), next(tier.text_bytes)))
 }
 
 /// Where a slot's id goes.
@@ -49,7 +70,11 @@ impl Place {
     pub fn of(slot: usize) -> Self {
         let hash = blake3::hash(&(slot as u64).to_le_bytes());
         let [length, text, sample, _]: [[u16; ROWS]; 4] = bytemuck::cast(*hash.as_bytes());
-        Self { rarity: sample[0].leading_zeros(), length, text }
+        Self {
+            rarity: sample[0].leading_zeros(),
+            length,
+            text,
+        }
     }
 
     fn is_in(&self, tier: &Tier) -> bool {
@@ -60,14 +85,19 @@ impl Place {
 /// Where a run of `len` bytes starts in each of the rows.
 fn starts(rows: &[u8], fractions: [u16; ROWS], len: usize) -> [usize; ROWS] {
     let width = rows.len() / ROWS;
-    std::array::from_fn(|row| row * width + ((usize::from(fractions[row]) * (width - len + 1)) >> 16))
+    std::array::from_fn(|row| {
+        row * width + ((usize::from(fractions[row]) * (width - len + 1)) >> 16)
+    })
 }
 
 /// XORs an id into a table if `mask` is all ones, and in the same time does nothing if it is zero.
 pub(crate) fn add(table: &mut [u8], place: &Place, id: &str, mask: u8) {
     let add_run = |rows: &mut [u8], fractions, run: &[u8]| {
         for start in starts(rows, fractions, run.len()) {
-            rows[start..].iter_mut().zip(run).for_each(|(cell, byte)| *cell ^= byte & mask);
+            rows[start..]
+                .iter_mut()
+                .zip(run)
+                .for_each(|(cell, byte)| *cell ^= byte & mask);
         }
     };
     for (_, lengths, text) in tiers(table).take_while(|(tier, ..)| place.is_in(tier)) {
@@ -81,8 +111,11 @@ pub(crate) fn read(table: &mut [u8], slots: &[usize]) -> Vec<String> {
     let places: Vec<Place> = slots.iter().copied().map(Place::of).collect();
     let mut ids = vec![None; slots.len()];
     for (tier, lengths, text) in tiers(table) {
-        let (held, found): (Vec<_>, Vec<_>) =
-            places.iter().zip(&mut ids).filter(|(place, _)| place.is_in(tier)).unzip();
+        let (held, found): (Vec<_>, Vec<_>) = places
+            .iter()
+            .zip(&mut ids)
+            .filter(|(place, _)| place.is_in(tier))
+            .unzip();
         for (found, id) in found.into_iter().zip(read_tier(lengths, text, &held)) {
             *found = found.take().or(id);
         }
@@ -92,8 +125,14 @@ pub(crate) fn read(table: &mut [u8], slots: &[usize]) -> Vec<String> {
 
 /// The id at each place where it can be read. Nothing, unless every length can be.
 fn read_tier(lengths: &mut [u8], text: &mut [u8], places: &[&Place]) -> Vec<Option<String>> {
-    let cells: Vec<_> = places.iter().map(|place| starts(lengths, place.length, 1)).collect();
-    let Some(lengths) = peel(lengths, &cells).into_iter().collect::<Option<Vec<u8>>>() else {
+    let cells: Vec<_> = places
+        .iter()
+        .map(|place| starts(lengths, place.length, 1))
+        .collect();
+    let Some(lengths) = peel(lengths, &cells)
+        .into_iter()
+        .collect::<Option<Vec<u8>>>()
+    else {
         return Vec::new();
     };
     let mut cells = Vec::new();
@@ -104,8 +143,14 @@ fn read_tier(lengths: &mut [u8], text: &mut [u8], places: &[&Place]) -> Vec<Opti
     let bytes = peel(text, &cells);
     let mut rest = &bytes[..];
     let next_id = |length: u8| {
-        let id: Option<Vec<u8>> = rest.split_off(..usize::from(length))?.iter().copied().collect();
-        String::from_utf8(id?).ok().filter(|id| check_id(id).is_ok())
+        let id: Option<Vec<u8>> = rest
+            .split_off(..usize::from(length))?
+            .iter()
+            .copied()
+            .collect();
+        String::from_utf8(id?)
+            .ok()
+            .filter(|id| check_id(id).is_ok())
     };
     lengths.into_iter().map(next_id).collect()
 }
@@ -150,7 +195,9 @@ mod tests {
     /// How many of `count` ids of this length are read back. Each trial uses other slots.
     fn named(count: usize, length: usize, trial: usize) -> usize {
         let slots: Vec<usize> = (0..count).map(|number| 100 * number + trial).collect();
-        let ids: Vec<String> = (0..count).map(|number| format!("{number:0>length$}")).collect();
+        let ids: Vec<String> = (0..count)
+            .map(|number| format!("{number:0>length$}"))
+            .collect();
         let mut table = vec![0; bytes()];
         for (&slot, id) in slots.iter().zip(&ids) {
             add(&mut table, &Place::of(slot), id, u8::MAX);
@@ -162,19 +209,37 @@ mod tests {
 
     #[test]
     fn every_id_is_read_up_to_the_stated_capacity() {
-        for (count, length) in [(1, 1), (2, 255), (5000, 4), (5000, 18), (2500, 36), (352, 255)] {
+        for (count, length) in [
+            (1, 1),
+            (2, 255),
+            (5000, 4),
+            (5000, 18),
+            (2500, 36),
+            (352, 255),
+        ] {
             for trial in 0..20 {
-                assert_eq!(named(count, length, trial), count, "{length} bytes, trial {trial}");
+                assert_eq!(
+                    named(count, length, trial),
+                    count,
+                    "{length} bytes, trial {trial}"
+                );
             }
         }
     }
 
     #[test]
     fn past_its_capacity_it_gives_some_ids_and_no_false_one() {
-        for (count, length, least) in
-            [(3200, 36, 150), (8000, 8, 400), (500, 255, 15), (15_000, 36, 30), (200_000, 14, 25)]
-        {
-            assert!((least..count).contains(&named(count, length, 0)), "{count} ids of {length} bytes");
+        for (count, length, least) in [
+            (3200, 36, 150),
+            (8000, 8, 400),
+            (500, 255, 15),
+            (15_000, 36, 30),
+            (200_000, 14, 25),
+        ] {
+            assert!(
+                (least..count).contains(&named(count, length, 0)),
+                "{count} ids of {length} bytes"
+            );
         }
     }
 

@@ -22,8 +22,8 @@ pub use self::reveal::MatchShare;
 use self::search::Matches;
 use crate::modality::Modality;
 use crate::{
-    Action, Batch, Change, Decision, Gallery, OtherShards, Parameters, Record, Request, Reveal, Slice,
-    Verdict, Workers,
+    Action, Batch, Change, Decision, Gallery, OtherShards, Parameters, Record, Request, Reveal,
+    Slice, Verdict, Workers,
 };
 
 /// One of the three parties at work: its gallery, and its links to its peers and its other shards.
@@ -44,7 +44,11 @@ struct Arrival {
 impl<'a> Party<'a> {
     /// A party with this gallery. One without other shards gives `&()` for them.
     pub fn new(gallery: &'a Gallery, link: &'a dyn Link, shards: &'a dyn OtherShards) -> Self {
-        Self { gallery, link, shards }
+        Self {
+            gallery,
+            link,
+            shards,
+        }
     }
 
     fn modality(&self) -> &impl Modality {
@@ -72,7 +76,9 @@ impl<'a> Party<'a> {
 
             let mut circuit = Circuit::new(session.wire(), self.workers().kernel, 0);
             let candidates: Vec<_> = matches.iter().map(Matches::candidate).collect();
-            let imports = entrants.iter().filter(|entrant| entrant.action == Action::Import);
+            let imports = entrants
+                .iter()
+                .filter(|entrant| entrant.action == Action::Import);
             let imported = Members::of(imports.map(|entrant| entrant.index));
             let Resolution { matched, stored } =
                 resolve(&mut circuit, &candidates, imported, self.workers())?;
@@ -81,30 +87,50 @@ impl<'a> Party<'a> {
                 .into_iter()
                 .map(|verdict| Decision::of(verdict.unwrap_or(Verdict::NoMatch)))
                 .collect();
-            let duplicates: Vec<_> =
-                matches.iter().filter(|found| matched.contains(found.entrant.index)).collect();
+            let duplicates: Vec<_> = matches
+                .iter()
+                .filter(|found| matched.contains(found.entrant.index))
+                .collect();
             for found in &duplicates {
                 decisions[found.entrant.index].verdict = Verdict::Match;
             }
             let arrivals = self.assign_slots(&entrants, stored);
             if self.parameters().reveal() == Reveal::Ids {
-                self.name_matches(&mut circuit.wire, requests, &duplicates, &arrivals, &mut decisions)?;
+                self.name_matches(
+                    &mut circuit.wire,
+                    requests,
+                    &duplicates,
+                    &arrivals,
+                    &mut decisions,
+                )?;
             }
 
-            let newcomers = entrants.into_iter().filter(|entrant| stored.contains(entrant.index));
+            let newcomers = entrants
+                .into_iter()
+                .filter(|entrant| stored.contains(entrant.index));
             for (entrant, Arrival { index, slot }) in newcomers.zip(arrivals) {
-                let record = Record { sharing: circuit.wire.coins().uniform(1)[0], ..entrant.record };
+                let record = Record {
+                    sharing: circuit.wire.coins().uniform(1)[0],
+                    ..entrant.record
+                };
                 decisions[index].verdict = Verdict::Stored;
-                decisions[index].change =
-                    Some(Change { slot, person: Some((requests[index].id.clone(), record)) });
+                decisions[index].change = Some(Change {
+                    slot,
+                    person: Some((requests[index].id.clone(), record)),
+                });
             }
             Ok(decisions)
         })
     }
 
     /// Fresh keys, if the parties agree on everything public that the result depends on.
-    pub(crate) fn session(&self, requests: &[Request], rng: &mut Prg) -> Result<Session<'a>, Error> {
-        let mut context = blake3::Hasher::new_derive_key("veilmatch dedup protocol 1 batch context");
+    pub(crate) fn session(
+        &self,
+        requests: &[Request],
+        rng: &mut Prg,
+    ) -> Result<Session<'a>, Error> {
+        let mut context =
+            blake3::Hasher::new_derive_key("veilmatch dedup protocol 1 batch context");
         context.update(bytemuck::bytes_of(&self.parameters().fingerprint()));
         context.update(self.gallery.catalogue.digest());
         context.update(&(self.gallery.slice.shard().of as u64).to_le_bytes());
@@ -119,9 +145,18 @@ impl<'a> Party<'a> {
     fn assign_slots(&self, entrants: &[Entrant], stored: Members) -> Vec<Arrival> {
         let mut free_slots = self.gallery.catalogue.free_slots();
         let mut arrivals = Vec::new();
-        for entrant in entrants.iter().filter(|entrant| stored.contains(entrant.index)) {
-            let slot = entrant.slot.or_else(|| free_slots.next()).expect("free slots have no end");
-            arrivals.push(Arrival { index: entrant.index, slot });
+        for entrant in entrants
+            .iter()
+            .filter(|entrant| stored.contains(entrant.index))
+        {
+            let slot = entrant
+                .slot
+                .or_else(|| free_slots.next())
+                .expect("free slots have no end");
+            arrivals.push(Arrival {
+                index: entrant.index,
+                slot,
+            });
         }
         arrivals
     }
@@ -135,11 +170,20 @@ impl<'a> Party<'a> {
         arrivals: &[Arrival],
         decisions: &mut [Decision],
     ) -> Result<(), Error> {
-        let named: Vec<_> = duplicates.iter().filter(|found| found.entrant.searches()).collect();
+        let named: Vec<_> = duplicates
+            .iter()
+            .filter(|found| found.entrant.searches())
+            .collect();
         let rows: Vec<_> = named.iter().map(|found| found.by_slot(arrivals)).collect();
-        let new_ids: Vec<_> =
-            arrivals.iter().map(|arrival| (arrival.slot, &*requests[arrival.index].id)).collect();
-        for (found, share) in named.iter().zip(reveal::match_shares(self.gallery, wire, &rows, &new_ids)?) {
+        let new_ids: Vec<_> = arrivals
+            .iter()
+            .map(|arrival| (arrival.slot, &*requests[arrival.index].id))
+            .collect();
+        for (found, share) in
+            named
+                .iter()
+                .zip(reveal::match_shares(self.gallery, wire, &rows, &new_ids)?)
+        {
             decisions[found.entrant.index].matches = Some(share);
         }
         Ok(())
@@ -152,5 +196,11 @@ fn open_session<'a>(
     context: &blake3::Hasher,
     rng: &mut Prg,
 ) -> Result<Session<'a>, Error> {
-    Session::negotiate(link, slice.iris.me, context.finalize().as_bytes(), slice.iris.workers.terms(), rng)
+    Session::negotiate(
+        link,
+        slice.iris.me,
+        context.finalize().as_bytes(),
+        slice.iris.workers.terms(),
+        rng,
+    )
 }

@@ -32,7 +32,11 @@ impl Members {
     }
 
     pub fn from_words(words: &[u32]) -> Self {
-        Self(words.iter().rfold(0, |members, &word| members << LANES | u128::from(word)))
+        Self(
+            words
+                .iter()
+                .rfold(0, |members, &word| members << LANES | u128::from(word)),
+        )
     }
 
     fn words(self) -> [u32; 4] {
@@ -86,7 +90,10 @@ pub(super) fn resolve(
 ) -> Result<Resolution, Error> {
     let summaries = summarise(circuit, candidates, workers)?;
     let summaries: &[Summary] = summaries.0.view();
-    let mut resolution = Resolution { matched: Members::NONE, stored: imported };
+    let mut resolution = Resolution {
+        matched: Members::NONE,
+        stored: imported,
+    };
     let mut settled = 0;
     while settled < candidates.len() {
         let window = settled..candidates.len().min(settled + WINDOW);
@@ -114,10 +121,17 @@ fn summarise(
     candidates: &[Candidate<'_>],
     workers: &Workers,
 ) -> Result<HolderBits, Error> {
-    let is_large = candidates.iter().any(|candidate| candidate.certain.len() > FEW_BLOCKS);
+    let is_large = candidates
+        .iter()
+        .any(|candidate| candidate.certain.len() > FEW_BLOCKS);
     let threads = if is_large { workers.threads } else { 1 };
-    let jobs = candidates.iter().map(|candidate| (candidate.certain, circuit.wire.coins().fork())).collect();
-    let digests = Secret::from(map_on(threads, jobs, |(bits, mut coins)| random_digest(&mut coins, bits)));
+    let jobs = candidates
+        .iter()
+        .map(|candidate| (candidate.certain, circuit.wire.coins().fork()))
+        .collect();
+    let digests = Secret::from(map_on(threads, jobs, |(bits, mut coins)| {
+        random_digest(&mut coins, bits)
+    }));
 
     let mut summaries = XorShare::zeroed(6 * candidates.len());
     for (index, summary) in summaries.view_mut::<Summary>().iter_mut().enumerate() {
@@ -141,7 +155,10 @@ fn tests(
     for ((test, candidate), summary) in tests.iter_mut().zip(candidates).zip(summaries) {
         // Who counts is public, so masking a share by it is linear.
         let mut counted = Secret::from(&summary[..]);
-        for (word, mask) in counted[2..].iter_mut().zip(supposed.before(candidate.index).words()) {
+        for (word, mask) in counted[2..]
+            .iter_mut()
+            .zip(supposed.before(candidate.index).words())
+        {
             *word &= mask;
         }
         *test = earlier ^ random_digest(circuit.wire.coins(), &counted);

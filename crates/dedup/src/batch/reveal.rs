@@ -36,7 +36,9 @@ impl MatchShare {
     /// The slots that matched.
     pub(crate) fn slots(shares: [&Self; 3]) -> Vec<usize> {
         let bits = XorShare::combine(shares.map(|share| &share.slots));
-        (0..LANES * bits.len()).filter(|&slot| bit(&bits, slot) == 1).collect()
+        (0..LANES * bits.len())
+            .filter(|&slot| bit(&bits, slot) == 1)
+            .collect()
     }
 
     /// How many records matched, whether or not [`Self::ids`] names them all.
@@ -61,9 +63,10 @@ impl Gallery {
     pub fn match_share_bytes(&self) -> [usize; 2] {
         match self.slice.iris.parameters.reveal() {
             Reveal::Bit => [0, 0],
-            Reveal::Ids => {
-                [self.slots_in_reach().next_power_of_two().max(LEAST_SLOTS) / 8, id_table::bytes()]
-            }
+            Reveal::Ids => [
+                self.slots_in_reach().next_power_of_two().max(LEAST_SLOTS) / 8,
+                id_table::bytes(),
+            ],
         }
     }
 
@@ -87,7 +90,10 @@ pub(super) fn match_shares(
     let empty_share = |row: &XorShare| {
         let mut slots = XorShare::zeroed(slot_words);
         slots[..row.len()].copy_from_slice(row);
-        MatchShare { slots, ids: XorShare::zeroed(table_words()) }
+        MatchShare {
+            slots,
+            ids: XorShare::zeroed(table_words()),
+        }
     };
     let mut shares: Vec<_> = rows.iter().map(empty_share).collect();
     let end = gallery.slots_in_reach();
@@ -97,14 +103,28 @@ pub(super) fn match_shares(
         }
         let mut people = Vec::new();
         for slot in first..end.min(first + PIECE) {
-            let arriving = || arrivals.iter().find(|&&(taken, _)| taken == slot).map(|&(_, id)| id);
-            let id = gallery.catalogue.checked_at(slot)?.map(Listing::id).or_else(arriving);
+            let arriving = || {
+                arrivals
+                    .iter()
+                    .find(|&&(taken, _)| taken == slot)
+                    .map(|&(_, id)| id)
+            };
+            let id = gallery
+                .catalogue
+                .checked_at(slot)?
+                .map(Listing::id)
+                .or_else(arriving);
             people.extend(id.map(|id| (slot, Place::of(slot), id)));
         }
         // An id is public, so its product with a share of a bit is a share of the id or of zeros.
         gallery.slice.iris.workers.map(&mut shares, |share| {
             for (slot, place, id) in &people {
-                id_table::add(share.ids.view_mut(), place, id, bit(&share.slots, *slot).wrapping_neg());
+                id_table::add(
+                    share.ids.view_mut(),
+                    place,
+                    id,
+                    bit(&share.slots, *slot).wrapping_neg(),
+                );
             }
         });
     }
@@ -132,9 +152,16 @@ mod tests {
         let parameters = Parameters::new(Layout::IRIS_MPC, Rules::default(), reveal).unwrap();
         let mut gallery = Gallery::new(me, parameters, Workers::default());
         for slot in 0..enrolled {
-            gallery
-                .catalogue
-                .set(slot, Some(Listing::of(&id(slot), &Record { eyes: [None, None], sharing: 0 })));
+            gallery.catalogue.set(
+                slot,
+                Some(Listing::of(
+                    &id(slot),
+                    &Record {
+                        eyes: [None, None],
+                        sharing: 0,
+                    },
+                )),
+            );
         }
         gallery
     }
@@ -148,36 +175,59 @@ mod tests {
             .map(|seed| Prg::from_key(&[seed; 16]).uniform::<u32>(ENROLLED / LANES + 1))
             .map(XorShare)
             .to_vec();
-        rows.push(XorShare(Secret::from_fn(rows[0].len(), |word| rows[0][word] ^ rows[1][word])));
-        matching.iter().for_each(|slot| rows[0][slot / LANES] ^= 1 << (slot % LANES));
+        rows.push(XorShare(Secret::from_fn(rows[0].len(), |word| {
+            rows[0][word] ^ rows[1][word]
+        })));
+        matching
+            .iter()
+            .for_each(|slot| rows[0][slot / LANES] ^= 1 << (slot % LANES));
 
         let shares = on_each_party(MemoryLink::triple(), |me, link| {
             let gallery = gallery(me, Reveal::Ids, ENROLLED);
             let mut wire = Session::agree(&link, me, &[0; 32], &mut Prg::from_os())?.wire();
             let arrivals = [(ENROLLED, &*id(ENROLLED)), (ENROLLED + 1, "a stranger")];
-            let share = match_shares(&gallery, &mut wire, &rows[me.index()..][..1], &arrivals)?.remove(0);
-            assert_eq!([&share.slots, &share.ids].map(|words| 4 * words.len()), gallery.match_share_bytes());
+            let share =
+                match_shares(&gallery, &mut wire, &rows[me.index()..][..1], &arrivals)?.remove(0);
+            assert_eq!(
+                [&share.slots, &share.ids].map(|words| 4 * words.len()),
+                gallery.match_share_bytes()
+            );
             Ok(share)
         });
         let shares = shares.unwrap();
         assert_eq!(MatchShare::count(shares.each_ref()), matching.len());
-        assert_eq!(MatchShare::ids(shares.each_ref()), matching.iter().copied().map(id).collect::<Vec<_>>());
+        assert_eq!(
+            MatchShare::ids(shares.each_ref()),
+            matching.iter().copied().map(id).collect::<Vec<_>>()
+        );
 
         let mut theirs_alone = Secret::<u32>::zeroed(table_words());
         for &slot in &matching {
-            id_table::add(theirs_alone.view_mut(), &Place::of(slot), &id(slot), u8::MAX);
+            id_table::add(
+                theirs_alone.view_mut(),
+                &Place::of(slot),
+                &id(slot),
+                u8::MAX,
+            );
         }
         assert!(*XorShare::combine(shares.each_ref().map(|share| &share.ids)) == *theirs_alone);
         for words in shares.iter().flat_map(|share| [&share.slots, &share.ids]) {
-            assert!(words.iter().filter(|&&word| word == 0).count() < 2, "a share is not masked");
+            assert!(
+                words.iter().filter(|&&word| word == 0).count() < 2,
+                "a share is not masked"
+            );
         }
     }
 
     #[test]
     fn the_size_of_a_share_shows_only_the_gallerys_order_of_magnitude() {
-        let bytes = |reveal, enrolled| gallery(PartyId::ALL[0], reveal, enrolled).match_share_bytes();
+        let bytes =
+            |reveal, enrolled| gallery(PartyId::ALL[0], reveal, enrolled).match_share_bytes();
         let sizes = [0, 1, 65_000, 66_000, 130_000].map(|enrolled| bytes(Reveal::Ids, enrolled));
-        assert_eq!(sizes, [8192, 8192, 8192, 16_384, 16_384].map(|slots| [slots, 165_376]));
+        assert_eq!(
+            sizes,
+            [8192, 8192, 8192, 16_384, 16_384].map(|slots| [slots, 165_376])
+        );
         assert_eq!(bytes(Reveal::Bit, 1), [0, 0]);
     }
 }

@@ -21,18 +21,27 @@ pub(super) struct Matches<'a> {
 impl Search<'_> {
     /// At a shard past 0: for each person, shares of a word for each of the slice's blocks, whose bits
     /// say which of its records match. It fails unless the slice is as the search expects it.
-    pub fn run(&self, slice: &Slice, link: &dyn Link, rng: &mut Prg) -> Result<Vec<XorShare>, Error> {
+    pub fn run(
+        &self,
+        slice: &Slice,
+        link: &dyn Link,
+        rng: &mut Prg,
+    ) -> Result<Vec<XorShare>, Error> {
         closing_on_failure(link, || {
             let shard = slice.shard().number;
             if self.digests.get(shard) != Some(slice.digest()) {
                 return Err(Error::Stale(shard));
             }
-            let mut context = blake3::Hasher::new_derive_key("veilmatch dedup protocol 1 shard context");
+            let mut context =
+                blake3::Hasher::new_derive_key("veilmatch dedup protocol 1 shard context");
             context.update(&self.tag);
             context.update(slice.digest());
             context.update(&(shard as u64).to_le_bytes());
             let mut session = open_session(slice, link, &context, rng)?;
-            let sweep = Sweep { people: self.people, blocks: slice.blocks.iter().collect() };
+            let sweep = Sweep {
+                people: self.people,
+                blocks: slice.blocks.iter().collect(),
+            };
             slice.iris.score(&mut session, &[sweep])
         })
     }
@@ -45,8 +54,14 @@ impl Party<'_> {
         session: &mut Session<'_>,
         entrants: &'e [Entrant],
     ) -> Result<Vec<Matches<'e>>, Error> {
-        let searchers: Vec<_> = entrants.iter().filter(|entrant| entrant.searches()).collect();
-        let verifiers: Vec<_> = entrants.iter().filter(|entrant| entrant.action == Action::Verify).collect();
+        let searchers: Vec<_> = entrants
+            .iter()
+            .filter(|entrant| entrant.searches())
+            .collect();
+        let verifiers: Vec<_> = entrants
+            .iter()
+            .filter(|entrant| entrant.action == Action::Verify)
+            .collect();
         let searcher_views: Vec<_> = searchers.iter().map(|searcher| searcher.views()).collect();
         let verifier_views: Vec<_> = verifiers.iter().map(|verifier| verifier.views()).collect();
 
@@ -58,16 +73,32 @@ impl Party<'_> {
         let claimed = self.blocks_by_place(entrants, |entrant| entrant.stored.as_ref())?;
 
         let shards = self.gallery.slice.shard().of;
-        let digests = (0..shards).map(|shard| *self.gallery.catalogue.slice_digest(shard)).collect();
-        let search = Search { tag: session.tag(), digests, people: &searcher_views };
-        let other_shards = if searchers.is_empty() { 0..0 } else { 1..shards };
+        let digests = (0..shards)
+            .map(|shard| *self.gallery.catalogue.slice_digest(shard))
+            .collect();
+        let search = Search {
+            tag: session.tag(),
+            digests,
+            people: &searcher_views,
+        };
+        let other_shards = if searchers.is_empty() {
+            0..0
+        } else {
+            1..shards
+        };
         if !other_shards.is_empty() {
             self.shards.begin(&search)?;
         }
         let own_blocks = &self.gallery.slice.blocks;
         let sweeps = [
-            Sweep { people: &searcher_views, blocks: own_blocks.iter().chain(&newcomers).collect() },
-            Sweep { people: &verifier_views, blocks: claimed.iter().collect() },
+            Sweep {
+                people: &searcher_views,
+                blocks: own_blocks.iter().chain(&newcomers).collect(),
+            },
+            Sweep {
+                people: &verifier_views,
+                blocks: claimed.iter().collect(),
+            },
         ];
         let rows = self.modality().score(session, &sweeps)?;
         let (searcher_rows, verifier_rows) = rows.split_at(searchers.len());
@@ -130,8 +161,12 @@ impl Party<'_> {
         let correlator = &self.gallery.slice.iris.correlator;
         let count = entrants.last().map_or(0, |last| last.index / LANES + 1);
         let blocks = self.workers().map(0..count, |number| {
-            let here = entrants.iter().filter(|entrant| entrant.index / LANES == number);
-            let lanes: Vec<_> = here.map(|entrant| (entrant.index % LANES, record(entrant))).collect();
+            let here = entrants
+                .iter()
+                .filter(|entrant| entrant.index / LANES == number);
+            let lanes: Vec<_> = here
+                .map(|entrant| (entrant.index % LANES, record(entrant)))
+                .collect();
             let mut block = Block::default();
             block.put(correlator, &lanes, None)?;
             Ok(block)
@@ -152,11 +187,18 @@ impl Matches<'_> {
 
     /// A bit for each slot, now that it is known who in the batch is stored, and where.
     pub fn by_slot(&self, arrivals: &[Arrival]) -> XorShare {
-        let earlier = || arrivals.iter().filter(|arrival| arrival.index < self.entrant.index);
-        let len = earlier().map(|arrival| arrival.slot / LANES + 1).fold(self.enrolled.len(), usize::max);
+        let earlier = || {
+            arrivals
+                .iter()
+                .filter(|arrival| arrival.index < self.entrant.index)
+        };
+        let len = earlier()
+            .map(|arrival| arrival.slot / LANES + 1)
+            .fold(self.enrolled.len(), usize::max);
         let mut bits = Secret::from_fn(len, |word| self.enrolled.get(word).copied().unwrap_or(0));
         for arrival in earlier() {
-            bits[arrival.slot / LANES] ^= self.in_batch.bit(arrival.index) << (arrival.slot % LANES);
+            bits[arrival.slot / LANES] ^=
+                self.in_batch.bit(arrival.index) << (arrival.slot % LANES);
         }
         XorShare(bits)
     }

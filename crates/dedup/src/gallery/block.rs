@@ -22,7 +22,12 @@ pub(crate) struct Block {
 
 impl Default for Block {
     fn default() -> Self {
-        Self { tiles: [None, None], present: [0; 2], absent: [u32::MAX; 2], sharings: [0; LANES] }
+        Self {
+            tiles: [None, None],
+            present: [0; 2],
+            absent: [u32::MAX; 2],
+            sharings: [0; LANES],
+        }
     }
 }
 
@@ -90,14 +95,24 @@ impl Block {
     /// The sharing and the sides in a lane, if it is occupied.
     pub fn occupant(&self, lane: usize) -> Option<(u64, [bool; 2])> {
         let sides = [self.has(0, lane), self.has(1, lane)];
-        sides.contains(&true).then_some((self.sharings[lane], sides))
+        sides
+            .contains(&true)
+            .then_some((self.sharings[lane], sides))
     }
 
     /// The records in some lanes, where there are any.
-    pub fn records(&self, correlator: &Correlator, lanes: &[usize]) -> Result<Vec<Option<Record>>, Error> {
+    pub fn records(
+        &self,
+        correlator: &Correlator,
+        lanes: &[usize],
+    ) -> Result<Vec<Option<Record>>, Error> {
         self.check()?;
-        let eyeless =
-            |&lane: &usize| self.occupant(lane).map(|(sharing, _)| Record { eyes: [None, None], sharing });
+        let eyeless = |&lane: &usize| {
+            self.occupant(lane).map(|(sharing, _)| Record {
+                eyes: [None, None],
+                sharing,
+            })
+        };
         let mut records: Vec<_> = lanes.iter().map(eyeless).collect();
         let mut spare = None;
         for (side, stored) in self.tiles.iter().enumerate() {
@@ -151,7 +166,10 @@ impl Block {
                 Some((spill, block)) => Place::Disk(spill.write(2 * block + side, &tile)?),
             };
             if self.present[side] != 0 {
-                self.tiles[side] = Some(StoredTile { place, copy: OnceLock::new() });
+                self.tiles[side] = Some(StoredTile {
+                    place,
+                    copy: OnceLock::new(),
+                });
             }
         }
         for &(lane, record) in lanes {
@@ -171,7 +189,10 @@ impl Block {
     /// The words of a tile that is in memory.
     pub fn words(&mut self, side: usize) -> &mut [u32] {
         match &mut self.tiles[side] {
-            Some(StoredTile { place: Place::Memory(tile), .. }) => tile.words_mut(),
+            Some(StoredTile {
+                place: Place::Memory(tile),
+                ..
+            }) => tile.words_mut(),
             _ => panic!("the tile is not in memory"),
         }
     }

@@ -18,7 +18,11 @@ pub struct Listing {
 impl Listing {
     /// The listing of this person's record.
     pub fn of(id: &str, record: &Record) -> Self {
-        Self { id: id.to_owned(), sharing: record.sharing, eyes: record.sides() }
+        Self {
+            id: id.to_owned(),
+            sharing: record.sharing,
+            eyes: record.sides(),
+        }
     }
 
     /// Whose it is.
@@ -38,9 +42,17 @@ pub(super) struct Fingerprint(pub [u8; 32]);
 impl Fingerprint {
     /// Adds a record, or takes it out again.
     pub fn toggle(&mut self, slot: usize, sharing: u64, sides: [bool; 2], id: &str) {
-        let parts =
-            [&(slot as u64).to_le_bytes()[..], &sharing.to_le_bytes(), &sides.map(u8::from), id.as_bytes()];
-        for (byte, part) in self.0.iter_mut().zip(blake3::hash(&parts.concat()).as_bytes()) {
+        let parts = [
+            &(slot as u64).to_le_bytes()[..],
+            &sharing.to_le_bytes(),
+            &sides.map(u8::from),
+            id.as_bytes(),
+        ];
+        for (byte, part) in self
+            .0
+            .iter_mut()
+            .zip(blake3::hash(&parts.concat()).as_bytes())
+        {
             *byte ^= part;
         }
     }
@@ -116,7 +128,8 @@ impl Catalogue {
     /// Lists a person in a slot, or nobody.
     pub fn set(&mut self, slot: usize, listing: Option<Listing>) {
         self.vacant.extend(self.listings.len()..slot);
-        self.listings.resize(self.listings.len().max(slot + 1), None);
+        self.listings
+            .resize(self.listings.len().max(slot + 1), None);
         let former = self.listings[slot].take();
         for Listing { id, sharing, eyes } in former.iter().chain(&listing) {
             let shard = Shard::holding(slot, self.slices.len()).number;
@@ -146,8 +159,13 @@ impl Catalogue {
 
     /// How many blocks one shard has, up to its last that anyone is in.
     pub(crate) fn blocks_at(&self, shard: usize) -> usize {
-        let mut own = self.listings.chunks(LANES).skip(shard).step_by(self.slices.len());
-        own.rposition(|block| block.iter().any(Option::is_some)).map_or(0, |last| last + 1)
+        let mut own = self
+            .listings
+            .chunks(LANES)
+            .skip(shard)
+            .step_by(self.slices.len());
+        own.rposition(|block| block.iter().any(Option::is_some))
+            .map_or(0, |last| last + 1)
     }
 
     /// Every free slot, lowest first.

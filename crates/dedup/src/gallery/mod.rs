@@ -52,29 +52,48 @@ pub struct Gallery {
 impl Gallery {
     /// That of a party of one shard, with nobody enrolled.
     pub fn new(party: PartyId, parameters: Parameters, workers: Workers) -> Self {
-        Self::with_slice(Slice::new(party, Shard { number: 0, of: 1 }, parameters, workers))
+        Self::with_slice(Slice::new(
+            party,
+            Shard { number: 0, of: 1 },
+            parameters,
+            workers,
+        ))
     }
 
     /// That of a shard 0 with this slice. Its catalogue starts empty.
     pub fn with_slice(slice: Slice) -> Self {
-        Self { catalogue: Catalogue::new(slice.shard().of), slice }
+        Self {
+            catalogue: Catalogue::new(slice.shard().of),
+            slice,
+        }
     }
 
     /// Makes some changes. The other shards' slices must be given them too.
     pub fn store(&mut self, changes: &[Change]) -> Result<(), Error> {
         for change in changes {
-            let listing = change.person.as_ref().map(|(id, record)| Listing::of(id, record));
+            let listing = change
+                .person
+                .as_ref()
+                .map(|(id, record)| Listing::of(id, record));
             self.catalogue.set(change.slot, listing);
         }
         self.slice.store(changes)
     }
 
     /// The records that the catalogue lists in these slots, from whichever shards hold them.
-    pub fn records_at(&self, shards: &dyn OtherShards, slots: &[usize]) -> Result<Vec<Record>, Error> {
+    pub fn records_at(
+        &self,
+        shards: &dyn OtherShards,
+        slots: &[usize],
+    ) -> Result<Vec<Record>, Error> {
         let mut records = Vec::new();
         for (&slot, own) in slots.iter().zip(self.slice.records(slots)?) {
             let shard = Shard::holding(slot, self.slice.shard().of).number;
-            let record = if shard == 0 { own } else { shards.record(slot)? };
+            let record = if shard == 0 {
+                own
+            } else {
+                shards.record(slot)?
+            };
             match record.zip(self.catalogue.checked_at(slot)?) {
                 Some((record, listing)) if listing.describes(&record) => records.push(record),
                 // This shard's slice and the catalogue change together, so only damage sets them apart.

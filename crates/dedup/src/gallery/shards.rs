@@ -22,12 +22,17 @@ pub struct Shard {
 impl Shard {
     /// The shard that holds a slot.
     pub fn holding(slot: usize, of: usize) -> Self {
-        Self { number: slot / LANES % of, of }
+        Self {
+            number: slot / LANES % of,
+            of,
+        }
     }
 
     /// The slots of each of its blocks, without end.
     pub fn blocks(self) -> impl Iterator<Item = Range<usize>> {
-        (self.number..).step_by(self.of).map(|block| block * LANES..(block + 1) * LANES)
+        (self.number..)
+            .step_by(self.of)
+            .map(|block| block * LANES..(block + 1) * LANES)
     }
 }
 

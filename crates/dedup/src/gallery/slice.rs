@@ -29,13 +29,25 @@ impl Slice {
     /// An empty slice, all in memory.
     pub fn new(party: PartyId, shard: Shard, parameters: Parameters, workers: Workers) -> Self {
         let iris = Iris::new(party, parameters, workers);
-        Self { shard, iris, blocks: Vec::new(), digest: Fingerprint::default(), overflow: None }
+        Self {
+            shard,
+            iris,
+            blocks: Vec::new(),
+            digest: Fingerprint::default(),
+            overflow: None,
+        }
     }
 
     /// Keeps at most this many bytes of shares in memory, and streams the rest from `spill`.
     pub fn streaming(self, memory: usize, spill: Spill) -> Self {
         let block_bytes = 2 * self.iris.correlator.tile_bytes();
-        Self { overflow: Some(Overflow { spill, first_block: memory / block_bytes }), ..self }
+        Self {
+            overflow: Some(Overflow {
+                spill,
+                first_block: memory / block_bytes,
+            }),
+            ..self
+        }
     }
 
     pub(crate) fn shard(&self) -> Shard {
@@ -79,7 +91,10 @@ impl Slice {
         };
         let mut lanes = Vec::new();
         for change in changes {
-            lanes.push((change.slot % LANES, change.person.as_ref().map(|(_, record)| record)));
+            lanes.push((
+                change.slot % LANES,
+                change.person.as_ref().map(|(_, record)| record),
+            ));
         }
 
         let before: [_; LANES] = std::array::from_fn(|lane| block.occupant(lane));
@@ -98,13 +113,19 @@ impl Slice {
 
     /// The record in each slot where this slice has one. Neighbours share one reading of their block.
     pub fn records(&self, slots: &[usize]) -> Result<Vec<Option<Record>>, Error> {
-        let runs = self.iris.workers.map(slots.chunk_by(|a, b| a / LANES == b / LANES), |run| {
-            let Some(block) = self.block_of(run[0]).and_then(|number| self.blocks.get(number)) else {
-                return Ok(vec![None; run.len()]);
-            };
-            let lanes: Vec<_> = run.iter().map(|slot| slot % LANES).collect();
-            block.records(&self.iris.correlator, &lanes)
-        });
+        let runs = self
+            .iris
+            .workers
+            .map(slots.chunk_by(|a, b| a / LANES == b / LANES), |run| {
+                let Some(block) = self
+                    .block_of(run[0])
+                    .and_then(|number| self.blocks.get(number))
+                else {
+                    return Ok(vec![None; run.len()]);
+                };
+                let lanes: Vec<_> = run.iter().map(|slot| slot % LANES).collect();
+                block.records(&self.iris.correlator, &lanes)
+            });
         let mut records = Vec::new();
         for run in runs {
             records.extend(run?);

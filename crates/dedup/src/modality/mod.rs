@@ -23,7 +23,11 @@ pub struct PersonShare {
 
 impl PersonShare {
     /// Checks that a person is fit to be matched, and gives each party's share.
-    pub fn split(parameters: &Parameters, person: &Person, rng: &mut Prg) -> Result<[Self; 3], Refusal> {
+    pub fn split(
+        parameters: &Parameters,
+        person: &Person,
+        rng: &mut Prg,
+    ) -> Result<[Self; 3], Refusal> {
         Iris::encode(parameters, person, rng)
     }
 }
@@ -41,7 +45,11 @@ pub(crate) struct Sweep<'a> {
 /// and those that take a session run at all three together.
 pub(crate) trait Modality: Sync {
     /// At a station: the three shares of a person who is fit to be matched.
-    fn encode(parameters: &Parameters, person: &Person, rng: &mut Prg) -> Result<[PersonShare; 3], Refusal>;
+    fn encode(
+        parameters: &Parameters,
+        person: &Person,
+        rng: &mut Prg,
+    ) -> Result<[PersonShare; 3], Refusal>;
 
     /// Why each share is refused, if it is. Only that is opened.
     fn admit(
@@ -57,9 +65,17 @@ pub(crate) trait Modality: Sync {
     fn other_view(&self, share: &PersonShare) -> Option<Record>;
 
     /// Opens whether each pair is of the very same templates.
-    fn are_equal(&self, session: &mut Session<'_>, pairs: &[(&Record, &Record)]) -> Result<Vec<bool>, Error>;
+    fn are_equal(
+        &self,
+        session: &mut Session<'_>,
+        pairs: &[(&Record, &Record)],
+    ) -> Result<Vec<bool>, Error>;
 
     /// For each person of each sweep, shares of a word for each block, whose bits say which of its
     /// records match. Nothing is opened. It fails if anything that it read was damaged.
-    fn score(&self, session: &mut Session<'_>, sweeps: &[Sweep<'_>]) -> Result<Vec<XorShare>, Error>;
+    fn score(
+        &self,
+        session: &mut Session<'_>,
+        sweeps: &[Sweep<'_>],
+    ) -> Result<Vec<XorShare>, Error>;
 }

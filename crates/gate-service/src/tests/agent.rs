@@ -7,17 +7,32 @@ use crate::messages::{Delivery, MAX_STOCK, Move, SessionId};
 use crate::stock::Stock;
 
 fn other(edition: Edition) -> Edition {
-    Edition { version: Fixed::random(), ..edition }
+    Edition {
+        version: Fixed::random(),
+        ..edition
+    }
 }
 
 fn blank_delivery(site: &Site, edition: Edition, count: usize) -> Delivery {
-    let materials = (0..count).map(|_| (SessionId::random(), Bytes(b"no material"[..].into()))).collect();
-    Delivery { sensor: site.key("sensor"), edition, materials }
+    let materials = (0..count)
+        .map(|_| (SessionId::random(), Bytes(b"no material"[..].into())))
+        .collect();
+    Delivery {
+        sensor: site.key("sensor"),
+        edition,
+        materials,
+    }
 }
 
 /// The agent's own, with no term.
 fn stock(site: &Site) -> Stock {
-    Stock::open(&site.path("agent-stock"), &site.key("sensor"), &site.edition().version, u64::MAX).unwrap()
+    Stock::open(
+        &site.path("agent-stock"),
+        &site.key("sensor"),
+        &site.edition().version,
+        u64::MAX,
+    )
+    .unwrap()
 }
 
 fn play(site: &Site, id: SessionId, next: Move) -> Result<()> {
@@ -30,10 +45,18 @@ fn claimed(site: &Site) -> (SessionId, Move) {
     let edition = site.edition();
     let plan = door.plan(edition.references).unwrap();
     let (id, material) = site.deal(1).remove(0);
-    let part: Hidden = site.call("sensor", "agent", "/v1/gallery", &(edition, 0usize)).unwrap();
+    let part: Hidden = site
+        .call("sensor", "agent", "/v1/gallery", &(edition, 0usize))
+        .unwrap();
     let sensor = Sensor::new(Gallery::from_bytes(plan, &[part]).unwrap());
-    let ready = sensor.prepare(Material::from_bytes(plan, &material).unwrap()).unwrap();
-    let probe = door.metric().unwrap().encode(Side::Probe, &[1.0, 0.0]).unwrap();
+    let ready = sensor
+        .prepare(Material::from_bytes(plan, &material).unwrap())
+        .unwrap();
+    let probe = door
+        .metric()
+        .unwrap()
+        .encode(Side::Probe, &[1.0, 0.0])
+        .unwrap();
     play(site, id, Move::Claim(edition)).unwrap();
     (id, Move::Query(Bytes(ready.ask(&probe).unwrap().1)))
 }
@@ -42,39 +65,88 @@ fn claimed(site: &Site) -> (SessionId, Move) {
 fn only_a_sensor_may_read_or_play() {
     let (site, _events) = Site::running();
     let edition = site.edition();
-    assert_eq!(site.refusal("dealer", "agent", "/v1/edition", &site.door().terms()), "forbidden");
-    assert_eq!(site.refusal("dealer", "agent", "/v1/gallery", &(edition, 0usize)), "forbidden");
-    assert_eq!(site.refusal("dealer", "agent", "/v1/move", &(SessionId::random(), Move::Abort)), "forbidden");
+    assert_eq!(
+        site.refusal("dealer", "agent", "/v1/edition", &site.door().terms()),
+        "forbidden"
+    );
+    assert_eq!(
+        site.refusal("dealer", "agent", "/v1/gallery", &(edition, 0usize)),
+        "forbidden"
+    );
+    assert_eq!(
+        site.refusal(
+            "dealer",
+            "agent",
+            "/v1/move",
+            &(SessionId::random(), Move::Abort)
+        ),
+        "forbidden"
+    );
 }
 
 #[test]
 fn only_the_dealer_may_take_the_mask_or_deliver() {
     let (site, _events) = Site::running();
     let delivery = blank_delivery(&site, site.edition(), 1);
-    assert_eq!(site.refusal("sensor", "agent", "/v1/mask", &site.door().terms()), "forbidden");
-    assert_eq!(site.refusal("sensor", "agent", "/v1/delivery", &delivery), "forbidden");
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/mask", &site.door().terms()),
+        "forbidden"
+    );
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/delivery", &delivery),
+        "forbidden"
+    );
 }
 
 #[test]
 fn a_strangers_body_is_not_even_read() {
     let (site, _events) = Site::running();
-    assert_eq!(site.refusal("sensor", "agent", "/v1/edition", &()), "malformed");
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/edition", &()),
+        "malformed"
+    );
     site.edit_door("agent", |door| door.sensors.clear());
-    assert_eq!(site.refusal("sensor", "agent", "/v1/edition", &()), "forbidden");
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/edition", &()),
+        "forbidden"
+    );
 }
 
 #[test]
 fn other_terms_and_editions_are_refused() {
     let (site, _events) = Site::running();
     let terms = Fixed::<32>::random();
-    assert_eq!(site.refusal("sensor", "agent", "/v1/edition", &terms), "other terms");
-    assert_eq!(site.refusal("dealer", "agent", "/v1/mask", &terms), "other terms");
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/edition", &terms),
+        "other terms"
+    );
+    assert_eq!(
+        site.refusal("dealer", "agent", "/v1/mask", &terms),
+        "other terms"
+    );
 
     let stale = other(site.edition());
-    assert_eq!(site.refusal("sensor", "agent", "/v1/gallery", &(stale, 0usize)), "changed");
-    assert_eq!(site.refusal("dealer", "agent", "/v1/delivery", &blank_delivery(&site, stale, 1)), "changed");
-    assert_eq!(problem(play(&site, SessionId::random(), Move::Claim(stale))), "changed");
-    assert_eq!(site.refusal("sensor", "agent", "/v1/gallery", &(site.edition(), 1usize)), "malformed");
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/gallery", &(stale, 0usize)),
+        "changed"
+    );
+    assert_eq!(
+        site.refusal(
+            "dealer",
+            "agent",
+            "/v1/delivery",
+            &blank_delivery(&site, stale, 1)
+        ),
+        "changed"
+    );
+    assert_eq!(
+        problem(play(&site, SessionId::random(), Move::Claim(stale))),
+        "changed"
+    );
+    assert_eq!(
+        site.refusal("sensor", "agent", "/v1/gallery", &(site.edition(), 1usize)),
+        "malformed"
+    );
 }
 
 #[test]
@@ -82,11 +154,22 @@ fn a_piece_is_claimed_once_and_must_be_material() {
     let (site, _events) = Site::running();
     let (id, query) = claimed(&site);
     play(&site, id, query).unwrap();
-    assert_eq!(problem(play(&site, id, Move::Claim(site.edition()))), "spent");
+    assert_eq!(
+        problem(play(&site, id, Move::Claim(site.edition()))),
+        "spent"
+    );
 
     let delivery = blank_delivery(&site, site.edition(), 1);
-    site.call::<()>("dealer", "agent", "/v1/delivery", &delivery).unwrap();
-    assert_eq!(problem(play(&site, delivery.materials[0].0, Move::Claim(site.edition()))), "malformed");
+    site.call::<()>("dealer", "agent", "/v1/delivery", &delivery)
+        .unwrap();
+    assert_eq!(
+        problem(play(
+            &site,
+            delivery.materials[0].0,
+            Move::Claim(site.edition())
+        )),
+        "malformed"
+    );
 }
 
 #[test]
@@ -115,8 +198,13 @@ fn a_session_ends_when_the_references_change() {
 fn a_delivery_clears_away_any_surplus() {
     let (site, _events) = Site::running();
     for count in [MAX_STOCK + 3, 1] {
-        site.call::<()>("dealer", "agent", "/v1/delivery", &blank_delivery(&site, site.edition(), count))
-            .unwrap();
+        site.call::<()>(
+            "dealer",
+            "agent",
+            "/v1/delivery",
+            &blank_delivery(&site, site.edition(), count),
+        )
+        .unwrap();
     }
     assert_eq!(stock(&site).ids().len(), MAX_STOCK + 1);
 }
@@ -128,7 +216,9 @@ fn the_agent_keeps_stock_for_thirty_days_or_as_its_door_file_says() {
     let aged = |hours: u64| {
         let (id, _) = site.deal(1).remove(0);
         let material = stock.take(&id).unwrap().unwrap();
-        stock.put(&[(id, Bytes(material))], process::now() - hours * 3600).unwrap();
+        stock
+            .put(&[(id, Bytes(material))], process::now() - hours * 3600)
+            .unwrap();
         id
     };
     let claim = |id| play(&site, id, Move::Claim(site.edition()));

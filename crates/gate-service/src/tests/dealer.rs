@@ -5,18 +5,33 @@ use super::*;
 #[test]
 fn only_a_sensor_may_order_and_only_the_verifier_ask_the_threshold() {
     let (site, _events) = Site::running();
-    assert_eq!(site.refusal("agent", "dealer", "/v1/order", &site.order(1)), "forbidden");
-    assert_eq!(site.refusal("sensor", "dealer", "/v1/threshold", &()), "forbidden");
+    assert_eq!(
+        site.refusal("agent", "dealer", "/v1/order", &site.order(1)),
+        "forbidden"
+    );
+    assert_eq!(
+        site.refusal("sensor", "dealer", "/v1/threshold", &()),
+        "forbidden"
+    );
 }
 
 #[test]
 fn an_order_names_a_known_agent_and_its_present_references() {
     let (site, _events) = Site::running();
-    let order = Order { agent: "nobody".to_owned(), ..site.order(1) };
-    assert_eq!(site.refusal("sensor", "dealer", "/v1/order", &order), "unknown agent");
+    let order = Order {
+        agent: "nobody".to_owned(),
+        ..site.order(1)
+    };
+    assert_eq!(
+        site.refusal("sensor", "dealer", "/v1/order", &order),
+        "unknown agent"
+    );
     let order = site.order(1);
     site.change_references();
-    assert_eq!(site.refusal("sensor", "dealer", "/v1/order", &order), "changed");
+    assert_eq!(
+        site.refusal("sensor", "dealer", "/v1/order", &order),
+        "changed"
+    );
 }
 
 #[test]
@@ -26,5 +41,8 @@ fn nothing_is_dealt_under_another_thresholds_tag() {
     for role in ["dealer", "agent", "sensor"] {
         site.edit_door(role, |door| door.threshold_tag = tag);
     }
-    assert_eq!(site.refusal("sensor", "dealer", "/v1/order", &site.order(1)), "internal");
+    assert_eq!(
+        site.refusal("sensor", "dealer", "/v1/order", &site.order(1)),
+        "internal"
+    );
 }

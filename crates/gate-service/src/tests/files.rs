@@ -24,7 +24,11 @@ fn no_two_roles_share_a_key_and_no_two_agents_a_name() {
     assert_bad_input(role(&site, "sensor").door(), "two roles have one key");
     site.edit_door("agent", |door| {
         let address = door.agents[0].address.clone();
-        door.agents.push(Service { name: "agent".to_owned(), address, key: PublicKey::random() });
+        door.agents.push(Service {
+            name: "agent".to_owned(),
+            address,
+            key: PublicKey::random(),
+        });
     });
     assert_bad_input(role(&site, "agent").door(), "two agents have one name");
 }
@@ -32,12 +36,24 @@ fn no_two_roles_share_a_key_and_no_two_agents_a_name() {
 #[test]
 fn a_role_needs_its_key_in_the_door_file_and_its_settings() {
     let site = Site::new();
-    assert_bad_input(serve(&site.settings("sensor"), |_| Ok(())), "no dealer, verifier or agent");
-    assert_bad_input(DoorSensor::open(&site.settings("agent"), None), "no sensor with the key");
+    assert_bad_input(
+        serve(&site.settings("sensor"), |_| Ok(())),
+        "no dealer, verifier or agent",
+    );
+    assert_bad_input(
+        DoorSensor::open(&site.settings("agent"), None),
+        "no sensor with the key",
+    );
     site.edit_settings("sensor", |settings| settings.stock = None);
-    assert_bad_input(DoorSensor::open(&site.settings("sensor"), None), "needs `stock`");
+    assert_bad_input(
+        DoorSensor::open(&site.settings("sensor"), None),
+        "needs `stock`",
+    );
     site.edit_settings("dealer", |settings| settings.threshold = Some(1.5));
-    assert_bad_input(site.runtime.block_on(Dealer::start(&role(&site, "dealer"))), "from -1 to 1");
+    assert_bad_input(
+        site.runtime.block_on(Dealer::start(&role(&site, "dealer"))),
+        "from -1 to 1",
+    );
 }
 
 #[test]
@@ -46,7 +62,9 @@ fn references_and_probes_come_from_the_doors_model() {
     for name in ["agent", "sensor"] {
         site.edit_door(name, |door| door.model = Some("first".to_owned()));
     }
-    site.edit_settings("agent", |settings| settings.model = Some("second".to_owned()));
+    site.edit_settings("agent", |settings| {
+        settings.model = Some("second".to_owned())
+    });
     assert_bad_input(Agent::start(&role(&site, "agent")), "first");
     let sensor = DoorSensor::open(&site.settings("sensor"), Some("second")).unwrap();
     assert_bad_input(sensor.probe("agent", &[1.0, 0.0]), "first");

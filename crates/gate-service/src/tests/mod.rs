@@ -63,9 +63,17 @@ impl Site {
             service.address = port.local_addr().unwrap().to_string();
             ports.push(port);
         }
-        let site = Self { folder, runtime: process::client_runtime().unwrap(), _ports: ports };
+        let site = Self {
+            folder,
+            runtime: process::client_runtime().unwrap(),
+            _ports: ports,
+        };
         for name in SERVICES.into_iter().chain(["sensor"]) {
-            fs::write(site.path(&format!("{name}-door.toml")), config::to_text("", &door)).unwrap();
+            fs::write(
+                site.path(&format!("{name}-door.toml")),
+                config::to_text("", &door),
+            )
+            .unwrap();
             site.edit_settings(name, |settings| {
                 settings.door = format!("{name}-door.toml").into();
                 settings.listen = service(&door, name).map(|service| service.address.clone());
@@ -109,13 +117,16 @@ impl Site {
     }
 
     fn key(&self, role: &str) -> PublicKey {
-        SecretKey::load(&self.path(&format!("{role}.key"))).unwrap().public()
+        SecretKey::load(&self.path(&format!("{role}.key")))
+            .unwrap()
+            .public()
     }
 
     fn edit<T: Serialize + DeserializeOwned>(&self, name: &str, change: impl FnOnce(&mut T)) {
         let mut value = config::read(&self.path(name)).unwrap();
         change(&mut value);
-        veilmatch_node::files::replace(&self.path(name), config::to_text("", &value).as_bytes()).unwrap();
+        veilmatch_node::files::replace(&self.path(name), config::to_text("", &value).as_bytes())
+            .unwrap();
     }
 
     fn edit_door(&self, role: &str, change: impl FnOnce(&mut Door)) {
@@ -134,7 +145,8 @@ impl Site {
         message: &impl Serialize,
     ) -> Result<T> {
         let role = Role::open(&self.settings(from)).unwrap();
-        self.runtime.block_on(role.call(service(&self.door(), to).unwrap(), path, message))
+        self.runtime
+            .block_on(role.call(service(&self.door(), to).unwrap(), path, message))
     }
 
     /// The name of the problem that a call gets.
@@ -144,16 +156,22 @@ impl Site {
     }
 
     fn edition(&self) -> Edition {
-        self.call("sensor", "agent", "/v1/edition", &self.door().terms()).unwrap()
+        self.call("sensor", "agent", "/v1/edition", &self.door().terms())
+            .unwrap()
     }
 
     fn order(&self, count: usize) -> Order {
-        Order { agent: "agent".to_owned(), edition: self.edition(), count }
+        Order {
+            agent: "agent".to_owned(),
+            edition: self.edition(),
+            count,
+        }
     }
 
     /// The sensor's halves.
     fn deal(&self, count: usize) -> Materials {
-        self.call("sensor", "dealer", "/v1/order", &self.order(count)).unwrap()
+        self.call("sensor", "dealer", "/v1/order", &self.order(count))
+            .unwrap()
     }
 
     fn change_references(&self) {
@@ -162,7 +180,9 @@ impl Site {
 }
 
 fn service<'a>(door: &'a Door, name: &str) -> Option<&'a crate::door::Service> {
-    [&door.dealer, &door.verifier, &door.agents[0]].into_iter().find(|service| service.name == name)
+    [&door.dealer, &door.verifier, &door.agents[0]]
+        .into_iter()
+        .find(|service| service.name == name)
 }
 
 #[track_caller]

@@ -27,7 +27,11 @@ pub(super) struct Circuit<'a> {
 }
 
 fn take<'a, const N: usize>(tables: &mut &'a [u8], count: usize) -> Result<&'a [[u8; N]], Error> {
-    Ok(tables.split_off(..N * count).ok_or(Error::Malformed("the garbled circuit"))?.as_chunks().0)
+    Ok(tables
+        .split_off(..N * count)
+        .ok_or(Error::Malformed("the garbled circuit"))?
+        .as_chunks()
+        .0)
 }
 
 impl Circuit<'_> {
@@ -49,10 +53,15 @@ impl Circuit<'_> {
             Side::Garbler(delta, tables) => {
                 let [zero, one] = self.hasher.hash([&inputs, &ones], 1);
                 Secret::from_fn(count, |i| {
-                    let rows =
-                        [zero[i] ^ one[i] ^ *delta & spread(b[i]), zero[count + i] ^ one[count + i] ^ a[i]];
+                    let rows = [
+                        zero[i] ^ one[i] ^ *delta & spread(b[i]),
+                        zero[count + i] ^ one[count + i] ^ a[i],
+                    ];
                     tables.extend(rows.map(u128::to_le_bytes).as_flattened());
-                    zero[i] ^ rows[0] & spread(a[i]) ^ zero[count + i] ^ (rows[1] ^ a[i]) & spread(b[i])
+                    zero[i]
+                        ^ rows[0] & spread(a[i])
+                        ^ zero[count + i]
+                        ^ (rows[1] ^ a[i]) & spread(b[i])
                 })
             }
             Side::Evaluator(tables) => {
@@ -78,7 +87,11 @@ impl Circuit<'_> {
             let mixed = self.and(&xor(row, &carry), &self.flip(&carry, |i| own[i] >> bit))?;
             carry = xor(&mixed, &carry);
         }
-        Ok(self.flip(&xor(&theirs[(bits - 1) * own.len()..], &carry), |i| !own[i] >> (bits - 1)))
+        Ok(
+            self.flip(&xor(&theirs[(bits - 1) * own.len()..], &carry), |i| {
+                !own[i] >> (bits - 1)
+            }),
+        )
     }
 
     /// The OR of all the wires.
@@ -104,8 +117,13 @@ impl Circuit<'_> {
                     let bit = wire as u32 & 1;
                     let clear = (zero[i] ^ swap) as u32;
                     let set = (one[i] ^ swap) as u32;
-                    tables
-                        .extend(clear.wrapping_sub(set).wrapping_add(1).wrapping_sub(2 * bit).to_le_bytes());
+                    tables.extend(
+                        clear
+                            .wrapping_sub(set)
+                            .wrapping_add(1)
+                            .wrapping_sub(2 * bit)
+                            .to_le_bytes(),
+                    );
                     sum = sum.wrapping_add(bit).wrapping_sub(clear);
                 }
             }

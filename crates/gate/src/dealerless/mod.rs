@@ -22,7 +22,8 @@ const _: () = assert!(CHUNK.is_multiple_of(BLOCK));
 
 /// A probe's entries are raised by its limit, so that they are unsigned and have this many bits.
 fn probe_bits(plan: &Plan) -> usize {
-    (u64::BITS - (2 * plan.largest[0].unsigned_abs()).leading_zeros()).clamp(1, plan.ring.bits) as usize
+    (u64::BITS - (2 * plan.largest[0].unsigned_abs()).leading_zeros()).clamp(1, plan.ring.bits)
+        as usize
 }
 
 /// Bit `bit` of an entry has weight 2 to that power, so its transfer needs that many bits fewer.
@@ -68,7 +69,11 @@ impl Progress {
         }
         let Self { wires, count, .. } = std::mem::take(self);
         let wires = Secret::concat(&wires.iter().map(|wires| &**wires).collect::<Vec<_>>());
-        let wires = if plan.tally_ring().is_some() { circuit.any(wires)? } else { wires };
+        let wires = if plan.tally_ring().is_some() {
+            circuit.any(wires)?
+        } else {
+            wires
+        };
         Ok(Some(if is_counted {
             Share::of_count(count)
         } else {
@@ -147,36 +152,60 @@ impl Sensor {
         let plan = self.plan;
         let bits = probe_bits(&self.plan);
         if let Some(scores) = self.progress.scores.take() {
-            let circuit = Circuit { side: Side::Evaluator(message), hasher: &mut self.hasher };
-            let share = self.progress.decide(&plan, circuit, &self.inputs, &scores)?;
+            let circuit = Circuit {
+                side: Side::Evaluator(message),
+                hasher: &mut self.hasher,
+            };
+            let share = self
+                .progress
+                .decide(&plan, circuit, &self.inputs, &scores)?;
             return Ok((share.is_none().then(Vec::new), share));
         }
         let count = self.progress.block_len(&plan);
         if self.progress.labels.is_empty()
             || message.len()
-                != plan.width * count * (0..bits).map(|bit| transfer_bytes(&plan, bit)).sum::<usize>()
+                != plan.width
+                    * count
+                    * (0..bits)
+                        .map(|bit| transfer_bytes(&plan, bit))
+                        .sum::<usize>()
         {
             return Err(Error::Malformed("the transferred references"));
         }
         let mut scores = Secret::from_fn(count, |_| self.offset.cast_unsigned());
-        for (labels, choices) in self.progress.labels.chunks(bits).zip(self.choices.chunks(bits)) {
+        for (labels, choices) in self
+            .progress
+            .labels
+            .chunks(bits)
+            .zip(self.choices.chunks(bits))
+        {
             let [pads] = self.hasher.hash([labels], count.div_ceil(2));
-            for (bit, pads) in pads.view::<u64>().chunks_exact(count.next_multiple_of(2)).enumerate() {
+            for (bit, pads) in pads
+                .view::<u64>()
+                .chunks_exact(count.next_multiple_of(2))
+                .enumerate()
+            {
                 let size = transfer_bytes(&plan, bit);
                 let chosen = u64::from(choices[bit]).wrapping_neg();
                 let corrections = message.split_off(..size * count).unwrap_or_default();
-                for ((score, pad), correction) in
-                    scores.iter_mut().zip(pads).zip(corrections.chunks_exact(size))
+                for ((score, pad), correction) in scores
+                    .iter_mut()
+                    .zip(pads)
+                    .zip(corrections.chunks_exact(size))
                 {
-                    let correction = correction.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+                    let correction = correction
+                        .iter()
+                        .rfold(0, |value, &byte| value << 8 | u64::from(byte));
                     *score = score.wrapping_add(pad.wrapping_add(correction & chosen) << bit);
                 }
             }
         }
         let reply;
-        (self.inputs, reply) = self.receiver.extend(&Secret::from_fn(plan.ring.bits as usize * count, |i| {
-            (scores[i % count] >> (i / count)) as u8 & 1
-        }));
+        (self.inputs, reply) = self
+            .receiver
+            .extend(&Secret::from_fn(plan.ring.bits as usize * count, |i| {
+                (scores[i % count] >> (i / count)) as u8 & 1
+            }));
         self.progress.scores = Some(scores);
         Ok((Some(reply), None))
     }
@@ -194,7 +223,13 @@ impl Holder {
         let cutoff = gallery.plan.cutoff(metric, threshold)?.into();
         let (sender, reply) = Sender::new(hello, rng)?;
         Ok((
-            Self { gallery, cutoff, sender, hasher: Hasher::default(), progress: Progress::default() },
+            Self {
+                gallery,
+                cutoff,
+                sender,
+                hasher: Hasher::default(),
+                progress: Progress::default(),
+            },
             reply,
         ))
     }
@@ -205,9 +240,13 @@ impl Holder {
         let bits = probe_bits(&self.gallery.plan);
         let mut reply = Vec::new();
         if let Some(scores) = self.progress.scores.take() {
-            let theirs = self.sender.extend(plan.ring.bits as usize * scores.len(), message)?;
-            let circuit =
-                Circuit { side: Side::Garbler(*self.sender.delta, &mut reply), hasher: &mut self.hasher };
+            let theirs = self
+                .sender
+                .extend(plan.ring.bits as usize * scores.len(), message)?;
+            let circuit = Circuit {
+                side: Side::Garbler(*self.sender.delta, &mut reply),
+                hasher: &mut self.hasher,
+            };
             let share = self.progress.decide(&plan, circuit, &theirs, &scores)?;
             return Ok((Some(reply), share));
         }
@@ -217,11 +256,18 @@ impl Holder {
         let count = self.progress.block_len(&plan);
         let chunk = &self.gallery.chunks[self.progress.done / CHUNK];
         let first = self.progress.done % CHUNK;
-        let mut scores = Secret::from_fn(count, |row| chunk.offsets[first + row].wrapping_sub(*self.cutoff));
+        let mut scores = Secret::from_fn(count, |row| {
+            chunk.offsets[first + row].wrapping_sub(*self.cutoff)
+        });
         for (column, labels) in self.progress.labels.chunks(bits).enumerate() {
-            let entries = Secret::from_fn(count, |row| chunk.rows.entry((first + row) * plan.width + column));
+            let entries = Secret::from_fn(count, |row| {
+                chunk.rows.entry((first + row) * plan.width + column)
+            });
             let [zero, one] = self.hasher.hash(
-                [labels, &Secret::from_fn(bits, |bit| labels[bit] ^ *self.sender.delta)],
+                [
+                    labels,
+                    &Secret::from_fn(bits, |bit| labels[bit] ^ *self.sender.delta),
+                ],
                 count.div_ceil(2),
             );
             for bit in 0..bits {
@@ -232,7 +278,10 @@ impl Holder {
                 for row in 0..count {
                     scores[row] = scores[row].wrapping_sub(zero[row] << bit);
                     reply.extend_from_slice(
-                        &zero[row].wrapping_sub(one[row]).wrapping_add(entries[row]).to_le_bytes(),
+                        &zero[row]
+                            .wrapping_sub(one[row])
+                            .wrapping_add(entries[row])
+                            .to_le_bytes(),
                     );
                     reply.truncate(reply.len() - (8 - size));
                 }

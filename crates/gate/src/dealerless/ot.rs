@@ -26,7 +26,10 @@ fn point(bytes: &[u8]) -> Result<RistrettoPoint, Error> {
 fn generators(transcript: &[&[u8]], per_transfer: usize, points: Vec<RistrettoPoint>) -> Vec<Prg> {
     let points = Zeroizing::new(points);
     let mut hasher = blake3::Hasher::new_derive_key("veilmatch base transfer 1");
-    let transcript = transcript.iter().fold(&mut hasher, |hasher, part| hasher.update(part)).finalize();
+    let transcript = transcript
+        .iter()
+        .fold(&mut hasher, |hasher, part| hasher.update(part))
+        .finalize();
     let compressed = Zeroizing::new(RistrettoPoint::double_and_compress_batch(points.iter()));
     let generator = |(index, point): (usize, &CompressedRistretto)| {
         let input = Secret::concat(&[&[(index / per_transfer) as u8], point.as_bytes()]);
@@ -74,7 +77,9 @@ impl Opening {
             let shared = point(chosen)? * *self.secret;
             points.extend([shared, shared - *shift]);
         }
-        Ok(Receiver { streams: generators(&[&self.hello, reply], 2, points) })
+        Ok(Receiver {
+            streams: generators(&[&self.hello, reply], 2, points),
+        })
     }
 }
 
@@ -96,15 +101,22 @@ impl Receiver {
     pub fn extend(&mut self, choices: &[u8]) -> (Secret<u128>, Vec<u8>) {
         let words = choices.len().div_ceil(32);
         let packed = Secret::from_fn(words, |word| {
-            choices[32 * word..].iter().take(32).rfold(0, |bits, &bit| bits << 1 | u32::from(bit))
+            choices[32 * word..]
+                .iter()
+                .take(32)
+                .rfold(0, |bits, &bit| bits << 1 | u32::from(bit))
         });
         let mut rows = Secret::<u32>::zeroed(BASE * words);
         let mut message = Vec::with_capacity(4 * BASE * words);
-        for (row, streams) in rows.chunks_exact_mut(words).zip(self.streams.as_chunks_mut::<2>().0) {
+        for (row, streams) in rows
+            .chunks_exact_mut(words)
+            .zip(self.streams.as_chunks_mut::<2>().0)
+        {
             streams[0].fill(row);
             let other = streams[1].uniform::<u32>(words);
-            message
-                .extend((0..words).flat_map(|word| (row[word] ^ other[word] ^ packed[word]).to_le_bytes()));
+            message.extend(
+                (0..words).flat_map(|word| (row[word] ^ other[word] ^ packed[word]).to_le_bytes()),
+            );
         }
         (columns(&rows, choices.len()), message)
     }
@@ -119,10 +131,20 @@ impl Sender {
         for bit in 0..BASE {
             let secret = random_scalar(rng);
             let choice = Scalar::from((*delta >> bit) as u8 & 1);
-            reply.extend((RistrettoPoint::mul_base(&secret) + &theirs * &choice).compress().to_bytes());
+            reply.extend(
+                (RistrettoPoint::mul_base(&secret) + &theirs * &choice)
+                    .compress()
+                    .to_bytes(),
+            );
             points.push(&theirs * &*secret);
         }
-        Ok((Self { delta, streams: generators(&[hello, &reply], 1, points) }, reply))
+        Ok((
+            Self {
+                delta,
+                streams: generators(&[hello, &reply], 1, points),
+            },
+            reply,
+        ))
     }
 
     /// The labels that stand for zero in `count` transfers.
@@ -157,7 +179,11 @@ pub(super) struct Hasher {
 impl Hasher {
     /// For each list, `per_label` hashes of each label: π(π(x) ⊕ tweak) ⊕ π(x), after Guo et al.
     /// Labels at one place in the lists share their tweaks.
-    pub fn hash<const N: usize>(&mut self, lists: [&[u128]; N], per_label: usize) -> [Secret<u128>; N] {
+    pub fn hash<const N: usize>(
+        &mut self,
+        lists: [&[u128]; N],
+        per_label: usize,
+    ) -> [Secret<u128>; N] {
         let first = self.next_tweak;
         self.next_tweak += (lists[0].len() * per_label) as u128;
         lists.map(|labels| {
@@ -166,7 +192,10 @@ impl Hasher {
             permute(&mut inner);
             let mut tweaks = first..;
             for (hashes, inner) in hashes.chunks_exact_mut(per_label).zip(inner.iter()) {
-                hashes.iter_mut().zip(&mut tweaks).for_each(|(hash, tweak)| *hash = inner ^ tweak);
+                hashes
+                    .iter_mut()
+                    .zip(&mut tweaks)
+                    .for_each(|(hash, tweak)| *hash = inner ^ tweak);
             }
             permute(&mut hashes);
             for (hashes, inner) in hashes.chunks_exact_mut(per_label).zip(inner.iter()) {

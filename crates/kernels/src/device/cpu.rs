@@ -17,7 +17,9 @@ impl Fraction {
     /// The fractional part of the product with a 16-bit `factor`, short by under two units of 2⁻³².
     #[inline(always)]
     fn times(self, factor: u32) -> u32 {
-        factor.wrapping_mul(self.high).wrapping_add(factor.wrapping_mul(self.low.into()) >> 16)
+        factor
+            .wrapping_mul(self.high)
+            .wrapping_add(factor.wrapping_mul(self.low.into()) >> 16)
     }
 }
 
@@ -74,7 +76,9 @@ impl Device for Kernel {
         let mut results = Words::zeroed(sums.iter().map(|terms| len(terms)).sum());
         let mut rest = &mut results[..];
         for terms in sums {
-            let sum = rest.split_off_mut(..len(terms)).expect("there is room for each");
+            let sum = rest
+                .split_off_mut(..len(terms))
+                .expect("there is room for each");
             match terms.len() {
                 1 => sum_of::<1>(*self, sum, terms),
                 2 => sum_of::<2>(*self, sum, terms),
@@ -98,13 +102,19 @@ impl Device for Kernel {
 
     fn narrow(&self, residues: &[u32]) -> Words {
         let mut bytes = Words::zeroed(residues.len() / 2);
-        self.update(bytes.view_mut::<u8>(), halves(residues), |_, residue| residue as u8);
+        self.update(bytes.view_mut::<u8>(), halves(residues), |_, residue| {
+            residue as u8
+        });
         bytes
     }
 
     fn widen(&self, bytes: &[u32]) -> Words {
         let mut residues = Words::zeroed(2 * bytes.len());
-        self.update(residues.view_mut::<u16>(), bytemuck::cast_slice(bytes), |_, byte: u8| byte.into());
+        self.update(
+            residues.view_mut::<u16>(),
+            bytemuck::cast_slice(bytes),
+            |_, byte: u8| byte.into(),
+        );
         residues
     }
 
@@ -113,13 +123,16 @@ impl Device for Kernel {
         self.run(
             #[inline(always)]
             || {
-                for (words, square) in
-                    bits.view_mut::<[u32; LANES]>().iter_mut().zip(pairs.as_chunks::<SQUARE>().0)
+                for (words, square) in bits
+                    .view_mut::<[u32; LANES]>()
+                    .iter_mut()
+                    .zip(pairs.as_chunks::<SQUARE>().0)
                 {
                     let mut gathered = [0; LANES];
                     for line in square.as_chunks::<LANES>().0 {
                         for (word, pair) in gathered.iter_mut().zip(line) {
-                            *word = *word >> 1 | u32::from(limit).wrapping_sub(pair >> 16) & 1 << 31;
+                            *word =
+                                *word >> 1 | u32::from(limit).wrapping_sub(pair >> 16) & 1 << 31;
                         }
                     }
                     *words = gathered;
@@ -131,23 +144,36 @@ impl Device for Kernel {
 
     fn complement(&self, modulus: u16, residues: &mut [u32], bits: &[u32]) {
         with_bits(*self, halves_mut(residues), [bits], |residue, [bit]| {
-            bit.wrapping_sub(residue).wrapping_add(modulus & u16::from(bit < residue).wrapping_neg())
+            bit.wrapping_sub(residue)
+                .wrapping_add(modulus & u16::from(bit < residue).wrapping_neg())
         });
     }
 
     fn either(&self, modulus: u16, is_second: bool, dealt: &mut [u32], bits: [&[u32]; 4]) {
         let second_mask = u16::from(is_second);
-        with_bits(*self, halves_mut(dealt), bits, |dealt, [own, pad, sent, received]| {
-            // The first holder's term is own·received, and the second's is ±pad·received.
-            let factor = own ^ second_mask & (own ^ pad);
-            let own_term = negate_if(factor & received, second_mask & sent);
-            let dealt_term = negate_if(dealt, sent ^ received);
-            (2 * modulus).wrapping_add(own).wrapping_sub(own_term).wrapping_sub(dealt_term)
-        });
+        with_bits(
+            *self,
+            halves_mut(dealt),
+            bits,
+            |dealt, [own, pad, sent, received]| {
+                // The first holder's term is own·received, and the second's is ±pad·received.
+                let factor = own ^ second_mask & (own ^ pad);
+                let own_term = negate_if(factor & received, second_mask & sent);
+                let dealt_term = negate_if(dealt, sent ^ received);
+                (2 * modulus)
+                    .wrapping_add(own)
+                    .wrapping_sub(own_term)
+                    .wrapping_sub(dealt_term)
+            },
+        );
     }
 
     fn planes(&self, function: &Affine, pairs: &[u32], wraps: &[u32]) -> Words {
-        let Affine { weights: [low, high, wrap], offset, width } = *function;
+        let Affine {
+            weights: [low, high, wrap],
+            offset,
+            width,
+        } = *function;
         let len = pairs.len() / SQUARE_LINES;
         let mut planes = Words::zeroed(width * len);
         let mut square = Secret::<Line>::zeroed(SQUARE_LINES);
@@ -165,8 +191,12 @@ impl Device for Kernel {
                     for ((fraction, &pair), &wraps) in
                         square.as_flattened_mut().iter_mut().zip(pairs).zip(wraps)
                     {
-                        let terms = low.times(pair & 0xffff).wrapping_add(high.times(pair >> 16));
-                        *fraction = terms.wrapping_add(wrap.times(wraps.into())).wrapping_add(offset);
+                        let terms = low
+                            .times(pair & 0xffff)
+                            .wrapping_add(high.times(pair >> 16));
+                        *fraction = terms
+                            .wrapping_add(wrap.times(wraps.into()))
+                            .wrapping_add(offset);
                     }
                     transpose(square);
                     for (plane, bits) in square[32 - width..].iter().enumerate() {
@@ -180,8 +210,13 @@ impl Device for Kernel {
 
     fn lines(&self, bits: &[u32], lines: &[Option<usize>]) -> Words {
         let mut by_line = Words::from(bits);
-        by_line.view_mut::<[[u32; 1]; 32]>().iter_mut().for_each(transpose);
-        Words::from_fn(lines.len(), |index| lines[index].map_or(0, |line| by_line[line]))
+        by_line
+            .view_mut::<[[u32; 1]; 32]>()
+            .iter_mut()
+            .for_each(transpose);
+        Words::from_fn(lines.len(), |index| {
+            lines[index].map_or(0, |line| by_line[line])
+        })
     }
 }
 
@@ -224,10 +259,16 @@ fn with_bits<const N: usize>(
         #[inline(always)]
         move || {
             // Half a square at a time, so that the bits too fit 16-bit lanes.
-            for (index, lines) in values.as_chunks_mut::<{ SQUARE / 2 }>().0.iter_mut().enumerate() {
+            for (index, lines) in values
+                .as_chunks_mut::<{ SQUARE / 2 }>()
+                .0
+                .iter_mut()
+                .enumerate()
+            {
                 let mut halves = [[0u16; LANES]; N];
                 for (halves, vector) in halves.iter_mut().zip(vectors) {
-                    for (half, word) in halves.iter_mut().zip(&vector[index / 2 * LANES..][..LANES]) {
+                    for (half, word) in halves.iter_mut().zip(&vector[index / 2 * LANES..][..LANES])
+                    {
                         *half = (word >> (index % 2 * 16)) as u16;
                     }
                 }

@@ -84,7 +84,12 @@ pub(crate) struct Steps {
 
 impl Steps {
     pub fn once(row: usize) -> Self {
-        Self { repeats: 1, input: 0, output: 0, row }
+        Self {
+            repeats: 1,
+            input: 0,
+            output: 0,
+            row,
+        }
     }
 }
 
@@ -93,7 +98,9 @@ impl Multiplier {
         let prime = field.prime();
         let weight = |fold: &[i16; 2]| i64::from(fold[0]) + i64::from(fold[1]).abs();
         let fold = (1..prime.min(512))
-            .map(|low| [low, field.centre(field.reduce(u32::from(low) << 16))].map(u16::cast_signed))
+            .map(|low| {
+                [low, field.centre(field.reduce(u32::from(low) << 16))].map(u16::cast_signed)
+            })
             .min_by_key(weight)
             .expect("the prime is above 1");
         let half = i64::from(prime / 2);
@@ -101,11 +108,23 @@ impl Multiplier {
         let room = i64::from(i32::MAX) - (weight(&fold) << 15).max(prime.into());
         let loosely = room / (2 * half * (half + slack));
         let is_tight = half + slack > i64::from(i16::MAX) || loosely == 0;
-        let pairs_per_fold = if is_tight { room / (2 * half * half) } else { loosely } as usize;
+        let pairs_per_fold = if is_tight {
+            room / (2 * half * half)
+        } else {
+            loosely
+        } as usize;
         // Each Newton step doubles the number of correct low bits, from three.
-        let prime_inverse =
-            (0..3).fold(prime, |x, _| x.wrapping_mul(2u16.wrapping_sub(prime.wrapping_mul(x))));
-        Self { kernel, field, fold, pairs_per_fold, is_tight, prime_inverse }
+        let prime_inverse = (0..3).fold(prime, |x, _| {
+            x.wrapping_mul(2u16.wrapping_sub(prime.wrapping_mul(x)))
+        });
+        Self {
+            kernel,
+            field,
+            fold,
+            pairs_per_fold,
+            is_tight,
+            prime_inverse,
+        }
     }
 
     /// `count` matrices of zeros. Products with them come out multiplied by `factor`.
@@ -116,12 +135,16 @@ impl Multiplier {
         let folds = pairs.div_ceil(self.pairs_per_fold);
         let scale = |column: usize| {
             let later_folds = folds - column / 2 / self.pairs_per_fold;
-            field.mul(field.reduce(u32::from(factor) << 16), field.pow(unfold, later_folds))
+            field.mul(
+                field.reduce(u32::from(factor) << 16),
+                field.pow(unfold, later_folds),
+            )
         };
         // Working back from the reduction, which adds half the prime to the high half.
         let lifted = field.sub(0, field.reduce(u32::from(field.prime() / 2) << 16));
-        let start =
-            (0..folds).fold(lifted, |after, _| field.add(field.mul(after, unfold), field.reduce(LOW_SIGN)));
+        let start = (0..folds).fold(lifted, |after, _| {
+            field.add(field.mul(after, unfold), field.reduce(LOW_SIGN))
+        });
         Rows {
             height,
             pairs,
@@ -132,7 +155,12 @@ impl Multiplier {
     }
 
     /// The one matrix whose entries `entry(row, column)` gives.
-    pub(crate) fn table(&self, height: usize, width: usize, entry: impl Fn(usize, usize) -> u16) -> Rows {
+    pub(crate) fn table(
+        &self,
+        height: usize,
+        width: usize,
+        entry: impl Fn(usize, usize) -> u16,
+    ) -> Rows {
         let mut rows = self.rows(1, [height, width], 1);
         let entries = Secret::from_fn(height * width, |at| entry(at / width, at % width));
         self.set(&mut rows, 0, entries.chunks(width));
@@ -140,7 +168,12 @@ impl Multiplier {
     }
 
     /// Fills one of the matrices, row by row.
-    pub(crate) fn set<'a>(&self, rows: &mut Rows, number: usize, values: impl Iterator<Item = &'a [u16]>) {
+    pub(crate) fn set<'a>(
+        &self,
+        rows: &mut Rows,
+        number: usize,
+        values: impl Iterator<Item = &'a [u16]>,
+    ) {
         let field = self.field;
         let size = rows.height * rows.pairs;
         let mut scaled = Secret::<u32>::zeroed(rows.pairs);
@@ -151,8 +184,9 @@ impl Multiplier {
                 &rows.scales,
                 |_, value, scale| field.centre(field.mul(value, scale)),
             );
-            for (entries, &pair) in
-                rows.words[number * size..][..size].chunks_exact_mut(rows.height).zip(&*scaled)
+            for (entries, &pair) in rows.words[number * size..][..size]
+                .chunks_exact_mut(rows.height)
+                .zip(&*scaled)
             {
                 entries[row] = pair;
             }
@@ -171,17 +205,27 @@ impl Multiplier {
         steps: Steps,
         line_sums: Option<&mut [Line; 2]>,
     ) {
-        let &Rows { height, pairs, start, .. } = rows;
+        let &Rows {
+            height,
+            pairs,
+            start,
+            ..
+        } = rows;
         let last = |count: usize, step: usize| count.strict_sub(1).strict_mul(step);
         let out: &mut [[u32; LANES]] = bytemuck::cast_slice_mut(out);
         assert!(
-            pairs > 0 && last(steps.repeats, steps.output).strict_add(last(height, steps.row)) < out.len()
+            pairs > 0
+                && last(steps.repeats, steps.output).strict_add(last(height, steps.row))
+                    < out.len()
         );
         let job = tiled::Job {
-            rows: products
-                .map(|(number, _)| rows.words[number * height * pairs..][..height * pairs].as_ptr()),
+            rows: products.map(|(number, _)| {
+                rows.words[number * height * pairs..][..height * pairs].as_ptr()
+            }),
             lines: products.map(|(_, lines)| {
-                lines[..last(steps.repeats, steps.input).strict_add(pairs)].as_ptr().cast()
+                lines[..last(steps.repeats, steps.input).strict_add(pairs)]
+                    .as_ptr()
+                    .cast()
             }),
             out: out.as_mut_ptr().cast(),
             line_sums: line_sums.map_or(std::ptr::null_mut(), |sums| sums.as_mut_ptr().cast()),

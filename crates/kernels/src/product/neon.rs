@@ -26,7 +26,10 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn wrapping_add(self, other: Self) -> Self {
-        Self(vreinterpretq_u16_u32(vaddq_u32(vreinterpretq_u32_u16(self.0), vreinterpretq_u32_u16(other.0))))
+        Self(vreinterpretq_u16_u32(vaddq_u32(
+            vreinterpretq_u32_u16(self.0),
+            vreinterpretq_u32_u16(other.0),
+        )))
     }
 
     #[inline(always)]
@@ -40,7 +43,10 @@ impl Vector for Neon {
     unsafe fn multiply_add(sums: Self::Sums, a: Self, b: Self) -> Self::Sums {
         let a = vreinterpretq_s16_u16(a.0);
         let b = vreinterpretq_s16_u16(b.0);
-        [vmlal_s16(sums[0], vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(sums[1], a, b)]
+        [
+            vmlal_s16(sums[0], vget_low_s16(a), vget_low_s16(b)),
+            vmlal_high_s16(sums[1], a, b),
+        ]
     }
 
     #[inline(always)]
@@ -50,7 +56,10 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn interleave(self, other: Self) -> [Self; 2] {
-        [Self(vtrn1q_u16(self.0, other.0)), Self(vtrn2q_u16(self.0, other.0))]
+        [
+            Self(vtrn1q_u16(self.0, other.0)),
+            Self(vtrn2q_u16(self.0, other.0)),
+        ]
     }
 
     #[inline(always)]
@@ -62,7 +71,10 @@ impl Vector for Neon {
     unsafe fn halves_mul_high_unsigned(self, other: Self) -> Self {
         let first = vmull_u16(vget_low_u16(self.0), vget_low_u16(other.0));
         let second = vmull_high_u16(self.0, other.0);
-        Self(vuzp2q_u16(vreinterpretq_u16_u32(first), vreinterpretq_u16_u32(second)))
+        Self(vuzp2q_u16(
+            vreinterpretq_u16_u32(first),
+            vreinterpretq_u16_u32(second),
+        ))
     }
 
     #[inline(always)]
@@ -72,6 +84,9 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn halves_sub_mod(self, other: Self, modulus: Self) -> Self {
-        Self(vaddq_u16(self.halves_sub(other).0, vandq_u16(vcltq_u16(self.0, other.0), modulus.0)))
+        Self(vaddq_u16(
+            self.halves_sub(other).0,
+            vandq_u16(vcltq_u16(self.0, other.0), modulus.0),
+        ))
     }
 }

@@ -32,7 +32,9 @@ impl Vector for Portable {
     #[inline(always)]
     unsafe fn wrapping_add(self, other: Self) -> Self {
         let [a, b]: [[u32; 4]; 2] = bytemuck::cast([self.0, other.0]);
-        Self(bytemuck::cast::<[u32; 4], _>(from_fn(|i| a[i].wrapping_add(b[i]))))
+        Self(bytemuck::cast::<[u32; 4], _>(from_fn(|i| {
+            a[i].wrapping_add(b[i])
+        })))
     }
 
     #[inline(always)]
@@ -75,6 +77,7 @@ impl Vector for Portable {
     #[inline(always)]
     unsafe fn halves_sub_mod(self, other: Self, modulus: Self) -> Self {
         let borrowed = self.zip(other, |a, b| u16::from(a < b).wrapping_neg());
-        self.zip(other, u16::wrapping_sub).zip(borrowed.zip(modulus, |a, b| a & b), u16::wrapping_add)
+        self.zip(other, u16::wrapping_sub)
+            .zip(borrowed.zip(modulus, |a, b| a & b), u16::wrapping_add)
     }
 }

@@ -94,8 +94,21 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize, const SUM_LINES
     job: &Job,
     first_row: usize,
 ) -> usize {
-    let &Job { pairs, height, steps, start, .. } = job;
-    let &Multiplier { field, fold, pairs_per_fold, is_tight, prime_inverse, .. } = multiplier;
+    let &Job {
+        pairs,
+        height,
+        steps,
+        start,
+        ..
+    } = job;
+    let &Multiplier {
+        field,
+        fold,
+        pairs_per_fold,
+        is_tight,
+        prime_inverse,
+        ..
+    } = multiplier;
     let halves = |half: u16| V::splat(u32::from(half) * 0x1_0001);
     let modulus = field.prime();
     let half = field.prime() / 2;
@@ -144,10 +157,15 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize, const SUM_LINES
         }
 
         if SUM_LINES {
-            job.line_sums.add(product * LANES + lane).cast::<[V; WIDTH]>().write(line_sum);
+            job.line_sums
+                .add(product * LANES + lane)
+                .cast::<[V; WIDTH]>()
+                .write(line_sum);
         }
 
-        let out = job.out.add(repeat * steps.output * LANES + first_row * stride + lane);
+        let out = job
+            .out
+            .add(repeat * steps.output * LANES + first_row * stride + lane);
         macro_rules! finish {
             (|$high:ident, $multiple:ident| $result:expr) => {
                 for (row, sums) in sums.into_iter().enumerate() {
@@ -168,11 +186,16 @@ unsafe fn band<V: Vector, const ROWS: usize, const WIDTH: usize, const SUM_LINES
             _ if product == 0 => {
                 for (row, sums) in sums.into_iter().enumerate() {
                     for (side, sum) in sums.into_iter().enumerate() {
-                        out.add(row * stride).cast::<V>().add(side).write_unaligned(V::total(sum));
+                        out.add(row * stride)
+                            .cast::<V>()
+                            .add(side)
+                            .write_unaligned(V::total(sum));
                     }
                 }
             }
-            Form::Reduced => finish!(|high, multiple| high.halves_sub_mod(multiple, halves(modulus))),
+            Form::Reduced => {
+                finish!(|high, multiple| high.halves_sub_mod(multiple, halves(modulus)))
+            }
             Form::Small if is_tight => finish!(|high, multiple| high
                 .halves_sub_mod(multiple, halves(modulus))
                 .halves_sub_mod(halves(half + 1), halves(modulus))

@@ -82,8 +82,14 @@ impl Vector for Avx2 {
     #[inline(always)]
     unsafe fn interleave(self, other: Self) -> [Self; 2] {
         [
-            Self(_mm256_blend_epi16::<0xaa>(self.0, _mm256_slli_epi32::<16>(other.0))),
-            Self(_mm256_blend_epi16::<0xaa>(_mm256_srli_epi32::<16>(self.0), other.0)),
+            Self(_mm256_blend_epi16::<0xaa>(
+                self.0,
+                _mm256_slli_epi32::<16>(other.0),
+            )),
+            Self(_mm256_blend_epi16::<0xaa>(
+                _mm256_srli_epi32::<16>(self.0),
+                other.0,
+            )),
         ]
     }
 
@@ -105,7 +111,10 @@ impl Vector for Avx2 {
     #[inline(always)]
     unsafe fn halves_sub_mod(self, other: Self, modulus: Self) -> Self {
         let no_borrow = _mm256_cmpeq_epi16(_mm256_max_epu16(self.0, other.0), self.0);
-        Self(_mm256_add_epi16(self.halves_sub(other).0, _mm256_andnot_si256(no_borrow, modulus.0)))
+        Self(_mm256_add_epi16(
+            self.halves_sub(other).0,
+            _mm256_andnot_si256(no_borrow, modulus.0),
+        ))
     }
 
     #[inline(always)]
@@ -156,8 +165,16 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn interleave(self, other: Self) -> [Self; 2] {
         [
-            Self(_mm512_mask_blend_epi16(0xaaaa_aaaa, self.0, _mm512_slli_epi32::<16>(other.0))),
-            Self(_mm512_mask_blend_epi16(0xaaaa_aaaa, _mm512_srli_epi32::<16>(self.0), other.0)),
+            Self(_mm512_mask_blend_epi16(
+                0xaaaa_aaaa,
+                self.0,
+                _mm512_slli_epi32::<16>(other.0),
+            )),
+            Self(_mm512_mask_blend_epi16(
+                0xaaaa_aaaa,
+                _mm512_srli_epi32::<16>(self.0),
+                other.0,
+            )),
         ]
     }
 

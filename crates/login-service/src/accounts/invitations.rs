@@ -38,7 +38,9 @@ fn read_all<T: DeserializeOwned>(store: &Store, space: u8) -> Result<Vec<(Vec<u8
 pub(super) fn void(store: &mut Store, is_removed: impl Fn(&PublicKey) -> bool) -> Result<()> {
     let removals: Vec<_> = read_all::<Invitation>(store, INVITATIONS)?
         .into_iter()
-        .filter(|(_, invitation)| invitation.makers.is_empty() || invitation.makers.iter().any(&is_removed))
+        .filter(|(_, invitation)| {
+            invitation.makers.is_empty() || invitation.makers.iter().any(&is_removed)
+        })
         .map(|(account, _)| Entry::removal(INVITATIONS, &account))
         .collect();
     if !removals.is_empty() {
@@ -53,16 +55,25 @@ impl Accounts {
     pub(super) fn migrate_invitations(&mut self) -> Result<()> {
         let mut entries = Vec::new();
         for (account, (token, expires)) in read_all(&self.store, FORMAT_1_INVITATIONS)? {
-            let invitation = Invitation { token, expires, makers: self.operators.clone() };
+            let invitation = Invitation {
+                token,
+                expires,
+                makers: self.operators.clone(),
+            };
             entries.push(Entry::set(INVITATIONS, &account, &invitation));
             entries.push(Entry::removal(FORMAT_1_INVITATIONS, &account));
         }
-        if entries.is_empty() { Ok(()) } else { self.store.write(&entries) }
+        if entries.is_empty() {
+            Ok(())
+        } else {
+            self.store.write(&entries)
+        }
     }
 
     /// Takes note of who the operators are now, and voids the invitations of those who have gone.
     pub fn set_operators(&mut self, operators: &[PublicKey]) -> Result<()> {
-        self.removed.extend(self.operators.iter().filter(|key| !operators.contains(key)));
+        self.removed
+            .extend(self.operators.iter().filter(|key| !operators.contains(key)));
         self.operators = operators.to_vec();
         if !self.removed.is_empty() {
             void(&mut self.store, |maker| self.removed.contains(maker))?;
@@ -74,15 +85,21 @@ impl Accounts {
     /// Gives a new token, in place of any that the account has.
     pub(super) fn invite(&mut self, account: &str, maker: PublicKey, now: u64) -> Result<String> {
         let token = Fixed::<16>::random().hex();
-        let invitation =
-            Invitation { token: hash(&token), expires: now + INVITATION_SECONDS, makers: vec![maker] };
-        self.store.write(&[Entry::set(INVITATIONS, account.as_bytes(), &invitation)])?;
+        let invitation = Invitation {
+            token: hash(&token),
+            expires: now + INVITATION_SECONDS,
+            makers: vec![maker],
+        };
+        self.store
+            .write(&[Entry::set(INVITATIONS, account.as_bytes(), &invitation)])?;
         Ok(token)
     }
 
     pub fn check_token(&self, account: &str, token: &str, now: u64) -> Result<(), Problem> {
         match self.get::<Invitation>(INVITATIONS, account)? {
-            Some(invitation) if invitation.token == hash(token) && now < invitation.expires => Ok(()),
+            Some(invitation) if invitation.token == hash(token) && now < invitation.expires => {
+                Ok(())
+            }
             _ => Err(Problem::new(
                 403,
                 "bad-token",

@@ -49,14 +49,20 @@ pub(crate) fn decide(
 }
 
 fn locked(cause: &str) -> Problem {
-    Problem::new(423, "locked", format!("the account is locked after {cause}; its operator can unlock it"))
+    Problem::new(
+        423,
+        "locked",
+        format!("the account is locked after {cause}; its operator can unlock it"),
+    )
 }
 
 impl Accounts {
     /// The standing of an account that may make an attempt.
     fn admit(&self, claim: &Claim<'_>, limits: Limits) -> Result<Standing, Problem> {
         let standing = match self.get::<Standing>(STANDINGS, claim.account)? {
-            Some(standing) if standing.enrolment == claim.enrolment && !standing.revoked => standing,
+            Some(standing) if standing.enrolment == claim.enrolment && !standing.revoked => {
+                standing
+            }
             _ => return Err(Problem::new(403, "revoked", "the account has been revoked")),
         };
         if self.recent_failures(claim)?.len() >= limits.budget as usize {
@@ -81,8 +87,12 @@ impl Accounts {
         if standing.failures == 0 {
             return Ok(());
         }
-        let standing = Standing { failures: 0, ..standing };
-        self.store.write(&[Entry::set(STANDINGS, claim.account.as_bytes(), &standing)])
+        let standing = Standing {
+            failures: 0,
+            ..standing
+        };
+        self.store
+            .write(&[Entry::set(STANDINGS, claim.account.as_bytes(), &standing)])
     }
 
     fn count_failure(&mut self, claim: &Claim<'_>, standing: Standing) -> Result<()> {
@@ -90,7 +100,14 @@ impl Accounts {
         let mut times = self.recent_failures(claim)?;
         times.push(claim.time);
         self.store.write(&[
-            Entry::set(STANDINGS, key, &Standing { failures: standing.failures + 1, ..standing }),
+            Entry::set(
+                STANDINGS,
+                key,
+                &Standing {
+                    failures: standing.failures + 1,
+                    ..standing
+                },
+            ),
             Entry::set(FAILURES, key, &times),
         ])
     }

@@ -60,15 +60,22 @@ pub(crate) fn lock(accounts: &Mutex<Accounts>) -> MutexGuard<'_, Accounts> {
 impl Accounts {
     /// Takes over a store, and voids the invitations of anyone who is not among `operators`.
     pub fn open(store: Store, operators: &[PublicKey]) -> Result<Self> {
-        let mut accounts =
-            Self { store, uncounted: HashSet::new(), operators: operators.to_vec(), removed: HashSet::new() };
+        let mut accounts = Self {
+            store,
+            uncounted: HashSet::new(),
+            operators: operators.to_vec(),
+            removed: HashSet::new(),
+        };
         accounts.migrate_invitations()?;
         invitations::void(&mut accounts.store, |maker| !operators.contains(maker))?;
         Ok(accounts)
     }
 
     fn get<T: DeserializeOwned>(&self, space: u8, account: &str) -> Result<Option<T>> {
-        self.store.get(space, account.as_bytes())?.map(|value| decode(&value)).transpose()
+        self.store
+            .get(space, account.as_bytes())?
+            .map(|value| decode(&value))
+            .transpose()
     }
 
     pub fn record(&self, account: &str) -> Result<Option<Secret<u8>>> {
@@ -93,10 +100,18 @@ impl Accounts {
     ) -> Result<(), Problem> {
         self.check_token(account, token, now)?;
         let key = account.as_bytes();
-        let standing =
-            Standing { enrolment: enrolment.id, model: enrolment.model, failures: 0, revoked: false };
+        let standing = Standing {
+            enrolment: enrolment.id,
+            model: enrolment.model,
+            failures: 0,
+            revoked: false,
+        };
         self.store.write(&[
-            Entry { space: RECORDS, key: key.to_vec(), value: Some(enrolment.record) },
+            Entry {
+                space: RECORDS,
+                key: key.to_vec(),
+                value: Some(enrolment.record),
+            },
             Entry::set(STANDINGS, key, &standing),
             Entry::removal(FAILURES, key),
             Entry::removal(INVITATIONS, key),
@@ -114,23 +129,43 @@ impl Accounts {
         now: u64,
     ) -> Result<Option<String>, Problem> {
         let Some(operator) = caller.filter(|key| self.operators.contains(key)) else {
-            return Err(Problem::new(403, "forbidden", "the caller is not an operator"));
+            return Err(Problem::new(
+                403,
+                "forbidden",
+                "the caller is not an operator",
+            ));
         };
         let key = account.as_bytes();
         let entries = match (change, self.get::<Standing>(STANDINGS, account)?) {
             (Change::Invite, _) => return Ok(Some(self.invite(account, operator, now)?)),
             (Change::Unlock, Some(standing)) => vec![
-                Entry::set(STANDINGS, key, &Standing { failures: 0, ..standing }),
+                Entry::set(
+                    STANDINGS,
+                    key,
+                    &Standing {
+                        failures: 0,
+                        ..standing
+                    },
+                ),
                 Entry::removal(FAILURES, key),
             ],
             (Change::Revoke, Some(standing)) => vec![
-                Entry::set(STANDINGS, key, &Standing { revoked: true, ..standing }),
+                Entry::set(
+                    STANDINGS,
+                    key,
+                    &Standing {
+                        revoked: true,
+                        ..standing
+                    },
+                ),
                 Entry::removal(INVITATIONS, key),
             ],
             (Change::Delete | Change::Revoke, standing)
                 if standing.is_some() || self.store.get(INVITATIONS, key)?.is_some() =>
             {
-                [RECORDS, STANDINGS, INVITATIONS, FAILURES].map(|space| Entry::removal(space, key)).into()
+                [RECORDS, STANDINGS, INVITATIONS, FAILURES]
+                    .map(|space| Entry::removal(space, key))
+                    .into()
             }
             _ => return Err(Problem::new(404, "no-account", "there is no such account")),
         };

@@ -16,7 +16,10 @@ use crate::config::ServerConfig;
 const ACCOUNT: &str = "account";
 const FIRST: PublicKey = Bytes([1; 32]);
 const SECOND: PublicKey = Bytes([2; 32]);
-const LIMITS: Limits = Limits { in_a_row: 5, budget: 8 };
+const LIMITS: Limits = Limits {
+    in_a_row: 5,
+    budget: 8,
+};
 const START: u64 = 1_800_000_000;
 
 struct Site {
@@ -35,7 +38,10 @@ fn titled<T>(outcome: Result<T, Problem>) -> Result<T, &'static str> {
 
 impl Site {
     fn open(folder: TempDir, operators: &[PublicKey]) -> Self {
-        Self { accounts: Mutex::new(Accounts::open(open_store(&folder), operators).unwrap()), folder }
+        Self {
+            accounts: Mutex::new(Accounts::open(open_store(&folder), operators).unwrap()),
+            folder,
+        }
     }
 
     /// With one account, whose enrolment is number 1.
@@ -48,7 +54,11 @@ impl Site {
     /// With an invitation of format 1 for the account, whose token is `token`.
     fn upgraded(operators: &[PublicKey]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let invitation = Entry::set(FORMAT_1_INVITATIONS, ACCOUNT.as_bytes(), &(hash("token"), START + 1));
+        let invitation = Entry::set(
+            FORMAT_1_INVITATIONS,
+            ACCOUNT.as_bytes(),
+            &(hash("token"), START + 1),
+        );
         open_store(&folder).write(&[invitation]).unwrap();
         Self::open(folder, operators)
     }
@@ -63,15 +73,24 @@ impl Site {
     }
 
     fn invite(&self, operator: PublicKey, account: &str) -> String {
-        lock(&self.accounts).change(Some(operator), account, Change::Invite, START).unwrap().unwrap()
+        lock(&self.accounts)
+            .change(Some(operator), account, Change::Invite, START)
+            .unwrap()
+            .unwrap()
     }
 
     fn honours(&self, account: &str, token: &str) -> bool {
-        lock(&self.accounts).check_token(account, token, START).is_ok()
+        lock(&self.accounts)
+            .check_token(account, token, START)
+            .is_ok()
     }
 
     fn enrol(&self, token: &str, number: u8) -> Result<(), &'static str> {
-        let enrolment = Enrolment { id: [number; 32], model: None, record: Secret::zeroed(1) };
+        let enrolment = Enrolment {
+            id: [number; 32],
+            model: None,
+            record: Secret::zeroed(1),
+        };
         titled(lock(&self.accounts).enrol(ACCOUNT, token, enrolment, START))
     }
 
@@ -81,7 +100,12 @@ impl Site {
         time: u64,
         is_accepted: impl FnOnce() -> bool,
     ) -> Result<bool, &'static str> {
-        let claim = Claim { account: ACCOUNT, enrolment: [number; 32], model: None, time };
+        let claim = Claim {
+            account: ACCOUNT,
+            enrolment: [number; 32],
+            model: None,
+            time,
+        };
         titled(decide(&self.accounts, &claim, LIMITS, is_accepted))
     }
 
@@ -116,7 +140,12 @@ impl Site {
 fn a_run_of_failures_locks_for_good_and_the_score_then_stays_closed() {
     let site = Site::new();
     site.guess(5, START);
-    assert_eq!(site.decide(1, START + 2 * BUDGET_SECONDS, || panic!("the score was opened")), Err("locked"));
+    assert_eq!(
+        site.decide(1, START + 2 * BUDGET_SECONDS, || panic!(
+            "the score was opened"
+        )),
+        Err("locked")
+    );
 }
 
 #[test]
@@ -158,7 +187,11 @@ fn an_unlock_or_a_new_device_clears_the_budget_and_a_deletion_leaves_no_trace() 
     site.spend_budget();
     site.enrol(&site.invite(FIRST, ACCOUNT), 2).unwrap();
     assert_eq!(site.decide(2, START, || false), Ok(false));
-    assert_eq!(site.log_in(START), Err("revoked"), "a proof by the old device was under way");
+    assert_eq!(
+        site.log_in(START),
+        Err("revoked"),
+        "a proof by the old device was under way"
+    );
 
     site.invite(FIRST, ACCOUNT);
     site.change(Change::Delete).unwrap();
@@ -174,7 +207,10 @@ fn an_unlock_or_a_new_device_clears_the_budget_and_a_deletion_leaves_no_trace() 
 #[test]
 fn a_failure_that_cannot_be_written_is_not_told_and_locks() {
     let site = Site::new();
-    assert_eq!(site.without_storage(|| site.decide(1, START, || false)), Err("internal"));
+    assert_eq!(
+        site.without_storage(|| site.decide(1, START, || false)),
+        Err("internal")
+    );
     assert_eq!(site.log_in(START), Err("locked"));
     site.change(Change::Unlock).unwrap();
     assert_eq!(site.log_in(START), Ok(true));
@@ -186,7 +222,8 @@ fn a_token_serves_once_within_a_week_unless_it_is_replaced_or_revoked() {
     let replaced = site.invite(FIRST, ACCOUNT);
     let token = site.invite(FIRST, ACCOUNT);
     assert_eq!(site.enrol(&replaced, 2), Err("bad token"));
-    let after = |seconds| titled(lock(&site.accounts).check_token(ACCOUNT, &token, START + seconds));
+    let after =
+        |seconds| titled(lock(&site.accounts).check_token(ACCOUNT, &token, START + seconds));
     assert_eq!(after(INVITATION_SECONDS - 1), Ok(()));
     assert_eq!(after(INVITATION_SECONDS), Err("bad token"));
     assert_eq!(site.enrol(&token, 2), Ok(()));
@@ -207,7 +244,8 @@ fn a_removed_operators_invitations_stay_void_when_the_key_is_put_back() {
     };
     let while_stopped = |site: Site| site.restarted(&[SECOND]);
     let while_the_disk_fails = |site: Site| {
-        site.without_storage(|| lock(&site.accounts).set_operators(&[SECOND])).unwrap_err();
+        site.without_storage(|| lock(&site.accounts).set_operators(&[SECOND]))
+            .unwrap_err();
         site
     };
     for remove_first in [while_running, while_stopped, while_the_disk_fails] {
@@ -215,22 +253,33 @@ fn a_removed_operators_invitations_stay_void_when_the_key_is_put_back() {
         let firsts = site.invite(FIRST, "one");
         let seconds = site.invite(SECOND, "two");
         let site = remove_first(site);
-        lock(&site.accounts).set_operators(&[FIRST, SECOND]).unwrap();
+        lock(&site.accounts)
+            .set_operators(&[FIRST, SECOND])
+            .unwrap();
         assert!(!site.honours("one", &firsts));
         assert!(site.honours("two", &seconds));
 
         let later = site.invite(FIRST, "one");
-        lock(&site.accounts).set_operators(&[FIRST, SECOND]).unwrap();
+        lock(&site.accounts)
+            .set_operators(&[FIRST, SECOND])
+            .unwrap();
         assert!(site.honours("one", &later));
     }
 }
 
 #[test]
 fn an_invitation_with_no_known_maker_lasts_until_anyone_who_may_have_made_it_goes() {
-    let site = Site::upgraded(&[FIRST]).restarted(&[FIRST, SECOND]).restarted(&[FIRST]);
-    assert!(site.honours(ACCOUNT, "token"), "the second came after it was made");
+    let site = Site::upgraded(&[FIRST])
+        .restarted(&[FIRST, SECOND])
+        .restarted(&[FIRST]);
+    assert!(
+        site.honours(ACCOUNT, "token"),
+        "the second came after it was made"
+    );
     for staying in [FIRST, SECOND] {
-        let site = Site::upgraded(&[FIRST, SECOND]).restarted(&[staying]).restarted(&[FIRST, SECOND]);
+        let site = Site::upgraded(&[FIRST, SECOND])
+            .restarted(&[staying])
+            .restarted(&[FIRST, SECOND]);
         assert!(!site.honours(ACCOUNT, "token"));
     }
     assert!(!Site::upgraded(&[]).honours(ACCOUNT, "token"));
@@ -240,20 +289,41 @@ fn an_invitation_with_no_known_maker_lasts_until_anyone_who_may_have_made_it_goe
 #[test]
 fn stored_invitations_and_failures_of_both_formats_open() {
     const WRITTEN: u64 = 1_799_169_843;
-    for (sample, account, in_a_row, recent) in
-        [("login-before-upgrade", "signs", 1, 0), ("iris-login", "lattice", 3, 3)]
-    {
-        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cli/tests/stored/2").join(sample);
+    for (sample, account, in_a_row, recent) in [
+        ("login-before-upgrade", "signs", 1, 0),
+        ("iris-login", "lattice", 3, 3),
+    ] {
+        let sample = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../cli/tests/stored/2")
+            .join(sample);
         let settings: ServerConfig = config::read(&sample.join("server.toml")).unwrap();
         let key = SecretKey::load(&sample.join("server.key")).unwrap();
         let token = fs::read_to_string(sample.join("invited.token")).unwrap();
         let folder = tempfile::tempdir().unwrap();
-        fs::copy(sample.join("server-data/data.sqlite"), folder.path().join("data.sqlite")).unwrap();
+        fs::copy(
+            sample.join("server-data/data.sqlite"),
+            folder.path().join("data.sqlite"),
+        )
+        .unwrap();
         let store = Store::open(folder.path(), None, &settings.store_owner(&key)).unwrap();
         let mut accounts = Accounts::open(store, &settings.operators).unwrap();
 
-        assert_eq!(accounts.get::<Standing>(STANDINGS, account).unwrap().unwrap().failures, in_a_row);
-        assert_eq!(accounts.get::<Vec<u64>>(FAILURES, account).unwrap().unwrap_or_default().len(), recent);
+        assert_eq!(
+            accounts
+                .get::<Standing>(STANDINGS, account)
+                .unwrap()
+                .unwrap()
+                .failures,
+            in_a_row
+        );
+        assert_eq!(
+            accounts
+                .get::<Vec<u64>>(FAILURES, account)
+                .unwrap()
+                .unwrap_or_default()
+                .len(),
+            recent
+        );
         assert!(accounts.check_token("invited", &token, WRITTEN).is_ok());
         accounts.set_operators(&[SECOND]).unwrap();
         assert!(accounts.check_token("invited", &token, WRITTEN).is_err());

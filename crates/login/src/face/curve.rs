@@ -28,7 +28,12 @@ pub(crate) trait Curve:
 
     /// Σ scalar·point, in constant time.
     fn secret_sum(scalars: &[Self::Scalar], points: &[Self]) -> Self {
-        windowed_sum(&Secret::from_fn(scalars.len(), |i| signed_digits::<64>(&scalars[i].to_repr())), points)
+        windowed_sum(
+            &Secret::from_fn(scalars.len(), |i| {
+                signed_digits::<64>(&scalars[i].to_repr())
+            }),
+            points,
+        )
     }
 }
 
@@ -58,7 +63,11 @@ impl Curve for RistrettoPoint {
 
 impl Curve for G1Projective {
     fn hash(label: &[u8]) -> Self {
-        Self::hash_to_curve(label, b"veilmatch-login-1-BLS12381G1_XMD:SHA-256_SSWU_RO_", &[])
+        Self::hash_to_curve(
+            label,
+            b"veilmatch-login-1-BLS12381G1_XMD:SHA-256_SSWU_RO_",
+            &[],
+        )
     }
 
     fn known_generators() -> &'static Mutex<Vec<Self>> {
@@ -73,8 +82,12 @@ impl Curve for G1Projective {
 
 /// The first `count` hashed points.
 pub(crate) fn generators<P: Curve>(count: usize) -> Vec<P> {
-    let mut known = P::known_generators().lock().unwrap_or_else(PoisonError::into_inner);
-    let more = (known.len()..count).map(|index| P::hash(&(index as u64).to_le_bytes())).collect::<Vec<_>>();
+    let mut known = P::known_generators()
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
+    let more = (known.len()..count)
+        .map(|index| P::hash(&(index as u64).to_le_bytes()))
+        .collect::<Vec<_>>();
     known.extend(more);
     known[..count].to_vec()
 }
@@ -84,7 +97,11 @@ fn signed_digits<const DIGITS: usize>(bytes: &[u8]) -> [i8; DIGITS] {
     let mut carry = 0;
     std::array::from_fn(|index| {
         let digit = (bytes[index / 2] >> (4 * (index % 2)) & 15).cast_signed() + carry;
-        carry = if index + 1 < DIGITS { (digit + 8) >> 4 } else { 0 };
+        carry = if index + 1 < DIGITS {
+            (digit + 8) >> 4
+        } else {
+            0
+        };
         digit - (carry << 4)
     })
 }
@@ -103,7 +120,9 @@ fn select<P: Group + ConditionallySelectable>(table: &[P; 8], digit: i8) -> P {
     table
         .iter()
         .zip(1..)
-        .for_each(|(multiple, index): (_, u8)| point.conditional_assign(multiple, size.ct_eq(&index)));
+        .for_each(|(multiple, index): (_, u8)| {
+            point.conditional_assign(multiple, size.ct_eq(&index))
+        });
     P::conditional_select(&point, &-point, Choice::from(sign.cast_unsigned() & 1))
 }
 
@@ -111,9 +130,14 @@ fn windowed_sum<P: Curve, const DIGITS: usize>(digits: &[[i8; DIGITS]], points: 
     let mut windows = [P::identity(); DIGITS];
     for (digits, &point) in digits.iter().zip(points) {
         let table = multiples(point);
-        windows.iter_mut().zip(digits).for_each(|(window, &digit)| *window += select(&table, digit));
+        windows
+            .iter_mut()
+            .zip(digits)
+            .for_each(|(window, &digit)| *window += select(&table, digit));
     }
-    windows.into_iter().rfold(P::identity(), |sum, window| sum.double().double().double().double() + window)
+    windows.into_iter().rfold(P::identity(), |sum, window| {
+        sum.double().double().double().double() + window
+    })
 }
 
 /// Σ entry·point in constant time, for entries up to 1,000 in size.
@@ -132,9 +156,11 @@ pub(crate) struct FixedBase<P>(Vec<[P; 8]>);
 impl<P: Group<Scalar: PrimeField<Repr = [u8; 32]>> + ConditionallySelectable> FixedBase<P> {
     pub fn new(point: P) -> Self {
         Self(
-            std::iter::successors(Some(multiples(point)), |table| Some(multiples(table[7].double())))
-                .take(64)
-                .collect(),
+            std::iter::successors(Some(multiples(point)), |table| {
+                Some(multiples(table[7].double()))
+            })
+            .take(64)
+            .collect(),
         )
     }
 
@@ -182,14 +208,15 @@ pub(crate) fn from_i64<F: Field + From<u64>>(value: i64) -> F {
 /// A number of 384 bits, low half first, reduced: uniform bits give a scalar within 2⁻¹²⁸ of uniform.
 pub(crate) fn from_wide<F: PrimeField<Repr = [u8; 32]>>(bytes: &[u8; 48]) -> F {
     let shift = from_u128::<F>(u128::MAX) + F::ONE;
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .rfold(F::ZERO, |sum, &part| sum * shift + from_u128::<F>(u128::from_le_bytes(part)))
+    bytes.as_chunks().0.iter().rfold(F::ZERO, |sum, &part| {
+        sum * shift + from_u128::<F>(u128::from_le_bytes(part))
+    })
 }
 
-pub(crate) fn random_scalars<F: PrimeField<Repr = [u8; 32]>>(rng: &mut Prg, count: usize) -> Scalars<F> {
+pub(crate) fn random_scalars<F: PrimeField<Repr = [u8; 32]>>(
+    rng: &mut Prg,
+    count: usize,
+) -> Scalars<F> {
     rng.uniform(count).iter().map(from_wide).collect()
 }
 
@@ -198,7 +225,10 @@ pub(crate) fn inner_product<F: Field>(a: &[F], b: &[F]) -> F {
 }
 
 pub(crate) fn encode<P: GroupEncoding>(points: &[P]) -> Vec<u8> {
-    points.iter().flat_map(|point| point.to_bytes().as_ref().to_vec()).collect()
+    points
+        .iter()
+        .flat_map(|point| point.to_bytes().as_ref().to_vec())
+        .collect()
 }
 
 /// Takes a message apart. Anything missing, left over or not canonical makes it invalid.
@@ -214,7 +244,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn scalar<F: PrimeField<Repr = [u8; 32]>>(&mut self) -> Result<F, Error> {
-        F::from_repr(*self.array()?).into_option().ok_or(Error::Invalid)
+        F::from_repr(*self.array()?)
+            .into_option()
+            .ok_or(Error::Invalid)
     }
 
     /// A point of the group, other than the identity, which no honest party ever sends.

@@ -11,7 +11,8 @@ use group::{Curve as _, Group};
 use veilmatch_kernels::{Prg, Secret};
 
 use super::curve::{
-    Curve, FixedBase, Reader, Scalars, encode, from_i64, from_wide, generators, inner_product, random_scalars,
+    Curve, FixedBase, Reader, Scalars, encode, from_i64, from_wide, generators, inner_product,
+    random_scalars,
 };
 use super::proof::{Link, Links, Witness, proof_bytes, verify};
 use super::schnorr;
@@ -30,7 +31,9 @@ pub(super) struct Keys(Scalars<Scalar>);
 impl Keys {
     pub fn new(seed: &[u8], length: usize) -> Self {
         let mut wide = Secret::<[u8; 48]>::zeroed(2 + 2 * length);
-        Transcript::new("pairing keys").with(seed).fill(wide.view_mut());
+        Transcript::new("pairing keys")
+            .with(seed)
+            .fill(wide.view_mut());
         Self(wide.iter().map(from_wide).collect())
     }
 
@@ -46,14 +49,28 @@ pub(super) struct Statement<F>(pub F);
 impl<F: Fn(&[Scalar]) -> Point> Links<Point> for Statement<F> {
     fn links<'a>(&'a self, weights: &'a [Scalar]) -> [Link<'a, Point>; 2] {
         [
-            Link { bases: &[], weights: &[], for_randomness: Point::generator(), for_key: Point::identity() },
-            Link { bases: &[], weights, for_randomness: self.0(weights), for_key: Point::identity() },
+            Link {
+                bases: &[],
+                weights: &[],
+                for_randomness: Point::generator(),
+                for_key: Point::identity(),
+            },
+            Link {
+                bases: &[],
+                weights,
+                for_randomness: self.0(weights),
+                for_key: Point::identity(),
+            },
         ]
     }
 }
 
 /// The device keeps a seed. It sends K, T₀ to Tₙ, H₁ to Hₙ, and D.
-pub(crate) fn enrol(transcript: &Transcript, template: &[i64], rng: &mut Prg) -> (Secret<u8>, Vec<u8>) {
+pub(crate) fn enrol(
+    transcript: &Transcript,
+    template: &[i64],
+    rng: &mut Prg,
+) -> (Secret<u8>, Vec<u8>) {
     let seed = rng.uniform(KEY_BYTES);
     let randomness = random_scalars::<Scalar>(rng, 1);
     let keys = Keys::new(&seed, template.len());
@@ -70,29 +87,53 @@ pub(crate) fn enrol(transcript: &Transcript, template: &[i64], rng: &mut Prg) ->
         .chain(hidden.iter())
         .map(|&scalar| second_generator.times(scalar))
         .collect();
-    let points =
-        [encode(&in_second), encode(&for_probe.iter().map(|&s| GENERATOR.times(s)).collect::<Vec<_>>())]
-            .concat();
+    let points = [
+        encode(&in_second),
+        encode(
+            &for_probe
+                .iter()
+                .map(|&s| GENERATOR.times(s))
+                .collect::<Vec<_>>(),
+        ),
+    ]
+    .concat();
     let announcement = schnorr::announce::<Point>(transcript.clone().with(&points), key, rng);
     (seed, [points, announcement].concat())
 }
 
 /// The server keeps the checked points uncompressed, with D before the H.
-pub(crate) fn admit(transcript: &Transcript, length: usize, upload: &[u8]) -> Result<Vec<u8>, Error> {
+pub(crate) fn admit(
+    transcript: &Transcript,
+    length: usize,
+    upload: &[u8],
+) -> Result<Vec<u8>, Error> {
     let mut reader = Reader(upload);
     let mut points = Reader(reader.bytes(96 * (length + 2) + 48 * length)?);
     let device_key: Point = schnorr::accept(transcript.clone().with(points.0), &mut reader)?;
     reader.finish()?;
     let in_second = points.points::<G2Projective>(length + 2)?;
     let in_first = points.points::<Point>(length)?;
-    let in_first = [device_key].into_iter().chain(in_first).flat_map(|point| point.to_uncompressed());
-    Ok(in_second.iter().flat_map(G2Projective::to_uncompressed).chain(in_first).collect())
+    let in_first = [device_key]
+        .into_iter()
+        .chain(in_first)
+        .flat_map(|point| point.to_uncompressed());
+    Ok(in_second
+        .iter()
+        .flat_map(G2Projective::to_uncompressed)
+        .chain(in_first)
+        .collect())
 }
 
 /// A record for which nobody has the device's key.
 pub(crate) fn decoy(length: usize) -> Vec<u8> {
-    let mut record = G2Projective::generator().to_uncompressed().repeat(length + 2);
-    record.extend(generators::<Point>(1 + length).iter().flat_map(Point::to_uncompressed));
+    let mut record = G2Projective::generator()
+        .to_uncompressed()
+        .repeat(length + 2);
+    record.extend(
+        generators::<Point>(1 + length)
+            .iter()
+            .flat_map(Point::to_uncompressed),
+    );
     record
 }
 
@@ -104,12 +145,18 @@ pub(crate) fn login_bytes(length: usize) -> usize {
 /// P*, then P₀ to Pₙ.
 pub(super) fn encrypt(keys: &Keys, probe: &[Scalar], randomness: Scalar) -> Vec<Point> {
     let (_, first_secret, for_probe, for_template) = keys.split();
-    let entries = probe.iter().zip(for_probe).map(|(entry, s)| entry + randomness * s);
-    [randomness, randomness * first_secret - inner_product(for_template, probe)]
-        .into_iter()
-        .chain(entries)
-        .map(|scalar| GENERATOR.times(scalar))
-        .collect()
+    let entries = probe
+        .iter()
+        .zip(for_probe)
+        .map(|(entry, s)| entry + randomness * s);
+    [
+        randomness,
+        randomness * first_secret - inner_product(for_template, probe),
+    ]
+    .into_iter()
+    .chain(entries)
+    .map(|scalar| GENERATOR.times(scalar))
+    .collect()
 }
 
 pub(crate) fn login(
@@ -123,10 +170,14 @@ pub(crate) fn login(
     let (key, _, for_probe, _) = keys.split();
     let ciphertext = encode(&encrypt(
         &keys,
-        &probe.iter().map(|&entry| from_i64(entry)).collect::<Scalars<_>>(),
+        &probe
+            .iter()
+            .map(|&entry| from_i64(entry))
+            .collect::<Scalars<_>>(),
         randomness[0],
     ));
-    let statement = Statement(|weights: &[Scalar]| GENERATOR.times(inner_product(weights, for_probe)));
+    let statement =
+        Statement(|weights: &[Scalar]| GENERATOR.times(inner_product(weights, for_probe)));
     let proof = Witness::new(probe, randomness[0], key, rng).prove(
         transcript.clone().with(&ciphertext),
         &statement,
@@ -152,7 +203,9 @@ pub(crate) fn check(
             .map(|point| *point.as_ref())
             .ok_or(Error::Invalid)
     };
-    let template = (0..length + 2).map(second).collect::<Result<Vec<blst_p2_affine>, _>>()?;
+    let template = (0..length + 2)
+        .map(second)
+        .collect::<Result<Vec<blst_p2_affine>, _>>()?;
     let first = |_| {
         G1Affine::from_uncompressed_unchecked(record.array()?)
             .into_option()
@@ -162,11 +215,24 @@ pub(crate) fn check(
     let keys = (0..=length).map(first).collect::<Result<Vec<_>, _>>()?;
 
     let statement = Statement(|weights: &[Scalar]| Point::vartime_sum(weights, &keys[1..]));
-    verify(transcript.clone().with(ciphertext), reader, length, keys[0], &statement, |weights| {
-        [points[0], Point::vartime_sum(weights, &points[2..])]
-    })?;
-    let probe: Vec<blst_p1_affine> = points.iter().map(|point| *point.to_affine().as_ref()).collect();
-    Ok(Attempt(Box::new(move || reaches(blst_fp12::miller_loop_n(&template, &probe).final_exp(), cutoff))))
+    verify(
+        transcript.clone().with(ciphertext),
+        reader,
+        length,
+        keys[0],
+        &statement,
+        |weights| [points[0], Point::vartime_sum(weights, &points[2..])],
+    )?;
+    let probe: Vec<blst_p1_affine> = points
+        .iter()
+        .map(|point| *point.to_affine().as_ref())
+        .collect();
+    Ok(Attempt(Box::new(move || {
+        reaches(
+            blst_fp12::miller_loop_n(&template, &probe).final_exp(),
+            cutoff,
+        )
+    })))
 }
 
 impl Scores for blst_fp12 {
@@ -176,7 +242,11 @@ impl Scores for blst_fp12 {
         if score == 0 {
             Self::default()
         } else {
-            Self::miller_loop(G2Projective::generator().to_affine().as_ref(), point.as_ref()).final_exp()
+            Self::miller_loop(
+                G2Projective::generator().to_affine().as_ref(),
+                point.as_ref(),
+            )
+            .final_exp()
         }
     }
 
@@ -185,6 +255,9 @@ impl Scores for blst_fp12 {
     }
 
     fn fingerprints(elements: &[Self]) -> Vec<[u8; 32]> {
-        elements.iter().map(|element| blake3::hash(&element.to_bendian()).into()).collect()
+        elements
+            .iter()
+            .map(|element| blake3::hash(&element.to_bendian()).into())
+            .collect()
     }
 }

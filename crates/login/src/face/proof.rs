@@ -61,7 +61,14 @@ impl<F: PrimeField<Repr = [u8; 32]>> Projection<F> {
     fn new(transcript: &Transcript, length: usize) -> Self {
         let mut columns = vec![0u128; 2 * length + PADDING];
         transcript.fill(bytemuck::cast_slice_mut(&mut columns));
-        Self { weights: columns.split_off(length + PADDING).into_iter().map(from_u128).collect(), columns }
+        Self {
+            weights: columns
+                .split_off(length + PADDING)
+                .into_iter()
+                .map(from_u128)
+                .collect(),
+            columns,
+        }
     }
 
     /// Each row's sum of the chosen scalars, added in 32-bit limbs and reduced once.
@@ -71,7 +78,9 @@ impl<F: PrimeField<Repr = [u8; 32]>> Projection<F> {
             let limbs: [u32; 8] = bytemuck::cast(scalar.to_repr());
             for (row, sums) in sums.iter_mut().enumerate() {
                 let chosen = ((column >> row) as u32 & 1).wrapping_neg();
-                sums.iter_mut().zip(limbs).for_each(|(sum, limb)| *sum += u64::from(limb & chosen));
+                sums.iter_mut()
+                    .zip(limbs)
+                    .for_each(|(sum, limb)| *sum += u64::from(limb & chosen));
             }
         }
         let reduce = |sums: &[u64; 8]| {
@@ -96,14 +105,19 @@ fn linear_map<P: Curve>(
     sum: fn(&[P::Scalar], &[P]) -> P,
 ) -> [P; 5] {
     let (blind, rows, entries) = bases.split();
-    let (vector, &[blinder, mask_blinder, randomness, key]) =
-        at.split_last_chunk().expect("a witness ends in four scalars");
+    let (vector, &[blinder, mask_blinder, randomness, key]) = at
+        .split_last_chunk()
+        .expect("a witness ends in four scalars");
     let [first, second] = links.links(&projection.weights).map(|link| {
         let rest = sum(
             &[inner_product(link.weights, vector), randomness, key],
             &[P::generator(), link.for_randomness, link.for_key],
         );
-        if link.bases.is_empty() { rest } else { rest + sum(&vector[..link.bases.len()], link.bases) }
+        if link.bases.is_empty() {
+            rest
+        } else {
+            rest + sum(&vector[..link.bases.len()], link.bases)
+        }
     });
     [
         sum(vector, entries) + blind * blinder,
@@ -121,7 +135,13 @@ fn challenge<P: Curve>(
     square: P,
     mapped: &[P; 5],
 ) -> P::Scalar {
-    from_wide(&transcript.with(projected).with(&encode(&[cross, square])).with(&encode(mapped)).digest())
+    from_wide(
+        &transcript
+            .with(projected)
+            .with(&encode(&[cross, square]))
+            .with(&encode(mapped))
+            .digest(),
+    )
 }
 
 /// What a prover knows, and has committed to.
@@ -153,7 +173,11 @@ impl<P: Curve> Witness<P> {
             .map(|&entry| from_i64(entry))
             .chain([blinders[0], blinders[1], randomness, key])
             .collect();
-        Self { scalars, masks, commitments }
+        Self {
+            scalars,
+            masks,
+            commitments,
+        }
     }
 
     /// The proof, for a transcript that already holds the ciphertext.
@@ -184,10 +208,21 @@ impl<P: Curve> Witness<P> {
             square,
             &linear_map(&bases, &projection, links, &nonces, P::secret_sum),
         );
-        let responses = nonces.iter().zip(witness.iter()).map(|(&nonce, &secret)| nonce + challenge * secret);
-        let scalars = [challenge].into_iter().chain(responses).chain([blinders[0] + challenge * blinders[1]]);
-        [commitments, projected, encode(&[cross]), scalars.flat_map(|scalar| scalar.to_repr()).collect()]
-            .concat()
+        let responses = nonces
+            .iter()
+            .zip(witness.iter())
+            .map(|(&nonce, &secret)| nonce + challenge * secret);
+        let scalars = [challenge]
+            .into_iter()
+            .chain(responses)
+            .chain([blinders[0] + challenge * blinders[1]]);
+        [
+            commitments,
+            projected,
+            encode(&[cross]),
+            scalars.flat_map(|scalar| scalar.to_repr()).collect(),
+        ]
+        .concat()
     }
 }
 
@@ -205,11 +240,15 @@ pub(crate) fn verify<P: Curve>(
     links: &impl Links<P>,
     images: impl FnOnce(&[P::Scalar]) -> [P; 2],
 ) -> Result<(), Error> {
-    let (commitments, projected, cross): (Vec<P>, _, P) =
-        (reader.points(2)?, reader.bytes(ROWS * ROW_BYTES)?, reader.point()?);
+    let (commitments, projected, cross): (Vec<P>, _, P) = (
+        reader.points(2)?,
+        reader.bytes(ROWS * ROW_BYTES)?,
+        reader.point()?,
+    );
     let claimed: P::Scalar = reader.scalar()?;
-    let responses =
-        (0..length + PADDING + 4).map(|_| reader.scalar()).collect::<Result<Vec<P::Scalar>, _>>()?;
+    let responses = (0..length + PADDING + 4)
+        .map(|_| reader.scalar())
+        .collect::<Result<Vec<P::Scalar>, _>>()?;
     let blinder: P::Scalar = reader.scalar()?;
     reader.finish()?;
 
@@ -219,17 +258,36 @@ pub(crate) fn verify<P: Curve>(
     let (blind, rows, _) = bases.split();
     let row_values: Vec<P::Scalar> = projected
         .chunks(ROW_BYTES)
-        .map(|row| from_u128(row.iter().rfold(0, |value, &byte| value << 8 | u128::from(byte))))
+        .map(|row| {
+            from_u128(
+                row.iter()
+                    .rfold(0, |value, &byte| value << 8 | u128::from(byte)),
+            )
+        })
         .collect();
     let [first, second] = images(&projection.weights);
-    let images = [commitments[0], P::vartime_sum(&row_values, rows) - commitments[1], key, first, second];
+    let images = [
+        commitments[0],
+        P::vartime_sum(&row_values, rows) - commitments[1],
+        key,
+        first,
+        second,
+    ];
     let mut mapped = linear_map(&bases, &projection, links, &responses, P::vartime_sum);
-    mapped.iter_mut().zip(images).for_each(|(mapped, image)| *mapped -= image * claimed);
+    mapped
+        .iter_mut()
+        .zip(images)
+        .for_each(|(mapped, image)| *mapped -= image * claimed);
 
     let excess = inner_product(&responses[..length + PADDING], &responses)
         - claimed.square() * from_i64::<P::Scalar>(MAX_SQUARE);
-    let square = P::vartime_sum(&[excess, blinder, -claimed], &[P::generator(), blind, cross]);
+    let square = P::vartime_sum(
+        &[excess, blinder, -claimed],
+        &[P::generator(), blind, cross],
+    );
     #[cfg(test)]
     crate::decoy::tests::count_verification();
-    (challenge(transcript, projected, cross, square, &mapped) == claimed).then_some(()).ok_or(Error::Invalid)
+    (challenge(transcript, projected, cross, square, &mapped) == claimed)
+        .then_some(())
+        .ok_or(Error::Invalid)
 }

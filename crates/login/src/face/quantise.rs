@@ -27,7 +27,9 @@ pub fn quantise(vector: &[f64]) -> Result<Secret<i64>, Error> {
     }
     let unit = unit_vector(vector).map_err(Error::Input)?;
     let mut roundings = (0..).map(|attempt| rounded(&unit, attempt));
-    Ok(roundings.find(|rounded| is_faithful(rounded, &unit)).expect("most dithered roundings are faithful"))
+    Ok(roundings
+        .find(|rounded| is_faithful(rounded, &unit))
+        .expect("most dithered roundings are faithful"))
 }
 
 /// Attempt 0 rounds to the nearest. Where entries take few values, as whole numbers do, they then all
@@ -35,19 +37,33 @@ pub fn quantise(vector: &[f64]) -> Result<Secret<i64>, Error> {
 fn rounded(unit: &[f64], attempt: u64) -> Secret<i64> {
     let mut dither = Secret::<i32>::zeroed(unit.len());
     if attempt > 0 {
-        let seed = Transcript::new("dither").with(bytemuck::cast_slice(unit)).with(&attempt.to_le_bytes());
+        let seed = Transcript::new("dither")
+            .with(bytemuck::cast_slice(unit))
+            .with(&attempt.to_le_bytes());
         seed.fill(dither.view_mut());
     }
-    Secret::from_fn(unit.len(), |i| (unit[i] * SCALE + f64::from(dither[i]) / 2f64.powi(32)).round() as i64)
+    Secret::from_fn(unit.len(), |i| {
+        (unit[i] * SCALE + f64::from(dither[i]) / 2f64.powi(32)).round() as i64
+    })
 }
 
 /// Whether a rounding is short enough, with errors that do not add up in a score. They would along
 /// what a similar vector shares with this one: its direction, its signs or its mean.
 fn is_faithful(rounded: &[i64], unit: &[f64]) -> bool {
     let drift = |direction: fn(f64) -> f64| {
-        let errors = rounded.iter().zip(unit).map(|(&whole, exact)| whole as f64 - exact * SCALE);
-        let along: f64 = errors.zip(unit).map(|(error, &entry)| error * direction(entry)).sum();
-        let length = unit.iter().map(|&entry| direction(entry).powi(2)).sum::<f64>().sqrt();
+        let errors = rounded
+            .iter()
+            .zip(unit)
+            .map(|(&whole, exact)| whole as f64 - exact * SCALE);
+        let along: f64 = errors
+            .zip(unit)
+            .map(|(error, &entry)| error * direction(entry))
+            .sum();
+        let length = unit
+            .iter()
+            .map(|&entry| direction(entry).powi(2))
+            .sum::<f64>()
+            .sqrt();
         along.abs() / length
     };
     let sign = |entry: f64| f64::from(i8::from(entry > 0.0) - i8::from(entry < 0.0));
@@ -79,10 +95,17 @@ mod tests {
     #[test]
     fn padding_closes_every_gap_and_no_vector_is_too_long() {
         let mut missing: Vec<i64> = (0..=MAX_SQUARE).collect();
-        (0..PADDING).for_each(|_| missing.iter_mut().for_each(|gap| *gap -= gap.isqrt().pow(2)));
+        (0..PADDING).for_each(|_| {
+            missing
+                .iter_mut()
+                .for_each(|gap| *gap -= gap.isqrt().pow(2))
+        });
         assert!(missing.iter().all(|&gap| gap == 0));
         for length in 64..=4096 {
-            assert_eq!(square(&padded(&quantise(&vec![3.0; length]).unwrap())), MAX_SQUARE);
+            assert_eq!(
+                square(&padded(&quantise(&vec![3.0; length]).unwrap())),
+                MAX_SQUARE
+            );
         }
     }
 
@@ -124,7 +147,10 @@ mod tests {
                     let [x, y] = pair.map(|vector| quantise(vector).unwrap());
                     let score: i64 = x.iter().zip(y.iter()).map(|(x, y)| x * y).sum();
                     let error = (score as f64 / (SCALE * SCALE) - cosine).abs();
-                    assert!(error < 0.005, "{length} entries of {alphabet:?}, at {cosine}: {error}");
+                    assert!(
+                        error < 0.005,
+                        "{length} entries of {alphabet:?}, at {cosine}: {error}"
+                    );
                     worst = worst.max(error);
                 }
             }

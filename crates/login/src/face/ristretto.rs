@@ -19,7 +19,10 @@ use crate::{Attempt, Error};
 /// With one key for all accounts, a thief could enrol stolen ciphertexts as their own and read them.
 fn server_secret(master: &[u8; 32], enrolment: &[u8; 32]) -> Zeroizing<Scalar> {
     Zeroizing::new(from_wide(&Zeroizing::new(
-        Transcript::new("server key").with(master).with(enrolment).digest(),
+        Transcript::new("server key")
+            .with(master)
+            .with(enrolment)
+            .digest(),
     )))
 }
 
@@ -40,7 +43,12 @@ impl Links<Point> for Statement {
                 for_randomness: Point::mul_base(&Scalar::ONE),
                 for_key: Point::identity(),
             },
-            Link { bases: &self.seconds, weights: &[], for_randomness: self.joint_key, for_key: -self.first },
+            Link {
+                bases: &self.seconds,
+                weights: &[],
+                for_randomness: self.joint_key,
+                for_key: -self.first,
+            },
         ]
     }
 }
@@ -51,7 +59,11 @@ pub(crate) fn invite(
     enrolment: &[u8; 32],
     rng: &mut Prg,
 ) -> Vec<u8> {
-    schnorr::announce::<Point>(transcript.clone().with(b"server"), *server_secret(master, enrolment), rng)
+    schnorr::announce::<Point>(
+        transcript.clone().with(b"server"),
+        *server_secret(master, enrolment),
+        rng,
+    )
 }
 
 /// The device keeps d, S + D and the ciphertexts. It sends the ciphertexts and D.
@@ -72,8 +84,15 @@ pub(crate) fn enrol(
         .iter()
         .zip(randomness.iter())
         .map(|(&entry, r)| Point::mul_base(&from_i64(entry)) + &table * r);
-    let ciphertexts = encode(&randomness.iter().map(Point::mul_base).chain(seconds).collect::<Vec<_>>());
-    let announcement = schnorr::announce::<Point>(transcript.clone().with(&ciphertexts), key[0], rng);
+    let ciphertexts = encode(
+        &randomness
+            .iter()
+            .map(Point::mul_base)
+            .chain(seconds)
+            .collect::<Vec<_>>(),
+    );
+    let announcement =
+        schnorr::announce::<Point>(transcript.clone().with(&ciphertexts), key[0], rng);
     Ok((
         Secret::concat(&[key[0].as_bytes(), &encode(&[joint_key]), &ciphertexts]),
         [ciphertexts, announcement].concat(),
@@ -113,16 +132,24 @@ pub(crate) fn login(
     rng: &mut Prg,
 ) -> Result<Vec<u8>, Error> {
     let mut reader = Reader(key);
-    let (secret, joint_key): (Zeroizing<Scalar>, Point) = (Zeroizing::new(reader.scalar()?), reader.point()?);
+    let (secret, joint_key): (Zeroizing<Scalar>, Point) =
+        (Zeroizing::new(reader.scalar()?), reader.point()?);
     let firsts = reader.points(probe.len())?;
     let seconds = reader.points(probe.len())?;
     let randomness = random_scalars::<Scalar>(rng, 1);
     let first = short_sum(probe, &firsts) + Point::mul_base(&randomness[0]);
-    let ciphertext =
-        encode(&[first, short_sum::<Point>(probe, &seconds) + joint_key * randomness[0] - first * *secret]);
+    let ciphertext = encode(&[
+        first,
+        short_sum::<Point>(probe, &seconds) + joint_key * randomness[0] - first * *secret,
+    ]);
     let proof = Witness::new(probe, randomness[0], *secret, rng).prove(
         transcript.clone().with(&ciphertext),
-        &Statement { firsts, seconds, joint_key, first },
+        &Statement {
+            firsts,
+            seconds,
+            joint_key,
+            first,
+        },
         rng,
     );
     Ok([ciphertext, proof].concat())
@@ -139,17 +166,25 @@ pub(crate) fn check(
     let mut record = Reader(record);
     let mut reader = Reader(message);
     let (first, second): (Point, Point) = (reader.point()?, reader.point()?);
-    let (secret, device_key): (_, Point) = (server_secret(master, record.array()?), record.point()?);
+    let (secret, device_key): (_, Point) =
+        (server_secret(master, record.array()?), record.point()?);
     let statement = Statement {
         firsts: record.points(length)?,
         seconds: record.points(length)?,
         joint_key: Point::mul_base(&secret) + device_key,
         first,
     };
-    verify(transcript.clone().with(&message[..64]), reader, length, device_key, &statement, |_| {
-        [first, second]
-    })?;
-    Ok(Attempt(Box::new(move || reaches(second - first * *secret, cutoff))))
+    verify(
+        transcript.clone().with(&message[..64]),
+        reader,
+        length,
+        device_key,
+        &statement,
+        |_| [first, second],
+    )?;
+    Ok(Attempt(Box::new(move || {
+        reaches(second - first * *secret, cutoff)
+    })))
 }
 
 impl Scores for Point {
@@ -162,6 +197,9 @@ impl Scores for Point {
     }
 
     fn fingerprints(elements: &[Self]) -> Vec<[u8; 32]> {
-        Self::double_and_compress_batch(elements).into_iter().map(|doubled| doubled.to_bytes()).collect()
+        Self::double_and_compress_batch(elements)
+            .into_iter()
+            .map(|doubled| doubled.to_bytes())
+            .collect()
     }
 }

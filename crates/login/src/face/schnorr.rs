@@ -12,14 +12,26 @@ fn challenge<P: Curve>(transcript: Transcript, key: P, commitment: P) -> P::Scal
 }
 
 /// The key, the challenge and the response.
-pub(crate) fn announce<P: Curve>(transcript: Transcript, secret: P::Scalar, rng: &mut Prg) -> Vec<u8> {
+pub(crate) fn announce<P: Curve>(
+    transcript: Transcript,
+    secret: P::Scalar,
+    rng: &mut Prg,
+) -> Vec<u8> {
     let key = P::generator() * secret;
     let nonce = random_scalars::<P::Scalar>(rng, 1);
     let challenge = challenge(transcript, key, P::generator() * nonce[0]);
-    [&encode(&[key])[..], &challenge.to_repr(), &(nonce[0] + challenge * secret).to_repr()].concat()
+    [
+        &encode(&[key])[..],
+        &challenge.to_repr(),
+        &(nonce[0] + challenge * secret).to_repr(),
+    ]
+    .concat()
 }
 
-pub(crate) fn accept<P: Curve>(transcript: Transcript, reader: &mut Reader<'_>) -> Result<P, Error> {
+pub(crate) fn accept<P: Curve>(
+    transcript: Transcript,
+    reader: &mut Reader<'_>,
+) -> Result<P, Error> {
     let (key, claimed, response): (P, P::Scalar, P::Scalar) =
         (reader.point()?, reader.scalar()?, reader.scalar()?);
     (challenge(transcript, key, P::generator() * response - key * claimed) == claimed)

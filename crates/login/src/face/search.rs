@@ -30,6 +30,9 @@ pub(crate) fn reaches<S: Scores>(element: S, cutoff: i64) -> bool {
     let babies: HashMap<_, i64> = walk(S::of(cutoff), S::of(1)).into_iter().zip(0..).collect();
     let giants = walk(element, S::of(-steps)).into_iter().zip(0..);
     giants.fold(false, |found, (giant, count): (_, i64)| {
-        found | babies.get(&giant).is_some_and(|baby| count * steps + baby < window)
+        found
+            | babies
+                .get(&giant)
+                .is_some_and(|baby| count * steps + baby < window)
     })
 }

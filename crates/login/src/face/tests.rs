@@ -20,9 +20,14 @@ const CUTOFF: i64 = 180_000;
 const MASTER: [u8; 32] = [7; 32];
 
 fn face(person: usize) -> Vec<i64> {
-    quantise(&FaceSynthesizer::new(LENGTH, 1).captures(person..person + 1, 0).unwrap().row(0))
-        .unwrap()
-        .to_vec()
+    quantise(
+        &FaceSynthesizer::new(LENGTH, 1)
+            .captures(person..person + 1, 0)
+            .unwrap()
+            .row(0),
+    )
+    .unwrap()
+    .to_vec()
 }
 
 fn scalars<F: Field + From<u64>>(vector: &[i64]) -> Vec<F> {
@@ -74,27 +79,50 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
     let owner = face(0);
     let stranger = face(1);
     assert_eq!(attempt(&honest(&owner)), Ok(true));
-    assert_eq!(attempt(&honest(&stranger)), Ok(false), "the device without the face");
+    assert_eq!(
+        attempt(&honest(&stranger)),
+        Ok(false),
+        "the device without the face"
+    );
     assert_eq!(attempt(&honest(&[0; LENGTH])), Ok(false), "the zero probe");
     assert_eq!(
-        attempt(&Cheat { has_key: false, ..honest(&owner) }),
+        attempt(&Cheat {
+            has_key: false,
+            ..honest(&owner)
+        }),
         Err(Error::Invalid),
         "the database without the device"
     );
     assert_eq!(
-        attempt(&Cheat { encrypted: scalars(&owner), ..honest(&stranger) }),
+        attempt(&Cheat {
+            encrypted: scalars(&owner),
+            ..honest(&stranger)
+        }),
         Err(Error::Invalid),
         "unequal copies"
     );
     let shortfall = CUTOFF - owner.iter().zip(&stranger).map(|(x, y)| x * y).sum::<i64>();
-    assert_ne!(attempt(&Cheat { shift: shortfall, ..honest(&stranger) }), Ok(true), "a shifted share");
+    assert_ne!(
+        attempt(&Cheat {
+            shift: shortfall,
+            ..honest(&stranger)
+        }),
+        Ok(true),
+        "a shifted share"
+    );
     assert_eq!(
-        attempt(&Cheat { randomness_shift: 1, ..honest(&owner) }),
+        attempt(&Cheat {
+            randomness_shift: 1,
+            ..honest(&owner)
+        }),
         Err(Error::Invalid),
         "other randomness than the proof's"
     );
     assert_eq!(
-        attempt(&Cheat { committed: scalars(&padded(&stranger)), ..honest(&owner) }),
+        attempt(&Cheat {
+            committed: scalars(&padded(&stranger)),
+            ..honest(&owner)
+        }),
         Err(Error::Invalid),
         "a vector chosen after the commitment"
     );
@@ -102,16 +130,25 @@ fn run_cheats<F: PrimeField>(attempt: impl Fn(&Cheat<F>) -> Result<bool, Error>)
     let mut overlong = vec![0; LENGTH + PADDING];
     let largest = (0..LENGTH).max_by_key(|&index| owner[index]).unwrap();
     overlong[largest] = 250_000 / owner[largest];
-    assert_eq!(attempt(&of(scalars(&overlong))), Err(Error::Invalid), "an overlong probe");
+    assert_eq!(
+        attempt(&of(scalars(&overlong))),
+        Err(Error::Invalid),
+        "an overlong probe"
+    );
     // A huge padding entry makes the overlong probe's length right, modulo the order.
     let wrapped = (0..).find_map(|filler| {
         let mut vector: Vec<F> = scalars(&overlong);
         vector[LENGTH] = F::from(filler);
-        vector[LENGTH + 1] =
-            (from_i64::<F>(MAX_SQUARE) - inner_product(&vector, &vector)).sqrt().into_option()?;
+        vector[LENGTH + 1] = (from_i64::<F>(MAX_SQUARE) - inner_product(&vector, &vector))
+            .sqrt()
+            .into_option()?;
         Some(vector)
     });
-    assert_eq!(attempt(&of(wrapped.unwrap())), Err(Error::Invalid), "a wrapped probe");
+    assert_eq!(
+        attempt(&of(wrapped.unwrap())),
+        Err(Error::Invalid),
+        "a wrapped probe"
+    );
 }
 
 #[test]
@@ -141,20 +178,34 @@ fn ristretto_refuses_every_cheat() {
             - first * secret
             + RistrettoPoint::of(cheat.shift);
         let ciphertext = encode(&[first, second]);
-        let statement = ristretto::Statement { firsts, seconds, joint_key, first };
+        let statement = ristretto::Statement {
+            firsts,
+            seconds,
+            joint_key,
+            first,
+        };
         let proof = forge(cheat, random[0], secret, &mut rng).prove(
             transcript.clone().with(&ciphertext),
             &statement,
             &mut rng,
         );
-        ristretto::check(&transcript, &MASTER, &record, LENGTH, CUTOFF, &[ciphertext, proof].concat())
-            .map(Attempt::is_accepted)
+        ristretto::check(
+            &transcript,
+            &MASTER,
+            &record,
+            LENGTH,
+            CUTOFF,
+            &[ciphertext, proof].concat(),
+        )
+        .map(Attempt::is_accepted)
     });
 
     // A thief with the database and the device enrols the ciphertexts anew, to try faces without a lockout.
     let stolen = ristretto::admit(&transcript, &[2; 32], LENGTH, &upload).unwrap();
     let server_key: RistrettoPoint =
-        Reader(&ristretto::invite(&transcript, &MASTER, &[2; 32], &mut rng)).point().unwrap();
+        Reader(&ristretto::invite(&transcript, &MASTER, &[2; 32], &mut rng))
+            .point()
+            .unwrap();
     let joint_key = server_key + Reader(&stolen[32..]).point::<RistrettoPoint>().unwrap();
     let message = ristretto::login(
         &transcript,
@@ -185,16 +236,25 @@ fn pairing_refuses_every_cheat() {
         points[0] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.randomness_shift);
         points[1] += G1Projective::generator() * from_i64::<blstrs::Scalar>(cheat.shift);
         let ciphertext = encode(&points);
-        let statement =
-            pairing::Statement(|weights: &[_]| G1Projective::generator() * inner_product(weights, for_probe));
-        let witness = forge(cheat, random[0], if cheat.has_key { secret } else { random[1] }, &mut rng);
+        let statement = pairing::Statement(|weights: &[_]| {
+            G1Projective::generator() * inner_product(weights, for_probe)
+        });
+        let witness = forge(
+            cheat,
+            random[0],
+            if cheat.has_key { secret } else { random[1] },
+            &mut rng,
+        );
         pairing::check(
             &transcript,
             &record,
             LENGTH,
             CUTOFF,
-            &[&ciphertext[..], &witness.prove(transcript.clone().with(&ciphertext), &statement, &mut rng)]
-                .concat(),
+            &[
+                &ciphertext[..],
+                &witness.prove(transcript.clone().with(&ciphertext), &statement, &mut rng),
+            ]
+            .concat(),
         )
         .map(Attempt::is_accepted)
     });
@@ -203,16 +263,24 @@ fn pairing_refuses_every_cheat() {
     let (own_seed, own_upload) = pairing::enrol(&transcript, &face(1), &mut rng);
     let own_keys = pairing::Keys::new(&own_seed, LENGTH);
     let (own_key, first_secret, for_probe, _) = own_keys.split();
-    let template = Reader(&upload[96..]).points::<blstrs::G2Projective>(LENGTH + 1).unwrap();
-    let closing = -blstrs::G2Projective::multi_exp(&template, &[&[first_secret], for_probe].concat());
-    let points =
-        [&encode(&[closing])[..], &encode(&template), &own_upload[96 * (LENGTH + 2)..][..48 * LENGTH]]
-            .concat();
-    let announcement = schnorr::announce::<G1Projective>(transcript.clone().with(&points), own_key, &mut rng);
+    let template = Reader(&upload[96..])
+        .points::<blstrs::G2Projective>(LENGTH + 1)
+        .unwrap();
+    let closing =
+        -blstrs::G2Projective::multi_exp(&template, &[&[first_secret], for_probe].concat());
+    let points = [
+        &encode(&[closing])[..],
+        &encode(&template),
+        &own_upload[96 * (LENGTH + 2)..][..48 * LENGTH],
+    ]
+    .concat();
+    let announcement =
+        schnorr::announce::<G1Projective>(transcript.clone().with(&points), own_key, &mut rng);
     let stolen = pairing::admit(&transcript, LENGTH, &[points, announcement].concat()).unwrap();
     let message = pairing::login(&transcript, &own_seed, &face(0), &mut rng).unwrap();
     assert_eq!(
-        pairing::check(&transcript, &stolen, LENGTH, -MAX_SQUARE, &message).map(Attempt::is_accepted),
+        pairing::check(&transcript, &stolen, LENGTH, -MAX_SQUARE, &message)
+            .map(Attempt::is_accepted),
         Ok(false)
     );
 }
@@ -243,10 +311,16 @@ fn identities_and_points_off_the_subgroup_are_not_read() {
             && Reader(&off_second).point::<blstrs::G2Projective>().is_err()
     );
     assert!(
-        Reader(&encode(&[G1Projective::identity()])).point::<G1Projective>().is_err()
+        Reader(&encode(&[G1Projective::identity()]))
+            .point::<G1Projective>()
+            .is_err()
             && Reader(&[0; 32]).point::<RistrettoPoint>().is_err()
     );
-    assert!(Reader(&encode(&[G1Projective::generator()])).point::<G1Projective>().is_ok());
+    assert!(
+        Reader(&encode(&[G1Projective::generator()]))
+            .point::<G1Projective>()
+            .is_ok()
+    );
 }
 
 #[test]
@@ -261,12 +335,23 @@ fn a_scalar_has_one_encoding() {
 fn an_enrolment_that_announces_its_key_rightly_must_still_hold_points() {
     fn announced<P: Curve>(points: &[u8]) -> Vec<u8> {
         let transcript = Transcript::new("test").with(points);
-        [points, &schnorr::announce::<P>(transcript, P::Scalar::ONE, &mut Prg::from_os())].concat()
+        [
+            points,
+            &schnorr::announce::<P>(transcript, P::Scalar::ONE, &mut Prg::from_os()),
+        ]
+        .concat()
     }
     let transcript = Transcript::new("test");
     let admit = |last| {
-        let points = encode(&[&[RistrettoPoint::generator(); 2 * LENGTH - 1][..], &[last]].concat());
-        ristretto::admit(&transcript, &[1; 32], LENGTH, &announced::<RistrettoPoint>(&points)).is_ok()
+        let points =
+            encode(&[&[RistrettoPoint::generator(); 2 * LENGTH - 1][..], &[last]].concat());
+        ristretto::admit(
+            &transcript,
+            &[1; 32],
+            LENGTH,
+            &announced::<RistrettoPoint>(&points),
+        )
+        .is_ok()
     };
     assert!(admit(RistrettoPoint::generator()));
     assert!(!admit(RistrettoPoint::identity()));
@@ -275,7 +360,11 @@ fn an_enrolment_that_announces_its_key_rightly_must_still_hold_points() {
     let admit = |second| {
         let mut in_second = [blstrs::G2Projective::generator(); LENGTH + 2];
         in_second[1] = second;
-        let points = [encode(&in_second), encode(&[G1Projective::generator(); LENGTH])].concat();
+        let points = [
+            encode(&in_second),
+            encode(&[G1Projective::generator(); LENGTH]),
+        ]
+        .concat();
         pairing::admit(&transcript, LENGTH, &announced::<G1Projective>(&points)).is_ok()
     };
     assert!(admit(blstrs::G2Projective::generator()));
@@ -286,7 +375,15 @@ fn an_enrolment_that_announces_its_key_rightly_must_still_hold_points() {
 fn the_search_accepts_exactly_its_window() {
     fn check<S: Scores>() {
         for cutoff in [-360_000, -1, 0, 117_000, 360_000] {
-            for score in [-MAX_SQUARE, cutoff - 1, cutoff, cutoff + 1, 0, MAX_SQUARE, MAX_SQUARE + 1] {
+            for score in [
+                -MAX_SQUARE,
+                cutoff - 1,
+                cutoff,
+                cutoff + 1,
+                0,
+                MAX_SQUARE,
+                MAX_SQUARE + 1,
+            ] {
                 assert_eq!(
                     reaches(S::of(score), cutoff),
                     (cutoff..=MAX_SQUARE).contains(&score),

@@ -9,7 +9,11 @@ const SLOTS: usize = 31;
 const COVERAGE: Coverage<'static> = Coverage::WithLabel(b"label");
 
 fn iris() -> Iris {
-    Iris::new(&Policy::Iris { layout: "2x64x2".parse().unwrap(), rules: Rules::default() }).unwrap()
+    Iris::new(&Policy::Iris {
+        layout: "2x64x2".parse().unwrap(),
+        rules: Rules::default(),
+    })
+    .unwrap()
 }
 
 struct Enrolled {
@@ -25,22 +29,53 @@ impl Enrolled {
     fn new() -> Self {
         let transcript = Transcript::new("test");
         let capture = CaptureKey::new(&[1; 32]);
-        let [Some(eye), _] = Synthesizer::new(iris().layout, 1).person(1).eyes else { panic!("no eye") };
-        let (mut key, upload) =
-            iris().enrol(&transcript, Sample::Iris(&eye), Some(&capture), 0, &mut Prg::from_os()).unwrap();
+        let [Some(eye), _] = Synthesizer::new(iris().layout, 1).person(1).eyes else {
+            panic!("no eye")
+        };
+        let (mut key, upload) = iris()
+            .enrol(
+                &transcript,
+                Sample::Iris(&eye),
+                Some(&capture),
+                0,
+                &mut Prg::from_os(),
+            )
+            .unwrap();
         Seal::new(&capture, COVERAGE).close(&mut key);
-        let record = iris().admit(&transcript, &[capture.public()], &upload).unwrap();
-        Self { transcript, capture, eye, key, upload, record }
+        let record = iris()
+            .admit(&transcript, &[capture.public()], &upload)
+            .unwrap();
+        Self {
+            transcript,
+            capture,
+            eye,
+            key,
+            upload,
+            record,
+        }
     }
 
     fn login(&self, key: impl Read) -> Result<Vec<u8>, Error> {
         let sample = Sample::Iris(&self.eye);
-        iris().login(&self.transcript, key, COVERAGE, sample, Some(&self.capture), &mut Prg::from_os())
+        iris().login(
+            &self.transcript,
+            key,
+            COVERAGE,
+            sample,
+            Some(&self.capture),
+            &mut Prg::from_os(),
+        )
     }
 
     fn decide(&self, trusted: &[[u8; 32]], message: &[u8]) -> Result<bool, Error> {
         iris()
-            .check(&self.transcript, trusted, Rules::default(), &self.record, message)
+            .check(
+                &self.transcript,
+                trusted,
+                Rules::default(),
+                &self.record,
+                message,
+            )
             .map(Attempt::is_accepted)
     }
 }
@@ -53,15 +88,24 @@ fn a_stranger_who_echoes_the_servers_vector_is_refused() {
 
     // The echo scores perfectly, so only the signature stands in its way.
     let padded = Secret::<i32>::from_bytes(&account.record[48..][..4 * BITS]);
-    assert!(padded.iter().all(|entry| entry.abs() == 1), "the server's vector shows the mask");
+    assert!(
+        padded.iter().all(|entry| entry.abs() == 1),
+        "the server's vector shows the mask"
+    );
     let public = &account.key[BITS..account.key.len() - SEAL_BYTES];
-    let ciphertext = iris().scheme.encrypt(public, &vec![padded; SLOTS], &mut Prg::from_os()).unwrap();
+    let ciphertext = iris()
+        .scheme
+        .encrypt(public, &vec![padded; SLOTS], &mut Prg::from_os())
+        .unwrap();
     let echo = [(BITS as u32).to_le_bytes().repeat(SLOTS), ciphertext].concat();
     assert_eq!(
         account.decide(&both, &stranger.signed(&account.transcript, echo.clone())),
         Err(Error::Invalid)
     );
-    assert_eq!(account.decide(&both, &account.capture.signed(&account.transcript, echo)), Ok(true));
+    assert_eq!(
+        account.decide(&both, &account.capture.signed(&account.transcript, echo)),
+        Ok(true)
+    );
 }
 
 #[test]
@@ -69,32 +113,55 @@ fn a_capture_device_that_is_not_trusted_neither_enrols_nor_logs_in() {
     let account = Enrolled::new();
     let others = [CaptureKey::new(&[2; 32]).public()];
     let message = account.login(&account.key[..]).unwrap();
-    assert_eq!(account.decide(&[account.capture.public()], &message), Ok(true));
+    assert_eq!(
+        account.decide(&[account.capture.public()], &message),
+        Ok(true)
+    );
     assert_eq!(account.decide(&others, &message), Err(Error::Invalid));
-    assert_eq!(iris().admit(&account.transcript, &others, &account.upload).err(), Some(Error::Invalid));
+    assert_eq!(
+        iris()
+            .admit(&account.transcript, &others, &account.upload)
+            .err(),
+        Some(Error::Invalid)
+    );
 }
 
 #[test]
 fn a_signed_message_of_the_wrong_length_is_refused() {
     let account = Enrolled::new();
     let trusted = [account.capture.public()];
-    let shortened =
-        |signed: &[u8]| account.capture.signed(&account.transcript, signed[..signed.len() - 65].to_vec());
+    let shortened = |signed: &[u8]| {
+        account
+            .capture
+            .signed(&account.transcript, signed[..signed.len() - 65].to_vec())
+    };
     let message = shortened(&account.login(&account.key[..]).unwrap());
     assert_eq!(account.decide(&trusted, &message), Err(Error::Invalid));
     let upload = shortened(&account.upload);
-    assert_eq!(iris().admit(&account.transcript, &trusted, &upload).err(), Some(Error::Invalid));
+    assert_eq!(
+        iris().admit(&account.transcript, &trusted, &upload).err(),
+        Some(Error::Invalid)
+    );
 }
 
 #[test]
 fn one_impossible_score_fails_the_whole_attempt() {
     let beside_a_match = |dot: i64, overlap: u32| {
-        iris().accepts(&[200, dot], [200, overlap].map(u32::to_le_bytes).as_flattened())
+        iris().accepts(
+            &[200, dot],
+            [200, overlap].map(u32::to_le_bytes).as_flattened(),
+        )
     };
     assert!(beside_a_match(0, 100));
-    assert!(!beside_a_match(-102, 100), "more differing bits than common ones");
+    assert!(
+        !beside_a_match(-102, 100),
+        "more differing bits than common ones"
+    );
     assert!(!beside_a_match(1, 100), "half a differing bit");
-    assert!(!beside_a_match(0, BITS as u32 + 2), "more common bits than there are");
+    assert!(
+        !beside_a_match(0, BITS as u32 + 2),
+        "more common bits than there are"
+    );
 }
 
 #[test]
@@ -103,7 +170,11 @@ fn a_key_that_is_changed_cut_or_extended_signs_nothing() {
     let key = &account.key[..];
     for at in [0, BITS, 9000, key.len() - SEAL_BYTES - 1, key.len() - 1] {
         let changed = [&key[..at], &[u8::from(key[at] == 0)], &key[at + 1..]].concat();
-        assert_eq!(account.login(&changed[..]), Err(altered()), "byte {at} changed");
+        assert_eq!(
+            account.login(&changed[..]),
+            Err(altered()),
+            "byte {at} changed"
+        );
         assert_eq!(account.login(&key[..at]), Err(altered()), "cut at {at}");
     }
     assert_eq!(account.login(key.chain(&[0][..])), Err(altered()));
@@ -123,7 +194,11 @@ fn a_pad_out_of_bounds_is_refused_before_it_meets_the_probe() {
 fn the_largest_message_has_room_for_every_shape() {
     let policy = |layout: &str, rotations, mirror| Policy::Iris {
         layout: layout.parse().unwrap(),
-        rules: Rules { rotations, mirror, ..Rules::default() },
+        rules: Rules {
+            rotations,
+            mirror,
+            ..Rules::default()
+        },
     };
     let needed = |policy: Policy| {
         let iris = Iris::new(&policy).unwrap();

@@ -31,11 +31,17 @@ impl Connection {
     /// Connects, and checks that the service holds `key`.
     pub async fn open(endpoint: &Endpoint, address: &str, key: PublicKey) -> Result<Self> {
         let stream = endpoint.dial_http(address, key).await?;
-        let channel =
-            tls::channel_binding(&stream).ok_or_else(|| lost(address, "the handshake is unfinished"))?;
-        let (sender, driver) = handshake(TokioIo::new(stream)).await.map_err(|error| lost(address, error))?;
+        let channel = tls::channel_binding(&stream)
+            .ok_or_else(|| lost(address, "the handshake is unfinished"))?;
+        let (sender, driver) = handshake(TokioIo::new(stream))
+            .await
+            .map_err(|error| lost(address, error))?;
         tokio::spawn(driver);
-        Ok(Self { channel, address: address.to_owned(), sender })
+        Ok(Self {
+            channel,
+            address: address.to_owned(),
+            sender,
+        })
     }
 
     /// Gets JSON.
@@ -45,7 +51,11 @@ impl Connection {
     }
 
     /// Posts JSON, and reads the JSON answer.
-    pub async fn post<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> Result<T> {
+    pub async fn post<T: DeserializeOwned>(
+        &mut self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
         let answer = self.call(Method::POST, path, to_json(body)).await?;
         from_json(&self.address, &answer)
     }
@@ -54,8 +64,15 @@ impl Connection {
     pub async fn call(&mut self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes> {
         let address = &self.address;
         let request = request(method, address, path, JSON, body)?;
-        self.sender.ready().await.map_err(|error| lost(address, error))?;
-        let response = self.sender.send_request(request).await.map_err(|error| lost(address, error))?;
+        self.sender
+            .ready()
+            .await
+            .map_err(|error| lost(address, error))?;
+        let response = self
+            .sender
+            .send_request(request)
+            .await
+            .map_err(|error| lost(address, error))?;
         body_of(address, response).await
     }
 }
@@ -79,13 +96,15 @@ fn request(
 /// The body of a successful answer, or else its problem.
 async fn body_of(address: &str, response: Response<Incoming>) -> Result<Bytes> {
     let status = response.status();
-    let body = Limited::new(response.into_body(), MAX_ANSWER).collect().await;
+    let body = Limited::new(response.into_body(), MAX_ANSWER)
+        .collect()
+        .await;
     let body = body.map_err(|error| lost(address, error))?.to_bytes();
     if status.is_success() {
         return Ok(body);
     }
-    let problem =
-        serde_json::from_slice(&body).unwrap_or_else(|_| Problem::new(status.as_u16(), "unknown", status));
+    let problem = serde_json::from_slice(&body)
+        .unwrap_or_else(|_| Problem::new(status.as_u16(), "unknown", status));
     Err(problem.into())
 }
 

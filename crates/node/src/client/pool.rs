@@ -41,7 +41,10 @@ impl Pool {
 
     /// A pool that connects from this endpoint.
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, clients: Mutex::default() }
+        Self {
+            endpoint,
+            clients: Mutex::default(),
+        }
     }
 
     /// Posts a value in the compact form to the holder of `key`, and reads the answer in it.
@@ -52,7 +55,14 @@ impl Pool {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
-        let call = self.call(Method::POST, address, key, path, "application/octet-stream", encode(body));
+        let call = self.call(
+            Method::POST,
+            address,
+            key,
+            path,
+            "application/octet-stream",
+            encode(body),
+        );
         match tokio::time::timeout(Self::CALL_TIME, call).await {
             Ok(answer) => decode(&answer?),
             Err(_) => Err(lost(address, "it does not answer")),
@@ -67,12 +77,19 @@ impl Pool {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
-        let answer = self.call(Method::POST, address, key, path, JSON, to_json(body)).await?;
+        let answer = self
+            .call(Method::POST, address, key, path, JSON, to_json(body))
+            .await?;
         from_json(address, &answer)
     }
 
     /// Like [`super::Connection::get`]. A kept connection may have died unnoticed, so its failure is not final.
-    pub async fn get<T: DeserializeOwned>(&self, address: &str, key: PublicKey, path: &str) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        address: &str,
+        key: PublicKey,
+        path: &str,
+    ) -> Result<T> {
         let service = (address.to_owned(), key);
         let call = || self.call(Method::GET, address, key, path, JSON, Vec::new());
         let may_be_kept = self.clients().contains_key(&service);
@@ -94,7 +111,13 @@ impl Pool {
         body: Vec<u8>,
     ) -> Result<Bytes> {
         // The connector has the address, and makes the TLS connection itself.
-        let mut request = request(method, address, &format!("http://service{path}"), media_type, body)?;
+        let mut request = request(
+            method,
+            address,
+            &format!("http://service{path}"),
+            media_type,
+            body,
+        )?;
         let connection = capture_connection(&mut request);
         let response = match self.client(address, key).request(request).await {
             Ok(response) => response,
@@ -120,18 +143,27 @@ impl Pool {
 
     fn client(&self, address: &str, key: PublicKey) -> Client<Connector, Full<Bytes>> {
         let new_client = || {
-            let connector = Connector { endpoint: self.endpoint.clone(), address: address.to_owned(), key };
+            let connector = Connector {
+                endpoint: self.endpoint.clone(),
+                address: address.to_owned(),
+                key,
+            };
             Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(Self::IDLE_TIME)
                 .build(connector)
         };
-        self.clients().entry((address.to_owned(), key)).or_insert_with(new_client).clone()
+        self.clients()
+            .entry((address.to_owned(), key))
+            .or_insert_with(new_client)
+            .clone()
     }
 }
 
 fn failure(address: &str, error: &legacy::Error) -> Error {
-    let Some(cause) = error.source() else { return lost(address, error) };
+    let Some(cause) = error.source() else {
+        return lost(address, error);
+    };
     match cause.downcast_ref::<Error>() {
         Some(from_connector) => from_connector.clone(),
         None => lost(address, cause),
@@ -156,8 +188,16 @@ impl tower_service::Service<Uri> for Connector {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let Self { endpoint, address, key } = self.clone();
-        Box::pin(async move { Ok(TokioIo::new(Pinned(endpoint.dial_http(&address, key).await?))) })
+        let Self {
+            endpoint,
+            address,
+            key,
+        } = self.clone();
+        Box::pin(async move {
+            Ok(TokioIo::new(Pinned(
+                endpoint.dial_http(&address, key).await?,
+            )))
+        })
     }
 }
 
@@ -224,16 +264,32 @@ mod tests {
         let endpoint = Endpoint::new(&key);
         let listener = server::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let routes = Router::new()
-            .route("/", routing::get(async |Extension(caller): Extension<Caller>| Json(caller.channel)));
+        let routes = Router::new().route(
+            "/",
+            routing::get(async |Extension(caller): Extension<Caller>| Json(caller.channel)),
+        );
         let pool = Pool::new(Endpoint::new(&SecretKey::generate()));
         let calls = async {
             let channel = |key| pool.get::<[u8; 32]>(&address, key, "/");
             let first = channel(key.public()).await.unwrap();
             assert_eq!(channel(key.public()).await.unwrap(), first);
             let refusal = channel(SecretKey::generate().public()).await.unwrap_err();
-            assert!(refusal.to_string().contains("its key is not the one on file"), "{refusal}");
+            assert!(
+                refusal
+                    .to_string()
+                    .contains("its key is not the one on file"),
+                "{refusal}"
+            );
         };
-        server::serve(listener, &endpoint, routes, server::PATIENCE, |_| false, |_, _| (), calls).await;
+        server::serve(
+            listener,
+            &endpoint,
+            routes,
+            server::PATIENCE,
+            |_| false,
+            |_, _| (),
+            calls,
+        )
+        .await;
     }
 }

@@ -8,7 +8,9 @@ use tempfile::NamedTempFile;
 use veilmatch_kernels::Secret;
 
 use super::tables::Tables;
-use super::{COMMITTED, FILE_NAME, Position, PostgresSettings, Store, committing, preparing, sqlite};
+use super::{
+    COMMITTED, FILE_NAME, Position, PostgresSettings, Store, committing, preparing, sqlite,
+};
 use crate::progress::Activity;
 use crate::{Error, Result, files};
 
@@ -43,14 +45,22 @@ impl<'a> Backup<'a> {
             None => None,
         };
         // Opening may migrate it, so that is done to a copy.
-        let mut copy = files::unfinished(folder).map_err(|error| files::storage_error(folder, error))?;
-        io::copy(&mut source, copy.as_file_mut()).map_err(|error| files::storage_error(path, error))?;
+        let mut copy =
+            files::unfinished(folder).map_err(|error| files::storage_error(folder, error))?;
+        io::copy(&mut source, copy.as_file_mut())
+            .map_err(|error| files::storage_error(path, error))?;
         let contents = Store::in_copy_of(path, copy.path(), owner)?;
         if contents.committed()? == Position::START {
             return Err(files::input_error(path, "it holds no data"));
         }
         contents.check()?;
-        Ok(Self { folder, contents, copy, present, _lock: lock })
+        Ok(Self {
+            folder,
+            contents,
+            copy,
+            present,
+            _lock: lock,
+        })
     }
 
     /// What the backup holds.
@@ -105,18 +115,28 @@ impl Store {
             }
             let write = || {
                 let mut backup = Self::in_file(file.path(), &self.owner)?.watched_by(progress);
-                if self.tables.file().is_some() { backup.check() } else { self.copy_to(&mut backup) }
+                if self.tables.file().is_some() {
+                    backup.check()
+                } else {
+                    self.copy_to(&mut backup)
+                }
             };
-            write().and_then(|()| remove_journal(file.path())).map_err(io::Error::other)
+            write()
+                .and_then(|()| remove_journal(file.path()))
+                .map_err(io::Error::other)
         };
-        progress.during(Activity::UsingStorage, || files::write_with(path, true, fill))
+        progress.during(Activity::UsingStorage, || {
+            files::write_with(path, true, fill)
+        })
     }
 
     /// Copies everything to a store that has committed nothing. If that is interrupted, the other
     /// store counts as damaged, and it can be done again.
     pub fn move_to(&self, target: &mut Self) -> Result<()> {
         if target.tables.fact(COMMITTED)?.is_some() {
-            return Err(Error::Input("the new store holds data already, and is left as it is".to_owned()));
+            return Err(Error::Input(
+                "the new store holds data already, and is left as it is".to_owned(),
+            ));
         }
         if let Some(secret) = self.secret()? {
             target.set_secret(&secret)?;
@@ -140,8 +160,15 @@ impl Store {
             Ok(())
         })?;
         target.stage(position, &piece)?;
-        let open_step = prepared.iter().flat_map(|(position, entries)| preparing(*position, entries));
-        target.tables.write(&committing(position).into_iter().chain(open_step).collect::<Vec<_>>())?;
+        let open_step = prepared
+            .iter()
+            .flat_map(|(position, entries)| preparing(*position, entries));
+        target.tables.write(
+            &committing(position)
+                .into_iter()
+                .chain(open_step)
+                .collect::<Vec<_>>(),
+        )?;
         target.check()
     }
 
@@ -151,6 +178,9 @@ impl Store {
 }
 
 fn remove_journal(database: &Path) -> Result<()> {
-    let journal = format!("{}-journal", database.file_name().unwrap_or_default().display());
+    let journal = format!(
+        "{}-journal",
+        database.file_name().unwrap_or_default().display()
+    );
     files::remove_where(files::folder_of(database), |name| name == journal)
 }

@@ -16,11 +16,17 @@ pub struct Position {
 
 impl Position {
     /// Where a new store is.
-    pub const START: Self = Self { step: 0, history: Bytes([0; 32]) };
+    pub const START: Self = Self {
+        step: 0,
+        history: Bytes([0; 32]),
+    };
 
     /// The position after one more step, which `tag` tells from any other attempt at it.
     pub fn next(&self, tag: &[u8]) -> Self {
-        Self { step: self.step + 1, history: digest("veilmatch history 1", &[&self.history, tag]) }
+        Self {
+            step: self.step + 1,
+            history: digest("veilmatch history 1", &[&self.history, tag]),
+        }
     }
 }
 
@@ -38,19 +44,32 @@ pub struct Entry {
 impl Entry {
     /// An entry whose value is public and has a compact form.
     pub fn set(space: u8, key: &[u8], value: &impl Serialize) -> Self {
-        Self { space, key: key.to_vec(), value: Some(encode(value)[..].into()) }
+        Self {
+            space,
+            key: key.to_vec(),
+            value: Some(encode(value)[..].into()),
+        }
     }
 
     /// The removal of a key.
     pub fn removal(space: u8, key: &[u8]) -> Self {
-        Self { space, key: key.to_vec(), value: None }
+        Self {
+            space,
+            key: key.to_vec(),
+            value: None,
+        }
     }
 
     pub(super) fn checksum(&self, step: u64) -> Fixed<32> {
         let kind = [self.space, self.value.is_some().into()];
         digest(
             "veilmatch stored entry 1",
-            &[&kind, &self.key, &step.to_le_bytes(), self.value.as_deref().unwrap_or_default()],
+            &[
+                &kind,
+                &self.key,
+                &step.to_le_bytes(),
+                self.value.as_deref().unwrap_or_default(),
+            ],
         )
     }
 }

@@ -53,7 +53,10 @@ impl Store {
     pub fn open(folder: &Path, postgres: Option<&PostgresSettings>, owner: &str) -> Result<Self> {
         let Some(settings) = postgres else {
             let lock = Some(files::lock_folder(folder)?);
-            return Ok(Self { _lock: lock, ..Self::in_file(&folder.join(FILE_NAME), owner)? });
+            return Ok(Self {
+                _lock: lock,
+                ..Self::in_file(&folder.join(FILE_NAME), owner)?
+            });
         };
         Self::in_postgres(settings, Access::Write, owner)
     }
@@ -75,7 +78,9 @@ impl Store {
 
     #[cfg(not(feature = "postgres"))]
     fn in_postgres(_: &PostgresSettings, _: Access, _: &str) -> Result<Self> {
-        Err(Error::Input("this build of veilmatch has no PostgreSQL support".to_owned()))
+        Err(Error::Input(
+            "this build of veilmatch has no PostgreSQL support".to_owned(),
+        ))
     }
 
     fn in_file(path: &Path, owner: &str) -> Result<Self> {
@@ -87,19 +92,34 @@ impl Store {
         if !path.exists() {
             files::create(path, &[])?;
         }
-        Sqlite::open(path).and_then(|tables| Self::claim(tables, owner)).map_err(|error| match error {
-            Error::Input(cause) => files::input_error(original, cause),
-            other => Error::Storage(format!("{}: {other}", original.display())),
-        })
+        Sqlite::open(path)
+            .and_then(|tables| Self::claim(tables, owner))
+            .map_err(|error| match error {
+                Error::Input(cause) => files::input_error(original, cause),
+                other => Error::Storage(format!("{}: {other}", original.display())),
+            })
     }
 
     fn claim(tables: impl Tables + 'static, owner: &str) -> Result<Self> {
-        let tables = Watched { tables: Box::new(tables), progress: Progress::new(owner.to_owned()) };
-        let mut store = Self { owner: owner.to_owned(), tables, _lock: None };
+        let tables = Watched {
+            tables: Box::new(tables),
+            progress: Progress::new(owner.to_owned()),
+        };
+        let mut store = Self {
+            owner: owner.to_owned(),
+            tables,
+            _lock: None,
+        };
         match store.fact::<String>(OWNER)? {
             Some(found) if found == owner => {}
-            Some(found) => return Err(Error::Input(format!("it holds the data of {found}, not of {owner}"))),
-            None => store.tables.write(&[Write::Fact(OWNER, Some(encode(&owner)))])?,
+            Some(found) => {
+                return Err(Error::Input(format!(
+                    "it holds the data of {found}, not of {owner}"
+                )));
+            }
+            None => store
+                .tables
+                .write(&[Write::Fact(OWNER, Some(encode(&owner)))])?,
         }
         Ok(store)
     }
@@ -111,7 +131,10 @@ impl Store {
     }
 
     fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        self.tables.fact(name)?.map(|bytes| decode(&bytes)).transpose()
+        self.tables
+            .fact(name)?
+            .map(|bytes| decode(&bytes))
+            .transpose()
     }
 
     /// The position of what is in force.
@@ -119,16 +142,18 @@ impl Store {
         match self.fact(COMMITTED)? {
             Some(position) => Ok(position),
             // Passing for a new store would let everyone enrol again.
-            None if self.tables.fact(ERASED)?.is_some() => {
-                Err(Error::Corrupt("a restore, move or repair of it was interrupted".to_owned()))
-            }
+            None if self.tables.fact(ERASED)?.is_some() => Err(Error::Corrupt(
+                "a restore, move or repair of it was interrupted".to_owned(),
+            )),
             None => Ok(Position::START),
         }
     }
 
     /// The position that [`Self::commit`] would reach, and its entries, if a step is prepared.
     pub fn prepared(&self) -> Result<Option<(Position, Vec<Entry>)>> {
-        let Some(position) = self.fact(PREPARED)? else { return Ok(None) };
+        let Some(position) = self.fact(PREPARED)? else {
+            return Ok(None);
+        };
         let mut entries = Vec::new();
         self.read(Selection::After(self.committed()?.step), |entry| {
             entries.push(entry);
@@ -138,28 +163,39 @@ impl Store {
     }
 
     /// Visits what is in force in some spaces, in order of space and key.
-    pub fn read_spaces(&self, spaces: Range<u16>, visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    pub fn read_spaces(
+        &self,
+        spaces: Range<u16>,
+        visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
         self.read(Selection::Spaces(self.committed()?.step, spaces), visit)
     }
 
     /// What is in force under some keys of one space, in order.
     pub fn range(&self, space: u8, keys: Range<&[u8]>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        self.read(Selection::Keys(self.committed()?.step, space, keys), |entry| {
-            entries.push(entry);
-            Ok(())
-        })?;
+        self.read(
+            Selection::Keys(self.committed()?.step, space, keys),
+            |entry| {
+                entries.push(entry);
+                Ok(())
+            },
+        )?;
         Ok(entries)
     }
 
     /// One key's value that is in force.
     pub fn get(&self, space: u8, key: &[u8]) -> Result<Option<Secret<u8>>> {
-        Ok(self.range(space, key..&[key, &[0]].concat())?.pop().and_then(|entry| entry.value))
+        Ok(self
+            .range(space, key..&[key, &[0]].concat())?
+            .pop()
+            .and_then(|entry| entry.value))
     }
 
     /// Each key that is in force in a space, with a step that is no earlier than its last change.
     pub fn written_at(&self, space: u8) -> Result<Vec<(Vec<u8>, u64)>> {
-        let selection = Selection::Spaces(self.committed()?.step, space.into()..u16::from(space) + 1);
+        let selection =
+            Selection::Spaces(self.committed()?.step, space.into()..u16::from(space) + 1);
         let mut steps = Vec::new();
         self.tables.read(selection, &mut |entry, step, _| {
             steps.push((entry.key, step));
@@ -173,7 +209,11 @@ impl Store {
         self.tables.last_key(space)
     }
 
-    fn read(&self, selection: Selection<'_>, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+    fn read(
+        &self,
+        selection: Selection<'_>,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
         self.tables.read(selection, &mut |entry, step, checksum| {
             if entry.checksum(step).0 != checksum {
                 return Err(damaged_entry());
@@ -195,27 +235,39 @@ impl Store {
 
     /// Puts the prepared step in force, and erases what it supersedes.
     pub fn commit(&mut self) -> Result<()> {
-        let position =
-            self.fact(PREPARED)?.ok_or_else(|| Error::Corrupt("no step is prepared".to_owned()))?;
+        let position = self
+            .fact(PREPARED)?
+            .ok_or_else(|| Error::Corrupt("no step is prepared".to_owned()))?;
         self.tables.write(&committing(position))
     }
 
     /// Prepares and commits in one transaction, for a store that has no peers.
     pub fn write(&mut self, entries: &[Entry]) -> Result<()> {
         let position = self.committed()?.next(&[]);
-        self.tables.write(&[&[Write::Insert(position.step, entries)], &committing(position)[..]].concat())
+        self.tables.write(
+            &[
+                &[Write::Insert(position.step, entries)],
+                &committing(position)[..],
+            ]
+            .concat(),
+        )
     }
 
     /// Erases whatever is staged or prepared.
     pub fn abort(&mut self) -> Result<()> {
-        self.tables.write(&[Write::DropAfter(self.committed()?.step), Write::Fact(PREPARED, None)])
+        self.tables.write(&[
+            Write::DropAfter(self.committed()?.step),
+            Write::Fact(PREPARED, None),
+        ])
     }
 
     /// Erases every entry, even from a damaged database. The store counts as damaged until its next commit.
     pub fn reset(&mut self) -> Result<()> {
         self.tables.reset()?;
-        self.tables
-            .write(&[Write::Fact(OWNER, Some(encode(&self.owner))), Write::Fact(ERASED, Some(Vec::new()))])
+        self.tables.write(&[
+            Write::Fact(OWNER, Some(encode(&self.owner))),
+            Write::Fact(ERASED, Some(Vec::new())),
+        ])
     }
 
     /// The one secret that is this store's alone. [`Self::back_up`] leaves it out.
@@ -245,7 +297,10 @@ fn damaged_entry() -> Error {
 }
 
 fn preparing(position: Position, entries: &[Entry]) -> [Write<'_>; 2] {
-    [Write::Insert(position.step, entries), Write::Fact(PREPARED, Some(encode(&position)))]
+    [
+        Write::Insert(position.step, entries),
+        Write::Fact(PREPARED, Some(encode(&position))),
+    ]
 }
 
 fn committing(position: Position) -> [Write<'static>; 3] {

@@ -63,7 +63,10 @@ impl Sqlite {
             "PRAGMA page_size = 16384; PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;",
         )?;
-        let mut tables = Self { path: path.to_owned(), connection };
+        let mut tables = Self {
+            path: path.to_owned(),
+            connection,
+        };
         tables.migrate()?;
         Ok(tables)
     }
@@ -81,7 +84,9 @@ impl Sqlite {
 
 impl Tables for Sqlite {
     fn fact(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let mut select = self.connection.prepare_cached("SELECT value FROM facts WHERE name = ?")?;
+        let mut select = self
+            .connection
+            .prepare_cached("SELECT value FROM facts WHERE name = ?")?;
         Ok(select.query_row([name], |row| row.get(0)).optional()?)
     }
 
@@ -104,17 +109,32 @@ impl Tables for Sqlite {
             Selection::After(step) => select.query([step.cast_signed()])?,
         };
         while let Some(row) = rows.next()? {
-            let value = row.get_ref(4)?.as_blob_or_null().ok().flatten().map(Secret::from);
-            let entry = Entry { space: row.get(0)?, key: row.get(1)?, value };
-            visit(entry, row.get::<_, i64>(2)?.cast_unsigned(), &row.get::<_, [u8; 32]>(3)?)?;
+            let value = row
+                .get_ref(4)?
+                .as_blob_or_null()
+                .ok()
+                .flatten()
+                .map(Secret::from);
+            let entry = Entry {
+                space: row.get(0)?,
+                key: row.get(1)?,
+                value,
+            };
+            visit(
+                entry,
+                row.get::<_, i64>(2)?.cast_unsigned(),
+                &row.get::<_, [u8; 32]>(3)?,
+            )?;
         }
         Ok(())
     }
 
     fn last_key(&self, space: u8) -> Result<Option<Vec<u8>>> {
-        Ok(self
-            .connection
-            .query_row("SELECT max(key) FROM entries WHERE space = ?", [space], |row| row.get(0))?)
+        Ok(self.connection.query_row(
+            "SELECT max(key) FROM entries WHERE space = ?",
+            [space],
+            |row| row.get(0),
+        )?)
     }
 
     fn write(&mut self, writes: &[Write<'_>]) -> Result<()> {
@@ -154,7 +174,10 @@ impl Tables for Sqlite {
     }
 
     fn reset(&mut self) -> Result<()> {
-        let reset = |on| self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_RESET_DATABASE, on);
+        let reset = |on| {
+            self.connection
+                .set_db_config(DbConfig::SQLITE_DBCONFIG_RESET_DATABASE, on)
+        };
         reset(true)?;
         let emptied = self.connection.execute_batch("VACUUM");
         reset(false)?;

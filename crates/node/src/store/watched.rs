@@ -15,7 +15,8 @@ pub(super) struct Watched {
 
 impl Tables for Watched {
     fn fact(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.progress.during(Activity::UsingStorage, || self.tables.fact(name))
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.fact(name))
     }
 
     fn read(&self, selection: Selection<'_>, visit: &mut Visitor<'_>) -> Result<()> {
@@ -28,27 +29,33 @@ impl Tables for Watched {
     }
 
     fn last_key(&self, space: u8) -> Result<Option<Vec<u8>>> {
-        self.progress.during(Activity::UsingStorage, || self.tables.last_key(space))
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.last_key(space))
     }
 
     fn write(&mut self, writes: &[Write<'_>]) -> Result<()> {
-        self.progress.during(Activity::UsingStorage, || self.tables.write(writes))
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.write(writes))
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.progress.during(Activity::UsingStorage, || self.tables.reset())
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.reset())
     }
 
     fn secret(&self) -> Result<Option<Secret<u8>>> {
-        self.progress.during(Activity::UsingStorage, || self.tables.secret())
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.secret())
     }
 
     fn set_secret(&mut self, secret: &[u8]) -> Result<()> {
-        self.progress.during(Activity::UsingStorage, || self.tables.set_secret(secret))
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.set_secret(secret))
     }
 
     fn tidy(&mut self, now: u64, progress: &Progress) -> Result<()> {
-        self.progress.during(Activity::UsingStorage, || self.tables.tidy(now, progress))
+        self.progress
+            .during(Activity::UsingStorage, || self.tables.tidy(now, progress))
     }
 
     fn file(&self) -> Option<&Path> {

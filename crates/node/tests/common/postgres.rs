@@ -26,10 +26,15 @@ pub struct Server {
 pub fn certificates(host: &str) -> [String; 3] {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "test authority");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "test authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let server = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let server = CertificateParams::new([host.to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     [authority.pem(), server.pem(), key.serialize_pem()]
 }
 
@@ -46,22 +51,39 @@ fn programs() -> Option<PathBuf> {
 
 impl Server {
     pub fn on_loopback() -> Option<Self> {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         Self::start("127.0.0.1", port, Vec::new())
     }
 
     /// None, with a visible skip, where PostgreSQL is not installed. In CI that is a failure.
     pub fn start(host: &str, port: u16, mut prefix: Vec<String>) -> Option<Self> {
         let Some(programs) = programs() else {
-            assert!(std::env::var_os("CI").is_none(), "PostgreSQL is not installed");
+            assert!(
+                std::env::var_os("CI").is_none(),
+                "PostgreSQL is not installed"
+            );
             writeln!(std::io::stderr(), "SKIPPED: PostgreSQL is not installed").ok();
             return None;
         };
         let folder = tempfile::tempdir().unwrap();
         let owner = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
         let as_owner = owner.map(|id| format!("setpriv --reuid={id} --regid={id} --clear-groups"));
-        prefix.extend(as_owner.iter().flat_map(|words| words.split(' ').map(str::to_owned)));
-        let server = Self { folder, programs, prefix, host: host.to_owned(), port };
+        prefix.extend(
+            as_owner
+                .iter()
+                .flat_map(|words| words.split(' ').map(str::to_owned)),
+        );
+        let server = Self {
+            folder,
+            programs,
+            prefix,
+            host: host.to_owned(),
+            port,
+        };
         let put = |name: &str, text: &str| {
             fs::write(server.path(name), text).unwrap();
             fs::set_permissions(server.path(name), Permissions::from_mode(0o600)).unwrap();
@@ -74,7 +96,10 @@ impl Server {
             .zip(certificates(host))
             .for_each(|(name, text)| put(name, &text));
         put("password", "open sesame\n");
-        put("data/pg_hba.conf", "local all admin trust\nhost all veilmatch all scram-sha-256\n");
+        put(
+            "data/pg_hba.conf",
+            "local all admin trust\nhost all veilmatch all scram-sha-256\n",
+        );
         let sockets = server.folder.path().display();
         put(
             "data/postgresql.conf",
@@ -83,7 +108,10 @@ impl Server {
             ),
         );
         server.resume();
-        server.sql("postgres", "CREATE ROLE veilmatch LOGIN PASSWORD 'open sesame'");
+        server.sql(
+            "postgres",
+            "CREATE ROLE veilmatch LOGIN PASSWORD 'open sesame'",
+        );
         Some(server)
     }
 
@@ -103,7 +131,11 @@ impl Server {
 
     fn run(&self, program: &str, arguments: &[&str]) -> String {
         let output = self.command(program, arguments).output().unwrap();
-        assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{program}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
@@ -113,7 +145,9 @@ impl Server {
 
     /// Stops it as a crash would, with no checkpoint.
     pub fn crash(&self) {
-        self.command("pg_ctl", &["stop", "-D", "data", "-m", "immediate"]).output().unwrap();
+        self.command("pg_ctl", &["stop", "-D", "data", "-m", "immediate"])
+            .output()
+            .unwrap();
     }
 
     /// Runs a statement as the superuser.
@@ -122,13 +156,18 @@ impl Server {
         let port = self.port.to_string();
         self.run(
             "psql",
-            &["-XAt", "-h", sockets, "-p", &port, "-U", "admin", "-d", database, "-c", statement],
+            &[
+                "-XAt", "-h", sockets, "-p", &port, "-U", "admin", "-d", database, "-c", statement,
+            ],
         )
     }
 
     /// Makes a database, and gives the lines of a `[postgres]` section for it.
     pub fn database(&self, name: &str) -> String {
-        self.sql("postgres", &format!("CREATE DATABASE {name} OWNER veilmatch"));
+        self.sql(
+            "postgres",
+            &format!("CREATE DATABASE {name} OWNER veilmatch"),
+        );
         let url = format!("postgresql://veilmatch@{}:{}/{name}", self.host, self.port);
         let ca = self.path("ca.pem");
         let password = self.path("password");
@@ -146,6 +185,9 @@ impl Drop for Server {
 pub fn holds(path: &Path, bytes: &[u8]) -> bool {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), bytes)),
-        Err(_) => fs::read(path).unwrap_or_default().windows(bytes.len()).any(|window| window == bytes),
+        Err(_) => fs::read(path)
+            .unwrap_or_default()
+            .windows(bytes.len())
+            .any(|window| window == bytes),
     }
 }

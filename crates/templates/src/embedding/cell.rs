@@ -8,8 +8,20 @@ use super::fault::CellFault;
 use crate::cells::{TextCell, split_plain, trim};
 
 /// How programs write that there is no value, in lower case.
-const MISSING: [&str; 12] =
-    ["", "na", "n/a", "#n/a", "<na>", "null", "\\n", "none", "nil", "undefined", "-", "?"];
+const MISSING: [&str; 12] = [
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "null",
+    "\\n",
+    "none",
+    "nil",
+    "undefined",
+    "-",
+    "?",
+];
 
 /// Text this long with no space in it is no name or hash.
 const ENCODED_LENGTH: usize = 160;
@@ -28,7 +40,11 @@ pub(super) enum Content {
 
 impl Content {
     pub fn of_number(number: f64) -> Self {
-        if number.fract() == 0.0 { Self::Whole } else { Self::Fraction }
+        if number.fract() == 0.0 {
+            Self::Whole
+        } else {
+            Self::Fraction
+        }
     }
 
     pub fn is_number(self) -> bool {
@@ -62,7 +78,8 @@ pub(super) trait Cell {
     }
 
     fn content(&self) -> Content {
-        self.number().map_or_else(|| self.other_content(), Content::of_number)
+        self.number()
+            .map_or_else(|| self.other_content(), Content::of_number)
     }
 
     /// Why it is neither a number nor a list.
@@ -106,7 +123,9 @@ impl Cell for Cow<'_, str> {
             Content::List(entries.len())
         } else if is_meant_as_list(self) {
             Content::List(0)
-        } else if self.len() >= ENCODED_LENGTH && (!self.contains([' ', '.']) || self.starts_with("b'")) {
+        } else if self.len() >= ENCODED_LENGTH
+            && (!self.contains([' ', '.']) || self.starts_with("b'"))
+        {
             Content::Encoded
         } else {
             Content::Text
@@ -148,13 +167,18 @@ impl Cell for TextCell<'_> {
 }
 
 pub(super) fn is_missing(text: &str) -> bool {
-    let starts_with = |word: &str| text.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word));
+    let starts_with = |word: &str| {
+        text.get(..word.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(word))
+    };
     MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) || starts_with("no ")
 }
 
 #[inline]
 fn number(text: &str) -> Option<f64> {
-    fast_float2::parse(text).ok().or_else(|| typeset_number(text))
+    fast_float2::parse(text)
+        .ok()
+        .or_else(|| typeset_number(text))
 }
 
 /// A number with a decimal comma or a typographic minus.
@@ -189,17 +213,23 @@ fn are_halves<'a>(entries: impl Iterator<Item = &'a str> + Clone) -> bool {
 fn is_meant_as_list(text: &str) -> bool {
     let inside = text.trim_start_matches(['[', '{', '(', ' ']);
     let starts_as_number = inside.starts_with(|c: char| c.is_ascii_digit() || "-.]".contains(c))
-        || ["nan", "None", "null", "np."].iter().any(|word| inside.starts_with(word));
+        || ["nan", "None", "null", "np."]
+            .iter()
+            .any(|word| inside.starts_with(word));
     text.starts_with(['[', '{']) && starts_as_number || is_printed(inside)
 }
 
 fn is_printed(text: &str) -> bool {
-    ["array(", "tensor(", "np.float", "dlib.vector("].iter().any(|start| text.starts_with(start))
+    ["array(", "tensor(", "np.float", "dlib.vector("]
+        .iter()
+        .any(|start| text.starts_with(start))
 }
 
 fn unbracketed(text: &str) -> Option<&str> {
     match text.as_bytes() {
-        [b'[', .., b']'] | [b'{', .., b'}'] | [b'(', .., b')'] => Some(trim(&text[1..text.len() - 1])),
+        [b'[', .., b']'] | [b'{', .., b'}'] | [b'(', .., b')'] => {
+            Some(trim(&text[1..text.len() - 1]))
+        }
         _ => None,
     }
 }
@@ -232,17 +262,24 @@ pub(super) fn append_list(text: &str, vector: &mut Vec<f64>) -> Result<(), CellF
 fn append_entries(text: &str, vector: &mut Vec<f64>) -> Result<(), CellFault> {
     let mut all_are_numbers = true;
     let mut append = |entry: &str, value: Option<f64>| {
-        let value = value.or_else(|| number(entry)).or_else(|| number(entry.trim_matches(['"', '\''])));
+        let value = value
+            .or_else(|| number(entry))
+            .or_else(|| number(entry.trim_matches(['"', '\''])));
         all_are_numbers &= value.is_some();
         vector.extend(value);
     };
     let has = |byte| memchr(byte, text.as_bytes()).is_some();
     let first_word = &text[..memchr(b' ', text.as_bytes()).unwrap_or(0)];
     let is_spaced = number(first_word).is_some() && !text.contains(", ");
-    let separator = b";|,".iter().copied().find(|&byte| has(byte) && !(byte == b',' && is_spaced));
+    let separator = b";|,"
+        .iter()
+        .copied()
+        .find(|&byte| has(byte) && !(byte == b',' && is_spaced));
     match separator {
         Some(separator) => split_plain(text, separator, append),
-        None => text.split_ascii_whitespace().for_each(|entry| append(entry, None)),
+        None => text
+            .split_ascii_whitespace()
+            .for_each(|entry| append(entry, None)),
     }
     if !all_are_numbers {
         return Err(CellFault::NotAllNumbers);

@@ -64,7 +64,10 @@ impl Centre {
     /// Refuses embeddings of another length.
     pub fn check_length(&self, length: usize) -> Result<(), CentreError> {
         if length != self.0.len() {
-            return Err(CentreError::MixedLengths { embedding: length, centre: self.0.len() });
+            return Err(CentreError::MixedLengths {
+                embedding: length,
+                centre: self.0.len(),
+            });
         }
         Ok(())
     }
@@ -88,7 +91,11 @@ impl TryFrom<Vec<f32>> for Centre {
 
     fn try_from(entries: Vec<f32>) -> Result<Self, CentreError> {
         let square: f64 = entries.iter().map(|&entry| f64::from(entry).powi(2)).sum();
-        if square < 1.0 { Ok(Self(entries.into())) } else { Err(CentreError::TooLong) }
+        if square < 1.0 {
+            Ok(Self(entries.into()))
+        } else {
+            Err(CentreError::TooLong)
+        }
     }
 }
 

@@ -40,7 +40,15 @@ pub enum NotAnEmbedding {
 }
 
 fn name_columns(columns: &[usize]) -> String {
-    format!("{} {}", if columns.len() == 1 { "column" } else { "columns" }, listed(columns))
+    format!(
+        "{} {}",
+        if columns.len() == 1 {
+            "column"
+        } else {
+            "columns"
+        },
+        listed(columns)
+    )
 }
 
 /// Refuses a vector that would make strangers match under this metric.
@@ -76,7 +84,11 @@ fn check_centred(vector: &[f64]) -> Result<(), NotAnEmbedding> {
     }
     let count = vector.len() as f64;
     let mean = vector.iter().sum::<f64>() / count;
-    let variance = vector.iter().map(|entry| (entry - mean).powi(2)).sum::<f64>() / count;
+    let variance = vector
+        .iter()
+        .map(|entry| (entry - mean).powi(2))
+        .sum::<f64>()
+        / count;
     if mean.abs() > 7.0 && mean * mean > 4.0 * variance {
         return Err(NotAnEmbedding::ZeroPoint(mean));
     }
@@ -116,8 +128,10 @@ impl Embeddings {
     /// Refuses a set that would make strangers match under this metric, and names the row.
     pub fn check(&self, kind: MetricKind) -> Result<(), InputError> {
         for (row, vector) in self.rows().enumerate() {
-            check_vector(kind, &vector)
-                .map_err(|fault| InputError { place: self.place(row), cause: fault.to_string() })?;
+            check_vector(kind, &vector).map_err(|fault| InputError {
+                place: self.place(row),
+                cause: fault.to_string(),
+            })?;
         }
         Ok(())
     }

@@ -10,16 +10,21 @@ use super::fault::{CellFault, Fault, listed};
 /// The columns that say they hold the vector: one of lists, or many numbered ones.
 pub(super) fn declared_vector(table: &[Column]) -> Result<Option<Vec<usize>>, Fault> {
     let find = |test: &dyn Fn(&Column) -> bool| -> Vec<usize> {
-        (0..table.len()).filter(|&index| test(&table[index])).collect()
+        (0..table.len())
+            .filter(|&index| test(&table[index]))
+            .collect()
     };
     let only = |found: Vec<usize>| match found[..] {
         [_] => Ok(Some(found)),
-        _ => Err(Fault::SeveralVectors(listed(found.iter().map(|&index| describe(table, index))))),
+        _ => Err(Fault::SeveralVectors(listed(
+            found.iter().map(|&index| describe(table, index)),
+        ))),
     };
 
     // A column with such a name is the vector whatever it holds, so that nothing stands in for it.
-    let exact =
-        find(&|column| matches!(&*column.key, "embedding" | "embeddings") && !column.content.is_number());
+    let exact = find(&|column| {
+        matches!(&*column.key, "embedding" | "embeddings") && !column.content.is_number()
+    });
     let named = find(&|column| column.has_vector_name() && column.content.is_list());
     if let Some(found) = [exact, named].into_iter().find(|found| !found.is_empty()) {
         return only(found);
@@ -39,11 +44,17 @@ pub(super) fn declared_vector(table: &[Column]) -> Result<Option<Vec<usize>>, Fa
         return only(long);
     }
     if let Some(&index) = find(&|column| column.content == Content::Encoded).first() {
-        return Err(Fault::Cell { column: describe(table, index), fault: CellFault::Encoded });
+        return Err(Fault::Cell {
+            column: describe(table, index),
+            fault: CellFault::Encoded,
+        });
     }
     let unreadable = find(&|column| column.has_vector_name() && !column.content.is_number());
     let numbered = numbered_vector(table, numbers.len())?;
-    match [unreadable, lists].into_iter().find(|found| !found.is_empty()) {
+    match [unreadable, lists]
+        .into_iter()
+        .find(|found| !found.is_empty())
+    {
         Some(found) if numbered.is_none() => only(found),
         _ => Ok(numbered),
     }
@@ -57,13 +68,20 @@ fn numbered_vector(table: &[Column], numbers: usize) -> Result<Option<Vec<usize>
     }
     sizes.retain(|_, &mut size| size >= EMBEDDING_WIDTH || size > 1 && 2 * size > numbers);
     let mut families: Vec<Vec<usize>> = sizes.keys().map(|stem| family(table, stem)).collect();
-    families.retain(|members| members.iter().any(|&index| table[index].content.is_number()));
+    families.retain(|members| {
+        members
+            .iter()
+            .any(|&index| table[index].content.is_number())
+    });
     if families.len() > 1 {
-        let starts =
-            families.iter().map(|members| format!("the columns from {}", describe(table, members[0])));
+        let starts = families
+            .iter()
+            .map(|members| format!("the columns from {}", describe(table, members[0])));
         return Err(Fault::SeveralVectors(listed(starts)));
     }
-    let Some(members) = families.pop() else { return Ok(None) };
+    let Some(members) = families.pop() else {
+        return Ok(None);
+    };
     let number = |index: usize| table[index].numbered().map_or(0, |(_, number)| number);
     let must_be_whole =
         members.len() >= EMBEDDING_WIDTH || table[members[0]].key.starts_with(char::is_numeric);
@@ -87,8 +105,11 @@ pub(super) fn remaining_vector(table: &[Column], id: Option<usize>) -> Result<Ve
     };
     let first = (0..table.len()).find(|&index| !is_aside(index));
     let last = (0..table.len()).rfind(|&index| !is_aside(index));
-    let (first, last) = first.zip(last).ok_or_else(|| Fault::NoVector(inventory(table)))?;
+    let (first, last) = first
+        .zip(last)
+        .ok_or_else(|| Fault::NoVector(inventory(table)))?;
     // Nameless text among the numbers is a fault to report, so it stays in.
-    let is_entry = |&index: &usize| !is_aside(index) || table[index].name.is_none() && Some(index) != id;
+    let is_entry =
+        |&index: &usize| !is_aside(index) || table[index].name.is_none() && Some(index) != id;
     Ok((first..=last).filter(is_entry).collect())
 }

@@ -3,25 +3,41 @@
 /// Rows whose squared inner products with x add up to xᵀ·M·x, by Cholesky's method with pivots.
 pub(super) fn square_root(matrix: &[Vec<f64>], length: usize) -> Result<Vec<Vec<f64>>, String> {
     if matrix.len() != length
-        || matrix
-            .iter()
-            .any(|row| row.len() != length || row.iter().any(|entry| !(-1e100..1e100).contains(entry)))
+        || matrix.iter().any(|row| {
+            row.len() != length || row.iter().any(|entry| !(-1e100..1e100).contains(entry))
+        })
     {
         return Err(format!(
             "the matrix must be {length} by {length} and finite, for vectors of {length} entries"
         ));
     }
-    let mut rest: Vec<Vec<f64>> =
-        (0..length).map(|i| (0..length).map(|j| (matrix[i][j] + matrix[j][i]) / 2.0).collect()).collect();
-    let size = |rows: &[Vec<f64>]| rows.iter().flatten().fold(0f64, |size, entry| size.max(entry.abs()));
+    let mut rest: Vec<Vec<f64>> = (0..length)
+        .map(|i| {
+            (0..length)
+                .map(|j| (matrix[i][j] + matrix[j][i]) / 2.0)
+                .collect()
+        })
+        .collect();
+    let size = |rows: &[Vec<f64>]| {
+        rows.iter()
+            .flatten()
+            .fold(0f64, |size, entry| size.max(entry.abs()))
+    };
     let original = size(&rest);
     let mut factor = vec![vec![0.0; length]; length];
     for row in &mut factor {
-        let pivot = (0..length).max_by(|&i, &j| rest[i][i].total_cmp(&rest[j][j])).unwrap_or(0);
+        let pivot = (0..length)
+            .max_by(|&i, &j| rest[i][i].total_cmp(&rest[j][j]))
+            .unwrap_or(0);
         if rest[pivot][pivot] > 1e-13 * original {
-            *row = rest[pivot].iter().map(|entry| entry / rest[pivot][pivot].sqrt()).collect();
+            *row = rest[pivot]
+                .iter()
+                .map(|entry| entry / rest[pivot][pivot].sqrt())
+                .collect();
             for (rest, weight) in rest.iter_mut().zip(&*row) {
-                rest.iter_mut().zip(&*row).for_each(|(entry, other)| *entry -= weight * other);
+                rest.iter_mut()
+                    .zip(&*row)
+                    .for_each(|(entry, other)| *entry -= weight * other);
             }
         }
     }

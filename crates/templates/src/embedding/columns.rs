@@ -17,10 +17,20 @@ pub struct Columns {
 
 /// What marks the name of a column of embeddings, anywhere in it.
 const VECTOR_WORDS: [&str; 4] = ["embedding", "encoding", "descriptor", "vector"];
-const VECTOR_NAMES: [&str; 8] =
-    ["emb", "embed", "vec", "values", "feature", "features", "face", "representation"];
+const VECTOR_NAMES: [&str; 8] = [
+    "emb",
+    "embed",
+    "vec",
+    "values",
+    "feature",
+    "features",
+    "face",
+    "representation",
+];
 /// What marks a list of numbers that is something else.
-const GEOMETRY_WORDS: [&str; 8] = ["box", "landmark", "kps", "keypoint", "rect", "location", "area", "pose"];
+const GEOMETRY_WORDS: [&str; 8] = [
+    "box", "landmark", "kps", "keypoint", "rect", "location", "area", "pose",
+];
 
 /// Names of id columns. The first that a table has is its id.
 const ID_NAMES: [&str; 14] = [
@@ -39,8 +49,18 @@ const ID_NAMES: [&str; 14] = [
     "label",
     "class",
 ];
-const PHOTOGRAPH_NAMES: [&str; 10] =
-    ["file", "filename", "path", "filepath", "image", "imagepath", "img", "imgpath", "photo", "picture"];
+const PHOTOGRAPH_NAMES: [&str; 10] = [
+    "file",
+    "filename",
+    "path",
+    "filepath",
+    "image",
+    "imagepath",
+    "img",
+    "imgpath",
+    "photo",
+    "picture",
+];
 const INDEX_NAMES: [&str; 6] = ["index", "idx", "row", "", "unnamed0", "indexlevel0"];
 
 /// How surely a column is the id. Less is surer.
@@ -63,14 +83,19 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(name: Option<&str>, content: Content) -> Self {
-        Self { name: name.map(str::to_owned), key: name.map(key).unwrap_or_default(), content }
+        Self {
+            name: name.map(str::to_owned),
+            key: name.map(key).unwrap_or_default(),
+            content,
+        }
     }
 
     pub fn has_vector_name(&self) -> bool {
         if self.name.is_none() {
             return false;
         }
-        VECTOR_WORDS.iter().any(|word| self.key.contains(word)) || VECTOR_NAMES.contains(&&*self.key)
+        VECTOR_WORDS.iter().any(|word| self.key.contains(word))
+            || VECTOR_NAMES.contains(&&*self.key)
     }
 
     pub fn has_geometry_name(&self) -> bool {
@@ -94,10 +119,21 @@ impl Column {
         let is_named = |own: &&str| *own == self.key || Some(*own) == self.key.strip_suffix('s');
         let position = |names: &[&str]| names.iter().position(is_named);
         let ends_in_id = name.ends_with("Id")
-            || name.split(['_', ' ', '-', '.']).any(|word| word.eq_ignore_ascii_case("id"));
-        let named = position(&ID_NAMES).map(IdRank::Named).or(ends_in_id.then_some(IdRank::EndsInId));
-        let index = || INDEX_NAMES.iter().position(|own| *own == self.key).map(IdRank::Index);
-        named.or(position(&PHOTOGRAPH_NAMES).map(IdRank::Photograph)).or_else(index)
+            || name
+                .split(['_', ' ', '-', '.'])
+                .any(|word| word.eq_ignore_ascii_case("id"));
+        let named = position(&ID_NAMES)
+            .map(IdRank::Named)
+            .or(ends_in_id.then_some(IdRank::EndsInId));
+        let index = || {
+            INDEX_NAMES
+                .iter()
+                .position(|own| *own == self.key)
+                .map(IdRank::Index)
+        };
+        named
+            .or(position(&PHOTOGRAPH_NAMES).map(IdRank::Photograph))
+            .or_else(index)
     }
 
     /// The stem and the number of a name like e12.
@@ -107,7 +143,10 @@ impl Column {
 }
 
 fn key(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn split_number(key: &str) -> Option<(&str, u64)> {
@@ -125,32 +164,54 @@ pub(super) fn describe(table: &[Column], index: usize) -> String {
 
 /// What columns a table has, for a user who has to choose among them.
 pub(super) fn inventory(table: &[Column]) -> String {
-    match listed(table.iter().filter_map(|column| Some(format!("{:?}", column.name.as_ref()?)))) {
+    match listed(
+        table
+            .iter()
+            .filter_map(|column| Some(format!("{:?}", column.name.as_ref()?))),
+    ) {
         names if names.is_empty() => {
-            format!("there are {} columns with no names, counted from 1", table.len())
+            format!(
+                "there are {} columns with no names, counted from 1",
+                table.len()
+            )
         }
         names => format!("the names here are {names}"),
     }
 }
 
 /// The columns that an option names, in its order.
-pub(super) fn select(table: &[Column], option: &'static str, wanted: &str) -> Result<Vec<usize>, Fault> {
+pub(super) fn select(
+    table: &[Column],
+    option: &'static str,
+    wanted: &str,
+) -> Result<Vec<usize>, Fault> {
     if let Some(columns) = select_part(table, wanted.trim()) {
         return Ok(columns);
     }
     let mut selected = Vec::new();
     for part in wanted.split(',').map(str::trim) {
-        let missing = || Fault::NoSuchColumn { option, name: part.to_owned(), found: inventory(table) };
+        let missing = || Fault::NoSuchColumn {
+            option,
+            name: part.to_owned(),
+            found: inventory(table),
+        };
         selected.extend(select_part(table, part).ok_or_else(missing)?);
     }
     Ok(selected)
 }
 
 fn select_part(table: &[Column], part: &str) -> Option<Vec<usize>> {
-    let by_number = |text: &str| text.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < table.len());
+    let by_number = |text: &str| {
+        text.parse::<usize>()
+            .ok()?
+            .checked_sub(1)
+            .filter(|&at| at < table.len())
+    };
     let by_name = |text: &str| {
         let is_called = |name: &String| name.to_lowercase() == text.to_lowercase();
-        table.iter().position(|column| column.name.as_ref().is_some_and(is_called))
+        table
+            .iter()
+            .position(|column| column.name.as_ref().is_some_and(is_called))
     };
     if let Some(column) = by_number(part).or_else(|| by_name(part)) {
         return Some(vec![column]);
@@ -158,9 +219,15 @@ fn select_part(table: &[Column], part: &str) -> Option<Vec<usize>> {
     if let Some(stem) = part.strip_suffix('*') {
         return Some(family(table, &key(stem))).filter(|family| !family.is_empty());
     }
-    let (first, last) = ["..", ":", "-"].into_iter().find_map(|dash| part.split_once(dash))?;
+    let (first, last) = ["..", ":", "-"]
+        .into_iter()
+        .find_map(|dash| part.split_once(dash))?;
     let span = |find: &dyn Fn(&str) -> Option<usize>| {
-        let end = if last.is_empty() { table.len().checked_sub(1) } else { find(last) };
+        let end = if last.is_empty() {
+            table.len().checked_sub(1)
+        } else {
+            find(last)
+        };
         Some((find(first)?, end?))
     };
     if let Some((start, end)) = span(&by_number) {
@@ -173,7 +240,11 @@ fn select_part(table: &[Column], part: &str) -> Option<Vec<usize>> {
     {
         let to = if last.is_empty() { u64::MAX } else { to };
         let mut members = family(table, stem);
-        members.retain(|&index| table[index].numbered().is_some_and(|(_, at)| (from..=to).contains(&at)));
+        members.retain(|&index| {
+            table[index]
+                .numbered()
+                .is_some_and(|(_, at)| (from..=to).contains(&at))
+        });
         return Some(members).filter(|members| !members.is_empty());
     }
     (start <= end).then(|| (start..=end).collect())
@@ -181,8 +252,15 @@ fn select_part(table: &[Column], part: &str) -> Option<Vec<usize>> {
 
 /// The columns whose names are this stem and a number, in the order of their numbers.
 pub(super) fn family(table: &[Column], stem: &str) -> Vec<usize> {
-    let number = |index: usize| table[index].numbered().filter(|(own, _)| *own == stem).map(|(_, at)| at);
-    let mut members: Vec<usize> = (0..table.len()).filter(|&index| number(index).is_some()).collect();
+    let number = |index: usize| {
+        table[index]
+            .numbered()
+            .filter(|(own, _)| *own == stem)
+            .map(|(_, at)| at)
+    };
+    let mut members: Vec<usize> = (0..table.len())
+        .filter(|&index| number(index).is_some())
+        .collect();
     members.sort_by_cached_key(|&index| number(index));
     members
 }
@@ -197,10 +275,14 @@ pub(super) fn id_candidates(table: &[Column], vector: &[usize]) -> Vec<usize> {
             None => matches!(column.content, Content::Text | Content::Whole),
             Some(_) => index == 0 && column.content == Content::Text,
         };
-        let rank = column.id_rank().or(is_unnamed_id.then_some(IdRank::Unnamed));
+        let rank = column
+            .id_rank()
+            .or(is_unnamed_id.then_some(IdRank::Unnamed));
         rank.filter(|_| column.content != Content::Missing && !column.content.is_list())
     };
     let free = (0..table.len()).filter(|&index| is_free[index]);
-    let Some(best) = free.clone().filter_map(rank).min() else { return Vec::new() };
+    let Some(best) = free.clone().filter_map(rank).min() else {
+        return Vec::new();
+    };
     free.filter(|&index| rank(index) == Some(best)).collect()
 }

@@ -28,29 +28,51 @@ pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, Inpu
     let separator = separator(text.body);
     let mut rest = Rows::new(text.body, separator);
     let first_rows: Vec<Row<'_>> = rest.by_ref().take(2 * SAMPLE_ROWS).collect();
-    let Head { header, start, bare_title } = header::find(&first_rows, separator, columns)
+    let Head {
+        header,
+        start,
+        bare_title,
+    } = header::find(&first_rows, separator, columns)
         .map_err(|(line, fault)| text.error_on_line(line, fault))?;
-    let names: Option<Vec<&str>> = header.as_ref().map(|names| names.iter().map(String::as_str).collect());
-    let filled: Vec<&Row<'_>> = first_rows[start..].iter().filter(|row| !row.cells.is_empty()).collect();
-    let Some(first) = filled.first() else { return Err(InputError::in_file(text.path, Fault::NoNumbers)) };
+    let names: Option<Vec<&str>> = header
+        .as_ref()
+        .map(|names| names.iter().map(String::as_str).collect());
+    let filled: Vec<&Row<'_>> = first_rows[start..]
+        .iter()
+        .filter(|row| !row.cells.is_empty())
+        .collect();
+    let Some(first) = filled.first() else {
+        return Err(InputError::in_file(text.path, Fault::NoNumbers));
+    };
     let sample: Vec<&[TextCell<'_>]> = filled.iter().map(|row| &row.cells[..]).collect();
     let surveyed = survey(names.as_deref(), &sample);
 
     let mut gatherer = Gatherer::new(text.path, columns);
     if let Some(line) = bare_title {
-        gatherer.warn(Place::Line(line), "this is taken for a title, and is not counted as a row");
+        gatherer.warn(
+            Place::Line(line),
+            "this is taken for a title, and is not counted as a row",
+        );
     }
     let is_one_column = surveyed.len() == 1;
-    let is_one_vector = is_one_column && surveyed[0].content.is_number() && *columns == Columns::default();
-    let rows = first_rows[start..].iter().map(Cow::Borrowed).chain(rest.map(Cow::Owned));
+    let is_one_vector =
+        is_one_column && surveyed[0].content.is_number() && *columns == Columns::default();
+    let rows = first_rows[start..]
+        .iter()
+        .map(Cow::Borrowed)
+        .chain(rest.map(Cow::Owned));
     if is_one_vector {
         return read_column(first.line, rows, gatherer);
     }
-    let mut table =
-        Table::new(surveyed, &sample, columns).map_err(|fault| text.error_on_line(first.line, fault))?;
+    let mut table = Table::new(surveyed, &sample, columns)
+        .map_err(|fault| text.error_on_line(first.line, fault))?;
     table.has_commas = separator == b',';
     let lines = line_ends(text.body.trim_end()) + 2;
-    let lines_a_row = filled.array_windows().map(|[row, next]| next.line - row.line).min().unwrap_or(lines);
+    let lines_a_row = filled
+        .array_windows()
+        .map(|[row, next]| next.line - row.line)
+        .min()
+        .unwrap_or(lines);
     gatherer.expected_rows = lines.saturating_sub(first.line).div_ceil(lines_a_row);
 
     let mut empty_line = None;
@@ -82,11 +104,17 @@ fn read_column<'a, 'b: 'a>(
 ) -> Result<Embeddings, InputError> {
     let mut vector = Zeroizing::new(Vec::with_capacity(1024));
     for row in rows {
-        let in_cell = |fault| Fault::Cell { column: "column 1".to_owned(), fault };
+        let in_cell = |fault| Fault::Cell {
+            column: "column 1".to_owned(),
+            fault,
+        };
         let entry = match &row.cells[..] {
             [] => Err(in_cell(CellFault::Missing)),
             [cell] => cell.number().ok_or_else(|| in_cell(cell.fault())),
-            cells => Err(Fault::Ragged { found: cells.len(), width: 1 }),
+            cells => Err(Fault::Ragged {
+                found: cells.len(),
+                width: 1,
+            }),
         };
         vector.push(entry.map_err(|fault| gatherer.error(Place::Line(row.line), fault))?);
     }
@@ -104,15 +132,18 @@ fn start_of(text: &str) -> &str {
 
 fn sql_statement(text: &str) -> Option<&str> {
     start_of(text).lines().find(|line| {
-        line.starts_with("INSERT INTO ") || line.starts_with("COPY ") && line.trim_end().ends_with("stdin;")
+        line.starts_with("INSERT INTO ")
+            || line.starts_with("COPY ") && line.trim_end().ends_with("stdin;")
     })
 }
 
 /// The separator under which the first rows hold the most numbers, and then the least other text.
 fn separator(text: &str) -> u8 {
     let start = start_of(text).as_bytes();
-    let present: Vec<u8> =
-        SEPARATORS.into_iter().filter(|&byte| memchr::memchr(byte, start).is_some()).collect();
+    let present: Vec<u8> = SEPARATORS
+        .into_iter()
+        .filter(|&byte| memchr::memchr(byte, start).is_some())
+        .collect();
     if let [only] = present[..] {
         return only;
     }
@@ -126,8 +157,11 @@ fn separator(text: &str) -> u8 {
                 match cell.content() {
                     Content::Whole | Content::Fraction => numbers += 1,
                     // A line of numbers with other separators is a list too, but says nothing for this one.
-                    Content::List(_) if row.cells.len() == 1 && !cell.starts_with(['[', '{', '(']) => {}
-                    Content::List(0) if cell.ends_with([']', '}']) => numbers += cell.split(',').count(),
+                    Content::List(_)
+                        if row.cells.len() == 1 && !cell.starts_with(['[', '{', '(']) => {}
+                    Content::List(0) if cell.ends_with([']', '}']) => {
+                        numbers += cell.split(',').count()
+                    }
                     Content::List(0) => words += 1,
                     Content::List(length) => numbers += length,
                     _ => words += 1,
@@ -138,5 +172,9 @@ fn separator(text: &str) -> u8 {
         (numbers, is_used, Reverse(words))
     };
     // The last of equals wins.
-    present.into_iter().rev().max_by_key(|&separator| score(separator)).unwrap_or(NO_SEPARATOR)
+    present
+        .into_iter()
+        .rev()
+        .max_by_key(|&separator| score(separator))
+        .unwrap_or(NO_SEPARATOR)
 }

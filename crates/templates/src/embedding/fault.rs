@@ -21,7 +21,11 @@ pub(super) enum Fault {
     #[error("there is no id under --id-column {0}")]
     NoId(String),
     #[error("{option} names {name:?}, but {found}")]
-    NoSuchColumn { option: &'static str, name: String, found: String },
+    NoSuchColumn {
+        option: &'static str,
+        name: String,
+        found: String,
+    },
     #[error("--id-column and --vector-columns name {0} twice")]
     NamedTwice(String),
     #[error("--id-column must name one column")]
@@ -30,7 +34,9 @@ pub(super) enum Fault {
     NoVector(String),
     #[error("the embedding could be in {0}; choose with --vector-columns")]
     SeveralVectors(String),
-    #[error("the numbered columns skip or repeat a number at {0}; name the vector's with --vector-columns")]
+    #[error(
+        "the numbered columns skip or repeat a number at {0}; name the vector's with --vector-columns"
+    )]
     BrokenNumbering(String),
     #[error(
         "{0} could be an index or a coordinate; say which with --id-column or --vector-columns, \
@@ -69,7 +75,9 @@ pub(super) enum Fault {
          keep one, or say whose each is with --id-column"
     )]
     RepeatedPhotograph(String),
-    #[error("this looks like a spreadsheet's totals; remove the row, or give --id-column if it is a person")]
+    #[error(
+        "this looks like a spreadsheet's totals; remove the row, or give --id-column if it is a person"
+    )]
     Totals,
     #[error("there are {ids} ids beside {vectors} vectors")]
     UnevenIds { ids: usize, vectors: usize },
@@ -82,7 +90,9 @@ pub(super) enum Fault {
     TooDeep,
     #[error("this is pandas' split form; save it with orient=\"records\"")]
     PandasSplit,
-    #[error("this is a SQL dump; export the table instead, as with \\copy faces to 'faces.csv' csv header")]
+    #[error(
+        "this is a SQL dump; export the table instead, as with \\copy faces to 'faces.csv' csv header"
+    )]
     SqlDump,
     #[error("the Parquet file cannot be read: {0}")]
     Parquet(#[from] parquet::errors::ParquetError),
@@ -97,13 +107,19 @@ pub(super) enum CellFault {
     Missing,
     #[error("is not a number")]
     NotANumber,
-    #[error("holds hex, base64 or bytes, which do not state their type; decode it to a list of numbers")]
+    #[error(
+        "holds hex, base64 or bytes, which do not state their type; decode it to a list of numbers"
+    )]
     Encoded,
     #[error("holds something other than a number, such as an id, or null for NaN")]
     NotAllNumbers,
-    #[error("holds several lists, as for several faces in one photograph or a table that NumPy printed")]
+    #[error(
+        "holds several lists, as for several faces in one photograph or a table that NumPy printed"
+    )]
     SeveralLists,
-    #[error("holds an array as NumPy or PyTorch prints it; save it as npy, or write it with tolist()")]
+    #[error(
+        "holds an array as NumPy or PyTorch prints it; save it as npy, or write it with tolist()"
+    )]
     Printed,
     #[error(
         "has decimal commas with commas between them, which splits each entry in two; write decimal points"

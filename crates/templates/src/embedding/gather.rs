@@ -46,7 +46,10 @@ impl<'a> Gatherer<'a> {
             expected_rows: 1,
             length: 0,
             values: Secret::default(),
-            origin: Origin { source: Some(path.display().to_string()), ..Origin::default() },
+            origin: Origin {
+                source: Some(path.display().to_string()),
+                ..Origin::default()
+            },
             ids: Vec::new(),
             photographs: HashSet::new(),
             first_without_id: None,
@@ -63,11 +66,14 @@ impl<'a> Gatherer<'a> {
     }
 
     pub fn warn(&mut self, place: Place, warning: &str) {
-        self.origin.warnings.push(format!("{}: {warning}", self.origin.describe(place)));
+        self.origin
+            .warnings
+            .push(format!("{}: {warning}", self.origin.describe(place)));
     }
 
     pub fn push(&mut self, place: Place, label: Label, vector: &[f64]) -> Result<(), InputError> {
-        self.admit(&label, vector).map_err(|fault| self.error(place, fault))?;
+        self.admit(&label, vector)
+            .map_err(|fault| self.error(place, fault))?;
         let start = self.count() * self.length;
         if start == self.values.len() {
             self.resize(self.expected_rows.max(self.count() + self.count() / 2 + 1))?;
@@ -92,7 +98,10 @@ impl<'a> Gatherer<'a> {
             return Err(Fault::NoFace);
         }
         if vector.len() != self.length {
-            return Err(Fault::MixedLengths { found: vector.len(), first: self.length });
+            return Err(Fault::MixedLengths {
+                found: vector.len(),
+                first: self.length,
+            });
         }
         if let Some((_, fault)) = first_not_finite(vector) {
             return Err(NotAnEmbedding::NotFinite(fault).into());
@@ -108,7 +117,8 @@ impl<'a> Gatherer<'a> {
 
     /// Moves the values to a buffer of this many rows. The old one is wiped, as a `Vec`'s would not be.
     fn resize(&mut self, rows: usize) -> Result<(), InputError> {
-        let bytes = (rows as u64).saturating_mul((self.length * size_of::<f64>() + ROW_BYTES) as u64);
+        let bytes =
+            (rows as u64).saturating_mul((self.length * size_of::<f64>() + ROW_BYTES) as u64);
         check_memory(bytes, &format!("reading {}", self.path.display()))?;
         let filled = self.count() * self.length;
         let mut values = Secret::zeroed(rows * self.length);
@@ -148,6 +158,9 @@ impl<'a> Gatherer<'a> {
         }
         let embeddings = Embeddings::new(self.length, Values::Double(self.values))
             .map_err(|cause| InputError::in_file(self.path, cause))?;
-        Ok(Embeddings { origin: self.origin, ..embeddings })
+        Ok(Embeddings {
+            origin: self.origin,
+            ..embeddings
+        })
     }
 }

@@ -20,10 +20,19 @@ const MAX_DEPTH: usize = 8;
 
 pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, InputError> {
     let gatherer = Gatherer::new(text.path, columns);
-    let mut reader = Reader { text, gatherer, offset: 0, line: 1, record: 0, entries: Zeroizing::default() };
+    let mut reader = Reader {
+        text,
+        gatherer,
+        offset: 0,
+        line: 1,
+        record: 0,
+        entries: Zeroizing::default(),
+    };
     // The usual file is one list, which is then scanned only once before its numbers are read.
     match serde_json::from_str::<Vec<&RawValue>>(text.body) {
-        Ok(records) if records.first().is_some_and(|first| is_nested(first)) => reader.records(&records)?,
+        Ok(records) if records.first().is_some_and(|first| is_nested(first)) => {
+            reader.records(&records)?
+        }
         _ => match text.json_values()?[..] {
             [document] => reader.document(document, 0)?,
             ref records => reader.records(records)?,
@@ -52,7 +61,10 @@ impl<'a> Reader<'a> {
     }
 
     fn place(&self) -> Place {
-        Place::Record { line: self.line, record: self.record }
+        Place::Record {
+            line: self.line,
+            record: self.record,
+        }
     }
 
     fn error(&self, fault: Fault) -> InputError {
@@ -69,11 +81,14 @@ impl<'a> Reader<'a> {
         };
         let vector = object.vector(self.gatherer.columns.vector.as_deref());
         if let Ok(&[key]) = vector.as_deref()
-            && let Some(vectors) = members(object.values[key]).or_else(|| keyed_members(object.values[key]))
+            && let Some(vectors) =
+                members(object.values[key]).or_else(|| keyed_members(object.values[key]))
         {
             return self.side_by_side(value, &object, key, &vectors);
         }
-        let Err(fault) = vector else { return self.records(&[value]) };
+        let Err(fault) = vector else {
+            return self.records(&[value]);
+        };
         if object.columns.iter().any(|column| column.key == "columns") {
             return Err(self.error(Fault::PandasSplit));
         }
@@ -85,7 +100,9 @@ impl<'a> Reader<'a> {
                     None => self.document(inner, depth + 1),
                 }
             }
-            None if object.is_directory() && self.gatherer.columns.id.is_none() => self.directory(&object),
+            None if object.is_directory() && self.gatherer.columns.id.is_none() => {
+                self.directory(&object)
+            }
             None => Err(self.error(fault)),
         }
     }
@@ -95,8 +112,10 @@ impl<'a> Reader<'a> {
         let wanted = self.gatherer.columns;
         let placed = |face: &'a RawValue| {
             let face = Object::parse(face, wanted).filter(|face| face.id(&[], wanted).is_none())?;
-            let at =
-                face.columns.iter().position(|column| column.key == "box" || column.key == "facialarea")?;
+            let at = face
+                .columns
+                .iter()
+                .position(|column| column.key == "box" || column.key == "facialarea")?;
             Some((face.columns[at].name.clone()?, face.values[at].get()))
         };
         let (key, first) = placed(faces.first()?)?;
@@ -113,15 +132,26 @@ impl<'a> Reader<'a> {
         vectors: &[&'a RawValue],
     ) -> Result<(), InputError> {
         let wanted = self.gatherer.columns;
-        let lists: Vec<Option<Vec<&RawValue>>> =
-            object.values.iter().enumerate().map(|(at, value)| items(value).filter(|_| at != key)).collect();
+        let lists: Vec<Option<Vec<&RawValue>>> = object
+            .values
+            .iter()
+            .enumerate()
+            .map(|(at, value)| items(value).filter(|_| at != key))
+            .collect();
         let as_columns = object.columns.iter().zip(&lists).map(|(column, list)| {
             Column::new(
                 column.name.as_deref(),
-                if list.is_some() { Content::Whole } else { Content::Missing },
+                if list.is_some() {
+                    Content::Whole
+                } else {
+                    Content::Missing
+                },
             )
         });
-        let listed = Object { columns: as_columns.collect(), values: object.values.clone() };
+        let listed = Object {
+            columns: as_columns.collect(),
+            values: object.values.clone(),
+        };
         let Some(ids) = listed.id(&[key], wanted).and_then(|at| lists[at].as_ref()) else {
             return if object.id(&[key], wanted).is_some() {
                 self.records(&[value])
@@ -133,7 +163,10 @@ impl<'a> Reader<'a> {
             };
         };
         if ids.len() != vectors.len() {
-            return Err(self.error(Fault::UnevenIds { ids: ids.len(), vectors: vectors.len() }));
+            return Err(self.error(Fault::UnevenIds {
+                ids: ids.len(),
+                vectors: vectors.len(),
+            }));
         }
         self.named_records(ids.iter().map(Cell::id).zip(vectors.iter().copied()))
     }
@@ -147,7 +180,8 @@ impl<'a> Reader<'a> {
     fn records(&mut self, records: &[&'a RawValue]) -> Result<(), InputError> {
         // One face from each of many photographs is saved just as all the faces in one are.
         if self.box_key(records).is_some() {
-            let warning = "each face is read as a row; if they are from one photograph, keep only one";
+            let warning =
+                "each face is read as a row; if they are from one photograph, keep only one";
             self.gatherer.warn(self.place(), warning);
         }
         self.named_records(records.iter().map(|&record| (None, record)))
@@ -161,7 +195,14 @@ impl<'a> Reader<'a> {
         let wanted = self.gatherer.columns.vector.as_deref();
         for (id, record) in records {
             self.move_to(record);
-            let within = Within { label: Label { id, ..Label::default() }, wanted, ..Within::default() };
+            let within = Within {
+                label: Label {
+                    id,
+                    ..Label::default()
+                },
+                wanted,
+                ..Within::default()
+            };
             self.record(record, within)?;
             self.record += 1;
         }
@@ -176,26 +217,32 @@ impl<'a> Reader<'a> {
         if let Some(object) = Object::parse(value, self.gatherer.columns) {
             return self.object(&object, within);
         }
-        let Some(faces) = members(value) else { return self.vector(&[value], within) };
+        let Some(faces) = members(value) else {
+            return self.vector(&[value], within);
+        };
         let are_photographs = within.key.is_some() && within.label.id.is_some();
         let fault = match (faces.len(), &within.id_key) {
             (1, _) => None,
             _ if are_photographs && self.gatherer.columns.id.is_some() => None,
-            (count, Some(key)) if are_photographs => {
-                Some(Fault::SeveralPhotographs { count, key: key.clone() })
-            }
+            (count, Some(key)) if are_photographs => Some(Fault::SeveralPhotographs {
+                count,
+                key: key.clone(),
+            }),
             (count, _) => Some(Fault::SeveralFaces(count)),
         };
         match fault {
             Some(fault) => Err(self.error(fault)),
-            None => faces.into_iter().try_for_each(|face| self.record(face, within.clone())),
+            None => faces
+                .into_iter()
+                .try_for_each(|face| self.record(face, within.clone())),
         }
     }
 
     fn object(&mut self, object: &Object<'a>, mut within: Within<'a>) -> Result<(), InputError> {
         let vector = object.vector(within.wanted);
         if within.id_key.is_none()
-            && let Some(at) = object.id(vector.as_deref().unwrap_or_default(), self.gatherer.columns)
+            && let Some(at) =
+                object.id(vector.as_deref().unwrap_or_default(), self.gatherer.columns)
         {
             within.label.id = object.values[at].id();
             within.label.names_photograph = object.columns[at].has_photograph_name();
@@ -208,8 +255,14 @@ impl<'a> Reader<'a> {
             Ok(keys) => keys,
             Err(fault) => {
                 // A database's one named vector may have any name.
-                let only = object.values.first().filter(|_| object.values.len() == 1 && within.key.is_some());
-                let inner = object.wrapped().or(only.copied()).ok_or_else(|| self.error(fault))?;
+                let only = object
+                    .values
+                    .first()
+                    .filter(|_| object.values.len() == 1 && within.key.is_some());
+                let inner = object
+                    .wrapped()
+                    .or(only.copied())
+                    .ok_or_else(|| self.error(fault))?;
                 return self.record(inner, within);
             }
         };
@@ -218,7 +271,13 @@ impl<'a> Reader<'a> {
             within.wanted = None;
             return self.record(object.values[key], within);
         }
-        self.vector(&keys.iter().map(|&key| object.values[key]).collect::<Vec<_>>(), within)
+        self.vector(
+            &keys
+                .iter()
+                .map(|&key| object.values[key])
+                .collect::<Vec<_>>(),
+            within,
+        )
     }
 
     /// One list, or a value for each entry.
@@ -227,11 +286,16 @@ impl<'a> Reader<'a> {
         let read = match values {
             [list] => append_list(list, &mut self.entries),
             _ => values.iter().try_for_each(|value| {
-                value.number().map(|entry| self.entries.push(entry)).ok_or(CellFault::NotAllNumbers)
+                value
+                    .number()
+                    .map(|entry| self.entries.push(entry))
+                    .ok_or(CellFault::NotAllNumbers)
             }),
         };
         match (read, within.key) {
-            (Ok(()), _) => self.gatherer.push(self.place(), within.label, &self.entries),
+            (Ok(()), _) => self
+                .gatherer
+                .push(self.place(), within.label, &self.entries),
             (Err(CellFault::Missing), None) => Err(self.error(Fault::NoFace)),
             (Err(fault), key) => {
                 let column = key.map_or("the vector".to_owned(), |key| format!("{key:?}"));

@@ -42,13 +42,23 @@ impl<'a> Object<'a> {
     /// An option may reach into an inner object, as `payload.name` does.
     pub fn parse(value: &'a RawValue, wanted: &Columns) -> Option<Self> {
         let mut fields = fields(value)?;
-        for path in [&wanted.id, &wanted.vector].into_iter().flatten().filter(|path| path.contains('.')) {
+        for path in [&wanted.id, &wanted.vector]
+            .into_iter()
+            .flatten()
+            .filter(|path| path.contains('.'))
+        {
             if let Some(inner) = path.split('.').try_fold(value, field) {
                 fields.push((path.clone(), inner));
             }
         }
-        let columns = fields.iter().map(|(name, value)| Column::new(Some(name), value.content())).collect();
-        Some(Self { columns, values: fields.into_iter().map(|(_, value)| value).collect() })
+        let columns = fields
+            .iter()
+            .map(|(name, value)| Column::new(Some(name), value.content()))
+            .collect();
+        Some(Self {
+            columns,
+            values: fields.into_iter().map(|(_, value)| value).collect(),
+        })
     }
 
     /// The key or keys that hold the vector.
@@ -57,7 +67,8 @@ impl<'a> Object<'a> {
             return named_vector(&self.columns, wanted, None);
         }
         // Records have too many kinds of list for one to be taken that has some other name.
-        let is_declared = |keys: &Vec<usize>| keys.len() > 1 || self.columns[keys[0]].has_vector_name();
+        let is_declared =
+            |keys: &Vec<usize>| keys.len() > 1 || self.columns[keys[0]].has_vector_name();
         match declared_vector(&self.columns) {
             Ok(Some(keys)) if is_declared(&keys) => Ok(keys),
             Err(fault @ (Fault::BrokenNumbering(_) | Fault::Cell { .. })) => Err(fault),
@@ -68,8 +79,12 @@ impl<'a> Object<'a> {
 
     pub fn id(&self, vector: &[usize], wanted: &Columns) -> Option<usize> {
         if let Some(wanted) = &wanted.id {
-            let is_wanted =
-                |column: &Column| column.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wanted));
+            let is_wanted = |column: &Column| {
+                column
+                    .name
+                    .as_ref()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+            };
             return self.columns.iter().position(is_wanted);
         }
         match id_candidates(&self.columns, vector)[..] {
@@ -81,7 +96,8 @@ impl<'a> Object<'a> {
     /// What a reply's one wrapping key holds.
     pub fn wrapped(&self) -> Option<&'a RawValue> {
         let fields = self.columns.iter().zip(&self.values);
-        let mut found = fields.filter(|(column, value)| WRAPPERS.contains(&&*column.key) && is_nested(value));
+        let mut found =
+            fields.filter(|(column, value)| WRAPPERS.contains(&&*column.key) && is_nested(value));
         let (_, first) = found.next()?;
         found.next().is_none().then_some(first)
     }
@@ -89,8 +105,10 @@ impl<'a> Object<'a> {
     /// Whether every value is a record or an embedding, so that the keys can only be ids.
     pub fn is_directory(&self) -> bool {
         self.columns.iter().all(|column| {
-            matches!(column.content, Content::List(0 | EMBEDDING_WIDTH..) | Content::Missing)
-                && !column.has_geometry_name()
+            matches!(
+                column.content,
+                Content::List(0 | EMBEDDING_WIDTH..) | Content::Missing
+            ) && !column.has_geometry_name()
         })
     }
 }
@@ -113,11 +131,16 @@ fn fields(value: &RawValue) -> Option<Vec<(String, &RawValue)>> {
     if !value.get().starts_with('{') {
         return None;
     }
-    serde_json::Deserializer::from_str(value.get()).deserialize_map(Fields).ok()
+    serde_json::Deserializer::from_str(value.get())
+        .deserialize_map(Fields)
+        .ok()
 }
 
 fn field<'a>(object: &'a RawValue, key: &str) -> Option<&'a RawValue> {
-    fields(object)?.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+    fields(object)?
+        .into_iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(key))
+        .map(|(_, value)| value)
 }
 
 pub(super) fn is_nested(value: &RawValue) -> bool {
@@ -125,13 +148,17 @@ pub(super) fn is_nested(value: &RawValue) -> bool {
 }
 
 fn holds_nested(value: &RawValue) -> bool {
-    value.get().starts_with('[') && memchr::memchr2(b'[', b'{', &value.get().as_bytes()[1..]).is_some()
+    value.get().starts_with('[')
+        && memchr::memchr2(b'[', b'{', &value.get().as_bytes()[1..]).is_some()
 }
 
 /// A list's items, or the values of an object in which pandas has numbered them.
 pub(super) fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
     match fields(value) {
-        Some(fields) => fields.into_iter().map(|(key, item)| key.parse::<u64>().ok().map(|_| item)).collect(),
+        Some(fields) => fields
+            .into_iter()
+            .map(|(key, item)| key.parse::<u64>().ok().map(|_| item))
+            .collect(),
         None => serde_json::from_str(value.get()).ok(),
     }
 }
@@ -141,7 +168,11 @@ pub(super) fn members(value: &RawValue) -> Option<Vec<&RawValue>> {
     if !holds_nested(value) {
         return None;
     }
-    items(value).filter(|items| items.iter().all(|item| is_nested(item) || item.get() == "null"))
+    items(value).filter(|items| {
+        items
+            .iter()
+            .all(|item| is_nested(item) || item.get() == "null")
+    })
 }
 
 /// The values of an object whose keys are row numbers or ids, and whose values are vectors or records.
@@ -157,7 +188,9 @@ fn string(value: &RawValue) -> Option<Cow<'_, str>> {
         return None;
     }
     let borrowed = serde_json::from_str(value.get()).map(Cow::Borrowed);
-    borrowed.or_else(|_| serde_json::from_str(value.get()).map(Cow::Owned)).ok()
+    borrowed
+        .or_else(|_| serde_json::from_str(value.get()).map(Cow::Owned))
+        .ok()
 }
 
 impl Cell for &RawValue {

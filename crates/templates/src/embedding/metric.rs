@@ -25,8 +25,12 @@ pub struct Encoded {
 impl Encoded {
     /// The inner product plus both offsets. A higher score is a closer match.
     pub fn score(&self, other: &Self) -> i128 {
-        let product: i128 =
-            self.entries.iter().zip(other.entries.iter()).map(|(&a, &b)| i128::from(a) * i128::from(b)).sum();
+        let product: i128 = self
+            .entries
+            .iter()
+            .zip(other.entries.iter())
+            .map(|(&a, &b)| i128::from(a) * i128::from(b))
+            .sum();
         product + i128::from(self.offset) + i128::from(other.offset)
     }
 }

@@ -92,11 +92,17 @@ impl Embeddings {
         if count == 0 || length == 0 {
             Err("there are no vectors".to_owned())
         } else if length > MAX_LENGTH || !count.is_multiple_of(length) {
-            Err(format!("{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}"))
+            Err(format!(
+                "{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}"
+            ))
         } else if let Some((index, fault)) = fault {
             Err(format!("row {} holds {fault}", index / length))
         } else {
-            Ok(Self { length, values, origin: Origin::default() })
+            Ok(Self {
+                length,
+                values,
+                origin: Origin::default(),
+            })
         }
     }
 
@@ -152,7 +158,10 @@ impl Embeddings {
 
 fn first_not_finite<T: Copy + Into<f64>>(values: &[T]) -> Option<(usize, &'static str)> {
     // Run by run, since a search that can stop at any entry does not vectorise.
-    let all_finite = |run: &[T]| run.iter().fold(true, |all, &value| all & value.into().is_finite());
+    let all_finite = |run: &[T]| {
+        run.iter()
+            .fold(true, |all, &value| all & value.into().is_finite())
+    };
     let start = 1024 * values.chunks(1024).position(|run| !all_finite(run))?;
     (start..)
         .zip(&values[start..])

@@ -40,7 +40,12 @@ pub(super) enum NpyFault {
     #[error(transparent)]
     Shape(#[from] BadShape),
     #[error("{bytes} bytes of data do not make {count} by {length} entries of type {dtype}")]
-    Size { bytes: usize, count: usize, length: usize, dtype: String },
+    Size {
+        bytes: usize,
+        count: usize,
+        length: usize,
+        dtype: String,
+    },
     #[error("entries of type {0} are not floats of up to 64 bits or integers")]
     Type(String),
     #[error(transparent)]
@@ -61,7 +66,12 @@ pub fn table_shape(shape: &[usize]) -> Result<[usize; 2], BadShape> {
 
 /// The header, and the data after it.
 pub(super) fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), NpyFault> {
-    let text = bytes.get(10..).unwrap_or_default().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let text = bytes
+        .get(10..)
+        .unwrap_or_default()
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
     let digits = text.iter().filter(|byte| byte.is_ascii_digit()).count();
     if text.len() > MAX_HEADER_BYTES
         || digits > MAX_HEADER_DIGITS
@@ -74,30 +84,59 @@ pub(super) fn header(mut bytes: &[u8]) -> Result<(NpyHeader, &[u8]), NpyFault> {
 }
 
 /// Reads an array whose file has this many bytes.
-pub(super) fn read(path: &Path, source: impl Read, file_bytes: usize) -> Result<Embeddings, InputError> {
+pub(super) fn read(
+    path: &Path,
+    source: impl Read,
+    file_bytes: usize,
+) -> Result<Embeddings, InputError> {
     let (length, values) = read_values(path, source, file_bytes).map_err(|fault| match fault {
         NpyFault::Memory(error) => error,
         fault => InputError::in_file(path, fault),
     })?;
-    let mut embeddings = Embeddings::new(length, values).map_err(|cause| InputError::in_file(path, cause))?;
+    let mut embeddings =
+        Embeddings::new(length, values).map_err(|cause| InputError::in_file(path, cause))?;
     embeddings.origin.source = Some(path.display().to_string());
     Ok(embeddings)
 }
 
-fn read_values(path: &Path, mut source: impl Read, file_bytes: usize) -> Result<(usize, Values), NpyFault> {
+fn read_values(
+    path: &Path,
+    mut source: impl Read,
+    file_bytes: usize,
+) -> Result<(usize, Values), NpyFault> {
     let mut start = Zeroizing::new(Vec::new());
-    source.by_ref().take(2 * MAX_HEADER_BYTES as u64).read_to_end(&mut start)?;
+    source
+        .by_ref()
+        .take(2 * MAX_HEADER_BYTES as u64)
+        .read_to_end(&mut start)?;
     let (header, first_data) = header(&start)?;
     let bytes = file_bytes.saturating_sub(start.len() - first_data.len());
     let mut source = first_data.chain(source);
     if header.uses_pickled_array() {
         return Err(NpyFault::Pickled);
     }
-    let DType::Plain(dtype) = header.dtype() else { return Err(NpyFault::Records) };
-    let [count, length] = table_shape(&header.shape().iter().map(|&size| size as usize).collect::<Vec<_>>())?;
+    let DType::Plain(dtype) = header.dtype() else {
+        return Err(NpyFault::Records);
+    };
+    let [count, length] = table_shape(
+        &header
+            .shape()
+            .iter()
+            .map(|&size| size as usize)
+            .collect::<Vec<_>>(),
+    )?;
     let size = dtype.num_bytes().unwrap_or(0);
-    if count.checked_mul(length).and_then(|entries| entries.checked_mul(size)) != Some(bytes) {
-        return Err(NpyFault::Size { bytes, count, length, dtype: dtype.to_string() });
+    if count
+        .checked_mul(length)
+        .and_then(|entries| entries.checked_mul(size))
+        != Some(bytes)
+    {
+        return Err(NpyFault::Size {
+            bytes,
+            count,
+            length,
+            dtype: dtype.to_string(),
+        });
     }
 
     // The usual floats go straight to where they are kept.
@@ -106,9 +145,16 @@ fn read_values(path: &Path, mut source: impl Read, file_bytes: usize) -> Result<
     let is_float = dtype.type_char() == TypeChar::Float;
     let is_direct = is_row_major && !is_big && is_float && matches!(size, 4 | 8);
     let kept_size = if is_float && size < 8 { 4 } else { 8 };
-    let converted = if is_direct { 0 } else { (count * length).saturating_mul(kept_size) };
-    check_memory(bytes.saturating_add(converted) as u64, &format!("reading {}", path.display()))
-        .map_err(NpyFault::Memory)?;
+    let converted = if is_direct {
+        0
+    } else {
+        (count * length).saturating_mul(kept_size)
+    };
+    check_memory(
+        bytes.saturating_add(converted) as u64,
+        &format!("reading {}", path.display()),
+    )
+    .map_err(NpyFault::Memory)?;
     if is_direct {
         let values = if size == 4 {
             Values::Single(take(&mut source, count * length)?)
@@ -120,7 +166,11 @@ fn read_values(path: &Path, mut source: impl Read, file_bytes: usize) -> Result<
 
     let data = take::<u8>(&mut source, bytes)?;
     let entry = |index: usize| {
-        let place = if is_row_major { index } else { index % length * count + index / length };
+        let place = if is_row_major {
+            index
+        } else {
+            index % length * count + index / length
+        };
         bits(&data[place * size..][..size], is_big)
     };
     let doubles = |value: &dyn Fn(u64) -> f64| {
@@ -143,7 +193,11 @@ fn read_values(path: &Path, mut source: impl Read, file_bytes: usize) -> Result<
 /// An entry of up to eight bytes.
 pub(super) fn bits(entry: &[u8], is_big_endian: bool) -> u64 {
     let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-    if is_big_endian { entry.iter().fold(0, push) } else { entry.iter().rfold(0, push) }
+    if is_big_endian {
+        entry.iter().fold(0, push)
+    } else {
+        entry.iter().rfold(0, push)
+    }
 }
 
 /// The integer in an entry of this many bytes.

@@ -26,10 +26,15 @@ pub(super) fn read(path: &Path, bytes: &[u8], wanted: &Columns) -> Result<Embedd
         return Err(InputError::in_file(path, formats::refusal(bytes)));
     }
     let refuse = |fault| InputError::in_file(path, fault);
-    let columns: Vec<Column> =
-        arrays.iter().map(|array| Column::new(Some(&array.name), Content::Whole)).collect();
-    let by_name =
-        |option: &Option<String>| arrays.iter().position(|array| Some(&array.name) == option.as_ref());
+    let columns: Vec<Column> = arrays
+        .iter()
+        .map(|array| Column::new(Some(&array.name), Content::Whole))
+        .collect();
+    let by_name = |option: &Option<String>| {
+        arrays
+            .iter()
+            .position(|array| Some(&array.name) == option.as_ref())
+    };
 
     // An option that names no array is for the columns of the array of vectors.
     let mut within = wanted.clone();
@@ -44,8 +49,14 @@ pub(super) fn read(path: &Path, bytes: &[u8], wanted: &Columns) -> Result<Embedd
     if named_ids.is_some() {
         within.id = None;
     }
-    for (option, name) in [("--id-column", &within.id), ("--vector-columns", &within.vector)] {
-        if let Some(name) = name.as_ref().filter(|name| name.contains(char::is_alphabetic)) {
+    for (option, name) in [
+        ("--id-column", &within.id),
+        ("--vector-columns", &within.vector),
+    ] {
+        if let Some(name) = name
+            .as_ref()
+            .filter(|name| name.contains(char::is_alphabetic))
+        {
             select(&columns, option, name).map_err(refuse)?;
         }
     }
@@ -74,19 +85,31 @@ fn unpack(path: &Path, bytes: &[u8]) -> Result<Vec<Array>, InputError> {
     for index in 0..archive.len() {
         let file = archive.by_index(index).map_err(|error| damaged(&error))?;
         let name = String::from_utf8_lossy(file.name_raw()).into_owned();
-        let Some(name) = name.strip_suffix(".npy") else { continue };
+        let Some(name) = name.strip_suffix(".npy") else {
+            continue;
+        };
         let size = file.size();
         if size > room || arrays.len() == MAX_ARRAYS {
-            let limit =
-                format!("it unpacks to over {} GiB or {MAX_ARRAYS} arrays; split it", MAX_FILE_BYTES >> 30);
+            let limit = format!(
+                "it unpacks to over {} GiB or {MAX_ARRAYS} arrays; split it",
+                MAX_FILE_BYTES >> 30
+            );
             return Err(InputError::in_file(path, limit));
         }
         room -= size;
         check_memory(2 * size, &format!("reading {}", path.display()))?;
         let mut bytes = Wiped(Vec::with_capacity(size as usize + 1));
-        file.take(size).read_to_end(&mut bytes.0).map_err(|error| damaged(&error))?;
-        let shape = npy::header(&bytes).map(|(header, _)| header.shape().to_vec()).unwrap_or_default();
-        arrays.push(Array { name: name.to_owned(), shape, bytes });
+        file.take(size)
+            .read_to_end(&mut bytes.0)
+            .map_err(|error| damaged(&error))?;
+        let shape = npy::header(&bytes)
+            .map(|(header, _)| header.shape().to_vec())
+            .unwrap_or_default();
+        arrays.push(Array {
+            name: name.to_owned(),
+            shape,
+            bytes,
+        });
     }
     Ok(arrays)
 }
@@ -95,7 +118,10 @@ fn unpack(path: &Path, bytes: &[u8]) -> Result<Vec<Array>, InputError> {
 fn find_vectors(arrays: &[Array], columns: &[Column]) -> Result<usize, Fault> {
     let is_labelled_table = |index: usize| {
         let shape = &arrays[index].shape;
-        let mut others = arrays.iter().enumerate().filter(|(other, _)| *other != index);
+        let mut others = arrays
+            .iter()
+            .enumerate()
+            .filter(|(other, _)| *other != index);
         arrays.len() == 1 || shape.len() > 1 && others.all(|(_, other)| other.shape == shape[..1])
     };
     let tests: [&dyn Fn(usize) -> bool; 3] = [
@@ -108,7 +134,10 @@ fn find_vectors(arrays: &[Array], columns: &[Column]) -> Result<usize, Fault> {
         &is_labelled_table,
     ];
     for test in tests {
-        if let [only] = (0..arrays.len()).filter(|&index| test(index)).collect::<Vec<_>>()[..] {
+        if let [only] = (0..arrays.len())
+            .filter(|&index| test(index))
+            .collect::<Vec<_>>()[..]
+        {
             return Ok(only);
         }
     }
@@ -119,7 +148,9 @@ fn find_vectors(arrays: &[Array], columns: &[Column]) -> Result<usize, Fault> {
 /// The entries of an array of text or integers.
 fn ids(array: &Array) -> Option<Vec<String>> {
     let (header, data) = npy::header(&array.bytes).ok()?;
-    let DType::Plain(dtype) = header.dtype() else { return None };
+    let DType::Plain(dtype) = header.dtype() else {
+        return None;
+    };
     let size = dtype.num_bytes().filter(|&size| size > 0)?;
     let is_big = dtype.endianness() == Endianness::Big;
     let id = |entry: &[u8]| {

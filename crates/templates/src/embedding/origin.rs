@@ -36,7 +36,10 @@ impl Origin {
     }
 
     pub fn error(&self, place: Place, cause: impl ToString) -> InputError {
-        InputError { place: self.describe(place), cause: cause.to_string() }
+        InputError {
+            place: self.describe(place),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -48,7 +51,13 @@ impl Embeddings {
 
     /// Where a row came from, for messages: the file, and its line or record.
     pub fn place(&self, row: usize) -> String {
-        self.origin.describe(self.origin.places.get(row).copied().unwrap_or(Place::Row(row)))
+        self.origin.describe(
+            self.origin
+                .places
+                .get(row)
+                .copied()
+                .unwrap_or(Place::Row(row)),
+        )
     }
 
     /// What the user should be told about a file that was read all the same.

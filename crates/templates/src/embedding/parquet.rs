@@ -24,7 +24,8 @@ pub(super) const MAGIC: &[u8; 4] = b"PAR1";
 pub(super) fn read(path: &Path, bytes: Wiped, columns: &Columns) -> Result<Embeddings, InputError> {
     // The library panics on some damaged files and rare types.
     catch_unwind(AssertUnwindSafe(|| read_rows(path, bytes, columns))).unwrap_or_else(|_| {
-        let error = ParquetError::General("it is damaged, or has a column of an unusual type".to_owned());
+        let error =
+            ParquetError::General("it is damaged, or has a column of an unusual type".to_owned());
         Err(InputError::in_file(path, Fault::Parquet(error)))
     })
 }
@@ -32,17 +33,34 @@ pub(super) fn read(path: &Path, bytes: Wiped, columns: &Columns) -> Result<Embed
 fn read_rows(path: &Path, bytes: Wiped, columns: &Columns) -> Result<Embeddings, InputError> {
     let unreadable = |error| InputError::in_file(path, Fault::Parquet(error));
     let file = SerializedFileReader::new(Bytes::from_owner(bytes)).map_err(unreadable)?;
-    let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
-    let values = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.num_values().unsigned_abs()));
-    check_memory(values.saturating_mul(8), &format!("reading {}", path.display()))?;
+    let chunks = file
+        .metadata()
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns());
+    let values = chunks.fold(0u64, |sum, chunk| {
+        sum.saturating_add(chunk.num_values().unsigned_abs())
+    });
+    check_memory(
+        values.saturating_mul(8),
+        &format!("reading {}", path.display()),
+    )?;
 
     let about = file.metadata().file_metadata();
-    let names: Vec<&str> = about.schema().get_fields().iter().map(|field| field.name()).collect();
+    let names: Vec<&str> = about
+        .schema()
+        .get_fields()
+        .iter()
+        .map(|field| field.name())
+        .collect();
     let mut rows = file.get_row_iter(None).map_err(unreadable)?.map(|row| {
         let fields = row.map_err(unreadable)?.into_columns();
         Ok::<Vec<Field>, InputError>(fields.into_iter().map(|(_, field)| field).collect())
     });
-    let first_rows = rows.by_ref().take(SAMPLE_ROWS).collect::<Result<Vec<_>, _>>()?;
+    let first_rows = rows
+        .by_ref()
+        .take(SAMPLE_ROWS)
+        .collect::<Result<Vec<_>, _>>()?;
     let sample: Vec<&[Field]> = first_rows.iter().map(Vec::as_slice).collect();
     let mut table = Table::new(survey(Some(&names), &sample), &sample, columns)
         .map_err(|fault| InputError::in_file(path, fault))?;
@@ -99,8 +117,14 @@ impl Cell for Field {
             [only @ Self::ListInternal(_)] => only.append_list(vector),
             [Self::ListInternal(_), ..] => Err(CellFault::SeveralLists),
             _ => entries.iter().try_for_each(|entry| {
-                let bit = if let Self::Bool(bit) = *entry { Some(f64::from(bit)) } else { None };
-                bit.or(entry.number()).map(|entry| vector.push(entry)).ok_or(CellFault::NotAllNumbers)
+                let bit = if let Self::Bool(bit) = *entry {
+                    Some(f64::from(bit))
+                } else {
+                    None
+                };
+                bit.or(entry.number())
+                    .map(|entry| vector.push(entry))
+                    .ok_or(CellFault::NotAllNumbers)
             }),
         }
     }
@@ -111,7 +135,11 @@ impl Cell for Field {
             Self::Str(text) => Cow::from(text.trim()).id(),
             Self::Bytes(bytes) => Some(match str::from_utf8(bytes.data()) {
                 Ok(text) => text.to_owned(),
-                Err(_) => bytes.data().iter().map(|byte| format!("{byte:02x}")).collect(),
+                Err(_) => bytes
+                    .data()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect(),
             }),
             other => Some(other.to_string()),
         }

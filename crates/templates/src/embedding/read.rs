@@ -51,7 +51,10 @@ impl Embeddings {
 
     /// Reads a square matrix, such as Mahalanobis's, whose rows are no embeddings.
     pub fn read_matrix(path: &Path) -> Result<Vec<Vec<f64>>, InputError> {
-        let every_column = Columns { id: None, vector: Some("1-".to_owned()) };
+        let every_column = Columns {
+            id: None,
+            vector: Some("1-".to_owned()),
+        };
         let matrix = match Self::read_with(path, &every_column) {
             Ok(matrix) if matrix.count() == matrix.length() => matrix,
             // Its rows have names.
@@ -66,7 +69,9 @@ impl Embeddings {
             check_edges(&self, &path.display().to_string())?;
             return Ok(self);
         }
-        let unnamed = (0..self.length).map(|_| Column::new(None, Content::Fraction)).collect();
+        let unnamed = (0..self.length)
+            .map(|_| Column::new(None, Content::Fraction))
+            .collect();
         let mut table = Table::new(unnamed, &[&self.row(0)], columns)
             .map_err(|fault| InputError::in_file(path, fault))?;
         let mut gatherer = Gatherer::new(path, columns);
@@ -81,7 +86,8 @@ impl Embeddings {
 /// Refuses an array with ids, times or scores beside the model's entries. Messages call it `name`.
 pub fn check_edges(vectors: &dyn Vectors, name: &str) -> Result<(), InputError> {
     let sample = Sample::new((0..vectors.count()).map(|row| vectors.row(row)));
-    check_strays(&sample, |column| column + 1).map_err(|fault| InputError::in_file(Path::new(name), fault))
+    check_strays(&sample, |column| column + 1)
+        .map_err(|fault| InputError::in_file(Path::new(name), fault))
 }
 
 /// A table may start with a bracket too: with a list that NumPy or PostgreSQL printed, or one before an id.

@@ -67,14 +67,24 @@ impl MetricSpec {
         if !matches!(self.kind, MetricKind::Cosine | MetricKind::Hamming) {
             let mut largest = 0f64;
             let mut whole = true;
-            for row in sets.iter().flat_map(|set| (0..set.count()).map(|index| set.row(index))) {
-                largest = row.iter().fold(largest, |largest, entry| largest.max(entry.abs()));
+            for row in sets
+                .iter()
+                .flat_map(|set| (0..set.count()).map(|index| set.row(index)))
+            {
+                largest = row
+                    .iter()
+                    .fold(largest, |largest, entry| largest.max(entry.abs()));
                 whole = whole && row.iter().all(|entry| entry.fract() == 0.0);
             }
-            let bound = *self.bound.get_or_insert(if largest > 0.0 { largest } else { 1.0 });
+            let bound = *self
+                .bound
+                .get_or_insert(if largest > 0.0 { largest } else { 1.0 });
             self.whole_numbers = whole && bound < 1e6;
-            self.finest_threshold =
-                Some(if threshold > 0.0 && threshold.is_finite() { threshold } else { bound / 1024.0 });
+            self.finest_threshold = Some(if threshold > 0.0 && threshold.is_finite() {
+                threshold
+            } else {
+                bound / 1024.0
+            });
         }
         self
     }
@@ -107,12 +117,19 @@ const MAX_REACH: f64 = 1e9;
 /// The vector scaled to length 1.
 pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, String> {
     // Dividing by the largest entry first keeps the squares from overflowing or vanishing.
-    let largest = vector.iter().fold(0f64, |largest, entry| largest.max(entry.abs()));
+    let largest = vector
+        .iter()
+        .fold(0f64, |largest, entry| largest.max(entry.abs()));
     if largest == 0.0 {
         return Err("a zero vector has no direction, so it has no cosine".to_owned());
     }
     let mut unit = Secret::from_fn(vector.len(), |i| vector[i] / largest);
-    let inverse = unit.iter().map(|entry| entry * entry).sum::<f64>().sqrt().recip();
+    let inverse = unit
+        .iter()
+        .map(|entry| entry * entry)
+        .sum::<f64>()
+        .sqrt()
+        .recip();
     unit.iter_mut().for_each(|entry| *entry *= inverse);
     Ok(unit)
 }
@@ -138,7 +155,9 @@ impl StandardMetric {
         };
         let factor = match (kind, &spec.matrix) {
             (MetricKind::Mahalanobis, Some(matrix)) => square_root(matrix, length)?,
-            (MetricKind::Mahalanobis, None) => return Err("Mahalanobis distance needs a matrix".to_owned()),
+            (MetricKind::Mahalanobis, None) => {
+                return Err("Mahalanobis distance needs a matrix".to_owned());
+            }
             (_, Some(_)) => return Err("only Mahalanobis distance takes a matrix".to_owned()),
             (_, None) => Vec::new(),
         };
@@ -147,7 +166,9 @@ impl StandardMetric {
             if kind != MetricKind::Cosine {
                 return Err("only cosine takes a centre".to_owned());
             }
-            centre.check_length(length).map_err(|error| error.to_string())?;
+            centre
+                .check_length(length)
+                .map_err(|error| error.to_string())?;
         }
         let exact = kind == MetricKind::Hamming
             || spec.whole_numbers && matches!(kind, MetricKind::Dot | MetricKind::Euclidean);
@@ -155,12 +176,14 @@ impl StandardMetric {
         let (scale, limits) = match kind {
             _ if exact => (1.0, vec![bound; length]),
             MetricKind::Cosine => ((700.0 * root.max(8.0)).floor(), vec![1.0]),
-            MetricKind::Dot => {
-                ((0.99 * MAX_REACH / (bound * root)).log2().floor().exp2(), vec![bound; length])
-            }
+            MetricKind::Dot => (
+                (0.99 * MAX_REACH / (bound * root)).log2().floor().exp2(),
+                vec![bound; length],
+            ),
             _ => {
                 let finest = positive("finest threshold", spec.finest_threshold.or(spec.bound))?;
-                let through = |row: &Vec<f64>| bound * row.iter().map(|weight| weight.abs()).sum::<f64>();
+                let through =
+                    |row: &Vec<f64>| bound * row.iter().map(|weight| weight.abs()).sum::<f64>();
                 let limits = if factor.is_empty() {
                     vec![bound; length]
                 } else {
@@ -172,11 +195,22 @@ impl StandardMetric {
         let reach = scale * limits.iter().map(|limit| limit * limit).sum::<f64>().sqrt();
         if reach + root > MAX_REACH {
             return Err(
-                "the bound is too large beside the threshold: scores would not fit 64 bits".to_owned()
+                "the bound is too large beside the threshold: scores would not fit 64 bits"
+                    .to_owned(),
             );
         }
         let largest = scale * limits.into_iter().fold(0.0, f64::max);
-        Ok(Self { kind, length, bound, exact, scale, factor, centre, reach, largest })
+        Ok(Self {
+            kind,
+            length,
+            bound,
+            exact,
+            scale,
+            factor,
+            centre,
+            reach,
+            largest,
+        })
     }
 }
 
@@ -196,7 +230,12 @@ impl Metric for StandardMetric {
     }
 
     fn scores(&self) -> RangeInclusive<i128> {
-        let norm = self.reach + if self.exact { 0.0 } else { (self.length as f64).sqrt() / 2.0 };
+        let norm = self.reach
+            + if self.exact {
+                0.0
+            } else {
+                (self.length as f64).sqrt() / 2.0
+            };
         let square = (norm * norm * (1.0 + 1e-9)).ceil() as i128;
         match self.kind {
             MetricKind::Dot => -square..=square,
@@ -215,7 +254,10 @@ impl Metric for StandardMetric {
             ));
         } else if self.kind == MetricKind::Hamming && !all(&|entry| entry == 0.0 || entry == 1.0) {
             return Err("Hamming distance needs entries of 0 or 1".to_owned());
-        } else if !vector.iter().fold(true, |within, entry| within & (entry.abs() <= self.bound)) {
+        } else if !vector
+            .iter()
+            .fold(true, |within, entry| within & (entry.abs() <= self.bound))
+        {
             return Err(if all(&f64::is_finite) {
                 format!("an entry is outside the bound {}", self.bound)
             } else {
@@ -231,7 +273,11 @@ impl Metric for StandardMetric {
             }
             MetricKind::Cosine => unit_vector(vector)?,
             MetricKind::Mahalanobis => Secret::from_fn(self.length, |row| {
-                self.factor[row].iter().zip(vector).map(|(a, b)| a * b).sum()
+                self.factor[row]
+                    .iter()
+                    .zip(vector)
+                    .map(|(a, b)| a * b)
+                    .sum()
             }),
             _ => vector.into(),
         };
@@ -241,14 +287,24 @@ impl Metric for StandardMetric {
             return Ok(Encoded { entries, offset: 0 });
         }
         // Minus the squared distance is twice the inner product less both squares.
-        entries.iter_mut().for_each(|entry| *entry <<= u8::from(role == Role::Reference));
-        Ok(Encoded { entries, offset: -square })
+        entries
+            .iter_mut()
+            .for_each(|entry| *entry <<= u8::from(role == Role::Reference));
+        Ok(Encoded {
+            entries,
+            offset: -square,
+        })
     }
 
     fn cutoff(&self, threshold: f64) -> Result<i128, String> {
-        let slack = if self.exact { 0.0 } else { allowance(self.length) };
-        let within =
-            |distance: f64| -((distance * self.scale + slack).powi(2) * (1.0 + 4.0 * f64::EPSILON)).floor();
+        let slack = if self.exact {
+            0.0
+        } else {
+            allowance(self.length)
+        };
+        let within = |distance: f64| {
+            -((distance * self.scale + slack).powi(2) * (1.0 + 4.0 * f64::EPSILON)).floor()
+        };
         let too_fine = || {
             Err(format!(
                 "the threshold {threshold} is too small to resolve beside entries of up to {}",
@@ -256,9 +312,13 @@ impl Metric for StandardMetric {
             ))
         };
         let cutoff = match self.kind {
-            _ if !threshold.is_finite() => return Err("the threshold must be a finite number".to_owned()),
+            _ if !threshold.is_finite() => {
+                return Err("the threshold must be a finite number".to_owned());
+            }
             MetricKind::Cosine if threshold.abs() > 1.0 => {
-                return Err(format!("a cosine threshold is a similarity from -1 to 1, not {threshold}"));
+                return Err(format!(
+                    "a cosine threshold is a similarity from -1 to 1, not {threshold}"
+                ));
             }
             MetricKind::Cosine => within((2.0 - 2.0 * threshold).sqrt()),
             MetricKind::Dot
@@ -269,7 +329,9 @@ impl Metric for StandardMetric {
             }
             MetricKind::Dot => (threshold * self.scale * self.scale - slack * self.reach).ceil(),
             _ if threshold < 0.0 => {
-                return Err(format!("a distance threshold cannot be negative, as {threshold} is"));
+                return Err(format!(
+                    "a distance threshold cannot be negative, as {threshold} is"
+                ));
             }
             MetricKind::Hamming if threshold.fract() != 0.0 => {
                 return Err(format!(

@@ -29,7 +29,9 @@ impl Sample {
     fn inner(&self) -> impl Iterator<Item = f64> + Clone {
         let margin = (self.width() / 4).clamp(1, EDGE);
         let columns = margin..self.width().saturating_sub(margin).max(margin);
-        self.0.iter().flat_map(move |row| row[columns.clone()].iter().copied().take(64))
+        self.0
+            .iter()
+            .flat_map(move |row| row[columns.clone()].iter().copied().take(64))
     }
 
     fn has_fractions(&self) -> bool {
@@ -38,7 +40,9 @@ impl Sample {
     }
 
     fn towers(&self, column: usize) -> bool {
-        let largest = self.inner().fold(0f64, |largest, entry| largest.max(entry.abs()));
+        let largest = self
+            .inner()
+            .fold(0f64, |largest, entry| largest.max(entry.abs()));
         self.column(column).any(|entry| entry.abs() > 2.0 * largest)
     }
 
@@ -48,10 +52,13 @@ impl Sample {
             return false;
         }
         // Models' lengths are multiples of 16, so one more at an edge tells a first index from a dead entry.
-        let is_odd_one = self.width() % EMBEDDING_WIDTH == 1 && self.column(0).all(is_whole) == (column == 0);
+        let is_odd_one =
+            self.width() % EMBEDDING_WIDTH == 1 && self.column(0).all(is_whole) == (column == 0);
         let is_edge = column == 0 || column + 1 == self.width();
         let nonzero = self.column(column).filter(|&entry| entry != 0.0).count();
-        is_odd_one && is_edge && (nonzero > 0 || !self.is_sparse()) || nonzero >= 3 || self.towers(column)
+        is_odd_one && is_edge && (nonzero > 0 || !self.is_sparse())
+            || nonzero >= 3
+            || self.towers(column)
     }
 
     fn is_sparse(&self) -> bool {
@@ -64,8 +71,15 @@ impl Sample {
         if self.width() < 2 || !values.iter().copied().all(is_whole) {
             return false;
         }
-        let counts_up = values.len() > 1 && values.array_windows().all(|&[before, own]| own == before + 1.0);
-        let others = || self.0.iter().flat_map(|row| row[..column].iter().chain(&row[column + 1..]));
+        let counts_up = values.len() > 1
+            && values
+                .array_windows()
+                .all(|&[before, own]| own == before + 1.0);
+        let others = || {
+            self.0
+                .iter()
+                .flat_map(|row| row[..column].iter().chain(&row[column + 1..]))
+        };
         let largest = others().fold(1f64, |largest, entry| largest.max(entry.abs()));
         let towers = values.iter().sum::<f64>() > 2.0 * largest * values.len() as f64;
         if self.width() >= EMBEDDING_WIDTH {
@@ -83,14 +97,20 @@ impl Sample {
             return Vec::new();
         }
         // What is added to a usual length, is never negative and is six times the rest, is a measurement.
-        let extra = if width > 64 && width % 64 <= EDGE { width % 64 } else { 0 };
+        let extra = if width > 64 && width % 64 <= EDGE {
+            width % 64
+        } else {
+            0
+        };
         let is_measurement = |column: usize| {
             (column < extra || column >= width - extra)
                 && self.column(column).all(|entry| entry >= 0.0)
                 && mean_square(self.column(column)) > 36.0 * mean_square(self.inner())
         };
         let edges = (0..EDGE).chain(width - EDGE..width);
-        edges.filter(|&column| self.holds_ids(column) || is_measurement(column)).collect()
+        edges
+            .filter(|&column| self.holds_ids(column) || is_measurement(column))
+            .collect()
     }
 }
 

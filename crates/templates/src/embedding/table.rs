@@ -27,7 +27,10 @@ pub(super) struct Table {
 
 /// What each column of these rows holds.
 pub(super) fn survey<C: Cell>(names: Option<&[&str]>, rows: &[&[C]]) -> Vec<Column> {
-    let width = names.map_or_else(|| rows.iter().map(|row| row.len()).max().unwrap_or(0), <[_]>::len);
+    let width = names.map_or_else(
+        || rows.iter().map(|row| row.len()).max().unwrap_or(0),
+        <[_]>::len,
+    );
     let content = |index: usize| {
         let mut greatest = Content::Missing;
         for cell in rows.iter().filter_map(|row| row.get(index)) {
@@ -38,12 +41,19 @@ pub(super) fn survey<C: Cell>(names: Option<&[&str]>, rows: &[&[C]]) -> Vec<Colu
         }
         greatest
     };
-    let mut columns: Vec<Column> =
-        (0..width).map(|index| Column::new(names.map(|names| names[index]), content(index))).collect();
+    let mut columns: Vec<Column> = (0..width)
+        .map(|index| Column::new(names.map(|names| names[index]), content(index)))
+        .collect();
     // Among whole numbers alone, a word in a column of them is a mistake to report, not a name.
-    if !columns.iter().any(|column| column.content >= Content::Fraction) {
+    if !columns
+        .iter()
+        .any(|column| column.content >= Content::Fraction)
+    {
         for (index, column) in columns.iter_mut().enumerate() {
-            if rows.iter().any(|row| row.get(index).is_some_and(|cell| cell.number().is_some())) {
+            if rows
+                .iter()
+                .any(|row| row.get(index).is_some_and(|cell| cell.number().is_some()))
+            {
                 column.content = Content::Whole;
             }
         }
@@ -60,7 +70,11 @@ fn named_id(columns: &[Column], wanted: &str) -> Result<usize, Fault> {
 }
 
 /// The columns that `--vector-columns` names. A range passes over the id.
-pub(super) fn named_vector(columns: &[Column], wanted: &str, id: Option<usize>) -> Result<Vec<usize>, Fault> {
+pub(super) fn named_vector(
+    columns: &[Column],
+    wanted: &str,
+    id: Option<usize>,
+) -> Result<Vec<usize>, Fault> {
     let mut vector = select(columns, "--vector-columns", wanted)?;
     if vector.len() > 1 {
         vector.retain(|&index| Some(index) != id);
@@ -77,28 +91,55 @@ pub(super) fn named_vector(columns: &[Column], wanted: &str, id: Option<usize>) 
 pub(super) fn check_strays(sample: &Sample, number: impl Fn(usize) -> usize) -> Result<(), Fault> {
     match &sample.strays()[..] {
         [] => Ok(()),
-        [stray] => Err(Fault::StrayColumns(format!("the numbers in column {}", number(*stray)))),
-        strays => {
-            Err(Fault::StrayColumns(format!("columns {}", listed(strays.iter().map(|&at| number(at))))))
-        }
+        [stray] => Err(Fault::StrayColumns(format!(
+            "the numbers in column {}",
+            number(*stray)
+        ))),
+        strays => Err(Fault::StrayColumns(format!(
+            "columns {}",
+            listed(strays.iter().map(|&at| number(at)))
+        ))),
     }
 }
 
 impl Table {
     /// Settles the columns by the user's options, their names and the first rows.
-    pub fn new<C: Cell>(columns: Vec<Column>, rows: &[&[C]], wanted: &Columns) -> Result<Self, Fault> {
-        let id = wanted.id.as_ref().map(|id| named_id(&columns, id)).transpose()?;
+    pub fn new<C: Cell>(
+        columns: Vec<Column>,
+        rows: &[&[C]],
+        wanted: &Columns,
+    ) -> Result<Self, Fault> {
+        let id = wanted
+            .id
+            .as_ref()
+            .map(|id| named_id(&columns, id))
+            .transpose()?;
         let vector = match &wanted.vector {
             Some(vector) => named_vector(&columns, vector, id)?,
             None => match declared_vector(&columns)? {
-                Some(declared) => declared.into_iter().filter(|&index| Some(index) != id).collect(),
-                None => without_ids(&columns, remaining_vector(&columns, id)?, rows, id.is_some())?,
+                Some(declared) => declared
+                    .into_iter()
+                    .filter(|&index| Some(index) != id)
+                    .collect(),
+                None => without_ids(
+                    &columns,
+                    remaining_vector(&columns, id)?,
+                    rows,
+                    id.is_some(),
+                )?,
             },
         };
         let ids = id.map_or_else(|| id_candidates(&columns, &vector), |id| vec![id]);
         let confidence = columns.iter().position(Column::is_confidence);
         let entries = Zeroizing::new(Vec::with_capacity(vector.len()));
-        Ok(Self { columns, vector, ids, confidence, entries, has_commas: false })
+        Ok(Self {
+            columns,
+            vector,
+            ids,
+            confidence,
+            entries,
+            has_commas: false,
+        })
     }
 
     pub fn has_ids(&self) -> bool {
@@ -111,7 +152,8 @@ impl Table {
         cells: &[C],
         gatherer: &mut Gatherer<'_>,
     ) -> Result<(), InputError> {
-        self.read_entries(cells).map_err(|fault| gatherer.error(place, fault))?;
+        self.read_entries(cells)
+            .map_err(|fault| gatherer.error(place, fault))?;
         let mut label = Label::default();
         match self.ids[..] {
             [id] => {
@@ -120,18 +162,23 @@ impl Table {
             }
             [_, _, ..] if gatherer.count() == 0 => {
                 let candidates = listed(self.ids.iter().map(|&id| describe(&self.columns, id)));
-                let warning =
-                    format!("the id could be in {candidates}, so rows go by number; give --id-column");
+                let warning = format!(
+                    "the id could be in {candidates}, so rows go by number; give --id-column"
+                );
                 gatherer.warn(place, &warning);
             }
             _ => {}
         }
-        label.has_no_confidence = self.confidence.and_then(|index| cells.get(index)?.number()) == Some(0.0);
+        label.has_no_confidence =
+            self.confidence.and_then(|index| cells.get(index)?.number()) == Some(0.0);
         gatherer.push(place, label, &self.entries)
     }
 
     fn read_entries<C: Cell>(&mut self, cells: &[C]) -> Result<(), Fault> {
-        let ragged = Fault::Ragged { found: cells.len(), width: self.columns.len() };
+        let ragged = Fault::Ragged {
+            found: cells.len(),
+            width: self.columns.len(),
+        };
         if cells.len() > self.columns.len() {
             return Err(ragged);
         }
@@ -142,11 +189,19 @@ impl Table {
                 None if self.entries.is_empty() => Err(CellFault::Missing),
                 None => return Err(ragged),
                 Some(cell) if column.content.is_list() => append_list(cell, &mut self.entries),
-                Some(cell) => cell.number().map(|entry| self.entries.push(entry)).ok_or_else(|| cell.fault()),
+                Some(cell) => cell
+                    .number()
+                    .map(|entry| self.entries.push(entry))
+                    .ok_or_else(|| cell.fault()),
             };
-            read.map_err(|fault| Fault::Cell { column: describe(&self.columns, index), fault })?;
+            read.map_err(|fault| Fault::Cell {
+                column: describe(&self.columns, index),
+                fault,
+            })?;
         }
-        if self.has_commas && self.vector.len() > 1 && C::are_halves(self.vector.iter().map(|&at| &cells[at]))
+        if self.has_commas
+            && self.vector.len() > 1
+            && C::are_halves(self.vector.iter().map(|&at| &cells[at]))
         {
             return Err(Fault::DecimalCommas);
         }
@@ -172,7 +227,10 @@ fn without_ids<C: Cell>(
     let numbers = |row: &&[C]| -> Option<Secret<f64>> {
         let mut numbers = Secret::zeroed(vector.len());
         for (number, &index) in numbers.iter_mut().zip(&vector) {
-            *number = row.get(index)?.number().filter(|number| number.is_finite())?;
+            *number = row
+                .get(index)?
+                .number()
+                .filter(|number| number.is_finite())?;
         }
         Some(numbers)
     };
@@ -188,12 +246,15 @@ fn without_ids<C: Cell>(
     let sample = Sample::new(rows.iter().filter_map(numbers));
     let last = vector.len() - 1;
     let strays = sample.strays();
-    let is_id =
-        |&at: &usize| (at == 0 || at == last) && columns[vector[at]].name.is_none() && sample.holds_ids(at);
+    let is_id = |&at: &usize| {
+        (at == 0 || at == last) && columns[vector[at]].name.is_none() && sample.holds_ids(at)
+    };
     if has_id || !strays.iter().all(is_id) {
         check_strays(&sample, |at| vector[at] + 1)?;
     }
-    let doubtful = [0, last].into_iter().find(|at| !strays.contains(at) && sample.may_hold_ids(*at));
+    let doubtful = [0, last]
+        .into_iter()
+        .find(|at| !strays.contains(at) && sample.may_hold_ids(*at));
     if let Some(at) = doubtful.filter(|&at| !has_id && columns[vector[at]].name.is_none()) {
         return Err(Fault::IndexOrCoordinate(describe(columns, vector[at])));
     }

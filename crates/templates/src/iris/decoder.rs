@@ -31,7 +31,11 @@ pub(super) struct Decoder<F> {
 
 impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
     pub fn new(options: ReadOptions, keep: F) -> Self {
-        Self { options, keep, masks: MaskWatch::default() }
+        Self {
+            options,
+            keep,
+            masks: MaskWatch::default(),
+        }
     }
 
     pub fn entry(&mut self, record: &Value<'_>) -> Result<Entry<E>, Fault> {
@@ -39,7 +43,9 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
         let mut eyes = [None, None];
         for side in Side::BOTH {
             if let Some(value) = object.get(side.name())? {
-                let eye = self.eye_on(side, value).map_err(|fault| Fault::InEye(side, Box::new(fault)))?;
+                let eye = self
+                    .eye_on(side, value)
+                    .map_err(|fault| Fault::InEye(side, Box::new(fault)))?;
                 eyes[side as usize] = Some(eye);
             }
         }
@@ -52,8 +58,13 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
             refuse_strays(object, &[])?;
             return Err(Fault::NoEye);
         };
-        let id = object.get("id")?.map(|id| id.text().map(str::to_owned).ok_or(Fault::IdNotText));
-        Ok(Entry { id: id.transpose()?, eyes })
+        let id = object
+            .get("id")?
+            .map(|id| id.text().map(str::to_owned).ok_or(Fault::IdNotText));
+        Ok(Entry {
+            id: id.transpose()?,
+            eyes,
+        })
     }
 
     /// Reads an eye whose place says which side it is.
@@ -91,13 +102,20 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
 
     fn template(&mut self, object: &Object<'_>) -> Result<PackedEye, Fault> {
         let decode = |name| {
-            let text = object.get(name)?.ok_or(Fault::Missing(name))?.text().ok_or(Fault::NotText(name))?;
+            let text = object
+                .get(name)?
+                .ok_or(Fault::Missing(name))?
+                .text()
+                .ok_or(Fault::NotText(name))?;
             packed::decode(text).map_err(|error| Fault::NotBase64(name, error))
         };
         let code = decode("iris_codes")?;
         let mask = decode("mask_codes")?;
         if mask.len() != code.len() {
-            return Err(Fault::UnevenLengths { code: code.len(), mask: mask.len() });
+            return Err(Fault::UnevenLengths {
+                code: code.len(),
+                mask: mask.len(),
+            });
         }
         let stated: Option<Layout> = object.text("layout")?.and_then(|text| text.parse().ok());
         let layout = match self.options.layout.or(stated) {
@@ -105,7 +123,9 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
             None => Layout::recognise(code.len()).map_err(Fault::UnknownLayout)?,
         };
         self.options.layout = Some(layout);
-        layout.check_template(code.len(), stated).map_err(Fault::WrongLayout)?;
+        layout
+            .check_template(code.len(), stated)
+            .map_err(Fault::WrongLayout)?;
         Ok(PackedEye { layout, code, mask })
     }
 
@@ -114,11 +134,16 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
         if self.options.ignore_eye_side {
             return Ok(None);
         }
-        let metadata = object.get("metadata")?.and_then(|metadata| metadata.object().ok());
+        let metadata = object
+            .get("metadata")?
+            .and_then(|metadata| metadata.object().ok());
         let mut side = None;
         for holder in [Some(object), metadata].into_iter().flatten() {
             if let Some(value) = holder.get("eye_side")? {
-                let stated = value.text().and_then(Side::from_word).ok_or(Fault::UnknownSide)?;
+                let stated = value
+                    .text()
+                    .and_then(Side::from_word)
+                    .ok_or(Fault::UnknownSide)?;
                 side = agreed_side(side, Some(stated))?;
             }
             // These two may be about something else.
@@ -131,7 +156,10 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
 }
 
 /// The side that an eye's place gives and that it states itself, which must not differ.
-pub(super) fn agreed_side(placed: Option<Side>, stated: Option<Side>) -> Result<Option<Side>, Fault> {
+pub(super) fn agreed_side(
+    placed: Option<Side>,
+    stated: Option<Side>,
+) -> Result<Option<Side>, Fault> {
     match placed.zip(stated) {
         Some((placed, stated)) if placed != stated => Err(Fault::OtherSide { placed, stated }),
         _ => Ok(placed.or(stated)),
@@ -144,7 +172,9 @@ fn is_eye(object: &Object<'_>) -> bool {
 
 fn holds_eye(value: &Value<'_>) -> bool {
     match value {
-        Value::Object(object) => is_eye(object) || object.fields().any(|(_, value)| holds_eye(value)),
+        Value::Object(object) => {
+            is_eye(object) || object.fields().any(|(_, value)| holds_eye(value))
+        }
         Value::List(items) => items.iter().any(holds_eye),
         _ => false,
     }
@@ -168,13 +198,19 @@ fn refuse_strays(object: &Object<'_>, read: &[&str]) -> Result<(), Fault> {
 /// open-iris reports an `error_type` and a `message`, beside a traceback that is left out.
 fn describe_failure(error: &Value<'_>) -> String {
     let parts: Vec<&str> = match error {
-        Value::Object(error) => {
-            ["error_type", "message"].into_iter().filter_map(|name| error.text(name).ok()?).collect()
-        }
+        Value::Object(error) => ["error_type", "message"]
+            .into_iter()
+            .filter_map(|name| error.text(name).ok()?)
+            .collect(),
         other => other.text().into_iter().collect(),
     };
     if parts.is_empty() {
         return "its \"error\" is not null".to_owned();
     }
-    parts.join(": ").chars().filter(|character| !character.is_control()).take(200).collect()
+    parts
+        .join(": ")
+        .chars()
+        .filter(|character| !character.is_control())
+        .take(200)
+        .collect()
 }

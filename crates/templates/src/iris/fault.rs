@@ -85,5 +85,9 @@ pub(super) enum Fault {
          --id-from file",
         other.display(), side.name()
     )]
-    SecondCapture { id: String, side: Side, other: PathBuf },
+    SecondCapture {
+        id: String,
+        side: Side,
+        other: PathBuf,
+    },
 }

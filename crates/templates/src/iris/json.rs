@@ -23,7 +23,9 @@ pub(super) struct Object<'a>(Vec<(Cow<'a, str>, Value<'a>)>);
 /// Whether a field has this name, in any letter case and with its words joined in any way.
 pub(super) fn is_named(field: &str, name: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
-        text.bytes().filter(|byte| !matches!(byte, b' ' | b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
+        text.bytes()
+            .filter(|byte| !matches!(byte, b' ' | b'_' | b'-'))
+            .map(|byte| byte.to_ascii_lowercase())
     }
     field == name || letters(field).eq(letters(name))
 }
@@ -55,7 +57,10 @@ impl<'a> Object<'a> {
 
     /// A field's value, unless it is missing or null.
     pub fn get(&self, name: &'static str) -> Result<Option<&Value<'a>>, Fault> {
-        let mut values = self.fields().filter(|(field, _)| is_named(field, name)).map(|(_, value)| value);
+        let mut values = self
+            .fields()
+            .filter(|(field, _)| is_named(field, name))
+            .map(|(_, value)| value);
         let first = values.next();
         if values.next().is_some() {
             return Err(Fault::GivenTwice(name));

@@ -19,16 +19,28 @@ pub struct Layout {
 
 impl Layout {
     /// What open-iris emits.
-    pub const OPEN_IRIS: Self = Self { rows: 16, columns: 256, cell_bits: 4 };
+    pub const OPEN_IRIS: Self = Self {
+        rows: 16,
+        columns: 256,
+        cell_bits: 4,
+    };
     /// What iris-mpc takes.
-    pub const IRIS_MPC: Self = Self { rows: 16, columns: 200, cell_bits: 4 };
+    pub const IRIS_MPC: Self = Self {
+        rows: 16,
+        columns: 200,
+        cell_bits: 4,
+    };
 
     const MAX_COLUMNS: usize = 4096;
     const BITS: std::ops::RangeInclusive<usize> = 8..=1 << 20;
 
     /// A layout of 8 to 1,048,576 bits in at most 4,096 columns.
     pub fn new(rows: usize, columns: usize, cell_bits: usize) -> Result<Self, String> {
-        let layout = Self { rows, columns, cell_bits };
+        let layout = Self {
+            rows,
+            columns,
+            cell_bits,
+        };
         let bits = rows.saturating_mul(columns).saturating_mul(cell_bits);
         if !Self::BITS.contains(&bits) || columns > Self::MAX_COLUMNS {
             let least = Self::BITS.start();
@@ -49,13 +61,20 @@ impl Layout {
     /// Checks that a code of this length, which may state a layout of its own, is of this one.
     pub(super) fn check_template(self, bytes: usize, stated: Option<Self>) -> Result<(), String> {
         let fits = bytes == self.bytes();
-        let own = if fits { stated } else { stated.or_else(|| Self::recognise(bytes).ok()) };
+        let own = if fits {
+            stated
+        } else {
+            stated.or_else(|| Self::recognise(bytes).ok())
+        };
         match own {
-            Some(own) if own != self => {
-                Err(format!("mixed layouts: this template is {own}, where {self} is in use"))
-            }
+            Some(own) if own != self => Err(format!(
+                "mixed layouts: this template is {own}, where {self} is in use"
+            )),
             _ if fits => Ok(()),
-            _ => Err(format!("wrong length: {bytes} bytes, where layout {self} has {}", self.bytes())),
+            _ => Err(format!(
+                "wrong length: {bytes} bytes, where layout {self} has {}",
+                self.bytes()
+            )),
         }
     }
 
@@ -105,11 +124,15 @@ impl FromStr for Layout {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let sizes: Result<Vec<usize>, _> =
-            text.split(['x', 'X', '×']).map(|size| size.trim().parse()).collect();
+        let sizes: Result<Vec<usize>, _> = text
+            .split(['x', 'X', '×'])
+            .map(|size| size.trim().parse())
+            .collect();
         match sizes.as_deref() {
             Ok(&[rows, columns, cell_bits]) => Self::new(rows, columns, cell_bits),
-            Ok(&[rows, columns, wavelets, parts]) => Self::new(rows, columns, wavelets.saturating_mul(parts)),
+            Ok(&[rows, columns, wavelets, parts]) => {
+                Self::new(rows, columns, wavelets.saturating_mul(parts))
+            }
             _ => Err("expected rows, columns and bits per cell, such as 16x256x4".to_owned()),
         }
     }

@@ -28,7 +28,10 @@ struct Tally {
 
 impl Tally {
     fn within(part: &[u8], bits: &[u8]) -> Self {
-        Self { set: ones(&combined(part, bits, |part, bits| part & bits)), of: ones(part) }
+        Self {
+            set: ones(&combined(part, bits, |part, bits| part & bits)),
+            of: ones(part),
+        }
     }
 
     fn is_uniform(self) -> bool {
@@ -51,7 +54,10 @@ impl MaskWatch {
             return Ok(());
         }
         let valid = Tally::within(&eye.mask, &eye.code);
-        let masked = Tally { set: ones(&eye.code) - valid.set, of: 8 * eye.mask.len() - valid.of };
+        let masked = Tally {
+            set: ones(&eye.code) - valid.set,
+            of: 8 * eye.mask.len() - valid.of,
+        };
         if !masked.is_random() {
             return Ok(());
         }
@@ -60,7 +66,11 @@ impl MaskWatch {
                 "the code is blank where the mask is 1, and like an iris where it is 0",
             ));
         }
-        if self.0.iter().any(|earlier| shares_only_a_fill(eye, earlier)) {
+        if self
+            .0
+            .iter()
+            .any(|earlier| shares_only_a_fill(eye, earlier))
+        {
             return Err(Fault::InvertedMask(
                 "this eye and an earlier one are the same where their masks are 1, and unrelated where they are 0",
             ));
@@ -100,5 +110,9 @@ fn ones(bytes: &[u8]) -> usize {
             total as usize
         },
     );
-    in_words + rest.iter().map(|byte| byte.count_ones() as usize).sum::<usize>()
+    in_words
+        + rest
+            .iter()
+            .map(|byte| byte.count_ones() as usize)
+            .sum::<usize>()
 }

@@ -33,20 +33,27 @@ pub(super) struct Source {
 /// The files that `paths` stand for. A folder stands for all under it in name order, less what is hidden.
 pub(super) fn sources(paths: &[impl AsRef<Path>]) -> Result<Vec<Source>, InputError> {
     let mut found = Vec::new();
-    paths.iter().try_for_each(|path| find(path.as_ref().to_owned(), 0, &mut found))?;
+    paths
+        .iter()
+        .try_for_each(|path| find(path.as_ref().to_owned(), 0, &mut found))?;
     Ok(found)
 }
 
 fn find(path: PathBuf, depth: usize, found: &mut Vec<Source>) -> Result<(), InputError> {
     if !path.is_dir() {
-        found.push(Source { path, is_nested: depth > 1 });
+        found.push(Source {
+            path,
+            is_nested: depth > 1,
+        });
         return Ok(());
     }
     let entries = visible_entries(&path).map_err(|error| InputError::in_file(&path, error))?;
     if entries.is_empty() {
         return Err(InputError::in_file(&path, "the folder has no files"));
     }
-    entries.into_iter().try_for_each(|entry| find(entry, depth + 1, found))
+    entries
+        .into_iter()
+        .try_for_each(|entry| find(entry, depth + 1, found))
 }
 
 fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -63,7 +70,9 @@ fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 pub(super) fn is_same_place(first: &Path, second: &Path) -> bool {
     first == second
-        || first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
+        || first
+            .canonicalize()
+            .is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
 }
 
 /// A name with one word in it that is a side, as `alice_left` and `R` have.
@@ -78,9 +87,15 @@ struct SidedName {
 impl SidedName {
     fn parse(name: &str) -> Option<Self> {
         const SEPARATORS: [char; 4] = ['_', '-', '.', ' '];
-        let words: Vec<String> = name.split(SEPARATORS).map(|word| word.to_lowercase()).collect();
+        let words: Vec<String> = name
+            .split(SEPARATORS)
+            .map(|word| word.to_lowercase())
+            .collect();
         let side_of = |word: &str| Side::from_word(word.trim_end_matches("eye"));
-        let mut sided = words.iter().enumerate().filter_map(|(at, word)| Some((at, side_of(word)?)));
+        let mut sided = words
+            .iter()
+            .enumerate()
+            .filter_map(|(at, word)| Some((at, side_of(word)?)));
         let (at, side) = sided.next()?;
         if sided.next().is_some() {
             return None;
@@ -88,9 +103,16 @@ impl SidedName {
         let is_kept = |index: usize| {
             index != at && !(index.abs_diff(at) == 1 && matches!(&*words[index], "eye" | "iris"))
         };
-        let kept = name.split_inclusive(SEPARATORS).enumerate().filter(|&(index, _)| is_kept(index));
+        let kept = name
+            .split_inclusive(SEPARATORS)
+            .enumerate()
+            .filter(|&(index, _)| is_kept(index));
         let rest: String = kept.map(|(_, word)| word).collect();
-        Some(Self { side, rest: rest.trim_matches(SEPARATORS).to_owned(), is_spelt_out: words[at].len() > 2 })
+        Some(Self {
+            side,
+            rest: rest.trim_matches(SEPARATORS).to_owned(),
+            is_spelt_out: words[at].len() > 2,
+        })
     }
 }
 
@@ -115,7 +137,11 @@ pub(super) struct Namer {
 impl Namer {
     pub fn name(&mut self, source: &Source, id_from: Option<IdFrom>) -> Result<Name, Fault> {
         let path = &*source.path;
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let sided = SidedName::parse(&stem);
         let (folder, folder_side) = owning_folder(path);
         let is_only_a_side = sided.as_ref().is_some_and(|name| name.rest.is_empty());
@@ -133,7 +159,12 @@ impl Namer {
             _ => stem,
         };
         if id_from.is_none() {
-            if *self.folders.entry(folder.to_owned()).or_insert(is_from_folder) != is_from_folder {
+            if *self
+                .folders
+                .entry(folder.to_owned())
+                .or_insert(is_from_folder)
+                != is_from_folder
+            {
                 return Err(Fault::FileOrFolder);
             }
             if let Some(name) = sided.as_ref().filter(|_| !is_from_folder) {
@@ -141,32 +172,57 @@ impl Namer {
             }
         }
         if is_from_folder {
-            self.claim(&id, folder).map_err(|other| Fault::SameFolderName { id: id.clone(), other })?;
+            self.claim(&id, folder)
+                .map_err(|other| Fault::SameFolderName {
+                    id: id.clone(),
+                    other,
+                })?;
         } else if id_from.is_none() {
-            self.claim(&id, path).map_err(|other| Fault::SameFileName { id: id.clone(), other })?;
+            self.claim(&id, path).map_err(|other| Fault::SameFileName {
+                id: id.clone(),
+                other,
+            })?;
         }
-        let file_side =
-            sided.filter(|name| name.is_spelt_out || choice != IdFrom::File).map(|name| name.side);
-        Ok(Name { id, side: file_side.or(folder_side), is_from_folder })
+        let file_side = sided
+            .filter(|name| name.is_spelt_out || choice != IdFrom::File)
+            .map(|name| name.side);
+        Ok(Name {
+            id,
+            side: file_side.or(folder_side),
+            is_from_folder,
+        })
     }
 
     /// The error is the other place that has this id.
     fn claim(&mut self, id: &str, origin: &Path) -> Result<(), PathBuf> {
-        let first = self.origins.entry(id.to_owned()).or_insert_with(|| origin.to_owned());
-        if is_same_place(first, origin) { Ok(()) } else { Err(first.clone()) }
+        let first = self
+            .origins
+            .entry(id.to_owned())
+            .or_insert_with(|| origin.to_owned());
+        if is_same_place(first, origin) {
+            Ok(())
+        } else {
+            Err(first.clone())
+        }
     }
 
     fn refuse_other_half(&mut self, path: &Path, name: &SidedName) -> Result<(), Fault> {
         let half = self.halves.entry(path.with_file_name(&name.rest));
         let (side, first) = half.or_insert_with(|| (name.side, path.to_owned()));
-        if *side == name.side { Ok(()) } else { Err(Fault::OtherEye(first.clone())) }
+        if *side == name.side {
+            Ok(())
+        } else {
+            Err(Fault::OtherEye(first.clone()))
+        }
     }
 }
 
 /// The folder that a file is in. If that is named for a side, it is the one above, with the side.
 fn owning_folder(file: &Path) -> (&Path, Option<Side>) {
     let parent = file.parent().unwrap_or(file);
-    let sided = parent.file_name().and_then(|name| SidedName::parse(&name.to_string_lossy()));
+    let sided = parent
+        .file_name()
+        .and_then(|name| SidedName::parse(&name.to_string_lossy()));
     match sided.filter(|name| name.rest.is_empty()) {
         Some(name) => (parent.parent().unwrap_or(parent), Some(name.side)),
         None => (parent, None),
@@ -176,5 +232,7 @@ fn owning_folder(file: &Path) -> (&Path, Option<Side>) {
 fn folder_name(folder: &Path) -> String {
     let name = |folder: &Path| Some(folder.file_name()?.to_string_lossy().into_owned());
     // `.` and `..` have no names of their own.
-    name(folder).or_else(|| name(&folder.join(".").canonicalize().ok()?)).unwrap_or_default()
+    name(folder)
+        .or_else(|| name(&folder.join(".").canonicalize().ok()?))
+        .unwrap_or_default()
 }

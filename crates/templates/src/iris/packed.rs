@@ -34,7 +34,10 @@ impl PackedEye {
 
     /// The names and base64 texts that open-iris serialises.
     pub fn fields(&self) -> [(&'static str, Base64); 2] {
-        [("iris_codes", encode(&self.code)), ("mask_codes", encode(&self.mask))]
+        [
+            ("iris_codes", encode(&self.code)),
+            ("mask_codes", encode(&self.mask)),
+        ]
     }
 }
 

@@ -27,7 +27,9 @@ fn run_starts(layout: Layout) -> Vec<Vec<usize>> {
 pub(super) fn unpack(layout: Layout, packed: &[u8]) -> Secret<u64> {
     // With the first bit lowest, a run is in the order that a word has it.
     let mut stream = Secret::<u8>::zeroed(packed.len() + WINDOW);
-    Kernel::best().update(&mut stream[..packed.len()], packed, |_, byte| byte.reverse_bits());
+    Kernel::best().update(&mut stream[..packed.len()], packed, |_, byte| {
+        byte.reverse_bits()
+    });
     let rows_are_whole_bytes = (layout.columns() * layout.cell_bits()).is_multiple_of(8);
     match layout.cell_bits() {
         1 if rows_are_whole_bytes => gather_cells::<64>(layout, &stream),
@@ -39,10 +41,15 @@ pub(super) fn unpack(layout: Layout, packed: &[u8]) -> Secret<u64> {
 }
 
 pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
-    let stream =
-        if layout.cell_bits() <= 8 { scatter::<8>(layout, words) } else { scatter::<1>(layout, words) };
+    let stream = if layout.cell_bits() <= 8 {
+        scatter::<8>(layout, words)
+    } else {
+        scatter::<1>(layout, words)
+    };
     let mut packed = Secret::zeroed(layout.bytes());
-    Kernel::best().update(&mut packed, &stream[..layout.bytes()], |_, byte: u8| byte.reverse_bits());
+    Kernel::best().update(&mut packed, &stream[..layout.bytes()], |_, byte: u8| {
+        byte.reverse_bits()
+    });
     packed
 }
 
@@ -58,10 +65,15 @@ fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
             for (block, words) in words.chunks_mut(COLUMNS * starts.len()).enumerate() {
                 for (word, own_starts) in starts.iter().enumerate() {
                     let mut gathered = [0; COLUMNS];
-                    for index in own_starts.iter().rev().map(|start| start + block * COLUMNS * cell) {
+                    for index in own_starts
+                        .iter()
+                        .rev()
+                        .map(|start| start + block * COLUMNS * cell)
+                    {
                         let window = window_at(stream, index / 8) >> (index % 8);
                         for (column, bits) in gathered.iter_mut().enumerate() {
-                            *bits = *bits << run | window >> (column * cell % 64) & ((1 << run) - 1);
+                            *bits =
+                                *bits << run | window >> (column * cell % 64) & ((1 << run) - 1);
                         }
                     }
                     words
@@ -126,9 +138,16 @@ fn scatter<const COLUMNS: usize>(layout: Layout, words: &[u64]) -> Secret<u8> {
         || {
             for (block, words) in words.chunks(COLUMNS * starts.len()).enumerate() {
                 for (word, own_starts) in starts.iter().enumerate() {
-                    let mut left: [u64; COLUMNS] =
-                        from_fn(|column| words.get(column * starts.len() + word).copied().unwrap_or(0));
-                    for index in own_starts.iter().map(|start| start + block * COLUMNS * cell) {
+                    let mut left: [u64; COLUMNS] = from_fn(|column| {
+                        words
+                            .get(column * starts.len() + word)
+                            .copied()
+                            .unwrap_or(0)
+                    });
+                    for index in own_starts
+                        .iter()
+                        .map(|start| start + block * COLUMNS * cell)
+                    {
                         let mut window = 0;
                         for (column, bits) in left.iter_mut().enumerate() {
                             window |= (*bits & ((1 << run) - 1)) << (column * cell % 64);

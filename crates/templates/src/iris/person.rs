@@ -47,13 +47,19 @@ impl Side {
 impl Person {
     /// The eyes that the person has.
     pub fn present_eyes(&self) -> impl Iterator<Item = (Side, &Template)> {
-        Side::BOTH.into_iter().zip(&self.eyes).filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
+        Side::BOTH
+            .into_iter()
+            .zip(&self.eyes)
+            .filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
     }
 
     /// The person as a mirror shows them.
     pub fn mirrored(&self) -> Self {
         let eyes = [1, 0].map(|side| self.eyes[side].as_ref().map(Template::mirrored));
-        Self { id: self.id.clone(), eyes }
+        Self {
+            id: self.id.clone(),
+            eyes,
+        }
     }
 }
 
@@ -61,7 +67,8 @@ impl Serialize for Person {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("id", &self.id)?;
-        self.present_eyes().try_for_each(|(side, eye)| map.serialize_entry(side.name(), eye))?;
+        self.present_eyes()
+            .try_for_each(|(side, eye)| map.serialize_entry(side.name(), eye))?;
         map.end()
     }
 }

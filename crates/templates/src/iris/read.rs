@@ -31,7 +31,10 @@ pub struct ReadOptions {
 
 impl From<Option<Layout>> for ReadOptions {
     fn from(layout: Option<Layout>) -> Self {
-        Self { layout, ..Self::default() }
+        Self {
+            layout,
+            ..Self::default()
+        }
     }
 }
 
@@ -44,7 +47,13 @@ pub fn read_people(
     options: ReadOptions,
 ) -> Result<(Layout, Vec<Person>), InputError> {
     let (layout, people) = read_people_as(paths, options, Template::from)?;
-    Ok((layout, people.into_iter().map(|(id, eyes)| Person { id, eyes }).collect()))
+    Ok((
+        layout,
+        people
+            .into_iter()
+            .map(|(id, eyes)| Person { id, eyes })
+            .collect(),
+    ))
 }
 
 /// [`read_people`], keeping what `keep` makes of each eye.
@@ -69,12 +78,17 @@ pub fn read_people_as<E>(
 }
 
 /// Reads a file of bare templates, one after another.
-pub fn read_eyes(path: &Path, options: impl Into<ReadOptions>) -> Result<Vec<Template>, InputError> {
+pub fn read_eyes(
+    path: &Path,
+    options: impl Into<ReadOptions>,
+) -> Result<Vec<Template>, InputError> {
     let options = options.into();
     check_room([path].into_iter(), options.layout)?;
     let mut decoder = Decoder::new(options, Template::from);
     let mut eyes = Vec::new();
-    for_each_record(path, |record, _| decoder.eye(record).map(|eye| eyes.push(eye)))?;
+    for_each_record(path, |record, _| {
+        decoder.eye(record).map(|eye| eyes.push(eye))
+    })?;
     Ok(eyes)
 }
 
@@ -88,10 +102,17 @@ pub fn parse_people(
     for (index, record) in records.iter().enumerate() {
         let numbered = |fault| in_memory(&format!("person {index}"), fault);
         let record = parse(record.as_ref()).map_err(numbered)?;
-        let id = record.object().and_then(|person| person.text("id")).map_err(numbered)?;
-        let added = decoder.entry(&record).and_then(|entry| roll.add_with_id(entry));
+        let id = record
+            .object()
+            .and_then(|person| person.text("id"))
+            .map_err(numbered)?;
+        let added = decoder
+            .entry(&record)
+            .and_then(|entry| roll.add_with_id(entry));
         added.map_err(|fault| match (id, fault) {
-            (Some(id), Fault::InEye(side, fault)) => in_memory(&format!("{id}, {} eye", side.name()), *fault),
+            (Some(id), Fault::InEye(side, fault)) => {
+                in_memory(&format!("{id}, {} eye", side.name()), *fault)
+            }
             (_, fault) => numbered(fault),
         })?;
     }
@@ -109,17 +130,29 @@ fn parse(record: &str) -> Result<Value<'_>, Fault> {
 }
 
 fn in_memory(place: &str, fault: Fault) -> InputError {
-    InputError { place: place.to_owned(), cause: fault.to_string() }
+    InputError {
+        place: place.to_owned(),
+        cause: fault.to_string(),
+    }
 }
 
 /// Files hold no more eyes than their length allows.
-fn check_room<'a>(files: impl Iterator<Item = &'a Path>, layout: Option<Layout>) -> Result<(), InputError> {
-    let length: u64 = files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+fn check_room<'a>(
+    files: impl Iterator<Item = &'a Path>,
+    layout: Option<Layout>,
+) -> Result<(), InputError> {
+    let length: u64 = files
+        .filter_map(|file| file.metadata().ok())
+        .map(|file| file.len())
+        .sum();
     let layout = layout.unwrap_or(Layout::OPEN_IRIS);
     let in_file = (2 * layout.bytes().div_ceil(3) * 4) as u64;
     let in_memory = in_file.max(Template::size(layout) as u64) + size_of::<Person>() as u64;
     let eyes = length / in_file;
-    check_memory(eyes.saturating_mul(in_memory), &format!("reading up to {eyes} irises"))
+    check_memory(
+        eyes.saturating_mul(in_memory),
+        &format!("reading up to {eyes} irises"),
+    )
 }
 
 /// A person whose eyes come in records of their own.
@@ -155,13 +188,18 @@ impl<E> Roll<E> {
     ) -> Result<(), InputError> {
         let mut entries = Vec::new();
         for_each_record(&source.path, |record, line| {
-            decoder.entry(record).map(|entry| entries.push((line, entry)))
+            decoder
+                .entry(record)
+                .map(|entry| entries.push((line, entry)))
         })?;
         let is_alone = entries.len() == 1;
         for (line, entry) in entries {
             let added = match entry {
                 Entry { id: None, eyes } if is_alone => self.add_named_by(source, eyes),
-                Entry { id: None, eyes: Eyes::Bare(..) } => Err(Fault::SeveralWithoutIds),
+                Entry {
+                    id: None,
+                    eyes: Eyes::Bare(..),
+                } => Err(Fault::SeveralWithoutIds),
                 entry => self.add_with_id(entry),
             };
             added.map_err(|fault| error_on_line(&source.path, line, fault))?;
@@ -186,7 +224,10 @@ impl<E> Roll<E> {
                 return Ok(());
             };
             let right = decoder.eye_on(Side::Right, record)?;
-            self.add(format!("{}-{}", name.id, self.people.len() - before + 1), [Some(left), Some(right)])
+            self.add(
+                format!("{}-{}", name.id, self.people.len() - before + 1),
+                [Some(left), Some(right)],
+            )
         })?;
         match waiting {
             Some((_, line)) => Err(error_on_line(&source.path, line, Fault::Unpaired)),
@@ -204,7 +245,11 @@ impl<E> Roll<E> {
     }
 
     fn add_named_by(&mut self, source: &Source, eyes: Eyes<E>) -> Result<(), Fault> {
-        let Name { id, side, is_from_folder } = self.namer.name(source, self.id_from)?;
+        let Name {
+            id,
+            side,
+            is_from_folder,
+        } = self.namer.name(source, self.id_from)?;
         let eyes = match eyes {
             Eyes::Bare(eye, stated) => Eyes::Bare(eye, agreed_side(side, stated)?),
             named => named,
@@ -219,7 +264,13 @@ impl<E> Roll<E> {
 
     /// Joins an eye to the other one of its id. An eye that comes again starts another attempt under
     /// that id, but a person's folder may hold only one `file` for it.
-    fn add_eye(&mut self, id: String, side: Side, eye: E, file: Option<&Path>) -> Result<(), Fault> {
+    fn add_eye(
+        &mut self,
+        id: String,
+        side: Side,
+        eye: E,
+        file: Option<&Path>,
+    ) -> Result<(), Fault> {
         let earlier = self.gathering.get(&id);
         if let Some(file) = file
             && let Some(other) = earlier.and_then(|earlier| earlier.files[side as usize].clone())
@@ -228,7 +279,13 @@ impl<E> Roll<E> {
             return Err(Fault::SecondCapture { id, side, other });
         }
         if earlier.is_none_or(|earlier| self.people[earlier.index].1[side as usize].is_some()) {
-            self.gathering.insert(id.clone(), Gathering { index: self.people.len(), files: [None, None] });
+            self.gathering.insert(
+                id.clone(),
+                Gathering {
+                    index: self.people.len(),
+                    files: [None, None],
+                },
+            );
             self.add(id.clone(), [None, None])?;
         }
         let gathering = self.gathering.get_mut(&id).expect("it was found or made");

@@ -24,7 +24,13 @@ pub(super) fn for_each_record(
     path: &Path,
     visit: impl FnMut(&Value<'_>, usize) -> Result<(), Fault>,
 ) -> Result<(), InputError> {
-    let mut records = Records { path, visit, line: 1, count: 0, place: Place::Outside };
+    let mut records = Records {
+        path,
+        visit,
+        line: 1,
+        count: 0,
+        place: Place::Outside,
+    };
     match open_long_json(path) {
         Some(file) => records.read_in_pieces(file)?,
         None => _ = records.read(Text::new(path, &read_bytes(path)?)?.body, true)?,
@@ -76,15 +82,24 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
         let mut buffer = Secret::<u8>::zeroed(PIECE);
         let mut filled = 0;
         loop {
-            let count =
-                file.read(&mut buffer[filled..]).map_err(|error| InputError::in_file(self.path, error))?;
+            let count = file
+                .read(&mut buffer[filled..])
+                .map_err(|error| InputError::in_file(self.path, error))?;
             filled += count;
             let is_last = count == 0;
             // A record ends with a brace, and to stop at one cuts no character or number in two.
-            let end = if is_last { filled } else { memrchr(b'}', &buffer[..filled]).map_or(0, |at| at + 1) };
+            let end = if is_last {
+                filled
+            } else {
+                memrchr(b'}', &buffer[..filled]).map_or(0, |at| at + 1)
+            };
             let text = str::from_utf8(&buffer[..end]).map_err(|error| {
                 let line = self.line + line_ends(&buffer[..error.valid_up_to()]);
-                error_on_line(self.path, line, Fault::Syntax("it is not UTF-8 text".to_owned()))
+                error_on_line(
+                    self.path,
+                    line,
+                    Fault::Syntax("it is not UTF-8 text".to_owned()),
+                )
             })?;
             let used = self.read(text, is_last)?;
             if is_last {
@@ -93,7 +108,10 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
             buffer.copy_within(used..filled, 0);
             filled -= used;
             if filled == buffer.len() {
-                check_memory(2 * filled as u64, &format!("{}, line {}", self.path.display(), self.line))?;
+                check_memory(
+                    2 * filled as u64,
+                    &format!("{}, line {}", self.path.display(), self.line),
+                )?;
                 let mut larger = Secret::zeroed(2 * filled);
                 larger[..filled].copy_from_slice(&buffer);
                 buffer = larger;
@@ -113,7 +131,10 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
                 None if self.place == Place::AfterItem => {
                     return Err(self.error(Fault::Syntax("expected `,` or `]`".to_owned())));
                 }
-                None => match self.record(rest, is_last).map_err(|fault| self.error(fault))? {
+                None => match self
+                    .record(rest, is_last)
+                    .map_err(|fault| self.error(fault))?
+                {
                     Some(length) => length,
                     None => break,
                 },
@@ -129,7 +150,9 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
         let mut values = serde_json::Deserializer::from_str(text).into_iter();
         match values.next().transpose() {
             Ok(Some(value)) => (self.visit)(&value, self.line)?,
-            Err(error) if is_last || !error.is_eof() => return Err(syntax_fault(text, &error, self.line)),
+            Err(error) if is_last || !error.is_eof() => {
+                return Err(syntax_fault(text, &error, self.line));
+            }
             _ => return Ok(None),
         }
         self.count += 1;
@@ -162,19 +185,30 @@ fn line_ends(text: &[u8]) -> usize {
 fn syntax_fault(record: &str, error: &serde_json::Error, first_line: usize) -> Fault {
     let lines_before = error.line().saturating_sub(1);
     let line = record.lines().nth(lines_before).unwrap_or_default();
-    let from_error = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let from_error = line
+        .get(error.column().saturating_sub(1)..)
+        .unwrap_or_default();
     // Python writes these, though JSON has no such words.
-    if let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| from_error.starts_with(word)) {
+    if let Some(word) = ["NaN", "Infinity"]
+        .into_iter()
+        .find(|word| from_error.starts_with(word))
+    {
         return Fault::NotANumber(word);
     }
     if error.is_syntax() && from_error.starts_with(['/', '#', '`']) {
         let line = first_line + lines_before;
-        return Fault::Syntax(format!("take out the comment or the Markdown fence on line {line}"));
+        return Fault::Syntax(format!(
+            "take out the comment or the Markdown fence on line {line}"
+        ));
     }
     let counted = format!("at line {} column {}", error.line(), error.column());
     let position = match lines_before {
         0 => format!("at byte {} of the record", error.column()),
-        _ => format!("at line {} column {}", first_line + lines_before, error.column()),
+        _ => format!(
+            "at line {} column {}",
+            first_line + lines_before,
+            error.column()
+        ),
     };
     Fault::Syntax(error.to_string().replace(&counted, &position))
 }

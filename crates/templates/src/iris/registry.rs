@@ -45,12 +45,19 @@ pub struct PlainRegistry {
 impl PlainRegistry {
     /// An empty registry.
     pub fn new(layout: Layout, rules: Rules) -> Self {
-        Self { layout, rules, enrolled: Vec::new() }
+        Self {
+            layout,
+            rules,
+            enrolled: Vec::new(),
+        }
     }
 
     /// The enrolled ids that `person` matches.
     pub(crate) fn matches(&self, person: &Person) -> Vec<String> {
-        let matching = self.enrolled.iter().filter(|record| self.rules.people_match(person, record));
+        let matching = self
+            .enrolled
+            .iter()
+            .filter(|record| self.rules.people_match(person, record));
         matching.map(|record| record.id.clone()).collect()
     }
 

@@ -88,9 +88,13 @@ impl Rules {
                 "the threshold {threshold} must be above 0 and at most 0.5, with up to three decimals"
             ))
         } else if self.paired_masks && !has_pairs {
-            Err(format!("paired masks need an even number of bits per cell, and the layout is {layout}"))
+            Err(format!(
+                "paired masks need an even number of bits per cell, and the layout is {layout}"
+            ))
         } else if self.mirror && !(has_pairs && layout.columns().is_multiple_of(2)) {
-            Err(format!("mirror images need even columns and bits per cell, and the layout is {layout}"))
+            Err(format!(
+                "mirror images need even columns and bits per cell, and the layout is {layout}"
+            ))
         } else {
             Ok(())
         }
@@ -100,7 +104,10 @@ impl Rules {
     /// wrong order, and then a turned eye is missed. It is for setting up: what exists is not held to it.
     pub fn check_rotations(&self, layout: Layout) -> Result<(), TooFewColumns> {
         if self.rotations as usize > layout.columns() / 2 {
-            return Err(TooFewColumns { layout, rotations: self.rotations });
+            return Err(TooFewColumns {
+                layout,
+                rotations: self.rotations,
+            });
         }
         Ok(())
     }
@@ -119,7 +126,11 @@ impl Rules {
             self.admit_eye(layout, eye)
                 .map_err(|fault| Refusal::Unfit(format!("the {} eye {fault}", side.name())))?;
         }
-        person.present_eyes().next().map(drop).ok_or_else(|| Refusal::Unfit("there is no eye".to_owned()))
+        person
+            .present_eyes()
+            .next()
+            .map(drop)
+            .ok_or_else(|| Refusal::Unfit("there is no eye".to_owned()))
     }
 
     /// Checks one eye. The error is what it has, as in "has too few valid bits".
@@ -130,14 +141,19 @@ impl Rules {
         if eye.layout() != layout {
             Err(format!("has layout {}, not {layout}", eye.layout()))
         } else if self.paired_masks && !eye.has_paired_mask() {
-            Err("has real and imaginary mask bits that differ, which paired masks forbid".to_owned())
+            Err(
+                "has real and imaginary mask bits that differ, which paired masks forbid"
+                    .to_owned(),
+            )
         } else if valid < needed {
             let hint = if bits - valid >= needed.max(valid) {
                 "; if 1 means noise in its mask, the mask is inverted: read it with --invert-mask"
             } else {
                 ""
             };
-            Err(format!("has too few valid bits: {valid} of {bits}, where {needed} are needed{hint}"))
+            Err(format!(
+                "has too few valid bits: {valid} of {bits}, where {needed} are needed{hint}"
+            ))
         } else {
             Ok(())
         }
@@ -152,16 +168,19 @@ impl Rules {
 
     /// Whether two eyes match at some rotation.
     pub fn eyes_match(&self, probe: &Template, record: &Template) -> bool {
-        self.shifts(probe.layout()).any(|shift| self.accepts(probe.layout(), probe.distance(record, shift)))
+        self.shifts(probe.layout())
+            .any(|shift| self.accepts(probe.layout(), probe.distance(record, shift)))
     }
 
     /// Whether `probe` is the person in `record`.
     pub fn people_match(&self, probe: &Person, record: &Person) -> bool {
-        self.combine_eyes(
-            probe,
-            record,
-            |probe, record| if self.eyes_match(probe, record) { 0.0 } else { 1.0 },
-        ) == 0.0
+        self.combine_eyes(probe, record, |probe, record| {
+            if self.eyes_match(probe, record) {
+                0.0
+            } else {
+                1.0
+            }
+        }) == 0.0
     }
 
     /// The share of differing bits that a threshold must exceed for two people to match.
@@ -185,14 +204,21 @@ impl Rules {
         record: &Person,
         distance: impl Fn(&Template, &Template) -> f64,
     ) -> f64 {
-        let needs_two =
-            self.eyes == EyeRule::Both && probe.present_eyes().chain(record.present_eyes()).count() == 4;
+        let needs_two = self.eyes == EyeRule::Both
+            && probe.present_eyes().chain(record.present_eyes()).count() == 4;
         let pairing = |view: &Person, crossed: usize| {
-            let [left, right] = [0, 1].map(|side| match (&view.eyes[side], &record.eyes[side ^ crossed]) {
-                (Some(ours), Some(theirs)) => distance(ours, theirs),
-                _ => f64::INFINITY,
-            });
-            if needs_two { left.max(right) } else { left.min(right) }
+            let [left, right] =
+                [0, 1].map(
+                    |side| match (&view.eyes[side], &record.eyes[side ^ crossed]) {
+                        (Some(ours), Some(theirs)) => distance(ours, theirs),
+                        _ => f64::INFINITY,
+                    },
+                );
+            if needs_two {
+                left.max(right)
+            } else {
+                left.min(right)
+            }
         };
         let of_view = |view: &Person| {
             if self.sides == SideRule::Any {
@@ -201,6 +227,10 @@ impl Rules {
                 pairing(view, 0)
             }
         };
-        if self.mirror { of_view(probe).min(of_view(&probe.mirrored())) } else { of_view(probe) }
+        if self.mirror {
+            of_view(probe).min(of_view(&probe.mirrored()))
+        } else {
+            of_view(probe)
+        }
     }
 }

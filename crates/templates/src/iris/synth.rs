@@ -43,7 +43,10 @@ impl Synthesizer {
 
     /// The first capture of person `number`.
     pub fn person(&self, number: usize) -> Person {
-        Person { id: format!("synthetic-{number:04}"), eyes: self.capture(number, number, false) }
+        Person {
+            id: format!("synthetic-{number:04}"),
+            eyes: self.capture(number, number, false),
+        }
     }
 
     /// Another capture of person `original`: turned, noisy, and with the eyelids elsewhere.
@@ -66,14 +69,16 @@ impl Synthesizer {
         let cell_bits = self.layout.cell_bits();
         [(); 2].map(|()| {
             let (noise, turn) = match disturbed {
-                true => {
-                    (chance.random_range(0.08..0.22), chance.random_range(-Self::MAX_TURN..=Self::MAX_TURN))
-                }
+                true => (
+                    chance.random_range(0.08..0.22),
+                    chance.random_range(-Self::MAX_TURN..=Self::MAX_TURN),
+                ),
                 false => (0.0, 0),
             };
             let visible = self.eyelids(&mut chance);
-            let visible: Vec<usize> =
-                visible.map(|share| (share * rows as f64).round() as usize * cell_bits).collect();
+            let visible: Vec<usize> = visible
+                .map(|share| (share * rows as f64).round() as usize * cell_bits)
+                .collect();
             let eye = Template::from_fn(self.layout, |column, channel| {
                 (
                     texture.random::<bool>() ^ (disturbed && chance.random_bool(noise)),

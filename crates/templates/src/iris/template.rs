@@ -29,7 +29,8 @@ impl Template {
     /// The template for which `bit(column, channel)` gives the code bit and whether it is valid.
     pub fn from_fn(layout: Layout, mut bit: impl FnMut(usize, usize) -> (bool, bool)) -> Self {
         let words = layout.channels().div_ceil(64);
-        let [mut code, mut mask] = [(); 2].map(|()| Secret::<u64>::zeroed(layout.columns() * words));
+        let [mut code, mut mask] =
+            [(); 2].map(|()| Secret::<u64>::zeroed(layout.columns() * words));
         for (index, (code, mask)) in code.iter_mut().zip(mask.iter_mut()).enumerate() {
             let column = index / words;
             let first = index % words * 64;
@@ -69,7 +70,12 @@ impl Template {
     /// The names and base64 texts that open-iris serialises.
     pub fn fields(&self) -> [(&'static str, Base64); 2] {
         let [code, mask] = self.to_packed();
-        PackedEye { layout: self.layout, code, mask }.fields()
+        PackedEye {
+            layout: self.layout,
+            code,
+            mask,
+        }
+        .fields()
     }
 
     /// The template's shape.
@@ -81,7 +87,10 @@ impl Template {
     #[inline]
     pub fn column(&self, column: usize) -> (&[u64], &[u64]) {
         let words = self.layout.channels().div_ceil(64);
-        (&self.code[column * words..][..words], &self.mask[column * words..][..words])
+        (
+            &self.code[column * words..][..words],
+            &self.mask[column * words..][..words],
+        )
     }
 
     /// One code bit, and whether it is valid.
@@ -94,12 +103,18 @@ impl Template {
 
     /// How many bits are valid.
     pub fn valid_bits(&self) -> usize {
-        self.mask.iter().map(|word| word.count_ones() as usize).sum()
+        self.mask
+            .iter()
+            .map(|word| word.count_ones() as usize)
+            .sum()
     }
 
     /// Whether every real bit is valid exactly when its imaginary partner is.
     pub(crate) fn has_paired_mask(&self) -> bool {
-        self.mask.iter().fold(0, |differing, word| differing | (word ^ word >> 1)) & 0x5555_5555_5555_5555
+        self.mask
+            .iter()
+            .fold(0, |differing, word| differing | (word ^ word >> 1))
+            & 0x5555_5555_5555_5555
             == 0
     }
 
@@ -134,18 +149,25 @@ impl Template {
                     for ((code, mask), (other_code, other_mask)) in
                         ours.zip(other.code[theirs.clone()].iter().zip(&other.mask[theirs]))
                     {
-                        differing = differing
-                            .wrapping_add(((code ^ other_code) & mask & other_mask).count_ones().into());
+                        differing = differing.wrapping_add(
+                            ((code ^ other_code) & mask & other_mask)
+                                .count_ones()
+                                .into(),
+                        );
                         common = common.wrapping_add((mask & other_mask).count_ones().into());
                     }
                 }
             },
         );
-        Distance { differing: differing as u32, common: common as u32 }
+        Distance {
+            differing: differing as u32,
+            common: common as u32,
+        }
     }
 
     fn words_shifted(&self, shift: isize) -> usize {
-        shift.rem_euclid(self.layout.columns() as isize) as usize * self.layout.channels().div_ceil(64)
+        shift.rem_euclid(self.layout.columns() as isize) as usize
+            * self.layout.channels().div_ceil(64)
     }
 }
 

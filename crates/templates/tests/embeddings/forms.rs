@@ -15,14 +15,26 @@ fn read(contents: impl AsRef<[u8]>) -> Result<Vec<Vec<f64>>, String> {
 }
 
 fn npy(dtype: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+    let header =
+        format!("{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+    [
+        b"\x93NUMPY\x01\x00",
+        &(header.len() as u16).to_le_bytes()[..],
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
 }
 
 fn npz(arrays: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, array) in arrays {
-        archive.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(
+                format!("{name}.npy"),
+                zip::write::SimpleFileOptions::default(),
+            )
+            .unwrap();
         archive.write_all(array).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -60,23 +72,44 @@ fn every_text_form_gives_the_same_vectors() {
         assert_eq!(read(text), Ok(ROWS.map(Vec::from).to_vec()), "{text}");
     }
     let wide = |id: &str| format!("{id},{}\n", ["0.25"; 20].join(","));
-    assert_eq!(read(["12", "12", "7"].map(wide).concat()), Ok(vec![vec![0.25; 20]; 3]));
-    let header = format!("id,{}\n", (1..=20).map(|n| n.to_string()).collect::<Vec<_>>().join(","));
+    assert_eq!(
+        read(["12", "12", "7"].map(wide).concat()),
+        Ok(vec![vec![0.25; 20]; 3])
+    );
+    let header = format!(
+        "id,{}\n",
+        (1..=20)
+            .map(|n| n.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
+    );
     for text in [
         ["1.0e+00", "2.0e+00"].map(wide).concat(),
         header.clone() + &wide("5") + &wide("5"),
-        header.replace("id,", "x1,e").replace(',', ",e").replace("ee", "e") + &wide("0.5") + &wide("7"),
+        header
+            .replace("id,", "x1,e")
+            .replace(',', ",e")
+            .replace("ee", "e")
+            + &wide("0.5")
+            + &wide("7"),
     ] {
         assert_eq!(read(&text), Ok(vec![vec![0.25; 20]; 2]), "{text}");
     }
-    assert!(read(format!("[{}]", wide("1007"))).unwrap_err().contains("column 1 stand out"));
+    assert!(
+        read(format!("[{}]", wide("1007")))
+            .unwrap_err()
+            .contains("column 1 stand out")
+    );
     assert_eq!(read(wide("0")).unwrap()[0].len(), 21);
     assert!(
         read(["1001", "1007"].map(wide).concat().replace("0.25", "3"))
             .unwrap_err()
             .contains("could be an index")
     );
-    assert_eq!(read("box,embedding\n\"[1, 2]\",\"[0.5, 1, 2]\"\n"), Ok(vec![vec![0.5, 1.0, 2.0]]));
+    assert_eq!(
+        read("box,embedding\n\"[1, 2]\",\"[0.5, 1, 2]\"\n"),
+        Ok(vec![vec![0.5, 1.0, 2.0]])
+    );
     assert_eq!(read("0,1\n1,1\n"), Ok(vec![vec![0.0, 1.0], vec![1.0, 1.0]]));
 }
 
@@ -87,21 +120,39 @@ fn every_array_form_gives_the_same_vectors() {
     let plain = npy("<f8", "False", "(3, 3)", bytemuck::cast_slice(by_row));
     let labels = npy("|u1", "False", "(3,)", &[1, 2, 3]);
     for bytes in [
-        npy(">f4", "True", "(3, 3)", &by_column.map(|value| (value as f32).to_be_bytes()).concat()),
+        npy(
+            ">f4",
+            "True",
+            "(3, 3)",
+            &by_column.map(|value| (value as f32).to_be_bytes()).concat(),
+        ),
         npy(
             "<f2",
             "False",
             "(3, 1, 3)",
-            &by_row.iter().flat_map(|&value| half::f16::from_f64(value).to_le_bytes()).collect::<Vec<_>>(),
+            &by_row
+                .iter()
+                .flat_map(|&value| half::f16::from_f64(value).to_le_bytes())
+                .collect::<Vec<_>>(),
         ),
         npz(&[("labels", &labels), ("arr_0", &plain)]),
         plain.clone(),
     ] {
         assert_eq!(read(bytes), Ok(ROWS.map(Vec::from).to_vec()));
     }
-    assert_eq!(read(npy("<i2", "False", "(2,)", &[0xfe, 0xff, 1, 1])), Ok(vec![vec![-2.0, 257.0]]));
-    assert_eq!(read(npy("|b1", "False", "(2,)", &[0, 1])), Ok(vec![vec![0.0, 1.0]]));
-    assert!(read(npz(&[("a", &plain), ("b", &plain)])).unwrap_err().contains("several arrays"));
+    assert_eq!(
+        read(npy("<i2", "False", "(2,)", &[0xfe, 0xff, 1, 1])),
+        Ok(vec![vec![-2.0, 257.0]])
+    );
+    assert_eq!(
+        read(npy("|b1", "False", "(2,)", &[0, 1])),
+        Ok(vec![vec![0.0, 1.0]])
+    );
+    assert!(
+        read(npz(&[("a", &plain), ("b", &plain)]))
+            .unwrap_err()
+            .contains("several arrays")
+    );
 
     let faces = FaceSynthesizer::new(5, 1).captures(0..4, 0).unwrap();
     let mut written = Vec::new();
@@ -111,9 +162,18 @@ fn every_array_form_gives_the_same_vectors() {
 
 #[test]
 fn an_archive_keeps_its_ids_and_the_options_choose_among_its_arrays() {
-    let plain = npy("<f8", "False", "(3, 3)", bytemuck::cast_slice(ROWS.as_flattened()));
-    let names =
-        npy("<U2", "False", "(3,)", bytemuck::cast_slice(&['a', 'é', 'b', '\0', 'c', 'y'].map(u32::from)));
+    let plain = npy(
+        "<f8",
+        "False",
+        "(3, 3)",
+        bytemuck::cast_slice(ROWS.as_flattened()),
+    );
+    let names = npy(
+        "<U2",
+        "False",
+        "(3,)",
+        bytemuck::cast_slice(&['a', 'é', 'b', '\0', 'c', 'y'].map(u32::from)),
+    );
     let faces = crate::read(npz(&[("names", &names), ("arr_0", &plain)])).unwrap();
     assert_eq!(ids(&faces), ["aé", "b", "cy"]);
 
@@ -135,26 +195,44 @@ fn bad_files_are_refused_by_name() {
             b"embedding\n\"[np.float32(0.5), np.float32(1.5)]\"\n",
             "line 2: column 1 (embedding) holds an array as NumPy",
         ),
-        (b"id,a,b,c\nann,,,\nbo,1.5,2,3\n", "line 2: column 2 (a) is empty"),
-        (b"NA,NA,NA\n1.5,2,3\n", "line 1: column 1 is empty or missing"),
+        (
+            b"id,a,b,c\nann,,,\nbo,1.5,2,3\n",
+            "line 2: column 2 (a) is empty",
+        ),
+        (
+            b"NA,NA,NA\n1.5,2,3\n",
+            "line 1: column 1 is empty or missing",
+        ),
         (b"1.5,2\n\n3,NaN\n", "line 3: the vector holds NaN"),
         (b"1.5,2\n3,-inf\n", "line 2: the vector holds infinity"),
         (b"1.5,2,3\n4,5\n", "line 2: mixed lengths"),
         (b"1.5,2,3\n4,,6\n", "line 2: column 2 is empty"),
         (b"1.5,2.5,3\n4,oops,6\n", "line 2: column 2 is not a number"),
-        (b"0,0.5,1\n1,0.25,2\n2,0.75,3\n", "could be an index or a coordinate"),
+        (
+            b"0,0.5,1\n1,0.25,2\n2,0.75,3\n",
+            "could be an index or a coordinate",
+        ),
         (b"[[1,2],\n[3]]", "line 2, record 1: mixed lengths"),
         (b"[1,2]\n[NaN,2]", "line 2: NaN"),
         (b"\x80\x04\x95", "pickled"),
         (b"", "the file is empty"),
         (&npy("|O", "False", "(2,)", b"\x80\x04"), "pickled"),
-        (&npy("<f4", "False", "(2,)", &[0, 0, 0, 0, 0, 0, 0xc0, 0x7f]), "row 0 holds NaN"),
-        (&npy("<f4", "False", "(9999999, 999999)", &[0; 8]), "do not make"),
+        (
+            &npy("<f4", "False", "(2,)", &[0, 0, 0, 0, 0, 0, 0xc0, 0x7f]),
+            "row 0 holds NaN",
+        ),
+        (
+            &npy("<f4", "False", "(9999999, 999999)", &[0; 8]),
+            "do not make",
+        ),
         (&npy("<f4", "False", "(0, 4)", &[]), "no vectors"),
     ];
     for (contents, expected) in cases {
         let error = read(contents).unwrap_err();
-        assert!(error.contains("faces") && error.contains(expected), "{error}");
+        assert!(
+            error.contains("faces") && error.contains(expected),
+            "{error}"
+        );
     }
 }
 

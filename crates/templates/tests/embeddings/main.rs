@@ -18,7 +18,10 @@ fn read_with(
 ) -> Result<Embeddings, String> {
     let mut file = tempfile::NamedTempFile::with_suffix("faces").unwrap();
     file.write_all(contents.as_ref()).unwrap();
-    let columns = Columns { id: id.map(str::to_owned), vector: vector.map(str::to_owned) };
+    let columns = Columns {
+        id: id.map(str::to_owned),
+        vector: vector.map(str::to_owned),
+    };
     Embeddings::read_with(file.path(), &columns).map_err(|error| error.to_string())
 }
 
@@ -36,8 +39,17 @@ fn ids(faces: &Embeddings) -> &[String] {
 
 /// Synthetic faces of about unit length, to six places.
 fn gallery(people: usize, length: usize, seed: u64) -> Vec<Vec<f64>> {
-    let faces = FaceSynthesizer::new(length, seed).captures(0..people, 0).unwrap();
-    faces.rows().map(|row| row.iter().map(|entry| (entry * 14e4).round() / 1e6 + 0.0).collect()).collect()
+    let faces = FaceSynthesizer::new(length, seed)
+        .captures(0..people, 0)
+        .unwrap();
+    faces
+        .rows()
+        .map(|row| {
+            row.iter()
+                .map(|entry| (entry * 14e4).round() / 1e6 + 0.0)
+                .collect()
+        })
+        .collect()
 }
 
 /// The four people that most tests read.
@@ -48,12 +60,22 @@ fn people() -> Vec<Vec<f64>> {
 const NAMES: [&str; 4] = ["p0", "p1", "p2", "p3"];
 
 fn joined(entries: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    entries.into_iter().map(|entry| entry.to_string()).collect::<Vec<_>>().join(separator)
+    entries
+        .into_iter()
+        .map(|entry| entry.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// A line for each of [`people`], from their number and their entries with commas between.
 fn lines(line: impl Fn(usize, &str) -> String) -> String {
-    joined(people().iter().enumerate().map(|(person, face)| line(person, &joined(face, ","))), "\n")
+    joined(
+        people()
+            .iter()
+            .enumerate()
+            .map(|(person, face)| line(person, &joined(face, ","))),
+        "\n",
+    )
 }
 
 #[track_caller]
@@ -65,6 +87,11 @@ fn assert_refused(contents: impl AsRef<[u8]>, parts: &[&str]) {
 #[track_caller]
 fn assert_people(faces: Result<Embeddings, String>, expected_ids: &[&str]) {
     let faces = faces.unwrap();
-    assert!(rows(&faces) == people(), "{} vectors of {}", faces.count(), faces.length());
+    assert!(
+        rows(&faces) == people(),
+        "{} vectors of {}",
+        faces.count(),
+        faces.length()
+    );
     assert_eq!(ids(&faces), expected_ids);
 }

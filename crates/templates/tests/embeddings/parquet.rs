@@ -13,12 +13,18 @@ fn lists_and_columns_are_read_with_their_ids() {
         assert_eq!(rows(&faces), ROWS);
         assert_eq!(ids(&faces), ["ann", "bo", "cy"]);
     }
-    assert_eq!(rows(&read_with(LISTS, None, Some("bbox")).unwrap())[2], [5.0, 6.0]);
+    assert_eq!(
+        rows(&read_with(LISTS, None, Some("bbox")).unwrap())[2],
+        [5.0, 6.0]
+    );
 }
 
 #[test]
 fn a_null_row_is_refused() {
-    assert_refused(include_bytes!("null.parquet"), &["row 1", "column 2 (embedding)", "missing"]);
+    assert_refused(
+        include_bytes!("null.parquet"),
+        &["row 1", "column 2 (embedding)", "missing"],
+    );
 }
 
 #[test]

@@ -60,8 +60,11 @@ impl Form {
     }
 
     fn line(&self, id: Option<String>, age: String, vector: Vec<String>) -> String {
-        let mut cells: Vec<String> =
-            id.into_iter().chain(self.has_age.then_some(age)).chain(vector).collect();
+        let mut cells: Vec<String> = id
+            .into_iter()
+            .chain(self.has_age.then_some(age))
+            .chain(vector)
+            .collect();
         if self.is_reversed && self.has_header {
             cells.reverse();
         }
@@ -73,8 +76,16 @@ impl Form {
             Vector::Columns => (0..length).map(|number| format!("e{number}")).collect(),
             _ => vec!["embedding".to_owned()],
         };
-        let header = self.line(self.id(0).map(|_| "id".to_owned()), "age".to_owned(), vector);
-        if self.is_upper_case { header.to_uppercase() } else { header }
+        let header = self.line(
+            self.id(0).map(|_| "id".to_owned()),
+            "age".to_owned(),
+            vector,
+        );
+        if self.is_upper_case {
+            header.to_uppercase()
+        } else {
+            header
+        }
     }
 
     /// The table, in which the person `absent` has no vector.
@@ -82,8 +93,10 @@ impl Form {
         let mut lines = Vec::new();
         for (person, face) in faces.iter().enumerate() {
             let point = if self.has_decimal_commas { "," } else { "." };
-            let entries: Vec<String> =
-                face.iter().map(|entry| format!("{entry:.6}").replace('.', point)).collect();
+            let entries: Vec<String> = face
+                .iter()
+                .map(|entry| format!("{entry:.6}").replace('.', point))
+                .collect();
             let mut vector = match self.vector {
                 Vector::Columns => entries,
                 Vector::List => vec![format!("[{}]", entries.join(","))],
@@ -97,9 +110,15 @@ impl Form {
         if let Some(blank) = self.blank_row {
             lines.insert(blank.index(lines.len() + 1), String::new());
         }
-        let title = self.has_title.then(|| format!("Faces at the north gate{}", self.line_end));
+        let title = self
+            .has_title
+            .then(|| format!("Faces at the north gate{}", self.line_end));
         let header = self.has_header.then(|| self.header(faces[0].len()));
-        let mark = if self.has_byte_order_mark { "\u{feff}" } else { "" };
+        let mark = if self.has_byte_order_mark {
+            "\u{feff}"
+        } else {
+            ""
+        };
         mark.to_owned() + &joined(title.into_iter().chain(header).chain(lines), self.line_end)
     }
 

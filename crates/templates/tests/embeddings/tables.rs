@@ -3,7 +3,9 @@
 use base64::Engine;
 use veilmatch_templates::embedding::Embeddings;
 
-use crate::{NAMES, assert_people, assert_refused, ids, joined, lines, people, read, read_with, rows};
+use crate::{
+    NAMES, assert_people, assert_refused, ids, joined, lines, people, read, read_with, rows,
+};
 
 fn numbered(stem: &str) -> String {
     joined((0..128).map(|number| format!("{stem}{number}")), ",")
@@ -13,46 +15,92 @@ fn numbered(stem: &str) -> String {
 fn a_column_of_numbers_is_one_vector() {
     let face = &people()[2];
     assert_eq!(rows(&read(joined(face, "\n")).unwrap()), [&face[..]]);
-    assert_eq!(rows(&read(format!("embedding\r\n{}", joined(face, "\r\n"))).unwrap()), [&face[..]]);
-    assert_refused(joined(face, "\n").replace('.', ","), &["line 1", "decimal commas"]);
-    assert_refused(format!("{}\nNA\n0.5", joined(face, "\n")), &["line 129", "missing"]);
+    assert_eq!(
+        rows(&read(format!("embedding\r\n{}", joined(face, "\r\n"))).unwrap()),
+        [&face[..]]
+    );
+    assert_refused(
+        joined(face, "\n").replace('.', ","),
+        &["line 1", "decimal commas"],
+    );
+    assert_refused(
+        format!("{}\nNA\n0.5", joined(face, "\n")),
+        &["line 129", "missing"],
+    );
     assert_refused("0.5\n0.25\n", &["--vector-columns 1"]);
-    assert_eq!(rows(&read_with("0.5\n0.25\n", None, Some("1")).unwrap()), [[0.5], [0.25]]);
+    assert_eq!(
+        rows(&read_with("0.5\n0.25\n", None, Some("1")).unwrap()),
+        [[0.5], [0.25]]
+    );
 }
 
 #[test]
 fn an_encoded_vector_is_named_and_no_other_column_stands_in_for_it() {
-    let bytes: Vec<u8> = people()[0].iter().flat_map(|entry| entry.to_le_bytes()).collect();
+    let bytes: Vec<u8> = people()[0]
+        .iter()
+        .flat_map(|entry| entry.to_le_bytes())
+        .collect();
     let hex = joined(bytes.iter().map(|byte| format!("{byte:02x}")), "");
     let base64 = base64::engine::general_purpose::STANDARD.encode(&bytes);
     for (text, column) in [
-        (format!("id,top,right,bottom,left,encoding\n1,50,200,210,40,{hex}\n"), "column 6 (encoding)"),
-        (format!("id,age,embedding\n1,30,{base64}\n2,39,{base64}\n"), "column 3 (embedding)"),
+        (
+            format!("id,top,right,bottom,left,encoding\n1,50,200,210,40,{hex}\n"),
+            "column 6 (encoding)",
+        ),
+        (
+            format!("id,age,embedding\n1,30,{base64}\n2,39,{base64}\n"),
+            "column 3 (embedding)",
+        ),
         (format!("id;age;blob\n1;30;\\x{hex}\n"), "column 3 (blob)"),
         (format!("ann,0.5,0.25,{base64}\n"), "column 4"),
-        (format!("bbox,blob\n\"[1, 2, 3, 4]\",{base64}\n"), "column 2 (blob)"),
+        (
+            format!("bbox,blob\n\"[1, 2, 3, 4]\",{base64}\n"),
+            "column 2 (blob)",
+        ),
     ] {
         assert_refused(text, &[column, "hex, base64"]);
     }
-    assert_refused("x,y,embedding\n0.5,0.25,\n0.1,0.3,\n", &["line 2", "column 3 (embedding)", "missing"]);
-    assert_refused("x,y,descriptor\n0.5,0.25,a.npy\n", &["line 2", "column 3 (descriptor)"]);
+    assert_refused(
+        "x,y,embedding\n0.5,0.25,\n0.1,0.3,\n",
+        &["line 2", "column 3 (embedding)", "missing"],
+    );
+    assert_refused(
+        "x,y,descriptor\n0.5,0.25,a.npy\n",
+        &["line 2", "column 3 (descriptor)"],
+    );
 }
 
 #[test]
 fn times_tracks_and_scores_are_refused_until_the_columns_are_named() {
-    let timed = lines(|person, face| format!("{}.04,{person},{face}", 12 + person)).replace(',', " ");
+    let timed =
+        lines(|person, face| format!("{}.04,{person},{face}", 12 + person)).replace(',', " ");
     assert_refused(&timed, &["line 1", "columns 1 and 2", "--vector-columns"]);
-    assert_people(read_with(&timed, Some("2"), Some("3-")), &["0", "1", "2", "3"]);
-    assert_people(read_with(&timed, None, Some("3-130")), &["0", "1", "2", "3"]);
-    assert_refused(lines(|_, face| format!("{face},0.99")), &["column 129", "--vector-columns"]);
-    assert_refused(lines(|_, face| format!("ann,50,200,210,40,{face}")), &["columns 2, 3, 4 and 5"]);
+    assert_people(
+        read_with(&timed, Some("2"), Some("3-")),
+        &["0", "1", "2", "3"],
+    );
+    assert_people(
+        read_with(&timed, None, Some("3-130")),
+        &["0", "1", "2", "3"],
+    );
+    assert_refused(
+        lines(|_, face| format!("{face},0.99")),
+        &["column 129", "--vector-columns"],
+    );
+    assert_refused(
+        lines(|_, face| format!("ann,50,200,210,40,{face}")),
+        &["columns 2, 3, 4 and 5"],
+    );
 }
 
 #[test]
 fn decimal_commas_are_never_split() {
     let split = |face: &str| face.replace('.', ",");
     for text in [
-        format!("name;embedding\n{}", lines(|person, face| format!("p{person};[{}]", split(face)))),
+        format!(
+            "name;embedding\n{}",
+            lines(|person, face| format!("p{person};[{}]", split(face)))
+        ),
         lines(|_, face| format!("[{}]", split(face))),
         lines(|_, face| split(face)),
         lines(|person, face| format!("p{person},{}", split(face).replace('-', ""))),
@@ -60,16 +108,35 @@ fn decimal_commas_are_never_split() {
         assert_refused(text, &["decimal commas"]);
     }
     assert_people(
-        read(lines(|person, face| format!("p{person};{}", split(&face.replace(',', ";"))))),
+        read(lines(|person, face| {
+            format!("p{person};{}", split(&face.replace(',', ";")))
+        })),
         &NAMES,
     );
-    assert_eq!(rows(&read("0,1,1,0,0,1,0,1\n").unwrap()), [[0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0]]);
+    assert_eq!(
+        rows(&read("0,1,1,0,0,1,0,1\n").unwrap()),
+        [[0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0]]
+    );
 }
 
 #[test]
 fn a_row_with_no_vector_is_refused_wherever_it_is() {
-    for missing in ["\\N", "", "NULL", "None", "nan", "[]", "no face found", "failed"] {
-        for (header, id) in [("", "p"), ("", "7\tp"), ("", ""), ("name\tembedding\n", "p")] {
+    for missing in [
+        "\\N",
+        "",
+        "NULL",
+        "None",
+        "nan",
+        "[]",
+        "no face found",
+        "failed",
+    ] {
+        for (header, id) in [
+            ("", "p"),
+            ("", "7\tp"),
+            ("", ""),
+            ("name\tembedding\n", "p"),
+        ] {
             for absent in 0..4 {
                 let line = |person, face: &str| match person == absent {
                     true => format!("{id}{person}\t{missing}"),
@@ -81,10 +148,20 @@ fn a_row_with_no_vector_is_refused_wherever_it_is() {
         }
     }
     let wide = lines(|person, face| format!("p{person},{face}"));
-    for first in ["ann".to_owned(), format!("ann{}", ",".repeat(128)), format!("ann{}", ",NA".repeat(128))] {
+    for first in [
+        "ann".to_owned(),
+        format!("ann{}", ",".repeat(128)),
+        format!("ann{}", ",NA".repeat(128)),
+    ] {
         assert_refused(format!("{first}\n{wide}"), &["line 1"]);
     }
-    assert_refused(format!("embedding\n\"\"\n{}", lines(|_, face| format!("\"[{face}]\""))), &["line 2"]);
+    assert_refused(
+        format!(
+            "embedding\n\"\"\n{}",
+            lines(|_, face| format!("\"[{face}]\""))
+        ),
+        &["line 2"],
+    );
 }
 
 #[test]
@@ -99,11 +176,17 @@ fn a_missing_cell_is_refused_though_its_whole_column_is_missing() {
     let mut cells: Vec<String> = people()[2].iter().map(f64::to_string).collect();
     cells[5] = "NA".to_owned();
     let row = cells.join(",");
-    assert_refused(format!("name,{}\nx,{row}\n", numbered("e")), &["line 2", "column 7 (e5)"]);
+    assert_refused(
+        format!("name,{}\nx,{row}\n", numbered("e")),
+        &["line 2", "column 7 (e5)"],
+    );
     assert_refused(format!("x,{row}\n"), &["line 1", "column 7"]);
     assert_refused("x,y,z\n0.5,NA,0.25\n", &["line 2", "column 2 (y)"]);
     let gap = numbered("e").replace("e5,", "e128,");
-    assert_refused(format!("{gap}\n{}", lines(|_, face| face.to_owned())), &["skip or repeat", "(e6)"]);
+    assert_refused(
+        format!("{gap}\n{}", lines(|_, face| face.to_owned())),
+        &["skip or repeat", "(e6)"],
+    );
 }
 
 #[test]
@@ -112,14 +195,29 @@ fn ids_are_kept() {
     for text in [
         lines(|person, face| format!("p{person},{face}")),
         lines(|person, face| format!("{face},p{person}")),
-        format!("Name,age,{e}\n{}", lines(|person, face| format!("p{person},40,{face}"))),
-        format!("passenger,{e}\n{}", lines(|person, face| format!("p{person},{face}"))),
-        format!(",name,embedding\n{}", lines(|person, face| format!("{person},p{person},\"[{face}]\""))),
-        format!("camera_id,person_id,{e}\n{}", lines(|person, face| format!("9,p{person},{face}"))),
+        format!(
+            "Name,age,{e}\n{}",
+            lines(|person, face| format!("p{person},40,{face}"))
+        ),
+        format!(
+            "passenger,{e}\n{}",
+            lines(|person, face| format!("p{person},{face}"))
+        ),
+        format!(
+            ",name,embedding\n{}",
+            lines(|person, face| format!("{person},p{person},\"[{face}]\""))
+        ),
+        format!(
+            "camera_id,person_id,{e}\n{}",
+            lines(|person, face| format!("9,p{person},{face}"))
+        ),
     ] {
         assert_people(read(text), &NAMES);
     }
-    assert_people(read(lines(|person, face| format!("00{person},{face}"))), &["000", "001", "002", "003"]);
+    assert_people(
+        read(lines(|person, face| format!("00{person},{face}"))),
+        &["000", "001", "002", "003"],
+    );
 }
 
 #[test]
@@ -133,45 +231,78 @@ fn no_id_is_taken_where_two_columns_could_be_it() {
 
 #[test]
 fn two_columns_that_could_be_the_vector_are_refused_until_one_is_named() {
-    let lists = format!("id,dlib,facenet\n{}", lines(|person, face| format!("p{person},[{face}],[{face}]")));
-    assert_refused(&lists, &["column 2 (dlib) and column 3 (facenet)", "--vector-columns"]);
+    let lists = format!(
+        "id,dlib,facenet\n{}",
+        lines(|person, face| format!("p{person},[{face}],[{face}]"))
+    );
+    assert_refused(
+        &lists,
+        &["column 2 (dlib) and column 3 (facenet)", "--vector-columns"],
+    );
     assert_people(read_with(&lists, None, Some("FaceNet")), &NAMES);
 
     let header = format!("id,{},{}\n", numbered("x"), numbered("e"));
-    let wide = header + &lines(|person, face| format!("p{person},{},{face}", joined([0.5; 128], ",")));
+    let wide =
+        header + &lines(|person, face| format!("p{person},{},{face}", joined([0.5; 128], ",")));
     assert_refused(&wide, &["(x0)", "(e0)", "--vector-columns"]);
     for wanted in ["e0-e127", "e0..e127", "e*", "130-", "130-200,201:257"] {
         assert_people(read_with(&wide, None, Some(wanted)), &NAMES);
     }
-    assert!(read_with(&wide, Some("who"), None).unwrap_err().contains("--id-column names \"who\", but"));
-    assert!(read_with(&wide, None, Some("2,2")).unwrap_err().contains("twice"));
+    assert!(
+        read_with(&wide, Some("who"), None)
+            .unwrap_err()
+            .contains("--id-column names \"who\", but")
+    );
+    assert!(
+        read_with(&wide, None, Some("2,2"))
+            .unwrap_err()
+            .contains("twice")
+    );
 }
 
 #[test]
 fn a_photograph_with_two_rows_is_refused() {
-    let text = format!("file,embedding\n{}", lines(|person, face| format!("{}.jpg,[{face}]", person.min(2))));
+    let text = format!(
+        "file,embedding\n{}",
+        lines(|person, face| format!("{}.jpg,[{face}]", person.min(2)))
+    );
     assert_refused(&text, &["line 5", "several faces", "--id-column"]);
-    assert_eq!(ids(&read_with(&text, Some("file"), None).unwrap())[3], "2.jpg");
+    assert_eq!(
+        ids(&read_with(&text, Some("file"), None).unwrap())[3],
+        "2.jpg"
+    );
 }
 
 #[test]
 fn a_row_of_totals_is_no_person() {
-    assert_refused("name,x,y\nann,0.5,0.25\nbo,0.1,0.3\nTotal,0.6,0.55\n", &["line 4", "totals"]);
+    assert_refused(
+        "name,x,y\nann,0.5,0.25\nbo,0.1,0.3\nTotal,0.6,0.55\n",
+        &["line 4", "totals"],
+    );
 }
 
 #[test]
 fn dumps_and_printed_tables_are_named() {
     let copied = lines(|person, face| format!("{person}\t[{face}]"));
-    assert_refused(format!("COPY faces (id, embedding) FROM stdin;\n{copied}\n\\.\n"), &["SQL dump"]);
+    assert_refused(
+        format!("COPY faces (id, embedding) FROM stdin;\n{copied}\n\\.\n"),
+        &["SQL dump"],
+    );
     assert_refused("```\n0.5,0.25\n```\n", &["code fence"]);
     assert_refused("// faces\n[0.5, 0.25]\n", &["comment"]);
     assert_refused("[[0.5 0.25]\n [0.1 0.3]]\n", &["NumPy printed"]);
-    assert_refused("[0.5 0.25 ... 0.1 0.3]\n", &["as NumPy or PyTorch prints it"]);
+    assert_refused(
+        "[0.5 0.25 ... 0.1 0.3]\n",
+        &["as NumPy or PyTorch prints it"],
+    );
 }
 
 #[test]
 fn binary_formats_are_named() {
-    let floats: Vec<u8> = people()[0].iter().flat_map(|entry| entry.to_le_bytes()).collect();
+    let floats: Vec<u8> = people()[0]
+        .iter()
+        .flat_map(|entry| entry.to_le_bytes())
+        .collect();
     let starts: [(&[u8], &str); 8] = [
         (b"", "raw floats"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
@@ -184,7 +315,10 @@ fn binary_formats_are_named() {
     ];
     for (start, name) in starts {
         let error = read([start, &floats].concat()).unwrap_err();
-        assert!(error.contains(name) && error.contains("npy") && !error.contains("UTF-8"), "{error}");
+        assert!(
+            error.contains(name) && error.contains("npy") && !error.contains("UTF-8"),
+            "{error}"
+        );
     }
     assert_refused([0, 1, 1, 0].repeat(64), &["binary data"]);
     assert_refused(b"name,x,y\nZo\xeb,0.5,0.25\n", &["line 2", "UTF-8"]);
@@ -192,15 +326,28 @@ fn binary_formats_are_named() {
 
 #[test]
 fn text_in_utf16_is_read() {
-    let text = format!("\u{feff}{}", lines(|person, face| format!("p{person},{face}")));
-    assert_people(read(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), &NAMES);
+    let text = format!(
+        "\u{feff}{}",
+        lines(|person, face| format!("p{person},{face}"))
+    );
+    assert_people(
+        read(
+            text.encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>(),
+        ),
+        &NAMES,
+    );
 }
 
 #[test]
 fn a_matrix_is_read_whole() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("matrix");
-    for text in ["1,2,3\n2,9,4\n3,4,20\n", ",a,b,c\n0,1,2,3\n1,2,9,4\n2,3,4,20\n"] {
+    for text in [
+        "1,2,3\n2,9,4\n3,4,20\n",
+        ",a,b,c\n0,1,2,3\n1,2,9,4\n2,3,4,20\n",
+    ] {
         std::fs::write(&path, text).unwrap();
         let expected = [[1.0, 2.0, 3.0], [2.0, 9.0, 4.0], [3.0, 4.0, 20.0]];
         assert_eq!(Embeddings::read_matrix(&path).unwrap(), expected);

@@ -44,23 +44,27 @@ struct Api {
 impl Api {
     /// The cause names a path on this host, so it goes to the log and not to the caller.
     fn cluster(&self) -> Result<Arc<Cluster>, Problem> {
-        self.shared
-            .cluster
-            .current()
-            .map_err(|_| Problem::unavailable("the node's cluster file is unreadable; its log says why"))
+        self.shared.cluster.current().map_err(|_| {
+            Problem::unavailable("the node's cluster file is unreadable; its log says why")
+        })
     }
 }
 
 pub(crate) fn routes(shared: Arc<Shared>) -> Router {
     let largest = MAX_BATCH * Envelope::largest(&shared.parameters);
-    let api = Api { shared: shared.clone(), bodies: BodyLimits::new(largest, POSTS_IN_MEMORY * largest) };
+    let api = Api {
+        shared: shared.clone(),
+        bodies: BodyLimits::new(largest, POSTS_IN_MEMORY * largest),
+    };
     let routes = Router::new()
         .route("/v1/requests", post(requests))
         .route("/v1/status", get(status))
         .with_state(Arc::new(api));
-    with_operations(routes, Document::openapi(), move || match shared.trouble() {
-        Some(trouble) => Err(Problem::unavailable(trouble)),
-        None => Ok(()),
+    with_operations(routes, Document::openapi(), move || {
+        match shared.trouble() {
+            Some(trouble) => Err(Problem::unavailable(trouble)),
+            None => Ok(()),
+        }
     })
 }
 
@@ -73,7 +77,10 @@ async fn status(
     State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<NodeStatus>, Problem> {
-    let is_administrator = api.cluster()?.station(caller.key)?.has(Permission::Administer);
+    let is_administrator = api
+        .cluster()?
+        .station(caller.key)?
+        .has(Permission::Administer);
     let mut status = api.shared.status().clone();
     status.trouble = api.shared.trouble();
     if !is_administrator {
@@ -96,24 +103,37 @@ async fn requests(
 ) -> Result<Json<Vec<Receipt>>, Problem> {
     let shared = &api.shared;
     if shared.me != LEADER || shared.shard.number > 0 {
-        return Err(Problem::of(ProblemKind::WrongNode, "requests go to shard 0 of node 1"));
+        return Err(Problem::of(
+            ProblemKind::WrongNode,
+            "requests go to shard 0 of node 1",
+        ));
     }
     let (body, memory) = api.bodies.read(request).await?;
     let cluster = api.cluster()?;
     let checked = tokio::task::block_in_place(|| {
-        let envelopes: Vec<Envelope> = serde_json::from_slice(&body).map_err(Problem::unparsable)?;
+        let envelopes: Vec<Envelope> =
+            serde_json::from_slice(&body).map_err(Problem::unparsable)?;
         drop(body);
         if envelopes.len() > MAX_BATCH {
-            return Err(Problem::of(ProblemKind::TooLarge, format!("a post may have {MAX_BATCH} envelopes")));
+            return Err(Problem::of(
+                ProblemKind::TooLarge,
+                format!("a post may have {MAX_BATCH} envelopes"),
+            ));
         }
         let check = |parts: [Part; 3]| match parts[0].sender(&cluster) {
             Ok(_) => Ok(parts),
             Err(problem) => {
-                shared.metrics.count(parts[0].header.operation, Status::Refused);
+                shared
+                    .metrics
+                    .count(parts[0].header.operation, Status::Refused);
                 Err(problem)
             }
         };
-        Ok(envelopes.into_iter().map(Envelope::into_parts).map(check).collect::<Vec<_>>())
+        Ok(envelopes
+            .into_iter()
+            .map(Envelope::into_parts)
+            .map(check)
+            .collect::<Vec<_>>())
     })?;
     if checked.iter().all(Result::is_err)
         && let Some(Err(problem)) = checked.first()
@@ -133,8 +153,15 @@ async fn requests(
         match parts {
             Ok(parts) => {
                 let by_its_station = caller.key == Some(parts[0].header.station);
-                let deliveries = parts.map(|part| Delivery { part, by_its_station });
-                jobs.push(Job { deliveries, receipt, _memory: memory.clone() });
+                let deliveries = parts.map(|part| Delivery {
+                    part,
+                    by_its_station,
+                });
+                jobs.push(Job {
+                    deliveries,
+                    receipt,
+                    _memory: memory.clone(),
+                });
             }
             Err(problem) => drop(receipt.send(Receipt::Problem(problem))),
         }

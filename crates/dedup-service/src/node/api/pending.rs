@@ -43,7 +43,11 @@ impl PendingRequests {
     pub fn take(&self, wait: Duration) -> Vec<Job> {
         let mut jobs = self.lock();
         if jobs.is_empty() {
-            jobs = self.arrived.wait_timeout(jobs, wait).unwrap_or_else(PoisonError::into_inner).0;
+            jobs = self
+                .arrived
+                .wait_timeout(jobs, wait)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         std::iter::from_fn(|| jobs.pop_front())
             .filter(|job| !job.receipt.is_closed())
@@ -60,7 +64,9 @@ impl PendingRequests {
 
     pub fn fail_all(&self, reason: &str) {
         for job in self.lock().drain(..) {
-            job.receipt.send(Receipt::Problem(Problem::unavailable(reason))).ok();
+            job.receipt
+                .send(Receipt::Problem(Problem::unavailable(reason)))
+                .ok();
         }
     }
 }

@@ -66,18 +66,34 @@ impl BatchContext<'_> {
     pub fn decide<'a>(&self, requests: &Requests<'a>) -> Result<Decided<'a>> {
         let skew = requests.time.abs_diff(now());
         if skew > MAX_CLOCK_SKEW {
-            return Err(Error::Input(format!("its clock is {skew} seconds from that of node 1")));
+            return Err(Error::Input(format!(
+                "its clock is {skew} seconds from that of node 1"
+            )));
         }
         let state = &self.replica.state;
         let tag = requests.digest(&self.replica.position().history);
         let mut draft = Draft::after(&state.public, requests.time, self.marker_key)?;
-        let validator =
-            Validator::new(self.shared, self.cluster, state, self.marker_key, draft.calendar.time);
+        let validator = Validator::new(
+            self.shared,
+            self.cluster,
+            state,
+            self.marker_key,
+            draft.calendar.time,
+        );
 
         let rulings = validator.rule_on(requests.deliveries)?;
-        let own = threads::map(requests.deliveries.iter().zip(rulings), |(delivery, ruling)| {
-            accept(self.shared, self.sealing_keys, &validator, delivery, ruling?)
-        });
+        let own = threads::map(
+            requests.deliveries.iter().zip(rulings),
+            |(delivery, ruling)| {
+                accept(
+                    self.shared,
+                    self.sealing_keys,
+                    &validator,
+                    delivery,
+                    ruling?,
+                )
+            },
+        );
         let refusals = agree_on_refusals(self.peers, tag, &own)?;
         let mut accepted = Vec::new();
         for (request, refusal) in own.into_iter().zip(&refusals) {
@@ -91,7 +107,14 @@ impl BatchContext<'_> {
         let backs_up = accepted.iter().any(|request| request.task == Task::BackUp);
         let replies = tasks::carry_out(self, &validator, accepted, &mut draft)?;
         let match_bytes = state.gallery.match_share_bytes();
-        Ok(Decided { tag, entries: draft.finish(), backs_up, refusals, replies, match_bytes })
+        Ok(Decided {
+            tag,
+            entries: draft.finish(),
+            backs_up,
+            refusals,
+            replies,
+            match_bytes,
+        })
     }
 }
 
@@ -103,7 +126,10 @@ impl Requests<'_> {
             envelopes.extend(delivery.part.digest().0);
             envelopes.push(delivery.by_its_station.into());
         }
-        digest("veilmatch dedup proposal 2", &[history, &self.time.to_le_bytes(), &self.nonce, &envelopes])
+        digest(
+            "veilmatch dedup proposal 2",
+            &[history, &self.time.to_le_bytes(), &self.nonce, &envelopes],
+        )
     }
 }
 
@@ -122,11 +148,23 @@ fn accept<'a>(
     }
     let part = &delivery.part;
     if task.action().is_none() {
-        return Ok(Accepted { part, task, share: None });
+        return Ok(Accepted {
+            part,
+            task,
+            share: None,
+        });
     }
-    let share = part.open(&shared.parameters, shared.me.index(), keys.of_epoch(part.header.epoch))?;
+    let share = part.open(
+        &shared.parameters,
+        shared.me.index(),
+        keys.of_epoch(part.header.epoch),
+    )?;
     validator.check_eyes(delivery, &share)?;
-    Ok(Accepted { part, task, share: Some(share) })
+    Ok(Accepted {
+        part,
+        task,
+        share: Some(share),
+    })
 }
 
 /// A request goes ahead only if no node refuses it. The batch ends where the shortest node's does.
@@ -135,7 +173,10 @@ fn agree_on_refusals(
     tag: Fixed<32>,
     own: &[Result<Accepted<'_>, Problem>],
 ) -> Result<Vec<Option<Problem>>> {
-    let own: Vec<_> = own.iter().map(|request| request.as_ref().err().cloned()).collect();
+    let own: Vec<_> = own
+        .iter()
+        .map(|request| request.as_ref().err().cloned())
+        .collect();
     let heard = peers.exchange((tag, own))?;
     if heard.iter().any(|(theirs, _)| *theirs != tag) {
         return Err(PeerFault::OtherBatch.into());
@@ -153,7 +194,10 @@ fn first_refusal(refusals: [Option<&Problem>; 3]) -> Option<Problem> {
     if refusals.iter().all(Option::is_some) {
         return Some(problem);
     }
-    Some(Problem { detail: format!("node {}: {problem}", node + 1), ..problem })
+    Some(Problem {
+        detail: format!("node {}: {problem}", node + 1),
+        ..problem
+    })
 }
 
 impl Decided<'_> {
@@ -172,14 +216,20 @@ impl Decided<'_> {
                 shared.metrics.count(header.operation, reply.status);
             }
             // Whoever carries a reply must not learn the verdict from its length.
-            let padding = if header.operation.searches() { self.match_bytes } else { [0, 0] };
+            let padding = if header.operation.searches() {
+                self.match_bytes
+            } else {
+                [0, 0]
+            };
             reply.seal(header, &shared.key, padding)
         };
         let mut sealed = threads::map(self.replies, seal).into_iter();
         let mut results = Vec::new();
         for (delivery, refusal) in deliveries.iter().zip(self.refusals) {
             let Some(problem) = refusal else {
-                results.push(Ok(sealed.next().expect("a reply for each accepted request")));
+                results.push(Ok(sealed
+                    .next()
+                    .expect("a reply for each accepted request")));
                 continue;
             };
             let header = &delivery.part.header;

@@ -10,8 +10,14 @@ use crate::reply::Receipt;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Proposal<P> {
     Idle,
-    Requests { nonce: Fixed<16>, time: u64, parts: Vec<P> },
-    Refresh { nonce: Fixed<16> },
+    Requests {
+        nonce: Fixed<16>,
+        time: u64,
+        parts: Vec<P>,
+    },
+    Refresh {
+        nonce: Fixed<16>,
+    },
 }
 
 /// One node's result for each request of a batch: its sealed reply, or why there is none.
@@ -23,7 +29,9 @@ pub(crate) fn receipts([first, second, third]: [Results; 3]) -> Vec<Receipt> {
     for ((first, second), third) in first.into_iter().zip(second).zip(third) {
         receipts.push(match [first, second, third] {
             [Ok(first), Ok(second), Ok(third)] => Receipt::Replies([first, second, third]),
-            [Err(problem), _, _] | [_, Err(problem), _] | [_, _, Err(problem)] => Receipt::Problem(problem),
+            [Err(problem), _, _] | [_, Err(problem), _] | [_, _, Err(problem)] => {
+                Receipt::Problem(problem)
+            }
         });
     }
     receipts

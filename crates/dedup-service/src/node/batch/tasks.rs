@@ -15,7 +15,8 @@ use crate::node::link_error;
 use crate::node::maintenance::backup;
 use crate::node::state::records::{entries_of, erasure};
 use crate::node::state::{
-    Calendar, Deletion, FirstAnswer, MarkerKey, PublicState, Usage, Verifications, change_entry, id_hash,
+    Calendar, Deletion, FirstAnswer, MarkerKey, PublicState, Usage, Verifications, change_entry,
+    id_hash,
 };
 use crate::operation::{Operation, Status};
 use crate::reply::Reply;
@@ -43,12 +44,21 @@ impl Draft {
         calendar.time = calendar.time.max(time);
         calendar.marker_key_tag = Some(marker_key.tag());
         let entries = state.forgettable(calendar.time)?;
-        Ok(Self { calendar, entries, usage: BTreeMap::new(), has_new_answers: false })
+        Ok(Self {
+            calendar,
+            entries,
+            usage: BTreeMap::new(),
+            has_new_answers: false,
+        })
     }
 
     /// The step's entries, unless every request was refused or had been answered before.
     pub fn finish(mut self) -> Option<Vec<Entry>> {
-        self.entries.extend(self.usage.iter().map(|(station, usage)| usage.entry(station)));
+        self.entries.extend(
+            self.usage
+                .iter()
+                .map(|(station, usage)| usage.entry(station)),
+        );
         self.entries.push(self.calendar.entry());
         self.has_new_answers.then_some(self.entries)
     }
@@ -56,7 +66,13 @@ impl Draft {
     fn remember(&mut self, part: &Part, reply: &Reply) {
         let Calendar { step, time, .. } = self.calendar;
         let envelope = Some(part.digest());
-        let first = FirstAnswer { status: reply.status, reason: reply.reason.clone(), step, time, envelope };
+        let first = FirstAnswer {
+            status: reply.status,
+            reason: reply.reason.clone(),
+            step,
+            time,
+            envelope,
+        };
         self.entries.push(first.entry(&part.header));
         self.has_new_answers = true;
     }
@@ -70,7 +86,8 @@ impl Draft {
     ) -> Result<Reply> {
         if let Some(change) = &decision.change {
             self.entries.extend(entries_of(change));
-            self.entries.push(change_entry(change.slot, Some(self.calendar.step)));
+            self.entries
+                .push(change_entry(change.slot, Some(self.calendar.step)));
         }
         let reply = match task {
             Task::Confirm if matches!(decision.verdict, Verdict::AlreadyStored) => {
@@ -87,7 +104,10 @@ impl Draft {
 
     fn count(&mut self, validator: &Validator<'_>, header: &Header, status: Status) -> Result<()> {
         let time = self.calendar.time;
-        let usage = self.usage.entry(header.station).or_insert(validator.state.usage(&header.station, time)?);
+        let usage = self
+            .usage
+            .entry(header.station)
+            .or_insert(validator.state.usage(&header.station, time)?);
         usage.answers_today += 1;
         if header.operation != Operation::Verify {
             usage.searches += 1;
@@ -106,18 +126,29 @@ impl Draft {
         let slot = validator.catalogue.slot_of(id);
         // A later order for the same id is the one that a restore needs.
         if validator.last_change(id)? <= order.header.step {
-            let deletion =
-                Deletion { step: self.calendar.step, id_hash: id_hash(id), order: Some(order.about("")) };
+            let deletion = Deletion {
+                step: self.calendar.step,
+                id_hash: id_hash(id),
+                order: Some(order.about("")),
+            };
             self.entries.push(deletion.entry(validator.marker_key));
         }
         self.entries.extend(slot.into_iter().flat_map(erasure));
-        Ok(Reply::new(if slot.is_some() { Status::Deleted } else { Status::Absent }))
+        Ok(Reply::new(if slot.is_some() {
+            Status::Deleted
+        } else {
+            Status::Absent
+        }))
     }
 
     fn start_refresh(&mut self, drop_keys: bool) -> Reply {
         self.calendar.epoch += 1;
         self.calendar.refresh_from = Some(0);
-        self.calendar.previous_epoch_until = if drop_keys { 0 } else { self.calendar.time + MAX_LIFETIME };
+        self.calendar.previous_epoch_until = if drop_keys {
+            0
+        } else {
+            self.calendar.time + MAX_LIFETIME
+        };
         Reply::new(Status::Done)
     }
 }
@@ -130,18 +161,27 @@ pub(super) fn carry_out<'a>(
     draft: &mut Draft,
 ) -> Result<Vec<(&'a Header, Reply)>> {
     let mut decisions = run_protocol(context, &mut accepted)?.into_iter();
-    let mut next_decision = || decisions.next().expect("a decision for each task with an action");
+    let mut next_decision = || {
+        decisions
+            .next()
+            .expect("a decision for each task with an action")
+    };
     let mut replies = Vec::new();
     for Accepted { part, task, .. } in accepted {
         let header = &part.header;
         let reply = match &task {
-            Task::Decide(_) | Task::Confirm => draft.settle(validator, header, &task, next_decision())?,
+            Task::Decide(_) | Task::Confirm => {
+                draft.settle(validator, header, &task, next_decision())?
+            }
             Task::Repeat(first) => first.repeated(validator.is_superseded(header, first)?),
             Task::Recall(first) => first.repeated(false).with_matches(next_decision().matches),
             Task::Delete => draft.delete(validator, part)?,
-            Task::BackUp => {
-                backup::write(context.shared, context.peers, context.replica, &mut draft.calendar)?
-            }
+            Task::BackUp => backup::write(
+                context.shared,
+                context.peers,
+                context.replica,
+                &mut draft.calendar,
+            )?,
             Task::Refresh { drop_keys } => draft.start_refresh(*drop_keys),
         };
         if reply.earlier.is_none() {
@@ -153,7 +193,10 @@ pub(super) fn carry_out<'a>(
 }
 
 /// Runs the protocol on the requests that need it, taking their shares.
-fn run_protocol(context: &BatchContext<'_>, accepted: &mut [Accepted<'_>]) -> Result<Vec<Decision>> {
+fn run_protocol(
+    context: &BatchContext<'_>,
+    accepted: &mut [Accepted<'_>],
+) -> Result<Vec<Decision>> {
     if accepted.iter().all(|request| request.share.is_none()) {
         return Ok(Vec::new());
     }
@@ -163,13 +206,17 @@ fn run_protocol(context: &BatchContext<'_>, accepted: &mut [Accepted<'_>]) -> Re
             && let Some(share) = request.share.take()
         {
             let id = request.part.header.id.clone();
-            batch.push(Request { action, id, share }).expect("validation cut the batch to fit");
+            batch
+                .push(Request { action, id, share })
+                .expect("validation cut the batch to fit");
         }
     }
     let replica = context.replica;
     let shards = replica.other_shards();
     let party = Party::new(&replica.state.gallery, context.peers, &shards);
-    party.decide(&batch, &mut Prg::from_os()).map_err(link_error)
+    party
+        .decide(&batch, &mut Prg::from_os())
+        .map_err(link_error)
 }
 
 fn reply_to(operation: Operation, verdict: Verdict) -> Reply {

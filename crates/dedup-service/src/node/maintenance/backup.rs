@@ -33,7 +33,9 @@ pub(crate) fn write(
     let name = format!("epoch-{}-step-{step}.sqlite", calendar.epoch);
     let write = || {
         files::create_folder(&folder)?;
-        replica.store.back_up(&folder.join(format!("{UNFINISHED}{name}")))
+        replica
+            .store
+            .back_up(&folder.join(format!("{UNFINISHED}{name}")))
     };
     let outcome = write();
     if let Err(error) = &outcome {
@@ -45,8 +47,10 @@ pub(crate) fn write(
         files::remove_unfinished(&folder).ok();
     }
     if let Some(index) = written?.iter().position(|is_written| !is_written) {
-        let reason =
-            format!("node {} could not write its backup, so none is kept; its log says why", index + 1);
+        let reason = format!(
+            "node {} could not write its backup, so none is kept; its log says why",
+            index + 1
+        );
         return Ok(Reply::because(Status::Refused, reason));
     }
     calendar.backup = Some(name.clone());
@@ -71,7 +75,10 @@ pub(crate) fn settle(shared: &Shared, replica: &NodeReplica) -> Result<()> {
 
 /// A copy left on the host would keep the very shares that a refresh is meant to retire.
 pub(crate) fn old_shares(shared: &Shared) -> Option<Problem> {
-    let detail = if folder(shared).read_dir().is_ok_and(|mut backups| backups.next().is_some()) {
+    let detail = if folder(shared)
+        .read_dir()
+        .is_ok_and(|mut backups| backups.next().is_some())
+    {
         "backups of the old shares are still in the node's data folder; move them offline or erase them first"
     } else if shared.uses_postgres && Store::is_in(&shared.data) {
         "the store that the node was moved from is still in its data folder; erase it first"

@@ -28,7 +28,10 @@ pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result
             format!("node {number} has another key here; put the new key in first"),
         ));
     }
-    let approval = config::to_text("Removed once the repair is done.", &Approval { node: number, key });
+    let approval = config::to_text(
+        "Removed once the repair is done.",
+        &Approval { node: number, key },
+    );
     files::replace(&settings.data.join(APPROVAL_FILE), approval.as_bytes())
 }
 
@@ -41,7 +44,10 @@ pub fn move_store(from: &Path, to: &Path) -> Result<()> {
     if old.node != new.node {
         return Err(files::input_error(
             to,
-            format!("it is for node {}, and the data is node {}'s", new.node, old.node),
+            format!(
+                "it is for node {}, and the data is node {}'s",
+                new.node, old.node
+            ),
         ));
     }
     let source = old.open_store(&cluster)?;

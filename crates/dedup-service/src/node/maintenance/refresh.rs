@@ -20,7 +20,11 @@ pub(crate) fn next_piece(peers: &Peers, replica: &NodeReplica) -> Result<Vec<Ent
     let Some(first) = calendar.refresh_from else {
         return Err(PeerFault::UnaskedRefresh.into());
     };
-    let mut piece: Vec<_> = gallery.catalogue.listed_from(first).take(REFRESH_PIECE + 1).collect();
+    let mut piece: Vec<_> = gallery
+        .catalogue
+        .listed_from(first)
+        .take(REFRESH_PIECE + 1)
+        .collect();
     calendar.refresh_from = piece.get(REFRESH_PIECE).map(|&(slot, _)| slot);
     piece.truncate(REFRESH_PIECE);
 

@@ -53,7 +53,13 @@ pub(crate) fn send(
             entries.push(masked);
         }
         entries.extend(public.by_ref().take(SMALL_ENTRIES));
-        let pack = |entry: Entry| (entry.space, entry.key, Bytes(entry.value.unwrap_or_default()));
+        let pack = |entry: Entry| {
+            (
+                entry.space,
+                entry.key,
+                Bytes(entry.value.unwrap_or_default()),
+            )
+        };
         Ok(entries.into_iter().map(pack).collect())
     };
     let mut piece = next_piece()?;
@@ -117,10 +123,19 @@ fn join(
         if space == RECORDS {
             let (id, part) = read_record(parameters, &value)?;
             let (_, other_part) = read_record(parameters, &other_value)?;
-            let record = masks.join(part, &other_part).ok_or(PeerFault::SurvivorsDiffer)?;
-            entries.extend(entries_of(&Change { slot: slot_of(&key)?, person: Some((id, record)) }));
+            let record = masks
+                .join(part, &other_part)
+                .ok_or(PeerFault::SurvivorsDiffer)?;
+            entries.extend(entries_of(&Change {
+                slot: slot_of(&key)?,
+                person: Some((id, record)),
+            }));
         } else if *value == *other_value {
-            entries.push(Entry { space, key, value: Some(value.0) });
+            entries.push(Entry {
+                space,
+                key,
+                value: Some(value.0),
+            });
         } else {
             return Err(PeerFault::SurvivorsDiffer.into());
         }

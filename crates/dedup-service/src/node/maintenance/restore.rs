@@ -59,7 +59,10 @@ pub fn restore(config_path: &Path, backup: &Path) -> Result<Restored> {
 
     // An earlier restore's may not have been applied yet.
     let earlier = secrets.carried.take();
-    let mut carried = match backup.present().map(|store| Carried::read(store, backup_step, &secrets)) {
+    let mut carried = match backup
+        .present()
+        .map(|store| Carried::read(store, backup_step, &secrets))
+    {
         Some(Ok(carried)) => carried,
         None | Some(Err(Error::Corrupt(_))) => Carried::default(),
         Some(Err(error)) => return Err(error),
@@ -77,7 +80,11 @@ pub fn restore(config_path: &Path, backup: &Path) -> Result<Restored> {
 
 fn state_and_step(store: &Store) -> Result<(PublicState, u64)> {
     let state = PublicState::read(store)?;
-    let step = if state.is_version_1() { store.committed()?.step } else { state.calendar()?.step };
+    let step = if state.is_version_1() {
+        store.committed()?.step
+    } else {
+        state.calendar()?.step
+    };
     Ok((state, step))
 }
 
@@ -90,7 +97,10 @@ impl Carried {
             None => None,
         };
         let is_known = deletions.is_some() && last_step > backup_step;
-        let since = deletions.into_iter().flatten().filter(|deletion| deletion.step > backup_step);
+        let since = deletions
+            .into_iter()
+            .flatten()
+            .filter(|deletion| deletion.step > backup_step);
         Ok(Self {
             is_known,
             is_from_repaired_node: false,
@@ -105,8 +115,15 @@ impl Carried {
         if !self.is_known {
             return Restored::Lost;
         }
-        let deletions = self.deletions.values().filter(|deletion| deletion.order.is_some()).count();
-        Restored::Kept { deletions, unsigned: self.deletions.len() - deletions }
+        let deletions = self
+            .deletions
+            .values()
+            .filter(|deletion| deletion.order.is_some())
+            .count();
+        Restored::Kept {
+            deletions,
+            unsigned: self.deletions.len() - deletions,
+        }
     }
 
     /// Takes the later deletion of each id, and the higher of each count.
@@ -114,7 +131,11 @@ impl Carried {
         self.is_known |= other.is_known;
         self.last_step = self.last_step.max(other.last_step);
         for (id_hash, deletion) in other.deletions {
-            if self.deletions.get(&id_hash).is_none_or(|known| known.step < deletion.step) {
+            if self
+                .deletions
+                .get(&id_hash)
+                .is_none_or(|known| known.step < deletion.step)
+            {
                 self.deletions.insert(id_hash, deletion);
             }
         }
@@ -146,7 +167,9 @@ impl Carried {
     ) -> Result<Vec<(usize, bool)>> {
         let mut slots = Vec::new();
         for (slot, listing) in catalogue.listed_from(0) {
-            let Some(deletion) = self.deletions.get(&id_hash(listing.id())) else { continue };
+            let Some(deletion) = self.deletions.get(&id_hash(listing.id())) else {
+                continue;
+            };
             let changed_at = state.changed_at(slot)?;
             let stands = deletion.order.as_ref().is_some_and(|order| {
                 let order = order.about(listing.id());
@@ -168,7 +191,10 @@ impl Carried {
         key: &MarkerKey,
     ) -> Result<Vec<Entry>> {
         let mut calendar = state.calendar()?;
-        calendar.step = 1 + calendar.step.max(self.last_step).max(time * STEPS_PER_SECOND);
+        calendar.step = 1 + calendar
+            .step
+            .max(self.last_step)
+            .max(time * STEPS_PER_SECOND);
         calendar.restored_at = calendar.step;
         calendar.time = calendar.time.max(time);
         calendar.previous_epoch_until = 0;
@@ -177,8 +203,16 @@ impl Carried {
         let mut entries = vec![calendar.entry()];
         entries.extend(erased.iter().flat_map(|&slot| erasure(slot)));
         entries.extend(self.deletions.values().map(|deletion| deletion.entry(key)));
-        entries.extend(self.usage.iter().map(|(station, usage)| usage.entry(station)));
-        entries.extend(self.verifications.iter().map(|(key, verifications)| verifications.entry(key)));
+        entries.extend(
+            self.usage
+                .iter()
+                .map(|(station, usage)| usage.entry(station)),
+        );
+        entries.extend(
+            self.verifications
+                .iter()
+                .map(|(key, verifications)| verifications.entry(key)),
+        );
         Ok(entries)
     }
 }

@@ -18,19 +18,32 @@ use crate::node::state::space::LISTINGS;
 use crate::node::state::{MarkerKey, upgrade};
 
 /// Finishes whatever a backup, an upgrade or a restore has left, and returns the cluster's marker key.
-pub(crate) fn resume(shared: &Shared, peers: &Peers, replica: &mut NodeReplica) -> Result<MarkerKey> {
+pub(crate) fn resume(
+    shared: &Shared,
+    peers: &Peers,
+    replica: &mut NodeReplica,
+) -> Result<MarkerKey> {
     backup::settle(shared, replica)?;
     let mut secrets = Secrets::read(&replica.store)?;
     let marker_key = agree_on_marker_key(peers, replica, &mut secrets)?;
     let was_restored = secrets.carried.is_some();
 
-    let mut steps = CatchUp { shared, peers, replica, marker_key: &marker_key };
+    let mut steps = CatchUp {
+        shared,
+        peers,
+        replica,
+        marker_key: &marker_key,
+    };
     if steps.replica.state.public.is_version_1() {
         steps.upgrade_state()?;
     }
     steps.drop_unreadable_markers()?;
     let carried = peers.exchange(secrets.carried.take())?;
-    if carried.iter().flatten().any(|carried| !carried.is_from_repaired_node) {
+    if carried
+        .iter()
+        .flatten()
+        .any(|carried| !carried.is_from_repaired_node)
+    {
         let mut pooled = Carried::default();
         for carried in carried.into_iter().flatten() {
             pooled.merge(carried);
@@ -44,10 +57,17 @@ pub(crate) fn resume(shared: &Shared, peers: &Peers, replica: &mut NodeReplica) 
 }
 
 /// Takes the key that the state is marked with, or else any that a node has, or else a new one.
-fn agree_on_marker_key(peers: &Peers, replica: &mut NodeReplica, secrets: &mut Secrets) -> Result<MarkerKey> {
+fn agree_on_marker_key(
+    peers: &Peers,
+    replica: &mut NodeReplica,
+    secrets: &mut Secrets,
+) -> Result<MarkerKey> {
     let wanted = replica.state.public.calendar()?.marker_key_tag;
     let held = secrets.marker_key.as_ref().map(MarkerKey::tag);
-    let offer = secrets.marker_key.clone().unwrap_or_else(MarkerKey::generate);
+    let offer = secrets
+        .marker_key
+        .clone()
+        .unwrap_or_else(MarkerKey::generate);
     let mut offers = peers.exchange((offer, held.is_none()))?;
     offers.sort_by_key(|(key, is_new)| (Some(key.tag()) != wanted, *is_new));
     let [(key, _), ..] = offers;
@@ -69,21 +89,27 @@ struct CatchUp<'a> {
 impl CatchUp<'_> {
     fn upgrade_state(&mut self) -> Result<()> {
         // A move or a repair writes every row again, so the earliest of the three is the nearest.
-        let [mut written, second, third] = self.peers.exchange(self.replica.store.written_at(LISTINGS)?)?;
+        let [mut written, second, third] = self
+            .peers
+            .exchange(self.replica.store.written_at(LISTINGS)?)?;
         for other in [second, third] {
             for ((_, step), (_, theirs)) in written.iter_mut().zip(other) {
                 *step = theirs.min(*step);
             }
         }
         let step = self.replica.position().step;
-        let entries = upgrade::entries(&self.replica.state.public, step, &written, self.marker_key)?;
+        let entries =
+            upgrade::entries(&self.replica.state.public, step, &written, self.marker_key)?;
         self.take_step_together(&entries)
     }
 
     /// The key is in no backup, so three nodes that all start again from backups have lost it.
     fn drop_unreadable_markers(&mut self) -> Result<()> {
         let mut calendar = self.replica.state.public.calendar()?;
-        if calendar.marker_key_tag.is_none_or(|tag| tag == self.marker_key.tag()) {
+        if calendar
+            .marker_key_tag
+            .is_none_or(|tag| tag == self.marker_key.tag())
+        {
             return Ok(());
         }
         calendar.marker_key_tag = Some(self.marker_key.tag());
@@ -99,7 +125,8 @@ impl CatchUp<'_> {
     fn finish_restore(&mut self, carried: Carried) -> Result<()> {
         let state = &self.replica.state.public;
         let cluster = self.shared.cluster_with(self.peers)?;
-        let deleted = carried.deleted_slots(state, &self.replica.state.gallery.catalogue, &cluster)?;
+        let deleted =
+            carried.deleted_slots(state, &self.replica.state.gallery.catalogue, &cluster)?;
         let [(time, first), (_, second), (_, third)] = self.peers.exchange((now(), deleted))?;
         let mut erased = Vec::new();
         for ((&(slot, stands), (_, stands_at_second)), (_, stands_at_third)) in
@@ -128,6 +155,7 @@ impl CatchUp<'_> {
     /// The step's tag is node 1's nonce.
     fn take_step_together(&mut self, entries: &[Entry]) -> Result<()> {
         let [nonce, ..] = self.peers.exchange(Fixed::<16>::random())?;
-        self.replica.take_timed_step(self.shared, self.peers, &nonce, entries, Instant::now())
+        self.replica
+            .take_timed_step(self.shared, self.peers, &nonce, entries, Instant::now())
     }
 }

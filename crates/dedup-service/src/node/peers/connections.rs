@@ -28,7 +28,13 @@ pub(crate) struct Connections {
 
 impl Connections {
     pub fn new(me: PartyId, sent: Counter, progress: Progress) -> Self {
-        Self { me, peers: Default::default(), inbox: Arc::default(), sent, progress }
+        Self {
+            me,
+            peers: Default::default(),
+            inbox: Arc::default(),
+            sent,
+            progress,
+        }
     }
 
     /// Must be called within the Tokio runtime.
@@ -40,8 +46,10 @@ impl Connections {
             self.progress.clone(),
             move |stream, message| drop(delivering.deliver(peer, stream, message)),
             move |reason| {
-                closing
-                    .close(LinkError::LinkDown(format!("the link to node {} ended: {reason}", peer.point())))
+                closing.close(LinkError::LinkDown(format!(
+                    "the link to node {} ended: {reason}",
+                    peer.point()
+                )))
             },
         );
         self.peers[peer.index()] = Some((key, channel));
@@ -54,7 +62,10 @@ impl Connections {
 
     /// Whether they were closed because this shard can no longer rely on the shares that it holds.
     pub fn must_reload(&self) -> bool {
-        matches!(self.inbox.check_open(), Err(LinkError::Disk(_) | LinkError::Damaged))
+        matches!(
+            self.inbox.check_open(),
+            Err(LinkError::Disk(_) | LinkError::Damaged)
+        )
     }
 
     pub fn check_link(&self) -> Result<(), LinkError> {
@@ -66,11 +77,14 @@ impl Connections {
     }
 
     pub fn tell(&self, peer: PartyId, message: &impl Serialize) -> Result<()> {
-        self.send(peer, CONTROL, encode_padded(message)).map_err(link_error)
+        self.send(peer, CONTROL, encode_padded(message))
+            .map_err(link_error)
     }
 
     pub fn hear<T: DeserializeOwned>(&self, peer: PartyId) -> Result<T> {
-        let message = self.progress.during(Activity::Waiting, || self.receive(peer, CONTROL));
+        let message = self
+            .progress
+            .during(Activity::Waiting, || self.receive(peer, CONTROL));
         decode(message.map_err(link_error)?.view())
     }
 
@@ -87,7 +101,9 @@ impl Link for Connections {
         self.inbox.check_open()?;
         self.progress.advance();
         self.sent.inc_by(size_of_val(&*message) as u64);
-        let (_, channel) = self.peers[to.index()].as_ref().expect("both peers are attached before use");
+        let (_, channel) = self.peers[to.index()]
+            .as_ref()
+            .expect("both peers are attached before use");
         channel.send(stream, message);
         Ok(())
     }

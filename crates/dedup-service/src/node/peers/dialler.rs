@@ -40,7 +40,13 @@ impl Dialler {
         addresses: BTreeMap<u16, String>,
         runtime: Handle,
     ) -> Self {
-        Self { shared, endpoint, addresses, runtime, arrivals: Mutex::default() }
+        Self {
+            shared,
+            endpoint,
+            addresses,
+            runtime,
+            arrivals: Mutex::default(),
+        }
     }
 
     fn arrivals(&self) -> MutexGuard<'_, Arrivals> {
@@ -52,10 +58,13 @@ impl Dialler {
         let shared = &self.shared;
         let nodes = shared.nodes().ok();
         match nodes.iter().flatten().position(|node| node.key == key) {
-            Some(index) if index > shared.me.index() => self.arrivals().peers[index] = Some((key, stream)),
-            _ if key == shared.key.public() && shared.shard.number == 0 => {
-                self.arrivals().shards.push(ShardLink::open(stream, shared.progress.clone()))
+            Some(index) if index > shared.me.index() => {
+                self.arrivals().peers[index] = Some((key, stream))
             }
+            _ if key == shared.key.public() && shared.shard.number == 0 => self
+                .arrivals()
+                .shards
+                .push(ShardLink::open(stream, shared.progress.clone())),
             _ => return,
         }
         // Whoever dials has lost its old connection, which an idle engine has yet to notice.
@@ -70,7 +79,8 @@ impl Dialler {
     /// Connects to this party's shard 0.
     pub fn link_to_coordinator(&self) -> Result<ShardLink> {
         let stream = self.dial(self.shared.me, 0, self.shared.key.public());
-        let stream = stream.map_err(|error| Error::Unavailable(format!("waiting for shard 0: {error}")))?;
+        let stream =
+            stream.map_err(|error| Error::Unavailable(format!("waiting for shard 0: {error}")))?;
         let _entered = self.runtime.enter();
         Ok(ShardLink::open(stream, self.shared.progress.clone()))
     }
@@ -92,7 +102,9 @@ impl Dialler {
                             let _entered = self.runtime.enter();
                             connections.attach(peer, key, stream);
                         }
-                        Err(error) => missing.push(format!("waiting for node {}: {error}", peer.point())),
+                        Err(error) => {
+                            missing.push(format!("waiting for node {}: {error}", peer.point()))
+                        }
                     }
                 }
             }
@@ -110,8 +122,9 @@ impl Dialler {
         let key = self.shared.nodes()?[peer.index()].key;
         if peer > self.shared.me {
             let arrival = self.arrivals().peers[peer.index()].take();
-            return arrival
-                .ok_or_else(|| Error::Unavailable("it has not connected with the key on file".to_owned()));
+            return arrival.ok_or_else(|| {
+                Error::Unavailable("it has not connected with the key on file".to_owned())
+            });
         }
         Ok((key, self.dial(peer, self.shared.shard.number, key)?))
     }
@@ -123,7 +136,9 @@ impl Dialler {
             _ => entry.address_of(shard),
         };
         let Some(address) = address else {
-            return Err(Error::Input(format!("the cluster file has no shard {shard} any more")));
+            return Err(Error::Input(format!(
+                "the cluster file has no shard {shard} any more"
+            )));
         };
         self.runtime.block_on(self.endpoint.dial_peer(address, key))
     }

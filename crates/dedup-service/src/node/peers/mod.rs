@@ -42,7 +42,11 @@ impl Peers {
     /// Joins the nodes' cards if they are set to use NCCL, and finds how long a round takes.
     pub fn warm_up(&mut self, shared: &Shared) -> Result<Duration> {
         const ROUNDS: u32 = 6;
-        let cards = if shared.transport == Transport::Nccl { shared.workers.cards() } else { 0 };
+        let cards = if shared.transport == Transport::Nccl {
+            shared.workers.cards()
+        } else {
+            0
+        };
         // This round also brings the nodes level.
         let counts = self.exchange(cards)?;
         if counts != [cards; 3] {
@@ -67,7 +71,13 @@ impl Peers {
 impl Exchange for Peers {
     fn exchange<T: Serialize + DeserializeOwned + Clone>(&self, own: T) -> Result<[T; 3]> {
         self.tell_both(&own)?;
-        let hear = |node| if node == self.me { Ok(own.clone()) } else { self.hear(node) };
+        let hear = |node| {
+            if node == self.me {
+                Ok(own.clone())
+            } else {
+                self.hear(node)
+            }
+        };
         let [first, second, third] = PartyId::ALL.map(hear);
         Ok([first?, second?, third?])
     }

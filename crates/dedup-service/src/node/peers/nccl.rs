@@ -51,7 +51,11 @@ struct Peer {
 impl CardLink {
     /// All three nodes call this together.
     pub fn open(connections: &Arc<Connections>, cards: &'static [Card]) -> Result<Self> {
-        let mut link = Self { connections: connections.clone(), inbox: Arc::default(), couriers: Vec::new() };
+        let mut link = Self {
+            connections: connections.clone(),
+            inbox: Arc::default(),
+            couriers: Vec::new(),
+        };
         let (joined, joinings) = mpsc::channel();
         for (card, stream) in cards.iter().zip((0..CONTROL).rev()) {
             let (sender, events) = mpsc::channel();
@@ -82,18 +86,28 @@ impl CardLink {
 }
 
 fn seal_key(words: &[u32], peer: PartyId) -> Result<SealKey, LinkError> {
-    words.try_into().map(SealKey::new).map_err(|_| LinkError::Peer(peer, PeerFault::Malformed))
+    words
+        .try_into()
+        .map(SealKey::new)
+        .map_err(|_| LinkError::Peer(peer, PeerFault::Malformed))
 }
 
 /// Sends a peer the key that payloads for it will be sealed with.
-fn offer_key(connections: &Connections, peer: PartyId, stream: Stream) -> Result<SealKey, LinkError> {
+fn offer_key(
+    connections: &Connections,
+    peer: PartyId,
+    stream: Stream,
+) -> Result<SealKey, LinkError> {
     let words = Prg::from_os().uniform::<u32>(8);
     connections.send(peer, stream, words.clone())?;
     seal_key(&words, peer)
 }
 
 /// Node 1 makes the id, and tells the others.
-fn agree_on_communicator(connections: &Connections, stream: Stream) -> Result<CommunicatorId, LinkError> {
+fn agree_on_communicator(
+    connections: &Connections,
+    stream: Stream,
+) -> Result<CommunicatorId, LinkError> {
     if connections.me != LEADER {
         let words = connections.receive(LEADER, stream)?;
         return (*words)
@@ -117,7 +131,13 @@ impl Peer {
         sealing: SealKey,
     ) -> Result<Self, LinkError> {
         let opening = seal_key(&connections.receive(id, stream)?, id)?;
-        Ok(Self { id, sealing, opening, outbox: Vec::new(), notices: VecDeque::new() })
+        Ok(Self {
+            id,
+            sealing,
+            opening,
+            outbox: Vec::new(),
+            notices: VecDeque::new(),
+        })
     }
 }
 
@@ -146,7 +166,15 @@ impl Courier {
         let receives = ranks.map(|rank| (rank, 1));
         let joined = communicator.exchange(&queue, &sends, &receives, || connections.check_link());
         let (communicator, _) = joined?;
-        Ok((Self { connections: connections.clone(), stream, queue, peers }, communicator))
+        Ok((
+            Self {
+                connections: connections.clone(),
+                stream,
+                queue,
+                peers,
+            },
+            communicator,
+        ))
     }
 
     /// Turns the peers' notices into events, up to the failure that ends the connections.
@@ -174,13 +202,18 @@ impl Courier {
     ) -> Result<std::convert::Infallible, LinkError> {
         loop {
             self.wait_until(events, |peers| {
-                peers.iter().any(|peer| !peer.outbox.is_empty() || !peer.notices.is_empty())
+                peers
+                    .iter()
+                    .any(|peer| !peer.outbox.is_empty() || !peer.notices.is_empty())
             })?;
             let mut sealed = Vec::new();
             for peer in &mut self.peers {
                 let mut notice = Vec::new();
                 for (stream, parcel) in peer.outbox.drain(..) {
-                    let plain = self.queue.import(parcel).expect("it was sent to its own card's courier");
+                    let plain = self
+                        .queue
+                        .import(parcel)
+                        .expect("it was sent to its own card's courier");
                     let payload = peer.sealing.seal(&self.queue, stream, &plain);
                     notice.extend([stream, payload.words() as u32]);
                     self.connections.sent.inc_by(4 * payload.words() as u64);
@@ -189,7 +222,9 @@ impl Courier {
                 self.connections.send(peer.id, self.stream, notice.into())?;
             }
 
-            self.wait_until(events, |peers| peers.iter().all(|peer| !peer.notices.is_empty()))?;
+            self.wait_until(events, |peers| {
+                peers.iter().all(|peer| !peer.notices.is_empty())
+            })?;
             let mut expected = Vec::new();
             for (side, peer) in self.peers.iter_mut().enumerate() {
                 for &[stream, words] in peer.notices.pop_front().unwrap_or_default().as_chunks().0 {
@@ -200,11 +235,16 @@ impl Courier {
                     expected.push((side, stream, (peer.id.index(), words)));
                 }
             }
-            let sends: Vec<_> = sealed.iter().map(|(rank, payload)| (*rank, &**payload)).collect();
+            let sends: Vec<_> = sealed
+                .iter()
+                .map(|(rank, payload)| (*rank, &**payload))
+                .collect();
             let receives: Vec<_> = expected.iter().map(|&(.., transfer)| transfer).collect();
             let received;
             (communicator, received) =
-                communicator.exchange(&self.queue, &sends, &receives, || self.connections.check_link())?;
+                communicator.exchange(&self.queue, &sends, &receives, || {
+                    self.connections.check_link()
+                })?;
             for ((side, stream, _), payload) in expected.into_iter().zip(received) {
                 let peer = &mut self.peers[side];
                 let plain = peer.opening.open(&self.queue, stream, payload)?;
@@ -222,10 +262,16 @@ impl Courier {
     ) -> Result<(), LinkError> {
         let side = |peer: PartyId| usize::from(peer != self.connections.me.next());
         loop {
-            let event = if holds(&self.peers) { events.try_recv().ok() } else { events.recv().ok() };
+            let event = if holds(&self.peers) {
+                events.try_recv().ok()
+            } else {
+                events.recv().ok()
+            };
             let Some(event) = event else { return Ok(()) };
             match event {
-                Event::Parcel(to, stream, parcel) => self.peers[side(to)].outbox.push((stream, parcel)),
+                Event::Parcel(to, stream, parcel) => {
+                    self.peers[side(to)].outbox.push((stream, parcel))
+                }
                 Event::Notice(from, notice) => self.peers[side(from)].notices.push_back(notice?),
             }
         }
@@ -234,8 +280,11 @@ impl Courier {
 
 impl Link<Parcel> for CardLink {
     fn send(&self, to: PartyId, stream: Stream, parcel: Parcel) -> Result<(), LinkError> {
-        let (_, courier) =
-            self.couriers.iter().find(|(card, _)| card.holds(&parcel)).expect("a courier for each card");
+        let (_, courier) = self
+            .couriers
+            .iter()
+            .find(|(card, _)| card.holds(&parcel))
+            .expect("a courier for each card");
         // A courier that has gone has closed the inbox.
         courier.send(Event::Parcel(to, stream, parcel)).ok();
         self.inbox.check_open()

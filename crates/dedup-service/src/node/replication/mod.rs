@@ -62,7 +62,13 @@ pub(crate) struct Replica<J, S> {
 impl<J: Journal, S: State> Replica<J, S> {
     /// A replica that has yet to be loaded.
     pub fn new(store: J, state: S) -> Self {
-        Self { store, state, position: Position::START, is_loaded: false, damage: None }
+        Self {
+            store,
+            state,
+            position: Position::START,
+            is_loaded: false,
+            damage: None,
+        }
     }
 
     pub fn position(&self) -> Position {
@@ -108,7 +114,12 @@ impl<J: Journal, S: State> Replica<J, S> {
 
     /// Takes one step, which `tag` tells from any other attempt. No node commits it before all
     /// three have it on disk.
-    pub fn take_step(&mut self, peers: &impl Exchange, tag: &[u8], entries: &[Entry]) -> Result<()> {
+    pub fn take_step(
+        &mut self,
+        peers: &impl Exchange,
+        tag: &[u8],
+        entries: &[Entry],
+    ) -> Result<()> {
         let position = self.position.next(tag);
         self.store.prepare(position, entries)?;
         if peers.exchange(position)? != [position; 3] {

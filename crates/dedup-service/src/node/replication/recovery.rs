@@ -45,11 +45,15 @@ pub(crate) enum Conclusion {
 /// What keeps the nodes apart until an operator acts.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Obstacle {
-    #[error("node {node} has other rules or another number of shards, or is of another cluster or release")]
+    #[error(
+        "node {node} has other rules or another number of shards, or is of another cluster or release"
+    )]
     OtherSettings { node: u16 },
     #[error("no two nodes have the same data ({}); restore one backup on all three", .0.join("; "))]
     NoTwoAgree([String; 3]),
-    #[error("node {node} is at step {step}, ahead of the others at {agreed}; they may have lost data")]
+    #[error(
+        "node {node} is at step {step}, ahead of the others at {agreed}; they may have lost data"
+    )]
     Ahead { node: u16, step: u64, agreed: u64 },
     #[error("node {node} needs a repair, which both other operators must approve: {fault}")]
     Unapproved { node: u16, fault: Damage },
@@ -65,12 +69,16 @@ impl<J: Journal, S: State> Replica<J, S> {
     ) -> Result<Conclusion> {
         if !self.is_damaged() && self.store.committed()? != self.position {
             self.unload();
-            return Err(Error::Storage("its store was changed while it could not be reached".to_owned()));
+            return Err(Error::Storage(
+                "its store was changed while it could not be reached".to_owned(),
+            ));
         }
         let greetings = peers.exchange((settings, self.position))?;
         for (node, (theirs, _)) in PartyId::ALL.into_iter().zip(greetings) {
             if theirs != settings {
-                return Ok(Conclusion::Blocked(Obstacle::OtherSettings { node: node.point() }));
+                return Ok(Conclusion::Blocked(Obstacle::OtherSettings {
+                    node: node.point(),
+                }));
             }
         }
         self.finish_open_step(greetings.map(|(_, committed)| committed))?;
@@ -79,7 +87,11 @@ impl<J: Journal, S: State> Replica<J, S> {
             Some(damage) => Err(damage.clone()),
             None => Ok(self.state.digest(self.position)),
         };
-        let standing = Standing { position: self.position, state, approves: approves.map(PartyId::point) };
+        let standing = Standing {
+            position: self.position,
+            state,
+            approves: approves.map(PartyId::point),
+        };
         let conclusion = conclude(&peers.exchange(standing)?);
         if conclusion == Conclusion::InStep {
             // Only now is it certain that no node committed the open step.
@@ -93,7 +105,9 @@ impl<J: Journal, S: State> Replica<J, S> {
         if self.is_damaged() {
             return Ok(());
         }
-        let Some((position, entries)) = self.store.prepared()? else { return Ok(()) };
+        let Some((position, entries)) = self.store.prepared()? else {
+            return Ok(());
+        };
         if committed.contains(&position) {
             self.commit(position, &entries)?;
         }
@@ -111,7 +125,9 @@ fn conclude(standings: &[Standing; 3]) -> Conclusion {
         return Conclusion::InStep;
     }
     let Some(lost) = PartyId::ALL.into_iter().find(peers_agree) else {
-        return Conclusion::Blocked(Obstacle::NoTwoAgree(standings.each_ref().map(Standing::summary)));
+        return Conclusion::Blocked(Obstacle::NoTwoAgree(
+            standings.each_ref().map(Standing::summary),
+        ));
     };
 
     let node = lost.point();
@@ -124,10 +140,15 @@ fn conclude(standings: &[Standing; 3]) -> Conclusion {
         // Its data may be the only copy of the newest records, so it is never overwritten.
         return Conclusion::Blocked(Obstacle::Ahead { node, step, agreed });
     }
-    if survivors.iter().any(|survivor| survivor.approves != Some(node)) {
+    if survivors
+        .iter()
+        .any(|survivor| survivor.approves != Some(node))
+    {
         let fault = match &odd.state {
             Err(damage) => damage.clone(),
-            Ok(_) => Damage(format!("its data, at step {step}, is not that of the others at {agreed}")),
+            Ok(_) => Damage(format!(
+                "its data, at step {step}, is not that of the others at {agreed}"
+            )),
         };
         return Conclusion::Blocked(Obstacle::Unapproved { node, fault });
     }

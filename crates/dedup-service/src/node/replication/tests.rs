@@ -11,7 +11,12 @@ use veilmatch_node::encoding::{Bytes, decode, digest, encode};
 use super::recovery::{Conclusion, Obstacle, Settings};
 use super::*;
 
-const SETTINGS: Settings = Settings { protocol: 1, cluster: Bytes([0; 16]), parameters: [0; 12], shards: 1 };
+const SETTINGS: Settings = Settings {
+    protocol: 1,
+    cluster: Bytes([0; 16]),
+    parameters: [0; 12],
+    shards: 1,
+};
 const NEVER: u32 = u32::MAX;
 
 thread_local! {
@@ -20,7 +25,9 @@ thread_local! {
 }
 
 fn crash_point() -> Result<()> {
-    let Some(left) = FUSE.get().checked_sub(1) else { return Err(Error::Storage("crashed".to_owned())) };
+    let Some(left) = FUSE.get().checked_sub(1) else {
+        return Err(Error::Storage("crashed".to_owned()));
+    };
     FUSE.set(left);
     Ok(())
 }
@@ -47,7 +54,10 @@ impl Disk {
 
 impl Journal for Disk {
     fn committed(&self) -> Result<Position> {
-        Ok(self.steps.last().map_or(Position::START, |&(position, _)| position))
+        Ok(self
+            .steps
+            .last()
+            .map_or(Position::START, |&(position, _)| position))
     }
 
     fn prepared(&self) -> Result<Option<(Position, Vec<Entry>)>> {
@@ -170,7 +180,11 @@ fn step(node: &mut Node, peers: &Channels, name: &[u8]) -> Result<()> {
 /// Recovers and takes a step. Says which nodes finished.
 fn attempt(nodes: &mut [Node; 3], fuses: [u32; 3], name: &[u8]) -> [bool; 3] {
     let outcomes = run(nodes, fuses, |_, node, peers| {
-        assert_eq!(recover(node, peers, None)?, Conclusion::InStep, "a crash alone never needs an operator");
+        assert_eq!(
+            recover(node, peers, None)?,
+            Conclusion::InStep,
+            "a crash alone never needs an operator"
+        );
         step(node, peers, name)
     });
     outcomes.map(|outcome| outcome.is_ok())
@@ -195,7 +209,11 @@ fn survive(attempts: &[[u32; 3]], mut restarts: impl FnMut() -> bool) {
             }
         }
     }
-    assert_eq!(attempt(&mut nodes, [NEVER; 3], b"last"), [true; 3], "{attempts:?}");
+    assert_eq!(
+        attempt(&mut nodes, [NEVER; 3], b"last"),
+        [true; 3],
+        "{attempts:?}"
+    );
     in_force.push(b"last".to_vec());
     for node in &nodes {
         assert_eq!(node.store.names(), in_force, "{attempts:?}");
@@ -239,7 +257,10 @@ fn seeded_runs_of_crashes_at_all_three_nodes_lose_nothing() {
     for seed in 0..100 {
         let mut rng = Prg::from_key(&[seed; 16]);
         let draws = rng.uniform::<[u32; 3]>(20);
-        let attempts: Vec<_> = draws.iter().map(|draw| draw.map(|word| word % (3 * POINTS))).collect();
+        let attempts: Vec<_> = draws
+            .iter()
+            .map(|draw| draw.map(|word| word % (3 * POINTS)))
+            .collect();
         survive(&attempts, || rng.uniform::<u8>(1)[0] < 128);
     }
 }
@@ -263,7 +284,9 @@ fn with_step_open_at_node_1() -> [Node; 3] {
 /// What all three conclude, which must be the same.
 fn conclusion(nodes: &mut [Node; 3], approvals: [Option<PartyId>; 3]) -> Conclusion {
     nodes.iter_mut().for_each(restart);
-    let conclusions = run(nodes, [NEVER; 3], |index, node, peers| recover(node, peers, approvals[index]));
+    let conclusions = run(nodes, [NEVER; 3], |index, node, peers| {
+        recover(node, peers, approvals[index])
+    });
     let [first, second, third] = conclusions.map(Result::unwrap);
     assert_eq!(first, second);
     assert_eq!(first, third);
@@ -273,15 +296,26 @@ fn conclusion(nodes: &mut [Node; 3], approvals: [Option<PartyId>; 3]) -> Conclus
 #[test]
 fn a_lost_or_damaged_node_is_repaired_only_with_both_approvals() {
     let lost = PartyId::ALL[2];
-    for disk in [Disk::default(), Disk { is_damaged: true, ..after_steps(2)[2].store.clone() }] {
+    for disk in [
+        Disk::default(),
+        Disk {
+            is_damaged: true,
+            ..after_steps(2)[2].store.clone()
+        },
+    ] {
         let mut nodes = after_steps(2);
         let position = nodes[0].position();
         nodes[2].store = disk;
-        for approvals in
-            [[None; 3], [Some(lost), None, Some(lost)], [Some(PartyId::ALL[1]), Some(lost), None]]
-        {
+        for approvals in [
+            [None; 3],
+            [Some(lost), None, Some(lost)],
+            [Some(PartyId::ALL[1]), Some(lost), None],
+        ] {
             let blocked = conclusion(&mut nodes, approvals);
-            assert!(matches!(blocked, Conclusion::Blocked(Obstacle::Unapproved { node: 3, .. })));
+            assert!(matches!(
+                blocked,
+                Conclusion::Blocked(Obstacle::Unapproved { node: 3, .. })
+            ));
         }
         let approved = conclusion(&mut nodes, [Some(lost), Some(lost), None]);
         assert_eq!(approved, Conclusion::Repair { lost, position });
@@ -292,39 +326,75 @@ fn a_lost_or_damaged_node_is_repaired_only_with_both_approvals() {
 fn a_node_that_is_ahead_is_never_overwritten() {
     let mut nodes = after_steps(1);
     nodes[1].store = after_steps(2)[1].store.clone();
-    let ahead = Obstacle::Ahead { node: 2, step: 2, agreed: 1 };
-    assert_eq!(conclusion(&mut nodes, [Some(PartyId::ALL[1]); 3]), Conclusion::Blocked(ahead));
+    let ahead = Obstacle::Ahead {
+        node: 2,
+        step: 2,
+        agreed: 1,
+    };
+    assert_eq!(
+        conclusion(&mut nodes, [Some(PartyId::ALL[1]); 3]),
+        Conclusion::Blocked(ahead)
+    );
 }
 
 #[test]
 fn an_open_step_is_kept_while_those_that_may_have_committed_it_are_lost() {
     let mut nodes = with_step_open_at_node_1();
     for node in &mut nodes[1..] {
-        node.store = Disk { is_damaged: true, ..Disk::default() };
+        node.store = Disk {
+            is_damaged: true,
+            ..Disk::default()
+        };
     }
-    assert!(matches!(conclusion(&mut nodes, [None; 3]), Conclusion::Blocked(Obstacle::NoTwoAgree(_))));
+    assert!(matches!(
+        conclusion(&mut nodes, [None; 3]),
+        Conclusion::Blocked(Obstacle::NoTwoAgree(_))
+    ));
     assert!(nodes[0].store.open.is_some());
 }
 
 #[test]
 fn nodes_that_prepared_different_steps_commit_nothing() {
     let mut nodes = after_steps(1);
-    let outcomes =
-        run(&mut nodes, [NEVER; 3], |index, node, peers| step(node, peers, &[u8::from(index == 2)]));
-    assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Peer(_)))));
+    let outcomes = run(&mut nodes, [NEVER; 3], |index, node, peers| {
+        step(node, peers, &[u8::from(index == 2)])
+    });
+    assert!(
+        outcomes
+            .iter()
+            .all(|outcome| matches!(outcome, Err(Error::Peer(_))))
+    );
     assert_eq!(conclusion(&mut nodes, [None; 3]), Conclusion::InStep);
-    assert!(nodes.iter().all(|node| node.store.steps.len() == 1 && node.store.open.is_none()));
+    assert!(
+        nodes
+            .iter()
+            .all(|node| node.store.steps.len() == 1 && node.store.open.is_none())
+    );
 }
 
 #[test]
 fn other_settings_block_and_a_store_that_changed_unseen_is_loaded_again() {
     let mut nodes = after_steps(1);
     let [first, ..] = run(&mut nodes, [NEVER; 3], |index, node, peers| {
-        node.get_in_step(peers, Settings { shards: 1 + index / 2, ..SETTINGS }, None)
+        node.get_in_step(
+            peers,
+            Settings {
+                shards: 1 + index / 2,
+                ..SETTINGS
+            },
+            None,
+        )
     });
-    assert_eq!(first.unwrap(), Conclusion::Blocked(Obstacle::OtherSettings { node: 3 }));
+    assert_eq!(
+        first.unwrap(),
+        Conclusion::Blocked(Obstacle::OtherSettings { node: 3 })
+    );
 
     nodes[0].store = Disk::default();
-    assert!(nodes[0].get_in_step(&Channels::default(), SETTINGS, None).is_err());
+    assert!(
+        nodes[0]
+            .get_in_step(&Channels::default(), SETTINGS, None)
+            .is_err()
+    );
     assert!(!nodes[0].is_loaded());
 }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use veilmatch_dedup::{Catalogue, Cause, Error as LinkError, Parameters, Record, Search, Shard, XorShare};
+use veilmatch_dedup::{
+    Catalogue, Cause, Error as LinkError, Parameters, Record, Search, Shard, XorShare,
+};
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
 
@@ -38,13 +40,25 @@ fn lost(shard: usize, cause: impl std::fmt::Display) -> String {
 
 impl ShardCoordinator {
     pub fn new(shards: usize) -> Self {
-        Self { shards, unnamed: Vec::new(), members: BTreeMap::new(), damage: Cell::default() }
+        Self {
+            shards,
+            unnamed: Vec::new(),
+            members: BTreeMap::new(),
+            damage: Cell::default(),
+        }
     }
 
     /// Takes in new connections and hears from the rest. Says what is in the way, if anything, and
     /// fails if a shard finds the store damaged.
-    pub fn gather(&mut self, arrivals: Vec<ShardLink>, catalogue: &Catalogue) -> Result<Option<String>> {
-        for link in std::mem::take(&mut self.unnamed).into_iter().chain(arrivals) {
+    pub fn gather(
+        &mut self,
+        arrivals: Vec<ShardLink>,
+        catalogue: &Catalogue,
+    ) -> Result<Option<String>> {
+        for link in std::mem::take(&mut self.unnamed)
+            .into_iter()
+            .chain(arrivals)
+        {
             match link.hear(Duration::ZERO) {
                 Ok(None) => self.unnamed.push(link),
                 Ok(Some((Report::Hello { shard, of }, _)))
@@ -63,7 +77,9 @@ impl ShardCoordinator {
                     Ok(None) => break,
                     Ok(Some((Report::Ready, _))) => *waiting = None,
                     Ok(Some((Report::Waiting(reason), _))) => *waiting = Some(reason),
-                    Ok(Some((Report::Damaged(damage), _))) => return Err(self.note(Error::Corrupt(damage))),
+                    Ok(Some((Report::Damaged(damage), _))) => {
+                        return Err(self.note(Error::Corrupt(damage)));
+                    }
                     _ => drop(self.members.remove(&shard)),
                 }
             }
@@ -97,7 +113,9 @@ impl ShardCoordinator {
         let mut parcels = BTreeMap::<usize, (Vec<usize>, Vec<&[u8]>)>::new();
         for entry in entries.iter().filter(|entry| entry.space == RECORDS) {
             let slot = slot_of(&entry.key)?;
-            let (slots, records) = parcels.entry(Shard::holding(slot, self.shards).number).or_default();
+            let (slots, records) = parcels
+                .entry(Shard::holding(slot, self.shards).number)
+                .or_default();
             slots.push(slot);
             records.push(entry.value.as_deref().unwrap_or_default());
         }
@@ -136,9 +154,18 @@ pub(crate) struct RemoteShards<'a> {
 
 impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
     fn begin(&self, search: &Search<'_>) -> Result<(), LinkError> {
-        let packed: Vec<_> = search.people.iter().flatten().map(|view| pack_eyes(&[], &view.eyes)).collect();
+        let packed: Vec<_> = search
+            .people
+            .iter()
+            .flatten()
+            .map(|view| pack_eyes(&[], &view.eyes))
+            .collect();
         let views = packed.len() / search.people.len();
-        let order = Order::Search { tag: search.tag, digests: search.digests.clone(), views };
+        let order = Order::Search {
+            tag: search.tag,
+            digests: search.digests.clone(),
+            views,
+        };
         let attachments: Vec<&[u8]> = packed.iter().map(|eyes| eyes.view()).collect();
         for member in self.coordinator.members.values() {
             member.link.tell(&order, &attachments);
@@ -147,9 +174,18 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
     }
 
     fn finish(&self, shard: usize, _: &Search<'_>) -> Result<Vec<XorShare>, LinkError> {
-        let Member { link, .. } = self.coordinator.members.get(&shard).ok_or(LinkError::Stale(shard))?;
-        match link.hear(Duration::MAX).map_err(|error| LinkError::LinkDown(lost(shard, error)))? {
-            Some((Report::Rows, rows)) => Ok(rows.iter().map(|row| XorShare::from_bytes(row)).collect()),
+        let Member { link, .. } = self
+            .coordinator
+            .members
+            .get(&shard)
+            .ok_or(LinkError::Stale(shard))?;
+        match link
+            .hear(Duration::MAX)
+            .map_err(|error| LinkError::LinkDown(lost(shard, error)))?
+        {
+            Some((Report::Rows, rows)) => {
+                Ok(rows.iter().map(|row| XorShare::from_bytes(row)).collect())
+            }
             _ => Err(LinkError::Stale(shard)),
         }
     }

@@ -20,7 +20,11 @@ pub(crate) enum Order {
     /// Hold the slice with this digest, and connect to the other parties.
     Join([u8; 32]),
     /// The attachments are the people's views, of which each has `views`.
-    Search { tag: [u8; 32], digests: Vec<[u8; 32]>, views: usize },
+    Search {
+        tag: [u8; 32],
+        digests: Vec<[u8; 32]>,
+        views: usize,
+    },
     /// These slots have changed. Each has an attachment: its record, or nothing.
     Store(Vec<usize>),
 }
@@ -60,13 +64,18 @@ impl ShardLink {
             move |_, frame| drop(arrived.send(Ok(frame))),
             move |reason| drop(ended.send(Err(Error::Unavailable(reason)))),
         );
-        Self { channel, incoming, progress }
+        Self {
+            channel,
+            incoming,
+            progress,
+        }
     }
 
     /// Sends a frame for the message, then one for each attachment.
     pub fn tell(&self, message: &impl Serialize, attachments: &[&[u8]]) {
         let lengths: Vec<usize> = attachments.iter().map(|bytes| bytes.len()).collect();
-        self.channel.send(0, Frame::from_bytes(&encode(&(message, lengths))));
+        self.channel
+            .send(0, Frame::from_bytes(&encode(&(message, lengths))));
         for attachment in attachments {
             self.channel.send(0, Frame::from_bytes(attachment));
         }
@@ -74,12 +83,17 @@ impl ShardLink {
 
     /// The next message, unless none starts within `wait`.
     pub fn hear<T: DeserializeOwned>(&self, wait: Duration) -> Result<Option<Message<T>>> {
-        let Some(frame) = self.frame(wait)? else { return Ok(None) };
+        let Some(frame) = self.frame(wait)? else {
+            return Ok(None);
+        };
         let (message, lengths): (T, Vec<usize>) = decode(frame.view())?;
         let mut attachments = Vec::new();
         for length in lengths {
             let frame = self.frame(Duration::MAX)?.unwrap_or_default();
-            let bytes: &[u8] = frame.view().get(..length).ok_or(PeerFault::ShortAttachment)?;
+            let bytes: &[u8] = frame
+                .view()
+                .get(..length)
+                .ok_or(PeerFault::ShortAttachment)?;
             attachments.push(Secret::from(bytes));
         }
         Ok(Some((message, attachments)))
@@ -90,7 +104,10 @@ impl ShardLink {
     }
 
     fn frame(&self, wait: Duration) -> Result<Option<Frame>> {
-        match self.progress.during(Activity::Waiting, || self.incoming.recv_timeout(wait)) {
+        match self
+            .progress
+            .during(Activity::Waiting, || self.incoming.recv_timeout(wait))
+        {
             Ok(frame) => frame.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {

@@ -32,7 +32,12 @@ fn out_of_turn() -> Error {
 
 impl ShardWorker {
     pub fn new(shared: Arc<Shared>, postgres: PostgresSettings, owner: String) -> Self {
-        Self { shared, postgres, owner, slice: None }
+        Self {
+            shared,
+            postgres,
+            owner,
+            slice: None,
+        }
     }
 
     pub fn run(mut self, dialler: &Dialler) {
@@ -54,17 +59,27 @@ impl ShardWorker {
     }
 
     fn load(&mut self) -> Result<()> {
-        self.shared.report(Some("it is loading its shares".to_owned()));
+        self.shared
+            .report(Some("it is loading its shares".to_owned()));
         self.slice = None;
-        let store = Store::open_to_read(&self.postgres, &self.owner)?.watched_by(&self.shared.progress);
+        let store =
+            Store::open_to_read(&self.postgres, &self.owner)?.watched_by(&self.shared.progress);
         self.slice = Some(load_slice(&self.shared, &store)?);
         Ok(())
     }
 
     fn work(&mut self, dialler: &Dialler, link: &ShardLink) -> Result<Infallible> {
         let shared = self.shared.clone();
-        link.tell(&Report::Hello { shard: shared.shard.number, of: shared.shard.of }, &[]);
-        let (Order::Join(digest), _) = self.next_order(link, || Ok(()))? else { return Err(out_of_turn()) };
+        link.tell(
+            &Report::Hello {
+                shard: shared.shard.number,
+                of: shared.shard.of,
+            },
+            &[],
+        );
+        let (Order::Join(digest), _) = self.next_order(link, || Ok(()))? else {
+            return Err(out_of_turn());
+        };
         if let Err(error) = self.hold(&digest) {
             let report = match &error {
                 Error::Corrupt(damage) => Report::Damaged(damage.clone()),
@@ -91,7 +106,12 @@ impl ShardWorker {
 
     /// Nothing is committed while a shard is not ready, so a fresh load must give this digest.
     fn hold(&mut self, digest: &[u8; 32]) -> Result<()> {
-        let holds = |worker: &Self| worker.slice.as_ref().is_some_and(|slice| slice.digest() == digest);
+        let holds = |worker: &Self| {
+            worker
+                .slice
+                .as_ref()
+                .is_some_and(|slice| slice.digest() == digest)
+        };
         if !holds(self) {
             self.load()?;
         }
@@ -139,10 +159,16 @@ impl ShardWorker {
         }
     }
 
-    fn next_order(&self, link: &ShardLink, check: impl Fn() -> Result<()>) -> Result<Message<Order>> {
+    fn next_order(
+        &self,
+        link: &ShardLink,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<Message<Order>> {
         while !self.shared.is_stopping() {
             let heard = link.hear(IDLE_TICK);
-            match heard.map_err(|error| Error::Unavailable(format!("the link to shard 0 ended: {error}")))? {
+            match heard.map_err(|error| {
+                Error::Unavailable(format!("the link to shard 0 ended: {error}"))
+            })? {
                 Some(order) => return Ok(order),
                 None => check()?,
             }
@@ -150,20 +176,35 @@ impl ShardWorker {
         Err(shutting_down())
     }
 
-    fn obey(&mut self, peers: &Peers, link: &ShardLink, (order, attachments): Message<Order>) -> Result<()> {
+    fn obey(
+        &mut self,
+        peers: &Peers,
+        link: &ShardLink,
+        (order, attachments): Message<Order>,
+    ) -> Result<()> {
         let parameters = &self.shared.parameters;
         let mut slice = self.slice.take().ok_or_else(out_of_turn)?;
         let outcome = match order {
             Order::Join(_) => Err(out_of_turn()),
-            Order::Search { tag, digests, views } => {
+            Order::Search {
+                tag,
+                digests,
+                views,
+            } => {
                 let mut records = Vec::new();
                 for packed in attachments {
                     let eyes = unpack_eyes(parameters, &packed).ok_or_else(out_of_turn)?;
                     records.push(Record { eyes, sharing: 0 });
                 }
-                let people: Vec<_> =
-                    records.chunks_exact(views.max(1)).map(|views| views.iter().collect()).collect();
-                let search = Search { tag, digests, people: &people };
+                let people: Vec<_> = records
+                    .chunks_exact(views.max(1))
+                    .map(|views| views.iter().collect())
+                    .collect();
+                let search = Search {
+                    tag,
+                    digests,
+                    people: &people,
+                };
                 match search.run(&slice, peers, &mut Prg::from_os()) {
                     Ok(rows) => {
                         let rows: Vec<&[u8]> = rows.iter().map(|row| row.view()).collect();
@@ -176,7 +217,11 @@ impl ShardWorker {
             Order::Store(slots) => {
                 let mut changes = Vec::new();
                 for (slot, value) in slots.into_iter().zip(attachments) {
-                    let person = if value.is_empty() { None } else { Some(read_record(parameters, &value)?) };
+                    let person = if value.is_empty() {
+                        None
+                    } else {
+                        Some(read_record(parameters, &value)?)
+                    };
                     changes.push(Change { slot, person });
                 }
                 // A slice that is half changed is not put back.

@@ -24,8 +24,16 @@ pub(crate) struct FirstAnswer {
 impl FirstAnswer {
     /// The reply to the same request when it comes again.
     pub fn repeated(&self, is_superseded: bool) -> Reply {
-        let earlier = if is_superseded { Earlier::Superseded } else { Earlier::Stands };
-        Reply { reason: self.reason.clone(), earlier: Some(earlier), ..Reply::new(self.status) }
+        let earlier = if is_superseded {
+            Earlier::Superseded
+        } else {
+            Earlier::Stands
+        };
+        Reply {
+            reason: self.reason.clone(),
+            earlier: Some(earlier),
+            ..Reply::new(self.status)
+        }
     }
 
     pub fn entry(&self, header: &Header) -> Entry {
@@ -40,13 +48,22 @@ impl PublicState {
     }
 
     pub(super) fn expired_answers(&self, time: u64) -> Vec<Entry> {
-        let expired = self.in_space(ANSWERS).take_while(|(key, _)| **key < time.to_be_bytes()[..]);
-        expired.map(|(key, _)| Entry::removal(ANSWERS, key)).collect()
+        let expired = self
+            .in_space(ANSWERS)
+            .take_while(|(key, _)| **key < time.to_be_bytes()[..]);
+        expired
+            .map(|(key, _)| Entry::removal(ANSWERS, key))
+            .collect()
     }
 }
 
 /// Expiry comes first, so that expired requests are the first in their space. Without the station,
 /// one that carries another's envelope could claim its number, and be told how it ended.
 fn request_key(header: &Header) -> Vec<u8> {
-    [&header.expires.to_be_bytes()[..], &header.station, &header.request].concat()
+    [
+        &header.expires.to_be_bytes()[..],
+        &header.station,
+        &header.request,
+    ]
+    .concat()
 }

@@ -55,8 +55,18 @@ mod tests {
 
     #[test]
     fn only_the_last_epoch_outlives_a_refresh_and_only_for_its_time() {
-        let calendar = Calendar { epoch: 5, previous_epoch_until: 100, ..Calendar::default() };
-        assert_eq!([3, 4, 5, 6].map(|epoch| calendar.opens_epoch(epoch, 100)), [false, true, true, false]);
-        assert_eq!([4, 5].map(|epoch| calendar.opens_epoch(epoch, 101)), [false, true]);
+        let calendar = Calendar {
+            epoch: 5,
+            previous_epoch_until: 100,
+            ..Calendar::default()
+        };
+        assert_eq!(
+            [3, 4, 5, 6].map(|epoch| calendar.opens_epoch(epoch, 100)),
+            [false, true, true, false]
+        );
+        assert_eq!(
+            [4, 5].map(|epoch| calendar.opens_epoch(epoch, 101)),
+            [false, true]
+        );
     }
 }

@@ -69,7 +69,10 @@ impl MarkerKey {
 
 impl Deletion {
     pub fn entry(&self, key: &MarkerKey) -> Entry {
-        let stored = StoredDeletion { step: self.step, encrypted: key.cipher().encrypt(encode(self)) };
+        let stored = StoredDeletion {
+            step: self.step,
+            encrypted: key.cipher().encrypt(encode(self)),
+        };
         Entry::set(DELETIONS, &key.mark_hash(&self.id_hash), &stored)
     }
 }
@@ -102,6 +105,8 @@ impl PublicState {
 
     /// Removals of every deletion, for when the key that they are under is lost.
     pub fn forget_deletions(&self) -> Vec<Entry> {
-        self.in_space(DELETIONS).map(|(key, _)| Entry::removal(DELETIONS, key)).collect()
+        self.in_space(DELETIONS)
+            .map(|(key, _)| Entry::removal(DELETIONS, key))
+            .collect()
     }
 }

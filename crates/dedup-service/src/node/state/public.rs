@@ -55,7 +55,10 @@ impl PublicState {
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, space: u8, key: &[u8]) -> Result<Option<T>> {
-        self.0.get(&(space, key.to_vec())).map(|value| decode(value)).transpose()
+        self.0
+            .get(&(space, key.to_vec()))
+            .map(|value| decode(value))
+            .transpose()
     }
 
     pub(super) fn in_space(&self, space: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -64,6 +67,8 @@ impl PublicState {
     }
 
     pub(super) fn all<T: DeserializeOwned>(&self, space: u8) -> Result<Vec<(Vec<u8>, T)>> {
-        self.in_space(space).map(|(key, value)| Ok((key.to_vec(), decode(value)?))).collect()
+        self.in_space(space)
+            .map(|(key, value)| Ok((key.to_vec(), decode(value)?)))
+            .collect()
     }
 }

@@ -35,8 +35,13 @@ impl Usage {
 
     /// The higher counts of two copies.
     pub fn merged(self, other: Self) -> Self {
-        let (day, answers_today) = (self.day, self.answers_today).max((other.day, other.answers_today));
-        Self { day, answers_today, searches: self.searches.max(other.searches) }
+        let (day, answers_today) =
+            (self.day, self.answers_today).max((other.day, other.answers_today));
+        Self {
+            day,
+            answers_today,
+            searches: self.searches.max(other.searches),
+        }
     }
 }
 
@@ -62,13 +67,19 @@ impl Verifications {
 impl PublicState {
     pub fn usage(&self, station: &PublicKey, time: u64) -> Result<Usage> {
         let stored: Usage = self.get(USAGE, station)?.unwrap_or_default();
-        Ok(stored.merged(Usage { day: time / DAY, ..Usage::default() }))
+        Ok(stored.merged(Usage {
+            day: time / DAY,
+            ..Usage::default()
+        }))
     }
 
     pub fn verifications(&self, key: &Fixed<32>, time: u64) -> Result<Verifications> {
         match self.get::<Verifications>(VERIFICATIONS, key)? {
             Some(stored) if !stored.has_lapsed(time) => Ok(stored),
-            _ => Ok(Verifications { since: time, count: 0 }),
+            _ => Ok(Verifications {
+                since: time,
+                count: 0,
+            }),
         }
     }
 
@@ -82,8 +93,12 @@ impl PublicState {
 
     pub(super) fn lapsed_verifications(&self, time: u64) -> Result<Vec<Entry>> {
         let all = self.all_verifications()?;
-        let lapsed = all.iter().filter(|(_, verifications)| verifications.has_lapsed(time));
-        Ok(lapsed.map(|(key, _)| Entry::removal(VERIFICATIONS, key)).collect())
+        let lapsed = all
+            .iter()
+            .filter(|(_, verifications)| verifications.has_lapsed(time));
+        Ok(lapsed
+            .map(|(key, _)| Entry::removal(VERIFICATIONS, key))
+            .collect())
     }
 }
 
@@ -95,8 +110,19 @@ mod tests {
     fn the_days_count_starts_again_at_midnight_and_the_lifetime_count_never() {
         let station = Fixed::random();
         let mut state = PublicState::default();
-        state.apply(&Usage { day: 9, answers_today: 5, searches: 7 }.entry(&station));
-        let counts = |time| state.usage(&station, time).map(|usage| [usage.answers_today, usage.searches]);
+        state.apply(
+            &Usage {
+                day: 9,
+                answers_today: 5,
+                searches: 7,
+            }
+            .entry(&station),
+        );
+        let counts = |time| {
+            state
+                .usage(&station, time)
+                .map(|usage| [usage.answers_today, usage.searches])
+        };
         assert_eq!(counts(10 * DAY - 1).unwrap(), [5, 7]);
         assert_eq!(counts(10 * DAY).unwrap(), [0, 7]);
     }
@@ -105,9 +131,21 @@ mod tests {
     fn a_budget_for_one_id_lapses_after_its_days_and_is_then_forgotten() {
         let key = Fixed::random();
         let mut state = PublicState::default();
-        state.apply(&Verifications { since: DAY, count: 100 }.entry(&key));
+        state.apply(
+            &Verifications {
+                since: DAY,
+                count: 100,
+            }
+            .entry(&key),
+        );
         let end = (1 + VERIFICATION_DAYS) * DAY;
-        assert_eq!([end - 1, end].map(|time| state.verifications(&key, time).unwrap().count), [100, 0]);
-        assert_eq!([end - 1, end].map(|time| state.forgettable(time).unwrap().len()), [0, 1]);
+        assert_eq!(
+            [end - 1, end].map(|time| state.verifications(&key, time).unwrap().count),
+            [100, 0]
+        );
+        assert_eq!(
+            [end - 1, end].map(|time| state.forgettable(time).unwrap().len()),
+            [0, 1]
+        );
     }
 }

@@ -10,7 +10,9 @@ use crate::node::state::space::{LISTINGS, RECORDS};
 use crate::node::state::{change_entry, slot_key};
 
 pub(crate) fn slot_of(key: &[u8]) -> Result<usize> {
-    let key = key.try_into().map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
+    let key = key
+        .try_into()
+        .map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
     Ok(u32::from_be_bytes(key) as usize)
 }
 
@@ -22,7 +24,11 @@ pub(crate) fn entries_of(Change { slot, person }: &Change) -> [Entry; 2] {
     };
     let value = pack_eyes(&encode(&(id, record.sharing)), &record.eyes);
     [
-        Entry { space: RECORDS, key: key.to_vec(), value: Some(value) },
+        Entry {
+            space: RECORDS,
+            key: key.to_vec(),
+            value: Some(value),
+        },
         Entry::set(LISTINGS, &key, &Listing::of(id, record)),
     ]
 }
@@ -43,14 +49,31 @@ pub(crate) fn read_record(parameters: &Parameters, value: &[u8]) -> Result<(Stri
 /// The changes that the records among these entries make.
 pub(crate) fn changes_in(parameters: &Parameters, entries: &[Entry]) -> Result<Vec<Change>> {
     let change = |entry: &Entry| {
-        let person = entry.value.as_ref().map(|value| read_record(parameters, value)).transpose()?;
-        Ok(Change { slot: slot_of(&entry.key)?, person })
+        let person = entry
+            .value
+            .as_ref()
+            .map(|value| read_record(parameters, value))
+            .transpose()?;
+        Ok(Change {
+            slot: slot_of(&entry.key)?,
+            person,
+        })
     };
-    entries.iter().filter(|entry| entry.space == RECORDS).map(change).collect()
+    entries
+        .iter()
+        .filter(|entry| entry.space == RECORDS)
+        .map(change)
+        .collect()
 }
 
-pub(crate) fn stored_record(store: &Store, parameters: &Parameters, slot: usize) -> Result<Option<Record>> {
-    let Some(value) = store.get(RECORDS, &slot_key(slot))? else { return Ok(None) };
+pub(crate) fn stored_record(
+    store: &Store,
+    parameters: &Parameters,
+    slot: usize,
+) -> Result<Option<Record>> {
+    let Some(value) = store.get(RECORDS, &slot_key(slot))? else {
+        return Ok(None);
+    };
     let (_, record) = read_record(parameters, &value)?;
     Ok(Some(record))
 }

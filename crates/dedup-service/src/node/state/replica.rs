@@ -39,9 +39,13 @@ impl NodeState {
     /// Fills an empty state from the store.
     fn read(&mut self, shared: &Shared, store: &Store) -> Result<()> {
         self.gallery.slice = load_slice(shared, store)?;
-        store.read_spaces(u16::from(RECORDS) + 1..256, |entry| self.apply_public(&entry))?;
+        store.read_spaces(u16::from(RECORDS) + 1..256, |entry| {
+            self.apply_public(&entry)
+        })?;
         if self.gallery.slice.digest() != self.gallery.catalogue.slice_digest(0) {
-            return Err(Error::Corrupt("its records are not those that are listed".to_owned()));
+            return Err(Error::Corrupt(
+                "its records are not those that are listed".to_owned(),
+            ));
         }
         Ok(())
     }
@@ -62,13 +66,18 @@ impl State for NodeState {
         self.shards.store(entries)?;
         let changes = changes_in(&self.parameters, entries)?;
         self.gallery.slice.store(&changes).map_err(link_error)?;
-        entries.iter().try_for_each(|entry| self.apply_public(entry))
+        entries
+            .iter()
+            .try_for_each(|entry| self.apply_public(entry))
     }
 
     /// It covers no share.
     fn digest(&self, position: Position) -> Fixed<32> {
         let catalogue = self.gallery.catalogue.digest();
-        digest("veilmatch dedup state 1", &[&encode(&position), catalogue, &encode(&self.public)])
+        digest(
+            "veilmatch dedup state 1",
+            &[&encode(&position), catalogue, &encode(&self.public)],
+        )
     }
 }
 
@@ -121,7 +130,10 @@ impl NodeReplica {
         started: Instant,
     ) -> Result<()> {
         self.take_step(peers, tag, entries)?;
-        shared.metrics.batch_seconds.observe(started.elapsed().as_secs_f64());
+        shared
+            .metrics
+            .batch_seconds
+            .observe(started.elapsed().as_secs_f64());
         Ok(())
     }
 }

@@ -33,16 +33,24 @@ pub(crate) struct SealingSeed {
 impl Secrets {
     /// Secrets that are damaged count as lost: keys are made anew, or come from the other nodes.
     pub fn decode(stored: Option<&[u8]>) -> Self {
-        let Some(stored) = stored else { return Self::default() };
+        let Some(stored) = stored else {
+            return Self::default();
+        };
         if let Some(encoded) = stored.strip_prefix(VERSION_2) {
             return decode(encoded).unwrap_or_default();
         }
         // Version 1 is an epoch, and then its seed.
         match stored.split_first_chunk() {
             Some((epoch, seed)) if seed.len() == 32 => {
-                let seed =
-                    SealingSeed { epoch: u64::from_le_bytes(*epoch), seed: Bytes(seed.into()), made: 0 };
-                Self { sealing: vec![seed], ..Self::default() }
+                let seed = SealingSeed {
+                    epoch: u64::from_le_bytes(*epoch),
+                    seed: Bytes(seed.into()),
+                    made: 0,
+                };
+                Self {
+                    sealing: vec![seed],
+                    ..Self::default()
+                }
             }
             _ => Self::default(),
         }
@@ -80,16 +88,29 @@ pub(crate) struct SealingKeys {
 impl SealingKeys {
     /// Makes the key of the calendar's epoch if there is none, and erases any that is no longer opened.
     pub fn follow(&mut self, calendar: &Calendar, time: u64, store: &mut Store) -> Result<()> {
-        let all_wanted = self.keys.iter().all(|&(epoch, _)| calendar.opens_epoch(epoch, time));
+        let all_wanted = self
+            .keys
+            .iter()
+            .all(|&(epoch, _)| calendar.opens_epoch(epoch, time));
         if all_wanted && self.of_epoch(calendar.epoch).is_some() {
             return Ok(());
         }
         let mut secrets = Secrets::read(store)?;
-        secrets.sealing.retain(|seed| calendar.opens_epoch(seed.epoch, time));
-        if secrets.sealing.iter().all(|seed| seed.epoch != calendar.epoch) {
+        secrets
+            .sealing
+            .retain(|seed| calendar.opens_epoch(seed.epoch, time));
+        if secrets
+            .sealing
+            .iter()
+            .all(|seed| seed.epoch != calendar.epoch)
+        {
             let seed = Bytes(Prg::from_os().uniform(32));
             let made = if calendar.step == 0 { 0 } else { time };
-            secrets.sealing.push(SealingSeed { epoch: calendar.epoch, seed, made });
+            secrets.sealing.push(SealingSeed {
+                epoch: calendar.epoch,
+                seed,
+                made,
+            });
         }
         secrets.write(store)?;
         self.since = secrets.sealing[0].made;
@@ -99,7 +120,10 @@ impl SealingKeys {
     }
 
     pub fn of_epoch(&self, epoch: u64) -> Option<&SecretKey> {
-        self.keys.iter().find(|&&(held, _)| held == epoch).map(|(_, key)| key)
+        self.keys
+            .iter()
+            .find(|&&(held, _)| held == epoch)
+            .map(|(_, key)| key)
     }
 
     /// What stations are to seal to.
@@ -122,13 +146,23 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut store = Store::open(folder.path(), None, "test").unwrap();
         let stored_epochs = |store: &Store| -> Vec<u64> {
-            Secrets::read(store).unwrap().sealing.iter().map(|seed| seed.epoch).collect()
+            Secrets::read(store)
+                .unwrap()
+                .sealing
+                .iter()
+                .map(|seed| seed.epoch)
+                .collect()
         };
         let mut keys = SealingKeys::default();
         keys.follow(&Calendar::default(), 10, &mut store).unwrap();
         let first = keys.newest();
 
-        let refreshed = Calendar { step: 1, epoch: 1, previous_epoch_until: 100, ..Calendar::default() };
+        let refreshed = Calendar {
+            step: 1,
+            epoch: 1,
+            previous_epoch_until: 100,
+            ..Calendar::default()
+        };
         keys.follow(&refreshed, 100, &mut store).unwrap();
         assert_eq!(stored_epochs(&store), [0, 1]);
         assert!(keys.newest() != first && keys.of_epoch(0).map(SecretKey::sealing_key) == first);

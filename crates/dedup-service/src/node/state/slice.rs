@@ -23,7 +23,9 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
     let mut people = 0;
     if let Some(memory) = shared.memory {
         let progress = shared.progress.clone();
-        let spill = Spill::watched(files::scratch(&shared.data)?, move || progress.advance_reading());
+        let spill = Spill::watched(files::scratch(&shared.data)?, move || {
+            progress.advance_reading()
+        });
         slice = slice.streaming(memory, spill);
     }
     let end = match store.last_key(RECORDS)? {
@@ -39,6 +41,10 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
         slice.store(&changes).map_err(link_error)?;
         people += changes.len();
     }
-    tracing::info!(people, milliseconds = started.elapsed().as_millis() as u64, "loaded");
+    tracing::info!(
+        people,
+        milliseconds = started.elapsed().as_millis() as u64,
+        "loaded"
+    );
     Ok(slice)
 }

@@ -26,8 +26,14 @@ impl PublicState {
     /// The deletions of a state of version 1. Each value starts with its step.
     pub fn version_1_deletions(&self) -> Result<Vec<Deletion>> {
         let deletion = |(key, step): (Vec<u8>, u64)| {
-            let hash = key.try_into().map_err(|_| Error::Corrupt("a deletion has no hash".to_owned()))?;
-            Ok(Deletion { step, id_hash: Bytes(hash), order: None })
+            let hash = key
+                .try_into()
+                .map_err(|_| Error::Corrupt("a deletion has no hash".to_owned()))?;
+            Ok(Deletion {
+                step,
+                id_hash: Bytes(hash),
+                order: None,
+            })
         };
         self.all(DELETIONS)?.into_iter().map(deletion).collect()
     }
@@ -41,11 +47,23 @@ pub(crate) fn entries(
     written: &[(Vec<u8>, u64)],
     key: &MarkerKey,
 ) -> Result<Vec<Entry>> {
-    let Some(FirstCalendar { time, epoch, refresh_from }) = state.get(CALENDAR, &[])? else {
+    let Some(FirstCalendar {
+        time,
+        epoch,
+        refresh_from,
+    }) = state.get(CALENDAR, &[])?
+    else {
         return Ok(Vec::new());
     };
     let marker_key_tag = Some(key.tag());
-    let calendar = Calendar { step, time, epoch, refresh_from, marker_key_tag, ..Calendar::default() };
+    let calendar = Calendar {
+        step,
+        time,
+        epoch,
+        refresh_from,
+        marker_key_tag,
+        ..Calendar::default()
+    };
     let mut entries = vec![Entry::removal(CALENDAR, &[]), calendar.entry()];
 
     for (request, word) in state.all::<String>(ANSWERS)? {
@@ -54,11 +72,26 @@ pub(crate) fn entries(
         entries.push(Entry::set(
             ANSWERS,
             &request,
-            &FirstAnswer { status, reason: None, step, time, envelope: None },
+            &FirstAnswer {
+                status,
+                reason: None,
+                step,
+                time,
+                envelope: None,
+            },
         ));
     }
     entries.extend(state.forget_deletions());
-    entries.extend(state.version_1_deletions()?.iter().map(|deletion| deletion.entry(key)));
-    entries.extend(written.iter().map(|(slot, step)| Entry::set(CHANGES, slot, step)));
+    entries.extend(
+        state
+            .version_1_deletions()?
+            .iter()
+            .map(|deletion| deletion.entry(key)),
+    );
+    entries.extend(
+        written
+            .iter()
+            .map(|(slot, step)| Entry::set(CHANGES, slot, step)),
+    );
     Ok(entries)
 }

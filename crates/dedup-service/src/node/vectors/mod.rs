@@ -24,7 +24,8 @@ use crate::node::shards::link::{Order, Report};
 use crate::node::state::records::{entries_of, read_record};
 use crate::node::state::secrets::Secrets;
 use crate::node::state::{
-    Calendar, DAY, Deletion, FirstAnswer, MarkerKey, PublicState, Verifications, change_entry, id_hash,
+    Calendar, DAY, Deletion, FirstAnswer, MarkerKey, PublicState, Verifications, change_entry,
+    id_hash,
 };
 use crate::operation::{Operation, Status};
 use crate::reply::{Earlier, NodeStatus, Receipt, Reply};
@@ -48,13 +49,19 @@ fn pin_compact<T: Serialize + DeserializeOwned>(name: &str, value: &T) {
     pin(name, &bytes);
     assert_eq!(encode(&decode::<T>(&bytes).unwrap()), bytes, "{name}");
     for length in 0..bytes.len() {
-        assert!(decode::<T>(&bytes[..length]).is_err(), "{name}, cut to {length}");
+        assert!(
+            decode::<T>(&bytes[..length]).is_err(),
+            "{name}, cut to {length}"
+        );
     }
 }
 
 #[track_caller]
 fn pin_entry(name: &str, entry: &Entry) {
-    pin(name, &encode(&(entry.space, &entry.key, entry.value.as_deref())));
+    pin(
+        name,
+        &encode(&(entry.space, &entry.key, entry.value.as_deref())),
+    );
 }
 
 fn key(seed: u8) -> SecretKey {
@@ -79,7 +86,11 @@ fn cluster() -> Cluster {
         requires: Vec::new(),
         rules: Rules::default(),
         nodes: Vec::new(),
-        stations: vec![StationEntry::new("north", station().public(), &[Permission::Enrol])],
+        stations: vec![StationEntry::new(
+            "north",
+            station().public(),
+            &[Permission::Enrol],
+        )],
     }
 }
 
@@ -103,7 +114,9 @@ fn header(operation: Operation) -> Header {
 }
 
 fn right_eye(node: usize) -> [Option<ShamirShare>; 2] {
-    let residues = Secret::from_fn(parameters().share_len(), |index| (257 * index + node) as u16);
+    let residues = Secret::from_fn(parameters().share_len(), |index| {
+        (257 * index + node) as u16
+    });
     [None, Some(ShamirShare(residues))]
 }
 
@@ -119,11 +132,27 @@ fn deletion_part() -> Part {
 #[test]
 fn headers_and_signatures() {
     use Operation::*;
-    let operations = [Enrol, Check, Verify, Replace, Import, Delete, Refresh, Backup, RefreshDroppingKeys];
+    let operations = [
+        Enrol,
+        Check,
+        Verify,
+        Replace,
+        Import,
+        Delete,
+        Refresh,
+        Backup,
+        RefreshDroppingKeys,
+    ];
     pin_compact("operations", &operations);
-    pin("header digests", &encode(&operations.map(|operation| header(operation).digest())));
+    pin(
+        "header digests",
+        &encode(&operations.map(|operation| header(operation).digest())),
+    );
     pin("envelope digest", &deletion_part().digest());
-    pin("envelope without shares", &serde_json::to_vec(&deletion_order()).unwrap());
+    pin(
+        "envelope without shares",
+        &serde_json::to_vec(&deletion_order()).unwrap(),
+    );
     pin("eyes", &pack_eyes(&[], &right_eye(0)));
 }
 
@@ -132,15 +161,23 @@ fn an_envelope_opens_at_each_node_and_nowhere_else() {
     let envelope: Envelope = serde_json::from_slice(&vector("envelope")).unwrap();
     for (node, part) in envelope.clone().into_parts().iter().enumerate() {
         assert!(part.sender(&cluster()).is_ok());
-        let share = part.open(&parameters(), node, Some(&key(node as u8))).unwrap();
-        assert_eq!(*pack_eyes(&[], &share.eyes), *pack_eyes(&[], &right_eye(node)));
+        let share = part
+            .open(&parameters(), node, Some(&key(node as u8)))
+            .unwrap();
+        assert_eq!(
+            *pack_eyes(&[], &share.eyes),
+            *pack_eyes(&[], &right_eye(node))
+        );
         let refusal = part.open(&parameters(), node, Some(&key(7))).err().unwrap();
         assert_eq!(refusal.kind, "urn:veilmatch:problem:stale");
     }
     let mut altered = envelope;
     altered.header.step += 1;
     let [part, ..] = altered.into_parts();
-    assert_eq!(part.sender(&cluster()).err().unwrap().kind, "urn:veilmatch:problem:altered");
+    assert_eq!(
+        part.sender(&cluster()).err().unwrap().kind,
+        "urn:veilmatch:problem:altered"
+    );
 }
 
 #[test]
@@ -153,9 +190,19 @@ fn replies_receipts_and_statuses() {
     };
     let request = header(Operation::Enrol);
     let sealed = reply.seal(&request, &key(0), [4, 8]);
-    pin("signed reply", &station().unseal(&request.digest(), &sealed).unwrap());
+    pin(
+        "signed reply",
+        &station().unseal(&request.digest(), &sealed).unwrap(),
+    );
 
-    let open = |header, node| Reply::open(&vector("sealed reply"), header, &station(), &key(node).public());
+    let open = |header, node| {
+        Reply::open(
+            &vector("sealed reply"),
+            header,
+            &station(),
+            &key(node).public(),
+        )
+    };
     assert_eq!(encode(&open(&request, 0).unwrap()), encode(&reply));
     assert!(open(&request, 1).is_none());
     assert!(open(&header(Operation::Check), 0).is_none());
@@ -179,16 +226,34 @@ fn replies_receipts_and_statuses() {
 #[test]
 fn messages_between_nodes() {
     let nonce = Bytes([5; 16]);
-    let parts = vec![Delivery { part: deletion_part(), by_its_station: true }];
-    let requests = Proposal::Requests { nonce, time: 1_700_000_000, parts };
-    pin_compact("proposals", &[Proposal::Idle, requests, Proposal::Refresh { nonce }]);
+    let parts = vec![Delivery {
+        part: deletion_part(),
+        by_its_station: true,
+    }];
+    let requests = Proposal::Requests {
+        nonce,
+        time: 1_700_000_000,
+        parts,
+    };
+    pin_compact(
+        "proposals",
+        &[Proposal::Idle, requests, Proposal::Refresh { nonce }],
+    );
     assert!(decode::<Proposal<Delivery>>(&[3]).is_err());
 
     let results: Results = vec![Ok(Bytes(vec![1, 2])), Err(Problem::malformed("why"))];
     pin_compact("results", &results);
     let position = Position::START.next(b"first").next(b"second");
-    let whole = Standing { position, state: Ok(Bytes([6; 32])), approves: Some(2) };
-    let damaged = Standing { position, state: Err(Damage("why".to_owned())), approves: None };
+    let whole = Standing {
+        position,
+        state: Ok(Bytes([6; 32])),
+        approves: Some(2),
+    };
+    let damaged = Standing {
+        position,
+        state: Err(Damage("why".to_owned())),
+        approves: None,
+    };
     pin_compact("standings", &[whole, damaged]);
     let value: Hidden = Bytes([3, 4][..].into());
     let parcel: RepairPiece = vec![(1, vec![2], value)];
@@ -197,8 +262,15 @@ fn messages_between_nodes() {
 
 #[test]
 fn messages_between_shards() {
-    let search = Order::Search { tag: [2; 32], digests: vec![[3; 32]], views: 2 };
-    pin_compact("orders", &[Order::Join([1; 32]), search, Order::Store(vec![0, 300])]);
+    let search = Order::Search {
+        tag: [2; 32],
+        digests: vec![[3; 32]],
+        views: 2,
+    };
+    pin_compact(
+        "orders",
+        &[Order::Join([1; 32]), search, Order::Store(vec![0, 300])],
+    );
     let reports = [
         Report::Hello { shard: 1, of: 2 },
         Report::Waiting("why".to_owned()),
@@ -215,8 +287,8 @@ fn messages_between_shards() {
 fn state_entries() {
     use Status::*;
     let statuses = [
-        Enrolled, Duplicate, Unique, Verified, Mismatch, Replaced, Deleted, Absent, Done, Sealed, Rejected,
-        Refused,
+        Enrolled, Duplicate, Unique, Verified, Mismatch, Replaced, Deleted, Absent, Done, Sealed,
+        Rejected, Refused,
     ];
     pin_compact("statuses", &statuses);
     let calendar = Calendar {
@@ -230,8 +302,18 @@ fn state_entries() {
         marker_key_tag: Some(marker_key().tag()),
     };
     let envelope = Some(deletion_part().digest());
-    let answer = FirstAnswer { status: Deleted, reason: Some("why".to_owned()), step: 7, time: 8, envelope };
-    let deletion = Deletion { step: 9, id_hash: id_hash("amina"), order: Some(deletion_part().about("")) };
+    let answer = FirstAnswer {
+        status: Deleted,
+        reason: Some("why".to_owned()),
+        step: 7,
+        time: 8,
+        envelope,
+    };
+    let deletion = Deletion {
+        step: 9,
+        id_hash: id_hash("amina"),
+        order: Some(deletion_part().about("")),
+    };
 
     let mut state = PublicState::default();
     let mut usage = state.usage(&station().public(), 10 * DAY).unwrap();
@@ -252,16 +334,28 @@ fn state_entries() {
         state.apply(&entry);
     }
     pin("state", &encode(&state));
-    assert_eq!(encode(&state.deletions_after(0, &marker_key()).unwrap()), encode(&vec![deletion]));
+    assert_eq!(
+        encode(&state.deletions_after(0, &marker_key()).unwrap()),
+        encode(&vec![deletion])
+    );
     assert!(state.deletions_after(0, &MarkerKey::generate()).is_err());
-    state.apply(&Entry { value: Some([1][..].into()), ..calendar.entry() });
+    state.apply(&Entry {
+        value: Some([1][..].into()),
+        ..calendar.entry()
+    });
     assert!(state.calendar().is_err());
 }
 
 #[test]
 fn records() {
-    let record = Record { eyes: right_eye(1), sharing: 77 };
-    let [stored, listing] = entries_of(&Change { slot: 258, person: Some(("amina".to_owned(), record)) });
+    let record = Record {
+        eyes: right_eye(1),
+        sharing: 77,
+    };
+    let [stored, listing] = entries_of(&Change {
+        slot: 258,
+        person: Some(("amina".to_owned(), record)),
+    });
     pin_entry("record", &stored);
     pin_entry("listing", &listing);
 
@@ -269,7 +363,10 @@ fn records() {
     let (id, record) = read_record(&parameters(), &value).unwrap();
     assert_eq!(id, "amina");
     assert_eq!(record.sharing, 77);
-    assert_eq!(*pack_eyes(&[], &record.eyes), *pack_eyes(&[], &right_eye(1)));
+    assert_eq!(
+        *pack_eyes(&[], &record.eyes),
+        *pack_eyes(&[], &right_eye(1))
+    );
     assert!(read_record(&parameters(), &value[..value.len() - 1]).is_err());
     assert!(read_record(&parameters(), &[&value[..], &[0]].concat()).is_err());
 }
@@ -285,6 +382,10 @@ fn node_secrets() {
     let encoded = secrets.encode();
     pin("secrets", &encoded);
     assert_eq!(*Secrets::decode(Some(&encoded)).encode(), *encoded);
-    assert!(Secrets::decode(Some(&encoded[..encoded.len() - 1])).sealing.is_empty());
+    assert!(
+        Secrets::decode(Some(&encoded[..encoded.len() - 1]))
+            .sealing
+            .is_empty()
+    );
     assert!(Secrets::decode(Some(&version_1[1..])).sealing.is_empty());
 }

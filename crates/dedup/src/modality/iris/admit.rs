@@ -5,7 +5,9 @@
 
 use veilmatch_kernels::device::SQUARE_LINES;
 use veilmatch_kernels::{LANES, Secret};
-use veilmatch_mpc::{AdditivePairs, AdditiveShare, Circuit, Error, Form, Message, ShamirShare, Wire};
+use veilmatch_mpc::{
+    AdditivePairs, AdditiveShare, Circuit, Error, Form, Message, ShamirShare, Wire,
+};
 use veilmatch_templates::iris::Refusal;
 
 use super::Iris;
@@ -49,7 +51,9 @@ impl Iris {
         let is_agreed = |index: usize| {
             shapes[index] != 0 && shapes[index] == next[index] && shapes[index] == previous[index]
         };
-        Ok((0..shares.len()).map(|index| is_agreed(index).then_some(shares[index])).collect())
+        Ok((0..shares.len())
+            .map(|index| is_agreed(index).then_some(shares[index]))
+            .collect())
     }
 
     /// 1 for a left eye plus 2 for a right one, or 0 unless each is the right number of residues.
@@ -83,8 +87,14 @@ impl Iris {
             let eyes = [0, 1].map(|side| share.and_then(|share| share.eyes[side].as_deref()));
             let residuals = eyes.map(|eye| eye.map(|eye| self.residuals(eye)));
             let mut sums = self.combine(&for_lines, eyes, second_difference);
-            let more = self.combine(&for_residuals, residuals.each_ref().map(Option::as_ref), lagrange);
-            self.workers.kernel.update(&mut sums, &more, |sum, more| field.add(sum, more));
+            let more = self.combine(
+                &for_residuals,
+                residuals.each_ref().map(Option::as_ref),
+                lagrange,
+            );
+            self.workers
+                .kernel
+                .update(&mut sums, &more, |sum, more| field.add(sum, more));
             sums
         });
         wire.open_all_zero(field, &sums)
@@ -99,13 +109,17 @@ impl Iris {
         let mut residuals = Secret::from(eye);
         if self.parameters.rules().paired_masks {
             let pairs = bytemuck::cast_slice_mut(&mut residuals[..bits]);
-            self.workers.kernel.update(pairs, masks, |_, mask| [mask; 2]);
+            self.workers
+                .kernel
+                .update(pairs, masks, |_, mask| [mask; 2]);
         } else {
             residuals[..bits].copy_from_slice(masks);
         }
         self.workers
             .kernel
-            .update(&mut residuals, eye, |mask, value| field.sub(field.mul(value, value), mask));
+            .update(&mut residuals, eye, |mask, value| {
+                field.sub(field.mul(value, value), mask)
+            });
         residuals
     }
 
@@ -127,10 +141,16 @@ impl Iris {
                 let mut difference = new.eyes[side].clone()?;
                 self.workers
                     .kernel
-                    .update(&mut difference, stored.eyes[side].as_ref()?, |a, b| field.sub(a, b));
+                    .update(&mut difference, stored.eyes[side].as_ref()?, |a, b| {
+                        field.sub(a, b)
+                    });
                 Some(difference)
             });
-            self.combine(&combinations, differences.each_ref().map(Option::as_deref), lagrange)
+            self.combine(
+                &combinations,
+                differences.each_ref().map(Option::as_deref),
+                lagrange,
+            )
         });
         let vanishing = wire.open_all_zero(field, &sums)?;
         let is_same = |((new, stored), vanishes): (&(&Record, &Record), bool)| {
@@ -145,11 +165,18 @@ impl Iris {
         let prime = self.parameters.field().prime();
         let repeats = 64u32.div_ceil((prime / 2).ilog2());
         let mut coefficients = || wire.coins().below(prime, self.parameters.share_len());
-        (0..repeats).map(|_| [coefficients(), coefficients()]).collect()
+        (0..repeats)
+            .map(|_| [coefficients(), coefficients()])
+            .collect()
     }
 
     /// This party's term of each combination, where `weight` is what makes its values additive.
-    fn combine(&self, combinations: &Combinations, values: Values<'_>, weight: u16) -> AdditiveShare {
+    fn combine(
+        &self,
+        combinations: &Combinations,
+        values: Values<'_>,
+        weight: u16,
+    ) -> AdditiveShare {
         let field = self.parameters.field();
         AdditiveShare(Secret::from_fn(combinations.len(), |repeat| {
             let mut sum = 0;
@@ -171,13 +198,19 @@ impl Iris {
         const LINES_PER_SIDE: usize = MAX_BATCH.div_ceil(LANES);
         let field = self.parameters.field();
         let bits = self.parameters.layout().bits();
-        let minimum = self.parameters.rules().min_valid.of(bits).div_ceil(self.parameters.mask_weight());
+        let minimum = self
+            .parameters
+            .rules()
+            .min_valid
+            .of(bits)
+            .div_ceil(self.parameters.mask_weight());
         if minimum == 0 {
             return Ok(vec![true; shares.len()]);
         }
 
         let lagrange = field.element(self.me.lagrange());
-        let mut counts = Secret::zeroed((2 * LINES_PER_SIDE).next_multiple_of(SQUARE_LINES) * LANES);
+        let mut counts =
+            Secret::zeroed((2 * LINES_PER_SIDE).next_multiple_of(SQUARE_LINES) * LANES);
         for (index, share) in shares.iter().enumerate() {
             for side in 0..2 {
                 let count = match share.and_then(|share| share.eyes[side].as_ref()) {
@@ -197,6 +230,8 @@ impl Iris {
         let lines: Vec<_> = (0..2 * LINES_PER_SIDE).map(Some).collect();
         let either_is_short = circuit.any(circuit.lines(&is_short, &lines), LINES_PER_SIDE)?;
         let opened = circuit.open(either_is_short)?;
-        Ok((0..shares.len()).map(|index| opened[index / LANES] >> (index % LANES) & 1 == 0).collect())
+        Ok((0..shares.len())
+            .map(|index| opened[index / LANES] >> (index % LANES) & 1 == 0)
+            .collect())
     }
 }

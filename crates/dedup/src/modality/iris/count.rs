@@ -53,7 +53,10 @@ pub(super) struct ThreadScratch {
 
 impl ThreadScratch {
     pub fn new(correlator: &Correlator) -> Self {
-        Self { products: correlator.scratch(), tile: None }
+        Self {
+            products: correlator.scratch(),
+            tile: None,
+        }
     }
 }
 
@@ -77,7 +80,13 @@ impl Counter for OnCpu<'_> {
                 for (stored, first_line) in side.tiles {
                     let tile = stored.tile(correlator, &mut scratch.tile)?;
                     let lines = &mut counts.view_mut()[first_line..];
-                    correlator.correlate(side.probes, tile, &mut scratch.products, lines, wanted.lines)?;
+                    correlator.correlate(
+                        side.probes,
+                        tile,
+                        &mut scratch.products,
+                        lines,
+                        wanted.lines,
+                    )?;
                 }
             }
             Ok((self.iris.workers.kernel, AdditivePairs(counts)))

@@ -17,7 +17,9 @@ pub(super) fn residues(parameters: &Parameters, eye: &Template) -> Secret<u16> {
     let mask_shift = parameters.mask_weight() - 1;
     let mut values = Secret::zeroed(parameters.share_len());
     let (codes, masks) = values.split_at_mut(parameters.layout().bits());
-    let columns = codes.chunks_exact_mut(code_channels).zip(masks.chunks_exact_mut(mask_channels));
+    let columns = codes
+        .chunks_exact_mut(code_channels)
+        .zip(masks.chunks_exact_mut(mask_channels));
     Kernel::best().run(
         #[inline(always)]
         || {

@@ -44,9 +44,19 @@ impl Iris {
             shifts,
         )
         .expect("the field was chosen for its root of unity");
-        let scratch =
-            Pool::new((0..workers.threads.max(1)).map(|_| ThreadScratch::new(&correlator)).collect());
-        Self { me, parameters, correlator, threshold: Threshold::new(&parameters), workers, scratch }
+        let scratch = Pool::new(
+            (0..workers.threads.max(1))
+                .map(|_| ThreadScratch::new(&correlator))
+                .collect(),
+        );
+        Self {
+            me,
+            parameters,
+            correlator,
+            threshold: Threshold::new(&parameters),
+            workers,
+            scratch,
+        }
     }
 
     /// The transform is linear, so that of a share is a share of the spectrum.
@@ -56,11 +66,16 @@ impl Iris {
 }
 
 impl Modality for Iris {
-    fn encode(parameters: &Parameters, person: &Person, rng: &mut Prg) -> Result<[PersonShare; 3], Refusal> {
+    fn encode(
+        parameters: &Parameters,
+        person: &Person,
+        rng: &mut Prg,
+    ) -> Result<[PersonShare; 3], Refusal> {
         parameters.rules().admit(parameters.layout(), person)?;
         let mut shares = PartyId::ALL.map(|_| PersonShare { eyes: [None, None] });
         for (side, eye) in person.present_eyes() {
-            let eyes = ShamirShare::split(parameters.field(), encode::residues(parameters, eye), rng);
+            let eyes =
+                ShamirShare::split(parameters.field(), encode::residues(parameters, eye), rng);
             for (share, eye) in shares.iter_mut().zip(eyes) {
                 share.eyes[side as usize] = Some(eye);
             }
@@ -77,7 +92,10 @@ impl Modality for Iris {
     }
 
     fn record(&self, share: &PersonShare) -> Record {
-        let eyes = share.eyes.each_ref().map(|eye| eye.as_ref().map(|eye| self.spectrum(eye)));
+        let eyes = share
+            .eyes
+            .each_ref()
+            .map(|eye| eye.as_ref().map(|eye| self.spectrum(eye)));
         Record { eyes, sharing: 0 }
     }
 
@@ -88,21 +106,41 @@ impl Modality for Iris {
         // In a mirror, the left eye is on the right.
         let [left, right] = &share.eyes;
         let mirrored = |eye: &ShamirShare| self.spectrum(&encode::mirrored(&self.parameters, eye));
-        Some(Record { eyes: [right.as_ref().map(mirrored), left.as_ref().map(mirrored)], sharing: 0 })
+        Some(Record {
+            eyes: [right.as_ref().map(mirrored), left.as_ref().map(mirrored)],
+            sharing: 0,
+        })
     }
 
-    fn are_equal(&self, session: &mut Session<'_>, pairs: &[(&Record, &Record)]) -> Result<Vec<bool>, Error> {
+    fn are_equal(
+        &self,
+        session: &mut Session<'_>,
+        pairs: &[(&Record, &Record)],
+    ) -> Result<Vec<bool>, Error> {
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
         self.same_records(session.wire(), pairs)
     }
 
-    fn score(&self, session: &mut Session<'_>, sweeps: &[Sweep<'_>]) -> Result<Vec<XorShare>, Error> {
-        let check = || sweeps.iter().flat_map(|sweep| &sweep.blocks).try_for_each(|block| block.check());
+    fn score(
+        &self,
+        session: &mut Session<'_>,
+        sweeps: &[Sweep<'_>],
+    ) -> Result<Vec<XorShare>, Error> {
+        let check = || {
+            sweeps
+                .iter()
+                .flat_map(|sweep| &sweep.blocks)
+                .try_for_each(|block| block.check())
+        };
         // Before, since the blocks decide the sizes of the messages, and again once they have been used.
         check()?;
-        let scan = IrisScan { iris: self, session, sweeps };
+        let scan = IrisScan {
+            iris: self,
+            session,
+            sweeps,
+        };
         let rows = match self.workers.accelerator {
             Some(accelerator) => accelerator.scan_irises(scan),
             None => scan.run(&OnCpu { iris: self }),

@@ -68,7 +68,10 @@ struct Lines {
 
 impl<P> Chunk<'_, P> {
     fn lines(&self) -> Lines {
-        let mut lines = Lines { firsts: vec![[None; 2]; self.blocks.len()], total: 0 };
+        let mut lines = Lines {
+            firsts: vec![[None; 2]; self.blocks.len()],
+            total: 0,
+        };
         for (block, firsts) in self.blocks.iter().zip(&mut lines.firsts) {
             for (side, first) in firsts.iter_mut().enumerate() {
                 let probes = self.group.against(side).count;
@@ -95,12 +98,23 @@ impl<'a> IrisScan<'a, '_> {
 
     /// Runs it, together with the other two parties.
     pub fn run(self, counter: &impl Counter) -> Result<Vec<XorShare>, Error> {
-        let Self { iris, session, sweeps } = self;
+        let Self {
+            iris,
+            session,
+            sweeps,
+        } = self;
         let mut parts = Vec::new();
         for sweep in sweeps {
-            parts.extend(sweep.people.chunks(GROUP).map(|people| (people, &sweep.blocks)));
+            parts.extend(
+                sweep
+                    .people
+                    .chunks(GROUP)
+                    .map(|people| (people, &sweep.blocks)),
+            );
         }
-        let groups = iris.workers.map(&parts, |(people, _)| iris.group(counter, people));
+        let groups = iris
+            .workers
+            .map(&parts, |(people, _)| iris.group(counter, people));
         let groups = groups.into_iter().collect::<Result<Vec<_>, _>>()?;
 
         let size = ChunkSize::from_limits(session.limits());
@@ -111,7 +125,12 @@ impl<'a> IrisScan<'a, '_> {
             let step = size.blocks_for(probes * LANES * iris.shifts());
             for (number, blocks) in blocks.chunks(step).enumerate() {
                 let rows = rows.len()..rows.len() + people.len();
-                chunks.push(Chunk { group, blocks, rows, first_block: number * step });
+                chunks.push(Chunk {
+                    group,
+                    blocks,
+                    rows,
+                    first_block: number * step,
+                });
             }
             rows.extend(people.iter().map(|_| XorShare::zeroed(blocks.len())));
         }
@@ -119,16 +138,28 @@ impl<'a> IrisScan<'a, '_> {
         chunks.sort_by_key(|chunk| chunk.first_block);
 
         let failure = OnceLock::<Error>::new();
-        let jobs = chunks.iter().map(|chunk| (chunk, session.ticket())).enumerate().collect();
-        let results = map_on(iris.workers.chunks_in_flight, jobs, |(turn, (chunk, ticket))| {
-            if let Some(error) = failure.get() {
-                return Err(error.clone());
-            }
-            let decide = || iris.decide_chunk(counter, session.redeem(ticket), turn, chunk);
-            closing_on_failure(session.link(), decide).map_err(|error| failure.get_or_init(|| error).clone())
-        });
+        let jobs = chunks
+            .iter()
+            .map(|chunk| (chunk, session.ticket()))
+            .enumerate()
+            .collect();
+        let results = map_on(
+            iris.workers.chunks_in_flight,
+            jobs,
+            |(turn, (chunk, ticket))| {
+                if let Some(error) = failure.get() {
+                    return Err(error.clone());
+                }
+                let decide = || iris.decide_chunk(counter, session.redeem(ticket), turn, chunk);
+                closing_on_failure(session.link(), decide)
+                    .map_err(|error| failure.get_or_init(|| error).clone())
+            },
+        );
         for (result, chunk) in results.into_iter().zip(chunks) {
-            for (words, row) in result?.chunks_exact(chunk.blocks.len()).zip(&mut rows[chunk.rows]) {
+            for (words, row) in result?
+                .chunks_exact(chunk.blocks.len())
+                .zip(&mut rows[chunk.rows])
+            {
                 row[chunk.first_block..][..words.len()].copy_from_slice(words);
             }
         }
@@ -138,11 +169,22 @@ impl<'a> IrisScan<'a, '_> {
 
 impl Iris {
     fn shifts(&self) -> usize {
-        self.parameters.rules().shifts(self.parameters.layout()).len()
+        self.parameters
+            .rules()
+            .shifts(self.parameters.layout())
+            .len()
     }
 
-    fn group<C: Counter>(&self, counter: &C, people: &[Views<'_>]) -> Result<Group<C::Probes>, Error> {
-        let set_count = if self.parameters.rules().sides == SideRule::Any { 1 } else { 2 };
+    fn group<C: Counter>(
+        &self,
+        counter: &C,
+        people: &[Views<'_>],
+    ) -> Result<Group<C::Probes>, Error> {
+        let set_count = if self.parameters.rules().sides == SideRule::Any {
+            1
+        } else {
+            2
+        };
         let mut spectra: Vec<Vec<&[u16]>> = vec![Vec::new(); set_count];
         let mut places = Vec::new();
         for views in people {
@@ -159,7 +201,10 @@ impl Iris {
         let lagrange = self.parameters.field().element(self.me.lagrange());
         let mut sets = Vec::new();
         for spectra in spectra {
-            sets.push(ProbeSet { probes: counter.probes(&spectra, lagrange)?, count: spectra.len() });
+            sets.push(ProbeSet {
+                probes: counter.probes(&spectra, lagrange)?,
+                count: spectra.len(),
+            });
         }
         Ok(Group { sets, places })
     }
@@ -174,16 +219,26 @@ impl Iris {
     ) -> Result<XorShare, Error> {
         let lines = chunk.lines();
         if lines.total == 0 {
-            return Ok(XorShare::zeroed(chunk.group.places.len() * chunk.blocks.len()));
+            return Ok(XorShare::zeroed(
+                chunk.group.places.len() * chunk.blocks.len(),
+            ));
         }
         let row = lines.total.next_multiple_of(SQUARE_LINES);
         let sides = [0, 1].map(|side| {
             let blocks = chunk.blocks.iter().zip(&lines.firsts);
-            let tiles = blocks.filter_map(|(block, firsts)| block.tiles[side].as_ref().zip(firsts[side]));
-            ProbesAndTiles { probes: &chunk.group.against(side).probes, tiles: tiles.collect() }
+            let tiles =
+                blocks.filter_map(|(block, firsts)| block.tiles[side].as_ref().zip(firsts[side]));
+            ProbesAndTiles {
+                probes: &chunk.group.against(side).probes,
+                tiles: tiles.collect(),
+            }
         });
-        let wanted =
-            CountsWanted { first_block: chunk.first_block, sides, shifts: self.shifts(), lines: row };
+        let wanted = CountsWanted {
+            first_block: chunk.first_block,
+            sides,
+            shifts: self.shifts(),
+            lines: row,
+        };
         let (device, counts) = counter.count(wanted)?;
 
         let mut circuit = Circuit::new(wire, device, turn);
@@ -213,13 +268,18 @@ impl Iris {
         for view in 0..people[0].len() {
             for crossed in 0..crossings {
                 for places in people.iter().map(|views| views[view]) {
-                    let needs_both = rules.eyes == EyeRule::Both && places.iter().all(Option::is_some);
+                    let needs_both =
+                        rules.eyes == EyeRule::Both && places.iter().all(Option::is_some);
                     for (block, firsts) in chunk.blocks.iter().zip(&lines.firsts) {
                         let line = |eye: usize| Some(firsts[eye ^ crossed]? + places[eye]?);
                         left_lines.push(line(0));
                         right_lines.push(line(1));
                         let two_eyed_records = block.present[0] & block.present[1];
-                        one_is_enough.push(if needs_both { !two_eyed_records } else { u32::MAX });
+                        one_is_enough.push(if needs_both {
+                            !two_eyed_records
+                        } else {
+                            u32::MAX
+                        });
                     }
                 }
             }

@@ -36,9 +36,18 @@ impl Threshold {
         // b·differing needs `differing` only modulo p. a·overlap needs the overlap itself, which is
         // the sum of the holders' shares less p for each wrap.
         let close = Form::new(b * p, [-b * half, b * half * weight as i64 - a, a * p], 0);
-        let minimum = parameters.rules().min_overlap.of(parameters.layout().bits()).div_ceil(weight);
+        let minimum = parameters
+            .rules()
+            .min_overlap
+            .of(parameters.layout().bits())
+            .div_ceil(weight);
         let short = (minimum > 0).then(|| Form::high_below(field, minimum));
-        Self { field, denominator: b as u16, close, short }
+        Self {
+            field,
+            denominator: b as u16,
+            close,
+            short,
+        }
     }
 
     /// Whether each comparison is a match.
@@ -50,13 +59,18 @@ impl Threshold {
         let counts = circuit.hand_over(self.field, counts)?;
         let wraps = circuit.wraps(self.field, &counts, self.denominator)?;
         let close = self.close.addend(circuit, &counts, &wraps);
-        let short = self.short.as_ref().map(|form| form.addend(circuit, &counts, &wraps));
+        let short = self
+            .short
+            .as_ref()
+            .map(|form| form.addend(circuit, &counts, &wraps));
         // These are the largest vectors, and the rounds below are where a chunk waits.
         drop(counts);
         drop(wraps);
 
         let is_close = circuit.top_bit(close)?;
-        let Some(short) = short else { return Ok(is_close) };
+        let Some(short) = short else {
+            return Ok(is_close);
+        };
         let is_short = circuit.top_bit(short)?;
         circuit.and_not(&is_close, &is_short)
     }

@@ -18,7 +18,9 @@ fn nonce() -> Nonce {
 }
 
 fn cipher(key: &[u8]) -> Option<LessSafeKey> {
-    UnboundKey::new(&AES_256_GCM, key).ok().map(LessSafeKey::new)
+    UnboundKey::new(&AES_256_GCM, key)
+        .ok()
+        .map(LessSafeKey::new)
 }
 
 impl SealedValue {
@@ -45,7 +47,9 @@ impl SealedValue {
 pub(super) fn open(key: &[u8], sealed: &[u8]) -> Option<Secret<u8>> {
     let (ciphertext, tag) = sealed.split_last_chunk::<TAG_BYTES>()?;
     let mut value = Secret::zeroed(ciphertext.len());
-    cipher(key)?.open_separate_gather(nonce(), Aad::empty(), ciphertext, tag, &mut value).ok()?;
+    cipher(key)?
+        .open_separate_gather(nonce(), Aad::empty(), ciphertext, tag, &mut value)
+        .ok()?;
     Some(value)
 }
 
@@ -56,7 +60,10 @@ mod tests {
     /// Test case 14 of the GCM specification: a key, a nonce and a block of zeros.
     #[test]
     fn the_published_vector_opens_and_no_change_to_it_does() {
-        let halves = [0xcea7403d4d606b6e074ec5d3baf39d18_u128, 0xd0d1c8a799996bf0265b98b5d48ab919];
+        let halves = [
+            0xcea7403d4d606b6e074ec5d3baf39d18_u128,
+            0xd0d1c8a799996bf0265b98b5d48ab919,
+        ];
         let sealed = halves.map(u128::to_be_bytes).concat();
         assert_eq!(*open(&[0; 32], &sealed).unwrap(), [0; 16]);
         assert!(open(&[0; 16], &sealed).is_none());

@@ -47,7 +47,9 @@ impl PostgresSettings {
             .keepalives_idle(SILENCE)
             .keepalives_interval(SILENCE / 5)
             .keepalives_retries(5);
-        let mut client = server.connect(MakeRustlsConnect::new(self.tls()?)).map_err(connection_error)?;
+        let mut client = server
+            .connect(MakeRustlsConnect::new(self.tls()?))
+            .map_err(connection_error)?;
         // The server's own keep-alives free the lock of a writer whose host has died. Its time limits
         // would end the session of one that lives, and some of them are only in later versions.
         client.batch_execute(
@@ -67,9 +69,9 @@ impl PostgresSettings {
         let lock = "BEGIN; SET LOCAL lock_timeout = '2s';
             SELECT pg_advisory_lock(hashtext('veilmatch'), hashtext(coalesce(current_schema(), ''))); COMMIT";
         match client.batch_execute(lock) {
-            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                Err(Error::Storage("the database is in use by another process".to_owned()))
-            }
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Err(
+                Error::Storage("the database is in use by another process".to_owned()),
+            ),
             Err(error) => Err(error.into()),
             Ok(()) => Ok(client),
         }
@@ -81,20 +83,30 @@ impl PostgresSettings {
             CertificateDer::pem_file_iter(&self.ca).map_err(|error| input_error(&self.ca, error))?
         {
             let certificate = certificate.map_err(|error| input_error(&self.ca, error))?;
-            roots.add(certificate).map_err(|error| input_error(&self.ca, error))?;
+            roots
+                .add(certificate)
+                .map_err(|error| input_error(&self.ca, error))?;
         }
         if roots.is_empty() {
             return Err(input_error(&self.ca, "it holds no PEM certificate"));
         }
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let versions = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        Ok(versions.expect("the provider has TLS 1.3").with_root_certificates(roots).with_no_client_auth())
+        let versions =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        Ok(versions
+            .expect("the provider has TLS 1.3")
+            .with_root_certificates(roots)
+            .with_no_client_auth())
     }
 
     fn check_server(&self, client: &mut Client) -> Result<()> {
-        let recovery = client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(connection_error)?;
+        let recovery = client
+            .query_one("SELECT pg_is_in_recovery()", &[])
+            .map_err(connection_error)?;
         if recovery.try_get(0)? {
-            return Err(Error::Unavailable("PostgreSQL is recovering, or is a standby".to_owned()));
+            return Err(Error::Unavailable(
+                "PostgreSQL is recovering, or is a standby".to_owned(),
+            ));
         }
         let row = client.query_one(
             "SELECT current_setting('fsync')::bool,
@@ -105,7 +117,8 @@ impl PostgresSettings {
         let is_durable: bool = row.try_get(0)?;
         let keeps_segments: bool = row.try_get(1)?;
         let segment_seconds: i32 = row.try_get(2)?;
-        let is_bounded = !keeps_segments && (1..=LONGEST_SEGMENT).contains(&segment_seconds.cast_unsigned());
+        let is_bounded =
+            !keeps_segments && (1..=LONGEST_SEGMENT).contains(&segment_seconds.cast_unsigned());
         if !is_durable {
             Err(Error::Input(
                 "PostgreSQL has fsync off, so it could lose people who were told they are enrolled"
@@ -125,7 +138,8 @@ impl PostgresSettings {
 /// The connection always has the checks of `sslmode=verify-full`, against the configured authorities.
 /// The client library knows neither that mode nor `sslrootcert`, which providers put in their URLs.
 fn without_tls_options(url: &str) -> String {
-    let is_kept = |option: &&str| !option.starts_with("sslmode=") && !option.starts_with("sslrootcert=");
+    let is_kept =
+        |option: &&str| !option.starts_with("sslmode=") && !option.starts_with("sslrootcert=");
     match url.split_once('?') {
         Some((place, query)) => {
             let options: Vec<_> = query.split('&').filter(is_kept).collect();

@@ -48,17 +48,26 @@ impl Postgres {
     pub fn open(settings: &PostgresSettings, access: Access) -> Result<Self> {
         let mut client = settings.connect(access)?;
         schema::migrate(&mut client, access)?;
-        Ok(Self { settings: settings.clone(), access, client: Some(client).into(), purge: None, looked: 0 })
+        Ok(Self {
+            settings: settings.clone(),
+            access,
+            client: Some(client).into(),
+            purge: None,
+            looked: 0,
+        })
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
         let mut client = match self.client.take() {
             Some(client) => client,
             // To whoever is using the store, a server that has gone is a failure of storage.
-            None => self.settings.connect(self.access).map_err(|error| match error {
-                Error::Unavailable(cause) => Error::Storage(cause),
-                other => other,
-            })?,
+            None => self
+                .settings
+                .connect(self.access)
+                .map_err(|error| match error {
+                    Error::Unavailable(cause) => Error::Storage(cause),
+                    other => other,
+                })?,
         };
         let outcome = work(&mut client)?;
         self.client.replace(Some(client));
@@ -82,11 +91,17 @@ fn copy_to<'a>(
     table: &str,
     types: &[Type],
 ) -> Result<BinaryCopyInWriter<'a>> {
-    Ok(BinaryCopyInWriter::new(transaction.copy_in(&format!("COPY {table} FROM STDIN BINARY"))?, types))
+    Ok(BinaryCopyInWriter::new(
+        transaction.copy_in(&format!("COPY {table} FROM STDIN BINARY"))?,
+        types,
+    ))
 }
 
 fn insert(transaction: &mut Transaction<'_>, step: u64, entries: &[Entry]) -> Result<u64> {
-    let latest: BTreeMap<_, _> = entries.iter().map(|entry| ((entry.space, &entry.key), entry)).collect();
+    let latest: BTreeMap<_, _> = entries
+        .iter()
+        .map(|entry| ((entry.space, &entry.key), entry))
+        .collect();
     let mut rng = Prg::from_os();
     let mut rows = Vec::new();
     for entry in latest.values() {
@@ -95,7 +110,10 @@ fn insert(transaction: &mut Transaction<'_>, step: u64, entries: &[Entry]) -> Re
             key: entry.key.clone(),
             step: step.cast_signed(),
             checksum: entry.checksum(step).to_vec(),
-            value: entry.value.as_ref().map(|value| SealedValue::new(value, &mut rng)),
+            value: entry
+                .value
+                .as_ref()
+                .map(|value| SealedValue::new(value, &mut rng)),
         });
     }
     insert_rows(transaction, &rows)
@@ -107,12 +125,26 @@ fn insert_rows(transaction: &mut Transaction<'_>, rows: &[StoredRow]) -> Result<
         values.write(&[&value.id(), &value.ciphertext])?;
     }
     values.finish()?;
-    let types = [Type::INT2, Type::BYTEA, Type::INT8, Type::BYTEA, Type::BYTEA, Type::BYTEA];
+    let types = [
+        Type::INT2,
+        Type::BYTEA,
+        Type::INT8,
+        Type::BYTEA,
+        Type::BYTEA,
+        Type::BYTEA,
+    ];
     let mut places = copy_to(transaction, "veilmatch_entries", &types)?;
     for row in rows {
         let cipher_key = row.value.as_ref().map(|value| &value.key[..]);
         let value_id = row.value.as_ref().map(SealedValue::id);
-        places.write(&[&row.space, &row.key, &row.step, &row.checksum, &cipher_key, &value_id])?;
+        places.write(&[
+            &row.space,
+            &row.key,
+            &row.step,
+            &row.checksum,
+            &cipher_key,
+            &value_id,
+        ])?;
     }
     Ok(places.finish()?)
 }
@@ -127,9 +159,13 @@ fn delete(transaction: &mut Transaction<'_>, chosen: &str, step: u64) -> Result<
 }
 
 fn set_fact(transaction: &mut Transaction<'_>, name: &str, value: Option<&[u8]>) -> Result<u64> {
-    let removed =
-        transaction.execute_typed("DELETE FROM veilmatch_facts WHERE name = $1", &[(&name, Type::TEXT)])?;
-    let Some(value) = value else { return Ok(removed) };
+    let removed = transaction.execute_typed(
+        "DELETE FROM veilmatch_facts WHERE name = $1",
+        &[(&name, Type::TEXT)],
+    )?;
+    let Some(value) = value else {
+        return Ok(removed);
+    };
     let mut facts = copy_to(transaction, "veilmatch_facts", &[Type::TEXT, Type::BYTEA])?;
     facts.write(&[&name, &value])?;
     Ok(facts.finish()?)
@@ -172,18 +208,28 @@ impl Tables for Postgres {
              FROM veilmatch_entries WHERE {filter}"
         );
         self.with(|client| {
-            let mut rows = client.query_raw(&select, parameters.iter().map(|parameter| &**parameter))?;
+            let mut rows =
+                client.query_raw(&select, parameters.iter().map(|parameter| &**parameter))?;
             while let Some(row) = rows.next()? {
                 let cipher_key: Option<&[u8]> = row.try_get(4)?;
                 let ciphertext: Option<&[u8]> = row.try_get(5)?;
                 let value = match cipher_key {
-                    Some(key) => {
-                        Some(cipher::open(key, ciphertext.unwrap_or_default()).ok_or_else(damaged_entry)?)
-                    }
+                    Some(key) => Some(
+                        cipher::open(key, ciphertext.unwrap_or_default())
+                            .ok_or_else(damaged_entry)?,
+                    ),
                     None => None,
                 };
-                let entry = Entry { space: row.try_get::<_, i16>(0)? as u8, key: row.try_get(1)?, value };
-                visit(entry, row.try_get::<_, i64>(2)?.cast_unsigned(), row.try_get(3)?)?;
+                let entry = Entry {
+                    space: row.try_get::<_, i16>(0)? as u8,
+                    key: row.try_get(1)?,
+                    value,
+                };
+                visit(
+                    entry,
+                    row.try_get::<_, i64>(2)?.cast_unsigned(),
+                    row.try_get(3)?,
+                )?;
             }
             Ok(())
         })
@@ -191,8 +237,12 @@ impl Tables for Postgres {
 
     fn last_key(&self, space: u8) -> Result<Option<Vec<u8>>> {
         self.with(|client| {
-            let select = "SELECT key FROM veilmatch_entries WHERE space = $1 ORDER BY key DESC LIMIT 1";
-            Ok(client.query_opt(select, &[&i16::from(space)])?.map(|row| row.try_get(0)).transpose()?)
+            let select =
+                "SELECT key FROM veilmatch_entries WHERE space = $1 ORDER BY key DESC LIMIT 1";
+            Ok(client
+                .query_opt(select, &[&i16::from(space)])?
+                .map(|row| row.try_get(0))
+                .transpose()?)
         })
     }
 
@@ -208,9 +258,11 @@ impl Tables for Postgres {
                 match write {
                     Write::Insert(step, entries) => insert(&mut transaction, *step, entries),
                     Write::Supersede(step) => delete(&mut transaction, superseded, *step),
-                    Write::DropAfter(step) => {
-                        delete(&mut transaction, "SELECT ctid FROM veilmatch_entries WHERE step > $1", *step)
-                    }
+                    Write::DropAfter(step) => delete(
+                        &mut transaction,
+                        "SELECT ctid FROM veilmatch_entries WHERE step > $1",
+                        *step,
+                    ),
                     Write::Fact(name, value) => set_fact(&mut transaction, name, value.as_deref()),
                 }?;
             }
@@ -244,7 +296,11 @@ impl Tables for Postgres {
             return Ok(());
         }
         self.looked = now;
-        let purged: u64 = self.fact(PURGED)?.map(|bytes| decode(&bytes)).transpose()?.unwrap_or(0);
+        let purged: u64 = self
+            .fact(PURGED)?
+            .map(|bytes| decode(&bytes))
+            .transpose()?
+            .unwrap_or(0);
         if purged.abs_diff(now) < 3600 * u64::from(self.settings.purge_hours.get()) {
             return Ok(());
         }

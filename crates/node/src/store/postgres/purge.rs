@@ -22,7 +22,12 @@ pub(super) struct Purge {
 
 impl Purge {
     pub fn new(client: &mut Client, due: u64) -> Result<Self> {
-        Ok(Self { due, mark: client.query_one("SELECT pg_current_xact_id()::xid::text", &[])?.try_get(0)? })
+        Ok(Self {
+            due,
+            mark: client
+                .query_one("SELECT pg_current_xact_id()::xid::text", &[])?
+                .try_get(0)?,
+        })
     }
 
     /// Says what is in the way, if it could not be done.
@@ -41,11 +46,12 @@ impl Purge {
                 UNION ALL SELECT transaction FROM pg_prepared_xacts
             ) AS held (id) WHERE age(id) > age($1::text::xid))";
         if client.query_one(older, &[&self.mark])?.try_get(0)? {
-            return Ok(Some("an older transaction, standby or replication slot holds deleted rows back"));
+            return Ok(Some(
+                "an older transaction, standby or replication slot holds deleted rows back",
+            ));
         }
         let files = |client: &mut Client| -> Result<[u32; 2]> {
-            let select =
-                "SELECT pg_relation_filenode('veilmatch_entries'), pg_relation_filenode('veilmatch_facts')";
+            let select = "SELECT pg_relation_filenode('veilmatch_entries'), pg_relation_filenode('veilmatch_facts')";
             let row = client.query_one(select, &[])?;
             Ok([row.try_get(0)?, row.try_get(1)?])
         };
@@ -62,7 +68,14 @@ impl Purge {
                 Ok(Some("another session is using the tables"))
             }
             Err(error) => Err(error.into()),
-            Ok(()) if before.iter().zip(files(client)?).all(|(&old, new)| old != new) => Ok(None),
+            Ok(())
+                if before
+                    .iter()
+                    .zip(files(client)?)
+                    .all(|(&old, new)| old != new) =>
+            {
+                Ok(None)
+            }
             Ok(()) => Err(Error::Input(
                 "PostgreSQL's user must own veilmatch's tables, in order to purge them".to_owned(),
             )),
@@ -71,7 +84,11 @@ impl Purge {
 }
 
 /// A large table takes minutes in one call, so a second session asks the server how far it has come.
-fn watch_rewrite(settings: &PostgresSettings, progress: &Progress, ended: &Receiver<()>) -> Result<()> {
+fn watch_rewrite(
+    settings: &PostgresSettings,
+    progress: &Progress,
+    ended: &Receiver<()>,
+) -> Result<()> {
     let select = "SELECT coalesce(string_agg(rewrite::text, ''), '') FROM pg_stat_progress_cluster AS rewrite
         WHERE datname = current_database()";
     let mut session = None;

@@ -41,18 +41,27 @@ type Place = (i16, Vec<u8>, i64);
 pub(super) fn migrate(client: &mut Client, access: Access) -> Result<()> {
     let mut transaction = client.transaction()?;
     if access == Access::Write {
-        transaction
-            .batch_execute("CREATE TABLE IF NOT EXISTS veilmatch_format (version integer NOT NULL)")?;
+        transaction.batch_execute(
+            "CREATE TABLE IF NOT EXISTS veilmatch_format (version integer NOT NULL)",
+        )?;
     }
-    let row = transaction.query_one("SELECT coalesce(max(version), 0) FROM veilmatch_format", &[])?;
+    let row = transaction.query_one(
+        "SELECT coalesce(max(version), 0) FROM veilmatch_format",
+        &[],
+    )?;
     let version: i32 = row.try_get(0)?;
     let mut migrations = pending(MIGRATIONS, version.cast_unsigned())?.peekable();
     if access == Access::Read && (migrations.peek().is_some() || is_resealing(&mut transaction)?) {
-        return Err(Error::Storage("the database is waiting for shard 0 to upgrade it".to_owned()));
+        return Err(Error::Storage(
+            "the database is waiting for shard 0 to upgrade it".to_owned(),
+        ));
     }
     for (migration, reached) in migrations {
         transaction.batch_execute(migration)?;
-        transaction.execute("INSERT INTO veilmatch_format VALUES ($1)", &[&reached.cast_signed()])?;
+        transaction.execute(
+            "INSERT INTO veilmatch_format VALUES ($1)",
+            &[&reached.cast_signed()],
+        )?;
     }
     transaction.commit()?;
     if access == Access::Write && is_resealing(client)? {
@@ -69,7 +78,9 @@ fn is_resealing(client: &mut impl GenericClient) -> Result<bool> {
 fn reseal(client: &mut Client) -> Result<()> {
     let mut after: Place = (-1, Vec::new(), 0);
     for piece in 0u64.. {
-        let Some(last) = reseal_piece(client, &after)? else { break };
+        let Some(last) = reseal_piece(client, &after)? else {
+            break;
+        };
         after = last;
         if piece % 100 == 0 {
             tracing::info!(piece, "upgrading the database");
@@ -104,7 +115,9 @@ fn reseal_piece(client: &mut Client, (space, key, step): &Place) -> Result<Optio
 /// The checksum is kept, so a value that was damaged or missing still fails it.
 fn resealed(row: &Row, rng: &mut Prg) -> Result<StoredRow> {
     let key: &[u8] = row.try_get(4)?;
-    let key = key.first_chunk().expect("the query chose keys of this length");
+    let key = key
+        .first_chunk()
+        .expect("the query chose keys of this length");
     let ciphertext: Option<&[u8]> = row.try_get(5)?;
     let ciphertext = ciphertext.unwrap_or_default();
     let mut value = Prg::from_key(key).uniform::<u8>(ciphertext.len());

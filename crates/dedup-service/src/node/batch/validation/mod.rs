@@ -54,7 +54,8 @@ impl Task {
     pub fn is_metered(&self) -> bool {
         matches!(
             self,
-            Self::Confirm | Self::Decide(Action::Enrol | Action::Check | Action::Verify | Action::Replace)
+            Self::Confirm
+                | Self::Decide(Action::Enrol | Action::Check | Action::Verify | Action::Replace)
         )
     }
 }
@@ -120,7 +121,10 @@ impl<'a> Validator<'a> {
                 }
             };
             // An earlier request about the same id could change the ruling.
-            if accepted.iter().any(|(earlier, _): &(&Header, Task)| earlier.id == header.id) {
+            if accepted
+                .iter()
+                .any(|(earlier, _): &(&Header, Task)| earlier.id == header.id)
+            {
                 break;
             }
             let mut ruling = self.task_for(delivery, &calendar)?;
@@ -128,7 +132,12 @@ impl<'a> Validator<'a> {
                 if !shares_batch(&accepted, header, task) {
                     break;
                 }
-                match self.quota(station, header, task, pending.entry(header.station).or_default())? {
+                match self.quota(
+                    station,
+                    header,
+                    task,
+                    pending.entry(header.station).or_default(),
+                )? {
                     Quota::Allows => accepted.push((header, task.clone())),
                     Quota::Refuses(problem) => ruling = Err(problem),
                     Quota::Unknown => break,
@@ -149,19 +158,25 @@ impl<'a> Validator<'a> {
             return Ok(self.repeat(delivery, first, opens));
         }
         if header.operation.action().is_some() && !opens {
-            return Ok(Err(sealed_before(ProblemKind::Stale, "a refresh dropped its keys")));
+            return Ok(Err(sealed_before(
+                ProblemKind::Stale,
+                "a refresh dropped its keys",
+            )));
         }
         let slot = self.catalogue.slot_of(&header.id);
         let is_outdated = self.last_change(&header.id)? > header.step;
         Ok(match header.operation {
-            Operation::Enrol | Operation::Import | Operation::Replace if is_outdated && slot.is_none() => {
+            Operation::Enrol | Operation::Import | Operation::Replace
+                if is_outdated && slot.is_none() =>
+            {
                 Err(sealed_before(ProblemKind::Deleted, "this id was deleted"))
             }
             Operation::Replace if is_outdated => Ok(Task::Confirm),
             Operation::Delete if is_outdated && slot.is_some() => Err(record_changed()),
-            Operation::Backup if calendar.refresh_from.is_some() => {
-                Err(Problem::of(ProblemKind::Refreshing, "a backup must wait until the refresh is done"))
-            }
+            Operation::Backup if calendar.refresh_from.is_some() => Err(Problem::of(
+                ProblemKind::Refreshing,
+                "a backup must wait until the refresh is done",
+            )),
             Operation::Enrol => Ok(Task::Decide(Action::Enrol)),
             Operation::Check => Ok(Task::Decide(Action::Check)),
             Operation::Verify => Ok(Task::Decide(Action::Verify)),
@@ -180,13 +195,20 @@ impl<'a> Validator<'a> {
             Some(digest) if digest == delivery.part.digest() => {}
             // Its shares would be searched for free.
             Some(_) => {
-                return Err(Problem::of(ProblemKind::Replayed, "another envelope had this request's number"));
+                return Err(Problem::of(
+                    ProblemKind::Replayed,
+                    "another envelope had this request's number",
+                ));
             }
         }
         // A courier could tell a duplicate from the time that the search takes.
         let may_recall = delivery.by_its_station && opens && self.time <= first.time + RECALL_TIME;
         let names_ids = first.status == Status::Duplicate && self.reveal == Reveal::Ids;
-        Ok(if may_recall && names_ids { Task::Recall(first) } else { Task::Repeat(first) })
+        Ok(if may_recall && names_ids {
+            Task::Recall(first)
+        } else {
+            Task::Repeat(first)
+        })
     }
 
     /// The step at which an id was last stored or deleted, or 0.
@@ -201,7 +223,9 @@ impl<'a> Validator<'a> {
     pub fn is_superseded(&self, header: &Header, first: &FirstAnswer) -> Result<bool> {
         let is_enrolled = self.catalogue.slot_of(&header.id).is_some();
         Ok(match first.status {
-            Status::Enrolled | Status::Replaced => !is_enrolled || self.last_change(&header.id)? > first.step,
+            Status::Enrolled | Status::Replaced => {
+                !is_enrolled || self.last_change(&header.id)? > first.step
+            }
             Status::Deleted | Status::Absent => is_enrolled,
             _ => false,
         })
@@ -218,7 +242,10 @@ impl<'a> Validator<'a> {
             return Ok(Quota::Allows);
         }
         let refuses = |what: String| {
-            Ok(Quota::Refuses(Problem::of(ProblemKind::Quota, format!("station {} {what}", station.name))))
+            Ok(Quota::Refuses(Problem::of(
+                ProblemKind::Quota,
+                format!("station {} {what}", station.name),
+            )))
         };
         let usage = self.state.usage(&header.station, self.time)?;
         let is_search = header.operation != Operation::Verify;
@@ -229,7 +256,10 @@ impl<'a> Validator<'a> {
             ));
         }
         if usage.answers_today >= station.answers_per_day {
-            return refuses(format!("has had its {} answers for today", station.answers_per_day));
+            return refuses(format!(
+                "has had its {} answers for today",
+                station.answers_per_day
+            ));
         }
         if !is_search {
             let key = Verifications::key(&header.station, &self.marker_key.mark(&header.id));
@@ -256,31 +286,48 @@ impl<'a> Validator<'a> {
             delivery.part.header.operation,
             Operation::Enrol | Operation::Replace | Operation::Import
         );
-        let missing = self.cluster.requires.iter().find(|&&eye| share.eyes[eye as usize].is_none());
+        let missing = self
+            .cluster
+            .requires
+            .iter()
+            .find(|&&eye| share.eyes[eye as usize].is_none());
         let station = delivery.part.sender(self.cluster)?;
         let Some(eye) = missing else { return Ok(()) };
         if !stores || station.has(Permission::Exception) {
             return Ok(());
         }
-        let lack = format!("station {} lacks the permission \"exception\"", station.name);
-        Err(Problem::of(ProblemKind::Incomplete, format!("the person has no {} eye, and {lack}", word(eye))))
+        let lack = format!(
+            "station {} lacks the permission \"exception\"",
+            station.name
+        );
+        Err(Problem::of(
+            ProblemKind::Incomplete,
+            format!("the person has no {} eye, and {lack}", word(eye)),
+        ))
     }
 }
 
 /// Searches share a batch, and so do deletions. A backup or a refresh has one to itself.
 fn shares_batch(accepted: &[(&Header, Task)], header: &Header, task: &Task) -> bool {
-    if accepted.iter().any(|(earlier, _)| earlier.request == header.request) {
+    if accepted
+        .iter()
+        .any(|(earlier, _)| earlier.request == header.request)
+    {
         return false;
     }
     let is_repeat = |task: &Task| matches!(task, Task::Repeat(_));
     if is_repeat(task) {
         return true;
     }
-    let Some((_, first)) = accepted.iter().find(|(_, earlier)| !is_repeat(earlier)) else { return true };
+    let Some((_, first)) = accepted.iter().find(|(_, earlier)| !is_repeat(earlier)) else {
+        return true;
+    };
     if *task == Task::Delete {
         return *first == Task::Delete;
     }
-    let searches = accepted.iter().filter_map(|(earlier, task)| Some((task.action()?, &*earlier.id)));
+    let searches = accepted
+        .iter()
+        .filter_map(|(earlier, task)| Some((task.action()?, &*earlier.id)));
     first.action().is_some() && task.action().is_some() && Batch::has_room(searches, &header.id)
 }
 
@@ -290,13 +337,20 @@ fn untimely(header: &Header, calendar: &Calendar, time: u64) -> Option<Problem> 
         return Some(Problem::of(ProblemKind::Expired, detail));
     }
     if header.expires - time > MAX_LIFETIME {
-        return Some(Problem::malformed("the envelope expires too far ahead; check the station's clock"));
+        return Some(Problem::malformed(
+            "the envelope expires too far ahead; check the station's clock",
+        ));
     }
     if header.step < calendar.restored_at {
-        return Some(sealed_before(ProblemKind::Restored, "the cluster was restored from a backup"));
+        return Some(sealed_before(
+            ProblemKind::Restored,
+            "the cluster was restored from a backup",
+        ));
     }
     if header.step > calendar.step {
-        return Some(Problem::malformed("the envelope names a step that the cluster has not reached"));
+        return Some(Problem::malformed(
+            "the envelope names a step that the cluster has not reached",
+        ));
     }
     None
 }
@@ -307,7 +361,10 @@ pub(crate) fn record_changed() -> Problem {
 
 fn sealed_before(kind: ProblemKind, event: &str) -> Problem {
     let advice = "run `status` while online, and seal the request again";
-    Problem::of(kind, format!("the envelope was sealed before {event}; {advice}"))
+    Problem::of(
+        kind,
+        format!("the envelope was sealed before {event}; {advice}"),
+    )
 }
 
 #[cfg(test)]

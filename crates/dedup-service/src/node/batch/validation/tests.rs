@@ -21,7 +21,13 @@ struct Node {
 }
 
 fn calendar() -> Calendar {
-    Calendar { step: STEP, restored_at: 20, epoch: 3, previous_epoch_until: NOW, ..Calendar::default() }
+    Calendar {
+        step: STEP,
+        restored_at: 20,
+        epoch: 3,
+        previous_epoch_until: NOW,
+        ..Calendar::default()
+    }
 }
 
 impl Node {
@@ -40,13 +46,35 @@ impl Node {
         };
         let parameters = Parameters::new(cluster.layout, cluster.rules, cluster.reveal).unwrap();
         let mut catalogue = Gallery::new(PartyId::ALL[0], parameters, Workers::default()).catalogue;
-        catalogue.set(0, Some(Listing::of("kept", &Record { eyes: [None, None], sharing: 0 })));
+        catalogue.set(
+            0,
+            Some(Listing::of(
+                "kept",
+                &Record {
+                    eyes: [None, None],
+                    sharing: 0,
+                },
+            )),
+        );
         let marker_key = MarkerKey::generate();
         let mut state = PublicState::default();
         state.apply(&calendar().entry());
         state.apply(&change_entry(0, Some(30)));
-        state.apply(&Deletion { step: 40, id_hash: id_hash("gone"), order: None }.entry(&marker_key));
-        Self { station, cluster, state, catalogue, marker_key }
+        state.apply(
+            &Deletion {
+                step: 40,
+                id_hash: id_hash("gone"),
+                order: None,
+            }
+            .entry(&marker_key),
+        );
+        Self {
+            station,
+            cluster,
+            state,
+            catalogue,
+            marker_key,
+        }
     }
 
     fn permissive() -> Self {
@@ -69,20 +97,45 @@ impl Node {
     }
 
     fn deliver(&self, header: Header) -> Delivery {
-        let [part, ..] = Envelope::seal(header, &self.station, None).unwrap().into_parts();
-        Delivery { part, by_its_station: true }
+        let [part, ..] = Envelope::seal(header, &self.station, None)
+            .unwrap()
+            .into_parts();
+        Delivery {
+            part,
+            by_its_station: true,
+        }
     }
 
     fn validator(&self) -> Validator<'_> {
-        let Self { cluster, state, catalogue, marker_key, .. } = self;
-        Validator { cluster, reveal: cluster.reveal, state, catalogue, marker_key, time: NOW }
+        let Self {
+            cluster,
+            state,
+            catalogue,
+            marker_key,
+            ..
+        } = self;
+        Validator {
+            cluster,
+            reveal: cluster.reveal,
+            state,
+            catalogue,
+            marker_key,
+            time: NOW,
+        }
     }
 
     /// Each ruling as its task's or its problem's name.
     fn rulings(&self, deliveries: &[Delivery]) -> Vec<String> {
-        let rulings = self.validator().rule_on(&deliveries.iter().collect::<Vec<_>>()).unwrap();
+        let rulings = self
+            .validator()
+            .rule_on(&deliveries.iter().collect::<Vec<_>>())
+            .unwrap();
         let name = |ruling: Ruling| match ruling {
-            Ok(task) => format!("{task:?}").split(['(', ' ']).next().unwrap().to_owned(),
+            Ok(task) => format!("{task:?}")
+                .split(['(', ' '])
+                .next()
+                .unwrap()
+                .to_owned(),
             Err(problem) => problem.title,
         };
         rulings.into_iter().map(name).collect()
@@ -93,13 +146,20 @@ impl Node {
     }
 
     fn batch(&self, requests: &[(Operation, &str)]) -> Vec<String> {
-        let deliver = |&(operation, id): &(Operation, &str)| self.deliver(self.header(operation, id));
+        let deliver =
+            |&(operation, id): &(Operation, &str)| self.deliver(self.header(operation, id));
         self.rulings(&requests.iter().map(deliver).collect::<Vec<_>>())
     }
 
     fn answer(&mut self, header: &Header, status: Status, time: u64) -> FirstAnswer {
         let envelope = Some(self.deliver(header.clone()).part.digest());
-        let first = FirstAnswer { status, reason: None, step: 25, time, envelope };
+        let first = FirstAnswer {
+            status,
+            reason: None,
+            step: 25,
+            time,
+            envelope,
+        };
         self.state.apply(&first.entry(header));
         first
     }
@@ -118,19 +178,98 @@ fn an_envelope_is_refused_just_past_each_limit_of_time_and_place() {
     let header = || node.header(Operation::Check, "new");
     for (header, expected) in [
         (header(), "Decide"),
-        (Header { version: VERSION + 1, ..header() }, "malformed"),
-        (Header { id: "x".repeat(1000), ..header() }, "malformed"),
-        (Header { cluster: Fixed::random(), ..header() }, "wrong cluster"),
-        (Header { station: Fixed::random(), ..header() }, "unknown station"),
-        (Header { expires: NOW - 1, ..header() }, "expired"),
-        (Header { expires: NOW + MAX_LIFETIME, ..header() }, "Decide"),
-        (Header { expires: NOW + MAX_LIFETIME + 1, ..header() }, "malformed"),
-        (Header { step: 20, ..header() }, "Decide"),
-        (Header { step: 19, ..header() }, "restored"),
-        (Header { step: 19, operation: Operation::Refresh, ..header() }, "restored"),
-        (Header { step: STEP + 1, ..header() }, "malformed"),
-        (Header { epoch: 2, ..header() }, "Decide"),
-        (Header { epoch: 1, ..header() }, "stale"),
+        (
+            Header {
+                version: VERSION + 1,
+                ..header()
+            },
+            "malformed",
+        ),
+        (
+            Header {
+                id: "x".repeat(1000),
+                ..header()
+            },
+            "malformed",
+        ),
+        (
+            Header {
+                cluster: Fixed::random(),
+                ..header()
+            },
+            "wrong cluster",
+        ),
+        (
+            Header {
+                station: Fixed::random(),
+                ..header()
+            },
+            "unknown station",
+        ),
+        (
+            Header {
+                expires: NOW - 1,
+                ..header()
+            },
+            "expired",
+        ),
+        (
+            Header {
+                expires: NOW + MAX_LIFETIME,
+                ..header()
+            },
+            "Decide",
+        ),
+        (
+            Header {
+                expires: NOW + MAX_LIFETIME + 1,
+                ..header()
+            },
+            "malformed",
+        ),
+        (
+            Header {
+                step: 20,
+                ..header()
+            },
+            "Decide",
+        ),
+        (
+            Header {
+                step: 19,
+                ..header()
+            },
+            "restored",
+        ),
+        (
+            Header {
+                step: 19,
+                operation: Operation::Refresh,
+                ..header()
+            },
+            "restored",
+        ),
+        (
+            Header {
+                step: STEP + 1,
+                ..header()
+            },
+            "malformed",
+        ),
+        (
+            Header {
+                epoch: 2,
+                ..header()
+            },
+            "Decide",
+        ),
+        (
+            Header {
+                epoch: 1,
+                ..header()
+            },
+            "stale",
+        ),
     ] {
         assert_eq!(node.ruling(header.clone()), expected, "{header:?}");
     }
@@ -152,7 +291,10 @@ fn a_request_changes_a_record_only_if_it_was_sealed_since_the_last_change() {
         (Operation::Check, "gone", 39, "Decide"),
         (Operation::Delete, "gone", 39, "Delete"),
     ] {
-        let header = Header { step, ..node.header(operation, id) };
+        let header = Header {
+            step,
+            ..node.header(operation, id)
+        };
         assert_eq!(node.ruling(header), expected, "{operation:?} {id} {step}");
     }
 }
@@ -160,7 +302,17 @@ fn a_request_changes_a_record_only_if_it_was_sealed_since_the_last_change() {
 #[test]
 fn each_operation_needs_its_permission() {
     use Operation::*;
-    let operations = [Enrol, Verify, Check, Replace, Import, Delete, Refresh, RefreshDroppingKeys, Backup];
+    let operations = [
+        Enrol,
+        Verify,
+        Check,
+        Replace,
+        Import,
+        Delete,
+        Refresh,
+        RefreshDroppingKeys,
+        Backup,
+    ];
     for (permission, expected) in [
         (Permission::Enrol, &operations[..1]),
         (Permission::Verify, &operations[1..2]),
@@ -169,8 +321,15 @@ fn each_operation_needs_its_permission() {
         (Permission::Exception, &[]),
     ] {
         let node = Node::new(&[permission]);
-        let is_allowed = |operation: &Operation| node.ruling(node.header(*operation, "kept")) != "forbidden";
-        assert_eq!(operations.into_iter().filter(is_allowed).collect::<Vec<_>>(), expected);
+        let is_allowed =
+            |operation: &Operation| node.ruling(node.header(*operation, "kept")) != "forbidden";
+        assert_eq!(
+            operations
+                .into_iter()
+                .filter(is_allowed)
+                .collect::<Vec<_>>(),
+            expected
+        );
     }
 }
 
@@ -185,14 +344,29 @@ fn a_handled_request_is_repeated_and_only_its_own_station_gets_the_ids_again() {
     assert_eq!(node.ruling(header.clone()), "Repeat");
     node.answer(&header, Status::Duplicate, NOW - RECALL_TIME);
     assert_eq!(node.ruling(header.clone()), "Recall");
-    let carried = Delivery { by_its_station: false, ..node.deliver(header.clone()) };
+    let carried = Delivery {
+        by_its_station: false,
+        ..node.deliver(header.clone())
+    };
     assert_eq!(node.rulings(&[carried]), ["Repeat"]);
-    assert_eq!(node.ruling(Header { id: "another".into(), ..header.clone() }), "replayed");
-    let upgraded = FirstAnswer { envelope: None, ..node.answer(&header, Status::Duplicate, NOW) };
+    assert_eq!(
+        node.ruling(Header {
+            id: "another".into(),
+            ..header.clone()
+        }),
+        "replayed"
+    );
+    let upgraded = FirstAnswer {
+        envelope: None,
+        ..node.answer(&header, Status::Duplicate, NOW)
+    };
     node.state.apply(&upgraded.entry(&header));
     assert_eq!(node.ruling(header.clone()), "Repeat");
 
-    let anothers = Header { station: Fixed::random(), ..header };
+    let anothers = Header {
+        station: Fixed::random(),
+        ..header
+    };
     assert_eq!(node.state.first_answer(&anothers).unwrap(), None);
 }
 
@@ -208,8 +382,15 @@ fn a_first_answer_is_superseded_once_its_record_has_changed() {
         ("kept", Status::Duplicate, 25, false),
     ] {
         let header = node.header(Operation::Enrol, id);
-        let first = FirstAnswer { step, ..node.answer(&header, status, NOW) };
-        assert_eq!(node.validator().is_superseded(&header, &first).unwrap(), expected, "{id} {status}");
+        let first = FirstAnswer {
+            step,
+            ..node.answer(&header, status, NOW)
+        };
+        assert_eq!(
+            node.validator().is_superseded(&header, &first).unwrap(),
+            expected,
+            "{id} {status}"
+        );
     }
 }
 
@@ -218,17 +399,24 @@ fn each_quota_stops_only_what_it_covers_and_no_batch_overruns_it() {
     use Operation::*;
     let mut node = Node::permissive();
     let each_alone = |node: &Node| {
-        [Enrol, Check, Replace, Verify, Import].map(|operation| node.ruling(node.header(operation, "kept")))
+        [Enrol, Check, Replace, Verify, Import]
+            .map(|operation| node.ruling(node.header(operation, "kept")))
     };
     let three = [(Check, "a"), (Check, "b"), (Check, "c")];
     node.spend(0, 248);
     assert_eq!(node.batch(&three).len(), 2);
     node.spend(0, 250);
-    assert_eq!(each_alone(&node), ["quota", "quota", "quota", "Decide", "Decide"]);
+    assert_eq!(
+        each_alone(&node),
+        ["quota", "quota", "quota", "Decide", "Decide"]
+    );
     node.spend(9_999, 0);
     assert_eq!(node.batch(&three).len(), 1);
     node.spend(10_000, 0);
-    assert_eq!(each_alone(&node), ["quota", "quota", "quota", "quota", "Decide"]);
+    assert_eq!(
+        each_alone(&node),
+        ["quota", "quota", "quota", "quota", "Decide"]
+    );
 
     node.spend(0, 0);
     let key = Verifications::key(&node.station.public(), &node.marker_key.mark("kept"));
@@ -236,7 +424,10 @@ fn each_quota_stops_only_what_it_covers_and_no_batch_overruns_it() {
         let mut verifications = node.state.verifications(&key, NOW).unwrap();
         verifications.count = count;
         node.state.apply(&verifications.entry(&key));
-        assert_eq!(node.batch(&[(Verify, "kept"), (Verify, "other")]), [expected, "Decide"]);
+        assert_eq!(
+            node.batch(&[(Verify, "kept"), (Verify, "other")]),
+            [expected, "Decide"]
+        );
     }
 }
 
@@ -257,20 +448,37 @@ fn a_batch_ends_before_a_request_that_cannot_join_it() {
         assert_eq!(node.batch(&requests).len(), expected, "{requests:?}");
     }
     let first = node.header(Enrol, "a");
-    let same_number = Header { id: "b".into(), ..first.clone() };
-    assert_eq!(node.rulings(&[first, same_number].map(|header| node.deliver(header))).len(), 1);
+    let same_number = Header {
+        id: "b".into(),
+        ..first.clone()
+    };
+    assert_eq!(
+        node.rulings(&[first, same_number].map(|header| node.deliver(header)))
+            .len(),
+        1
+    );
 
-    node.state.apply(&Calendar { refresh_from: Some(0), ..calendar() }.entry());
+    node.state.apply(
+        &Calendar {
+            refresh_from: Some(0),
+            ..calendar()
+        }
+        .entry(),
+    );
     assert_eq!(node.batch(&[(Backup, "")]), ["refreshing"]);
 }
 
 #[test]
 fn storing_a_person_without_a_required_eye_needs_an_exception() {
     use Operation::*;
-    let left_only = PersonShare { eyes: [Some(Default::default()), None] };
+    let left_only = PersonShare {
+        eyes: [Some(Default::default()), None],
+    };
     let passes = |node: &Node| {
         [Enrol, Replace, Import, Check, Verify].map(|operation| {
-            node.validator().check_eyes(&node.deliver(node.header(operation, "a")), &left_only).is_ok()
+            node.validator()
+                .check_eyes(&node.deliver(node.header(operation, "a")), &left_only)
+                .is_ok()
         })
     };
     let mut node = Node::permissive();

@@ -12,8 +12,10 @@ fn boundary_cases(parameters: &Parameters) -> Vec<Distance> {
     let overlaps = (0..=parameters.layout().bits() as u32).step_by(parameters.mask_weight());
     let around = |common: u32| {
         let edge = (u64::from(common) * threshold / 1_000_000) as u32;
-        [0, edge.saturating_sub(1), edge, edge + 1, common]
-            .map(|differing| Distance { differing: differing.min(common), common })
+        [0, edge.saturating_sub(1), edge, edge + 1, common].map(|differing| Distance {
+            differing: differing.min(common),
+            common,
+        })
     };
     overlaps.flat_map(around).collect()
 }
@@ -30,7 +32,10 @@ fn check(parameters: &Parameters, kernel: Kernel, turn: usize) {
             i64::from(common) / parameters.mask_weight() as i64,
         ];
         for (at, count) in (2 * index..).zip(counts) {
-            let last = field.sub(field.element(count), field.add(random[0][at], random[1][at]));
+            let last = field.sub(
+                field.element(count),
+                field.add(random[0][at], random[1][at]),
+            );
             for (share, value) in shares.iter_mut().zip([random[0][at], random[1][at], last]) {
                 share.view_mut()[at] = value;
             }
@@ -38,12 +43,18 @@ fn check(parameters: &Parameters, kernel: Kernel, turn: usize) {
     }
 
     let links = MemoryLink::triple();
-    let opened = on_each_party(shares.map(|share| (share, rng.fork())), |me, (share, mut rng)| {
-        let mut circuit =
-            Circuit::new(Session::agree(&links[me.index()], me, &[0; 32], &mut rng)?.wire(), kernel, turn);
-        let bits = Threshold::new(parameters).matches(&mut circuit, AdditivePairs(share))?;
-        circuit.open(circuit.lines(&bits, &(0..bits.0.len()).map(Some).collect::<Vec<_>>()))
-    });
+    let opened = on_each_party(
+        shares.map(|share| (share, rng.fork())),
+        |me, (share, mut rng)| {
+            let mut circuit = Circuit::new(
+                Session::agree(&links[me.index()], me, &[0; 32], &mut rng)?.wire(),
+                kernel,
+                turn,
+            );
+            let bits = Threshold::new(parameters).matches(&mut circuit, AdditivePairs(share))?;
+            circuit.open(circuit.lines(&bits, &(0..bits.0.len()).map(Some).collect::<Vec<_>>()))
+        },
+    );
     let [bits, ..] = opened.unwrap();
     for (index, &case) in cases.iter().enumerate() {
         let expected = parameters.rules().accepts(parameters.layout(), case);
@@ -57,8 +68,12 @@ fn check(parameters: &Parameters, kernel: Kernel, turn: usize) {
 
 fn parameters(layout: &str, threshold: u32, min_overlap: &str, paired_masks: bool) -> Parameters {
     let threshold = Proportion::from_thousandths(threshold);
-    let rules =
-        Rules { threshold, min_overlap: min_overlap.parse().unwrap(), paired_masks, ..Rules::default() };
+    let rules = Rules {
+        threshold,
+        min_overlap: min_overlap.parse().unwrap(),
+        paired_masks,
+        ..Rules::default()
+    };
     Parameters::new(layout.parse().unwrap(), rules, Reveal::Bit).unwrap()
 }
 
@@ -69,9 +84,13 @@ fn every_overlap_is_decided_exactly_at_the_boundary() {
     // 91x180x2 has the largest prime that fits, 65521.
     for layout in ["16x200x4", "16x256x4", "8x128x2", "20x240x2", "91x180x2"] {
         for threshold in [1, 333, 345, 375, 499, 500] {
-            for (min_overlap, paired) in
-                [("0", true), ("0", false), ("0.000001", false), ("0.125", true), ("1", false)]
-            {
+            for (min_overlap, paired) in [
+                ("0", true),
+                ("0", false),
+                ("0.000001", false),
+                ("0.125", true),
+                ("1", false),
+            ] {
                 turn += 1;
                 check(
                     &parameters(layout, threshold, min_overlap, paired),
@@ -87,7 +106,11 @@ fn every_overlap_is_decided_exactly_at_the_boundary() {
 #[test]
 fn every_threshold_is_exact_in_a_small_field() {
     for threshold in 1..=500 {
-        check(&parameters("2x8x2", threshold, "0.3", threshold % 2 == 0), Kernel::best(), threshold as usize);
+        check(
+            &parameters("2x8x2", threshold, "0.3", threshold % 2 == 0),
+            Kernel::best(),
+            threshold as usize,
+        );
         check(
             &parameters("2x8x2", threshold, "0", threshold % 2 == 1),
             Kernel::best(),
