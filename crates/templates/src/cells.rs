@@ -27,6 +27,8 @@ impl Deref for TextCell<'_> {
 #[derive(Clone)]
 pub(crate) struct Row<'a> {
     pub line: usize,
+    /// The first of the blank lines just before this row.
+    pub blank_above: Option<usize>,
     pub cells: Vec<TextCell<'a>>,
 }
 
@@ -142,6 +144,7 @@ impl<'a> Iterator for Rows<'a> {
     type Item = Row<'a>;
 
     fn next(&mut self) -> Option<Row<'a>> {
+        let start = self.line;
         let mut line = self.first_line();
         while line.trim_matches(' ').is_empty() {
             if line.len() == self.rest.len() {
@@ -153,6 +156,7 @@ impl<'a> Iterator for Rows<'a> {
         }
         let mut row = Row {
             line: self.line,
+            blank_above: (self.line > start).then_some(start),
             cells: Vec::with_capacity(self.last_width),
         };
         if memchr3(b'"', b'[', b'{', line.as_bytes())

@@ -82,6 +82,10 @@ pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, Inpu
             empty_line = empty_line.or(Some(row.line));
             continue;
         }
+        // A database writes NULL in a table's only column as a blank line.
+        if is_one_column && header.is_some() {
+            empty_line = empty_line.or(row.blank_above);
+        }
         passed_line = passed_line.or(empty_line);
         table.read_row(Place::Line(row.line), &row.cells, &mut gatherer)?;
     }

@@ -353,3 +353,15 @@ fn a_matrix_is_read_whole() {
         assert_eq!(Embeddings::read_matrix(&path).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_null_in_a_tables_only_column_does_not_shift_the_rows() {
+    let row = |person, face: &str| match person {
+        1 => String::new(),
+        _ => format!("\"[{face}]\""),
+    };
+    assert_refused(
+        format!("embedding\n{}", lines(row)),
+        &["line 3", "no embedding"],
+    );
+}
