@@ -7,6 +7,24 @@ use super::check::EMBEDDING_WIDTH;
 use super::columns::{Column, describe, family, inventory};
 use super::fault::{CellFault, Fault, listed};
 
+/// What detectors and pandas call numbers that are no part of a vector.
+const MEASURES: [&str; 14] = [
+    "w",
+    "h",
+    "width",
+    "height",
+    "left",
+    "top",
+    "right",
+    "bottom",
+    "age",
+    "score",
+    "confidence",
+    "quality",
+    "dim",
+    "dimension",
+];
+
 /// The columns that say they hold the vector: one of lists, or many numbered ones.
 pub(super) fn declared_vector(table: &[Column]) -> Result<Option<Vec<usize>>, Fault> {
     let find = |test: &dyn Fn(&Column) -> bool| -> Vec<usize> {
@@ -112,4 +130,27 @@ pub(super) fn remaining_vector(table: &[Column], id: Option<usize>) -> Result<Ve
     let is_entry =
         |&index: &usize| !is_aside(index) || table[index].name.is_none() && Some(index) != id;
     Ok((first..=last).filter(is_entry).collect())
+}
+
+/// A few columns of numbers may be points, but also a detector's output or one vector on its side.
+pub(super) fn check_short_vector(
+    table: &[Column],
+    vector: &[usize],
+    rows: usize,
+) -> Result<(), Fault> {
+    let are_numbers = vector.iter().all(|&index| table[index].content.is_number());
+    if !are_numbers || vector.len() >= EMBEDDING_WIDTH {
+        return Ok(());
+    }
+    if vector.len() == 1 && rows >= EMBEDDING_WIDTH {
+        return Err(Fault::ColumnOrRows);
+    }
+    let is_measure = |&index: &usize| {
+        let column = &table[index];
+        MEASURES.contains(&&*column.key) || column.has_geometry_name() || column.is_confidence()
+    };
+    if vector.iter().any(is_measure) {
+        return Err(Fault::NoVector(inventory(table)));
+    }
+    Ok(())
 }

@@ -56,8 +56,8 @@ pub(super) enum Fault {
     )]
     TitleOrMissing,
     #[error(
-        "a short column could be one vector, or vectors of one entry; \
-         write one vector on one line, or give --vector-columns 1 for the other"
+        "a column could be one vector, or vectors of one entry; \
+         write one vector on one line, or name the column with --vector-columns for the other"
     )]
     ColumnOrRows,
     #[error(

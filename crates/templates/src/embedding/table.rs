@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 
 use super::Columns;
 use super::cell::{Cell, Content};
-use super::choice::{declared_vector, remaining_vector};
+use super::choice::{check_short_vector, declared_vector, remaining_vector};
 use super::columns::{Column, describe, id_candidates, select};
 use super::fault::{CellFault, Fault, listed};
 use super::gather::{Gatherer, Label};
@@ -129,6 +129,9 @@ impl Table {
                 )?,
             },
         };
+        if wanted.vector.is_none() {
+            check_short_vector(&columns, &vector, rows.len())?;
+        }
         let ids = id.map_or_else(|| id_candidates(&columns, &vector), |id| vec![id]);
         let confidence = columns.iter().position(Column::is_confidence);
         let entries = Zeroizing::new(Vec::with_capacity(vector.len()));

@@ -365,3 +365,25 @@ fn a_null_in_a_tables_only_column_does_not_shift_the_rows() {
         &["line 3", "no embedding"],
     );
 }
+
+#[test]
+fn boxes_and_a_vector_on_its_side_are_no_short_vectors() {
+    assert_refused(
+        "file,x,y,w,h\na.jpg,1,2,30,40\nb.jpg,5,6,31,42\n",
+        &["no embedding is found"],
+    );
+    let face = &people()[0];
+    let series = joined(
+        face.iter()
+            .enumerate()
+            .map(|(index, entry)| format!("{index},{entry}")),
+        "\n",
+    );
+    for header in [",0", "dim,value"] {
+        assert_refused(format!("{header}\n{series}"), &["--vector-columns"]);
+    }
+    assert_eq!(
+        rows(&read("x,y\n1.5,2\n3,4\n").unwrap()),
+        [[1.5, 2.0], [3.0, 4.0]]
+    );
+}
