@@ -86,6 +86,11 @@ pub(super) enum Fault {
          keep one"
     )]
     FacesInReply { count: usize, key: String },
+    #[error(
+        "these {0} faces have boxes and no ids, so they could be several faces in one photograph; \
+         keep one, or name the embedding's key with --vector-columns to read each as a row"
+    )]
+    FacesOrPhotographs(usize),
     #[error("the embedding is nested too deeply")]
     TooDeep,
     #[error("this is pandas' split form; save it with orient=\"records\"")]

@@ -17,6 +17,8 @@ use crate::cells::line_ends;
 use crate::input::{InputError, Text};
 
 const MAX_DEPTH: usize = 8;
+/// Where detectors say that they found a face.
+const BOX_KEYS: [&str; 5] = ["box", "bbox", "boundingbox", "facialarea", "detection"];
 
 pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, InputError> {
     let gatherer = Gatherer::new(text.path, columns);
@@ -115,7 +117,7 @@ impl<'a> Reader<'a> {
             let at = face
                 .columns
                 .iter()
-                .position(|column| column.key == "box" || column.key == "facialarea")?;
+                .position(|column| BOX_KEYS.contains(&&*column.key))?;
             Some((face.columns[at].name.clone()?, face.values[at].get()))
         };
         let (key, first) = placed(faces.first()?)?;
@@ -179,10 +181,8 @@ impl<'a> Reader<'a> {
 
     fn records(&mut self, records: &[&'a RawValue]) -> Result<(), InputError> {
         // One face from each of many photographs is saved just as all the faces in one are.
-        if self.box_key(records).is_some() {
-            let warning =
-                "each face is read as a row; if they are from one photograph, keep only one";
-            self.gatherer.warn(self.place(), warning);
+        if self.gatherer.columns.vector.is_none() && self.box_key(records).is_some() {
+            return Err(self.error(Fault::FacesOrPhotographs(records.len())));
         }
         self.named_records(records.iter().map(|&record| (None, record)))
     }

@@ -136,7 +136,14 @@ fn a_bystander_is_refused() {
         json!({"result": placed}).to_string(),
         &["4 faces", "several faces"],
     );
-    assert!(read(json!(placed).to_string()).unwrap().warnings()[0].contains("one photograph"));
+    for key in ["facial_area", "bbox", "detection"] {
+        let faces = json!(records(
+            |_, face| json!({key: {"x": face[0]}, "embedding": face})
+        ))
+        .to_string();
+        assert_refused(&faces, &["4 faces", "one photograph"]);
+        assert_people(read_with(&faces, None, Some("embedding")), &[]);
+    }
     let named = json!([{"name": "ann", "faces": photographs[2]}]).to_string();
     assert!(
         read_with(named, Some("name"), None)
