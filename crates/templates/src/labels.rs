@@ -88,12 +88,12 @@ impl Labels {
         self.describe(self.column)
     }
 
-    /// The person of each of `count` templates: by id where a column holds all their `ids`, and
+    /// The person of each of `count` templates: by id where a column holds most of their `ids`, and
     /// otherwise row for row.
     pub fn people(&self, count: usize, ids: Option<&[String]>) -> Result<Vec<String>, InputError> {
         if let Some(ids) = ids
             && ids.iter().collect::<HashSet<_>>().len() == count
-            && self.count_found(self.id_column(ids), ids) == count
+            && 2 * self.count_found(self.id_column(ids), ids) > count
         {
             return self.people_by_id(ids);
         }

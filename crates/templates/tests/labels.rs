@@ -113,3 +113,11 @@ fn ids_are_followed_in_any_order_and_column() {
             .contains("x is given to both a and b")
     );
 }
+
+#[test]
+fn one_misspelt_id_does_not_turn_labels_into_row_order() {
+    let ids = ["x", "y", "z"].map(String::from);
+    let labels = read("person,file\nb,z\na,x\na,Y\n", None).unwrap();
+    let error = labels.people(3, Some(&ids)).unwrap_err().to_string();
+    assert!(error.contains("no row has the id y"), "{error}");
+}
