@@ -85,7 +85,9 @@ def _warn(remarks: list[str]) -> None:
 
 def _numbers(source: Any) -> NDArray[Any] | None:
     """The source as an array, if it is nothing but numbers."""
-    if isinstance(source, Mapping) or _is_data_frame(source):
+    if isinstance(source, Mapping):
+        return None
+    if _is_data_frame(source) and any(isinstance(name, str) for name in source.columns):
         return None
     try:
         array = np.asarray(source)
