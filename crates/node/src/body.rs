@@ -1,9 +1,10 @@
 //! Reading request bodies within bounds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::Request;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -14,6 +15,10 @@ use crate::Problem;
 use crate::encoding::decode;
 use crate::room::{CLOSING_TIME, Stage};
 use crate::server::{Caller, PATIENCE, busy};
+
+/// How much of a refused body is read, and for how long.
+const DISCARDED_BYTES: usize = 4 << 20;
+const DISCARDING_TIME: Duration = Duration::from_secs(1);
 
 /// Bounds each request's body, and the memory of all that are being handled.
 pub struct BodyLimits {
@@ -67,6 +72,7 @@ impl BodyLimits {
         };
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > self.each {
+            discard(body).await;
             return Err(too_large());
         }
         let mut bytes = Vec::with_capacity(if caller.is_member { announced } else { 0 });
@@ -76,6 +82,7 @@ impl BodyLimits {
             let frame = frame.map_err(|_| Problem::malformed("the body was cut short"))?;
             let data = frame.into_data().unwrap_or_default();
             if bytes.len() + data.len() > self.each {
+                discard(body).await;
                 return Err(too_large());
             }
             caller.seat.received(data.len());
@@ -105,4 +112,11 @@ impl BodyLimits {
             tokio::time::sleep(CLOSING_TIME).await;
         }
     }
+}
+
+/// Closing a socket with unread bytes resets it, and the caller would never see why it was refused.
+async fn discard(body: axum::body::Body) {
+    let mut body = Limited::new(body, DISCARDED_BYTES);
+    let read = async { while let Some(Ok(_)) = body.frame().await {} };
+    timeout(DISCARDING_TIME, read).await.ok();
 }
