@@ -175,6 +175,9 @@ impl Irises {
         let (layout, mut captures) = files.read(arguments.each_eye.layout)?;
         let rules = arguments.rules();
         rules.check(layout).map_err(Failure::Input)?;
+        rules
+            .check_rotations(layout)
+            .map_err(|error| Failure::Input(error.to_string()))?;
         let unfit = captures
             .extract_if(.., |capture| rules.admit(layout, capture).is_err())
             .count();

@@ -178,12 +178,13 @@ impl TermArguments {
         let threshold = self
             .threshold
             .map_or(Ok(Rules::default().threshold), TryInto::try_into);
-        Ok(Policy::Iris {
-            layout,
-            rules: self.iris.rules(
-                threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?,
-            ),
-        })
+        let threshold =
+            threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?;
+        let rules = self.iris.rules(threshold);
+        rules
+            .check_rotations(layout)
+            .map_err(|error| Failure::Input(error.to_string()))?;
+        Ok(Policy::Iris { layout, rules })
     }
 }
 
