@@ -8,10 +8,9 @@ use serde_json::json;
 use veilmatch::templates::{FaceProfile, IrisProfile};
 
 #[test]
+#[ignore = "needs the real templates in ../shared/data"]
 fn real_faces_give_the_known_error_counts() {
-    let Some(data) = shared_data("face") else {
-        return;
-    };
+    let data = shared_data("face");
     let sandbox = Sandbox::new();
     let labels = data.join("labels.csv").display().to_string();
     for (file, threshold, errors) in [
@@ -191,7 +190,7 @@ fn a_saved_profile_stops_the_mean_face_for_other_people() {
 #[test]
 #[ignore = "needs the ORL embeddings in shared/data"]
 fn the_dlib_profile_holds_on_people_that_it_was_not_fitted_to() {
-    let data = shared_data("face").expect("the ORL embeddings");
+    let data = shared_data("face");
     let [sample, labels] =
         ["orl_128.npy", "labels.csv"].map(|name| data.join(name).display().to_string());
     let arguments = [

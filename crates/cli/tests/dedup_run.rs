@@ -46,10 +46,9 @@ fn the_sample_shows_who_enrolled_twice() {
 }
 
 #[test]
+#[ignore = "needs the real templates in ../shared/data"]
 fn real_templates_of_one_eye_are_one_person() {
-    let Some(data) = shared_data("iris") else {
-        return;
-    };
+    let data = shared_data("iris");
     let sandbox = Sandbox::new();
     std::fs::create_dir(sandbox.path("scans")).unwrap();
     sandbox.write("scans/.DS_Store", "x");

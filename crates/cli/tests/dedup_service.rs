@@ -449,7 +449,7 @@ fn a_courier_learns_no_verdict_and_no_count() {
 fn a_cluster_finds_the_seven_duplicates_among_real_templates() {
     let mut cluster = Cluster::configured("16x256x4", &[]);
     cluster.start_all();
-    let files = fs::read_dir(common::shared_data("iris").unwrap()).unwrap();
+    let files = fs::read_dir(common::shared_data("iris")).unwrap();
     let mut files: Vec<_> = files
         .map(|file| file.unwrap().path().display().to_string())
         .collect();

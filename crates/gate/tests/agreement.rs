@@ -1,6 +1,5 @@
 //! Every arrangement gives the quantised plaintext answer, and that stays near the floating-point one.
 
-use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -381,15 +380,9 @@ fn messages_are_uniform_and_wrong_ones_are_refused() {
 }
 
 #[test]
+#[ignore = "needs the real templates in ../shared/data"]
 fn every_real_pair_is_decided_as_in_plaintext_and_near_floating_point() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/face");
-    if !folder.exists() {
-        return drop(writeln!(
-            std::io::stderr(),
-            "SKIPPED: no real embeddings at {}",
-            folder.display()
-        ));
-    }
     for (file, kind, threshold) in [
         ("orl_128.npy", Cosine, 0.94),
         ("orl_512.npy", Cosine, 0.47),

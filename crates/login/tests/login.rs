@@ -1,6 +1,5 @@
 //! All three schemes, through their one interface.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use veilmatch_kernels::Prg;
@@ -15,19 +14,12 @@ const CONTEXT: Context<'static> = Context {
     channel: [2; 32],
 };
 
-fn shared_data(folder: &str) -> Option<PathBuf> {
+fn shared_data(folder: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../../shared/data")
         .join(folder);
-    if !path.exists() {
-        writeln!(
-            std::io::stderr(),
-            "SKIPPED: no real data at {}",
-            path.display()
-        )
-        .ok();
-    }
-    path.exists().then_some(path)
+    assert!(path.exists(), "no real data at {}", path.display());
+    path
 }
 
 fn score(a: &[f64], b: &[f64]) -> i64 {
@@ -318,10 +310,9 @@ fn faces_are_decided_exactly_at_the_threshold_at_every_length() {
 }
 
 #[test]
+#[ignore = "needs the real templates in ../shared/data"]
 fn real_faces_are_decided_as_in_plaintext_and_near_floating_point() {
-    let Some(folder) = shared_data("face") else {
-        return;
-    };
+    let folder = shared_data("face");
     for (file, threshold) in [("orl_128.npy", 0.94), ("orl_512.npy", 0.47)] {
         let faces = Embeddings::read(&folder.join(file)).unwrap();
         let (rows, quantised): (Vec<_>, Vec<_>) = faces
@@ -449,10 +440,9 @@ fn irises_are_decided_exactly_at_the_threshold_the_last_rotation_and_the_least_o
 }
 
 #[test]
+#[ignore = "needs the real templates in ../shared/data"]
 fn real_irises_are_decided_as_in_plaintext() {
-    let Some(folder) = shared_data("iris") else {
-        return;
-    };
+    let folder = shared_data("iris");
     for (prefix, threshold, accepted) in [("openiris", "0.045", 4), ("irismpc", "0.345", 1)] {
         let mut files: Vec<_> = std::fs::read_dir(&folder)
             .unwrap()

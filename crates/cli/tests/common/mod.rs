@@ -12,7 +12,6 @@ pub mod postgres;
 pub mod process;
 pub mod sharded;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -111,18 +110,11 @@ pub fn outcome(mut command: Command) -> (Option<i32>, String, String) {
     )
 }
 
-/// Real data that lives beside the repository, or a visible skip.
-pub fn shared_data(folder: &str) -> Option<PathBuf> {
+/// Real data that lives beside the repository.
+pub fn shared_data(folder: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../../shared/data")
         .join(folder);
-    if !path.exists() {
-        writeln!(
-            std::io::stderr(),
-            "SKIPPED: no real data at {}",
-            path.display()
-        )
-        .ok();
-    }
-    path.exists().then_some(path)
+    assert!(path.exists(), "no real data at {}", path.display());
+    path
 }
