@@ -49,7 +49,10 @@ impl Login {
             Policy::Face {
                 length, threshold, ..
             } => Terms::face(length, threshold, setting(centre)?).map_err(input)?,
-            iris => iris.into(),
+            iris @ Policy::Iris { layout, rules } => {
+                rules.check_rotations(layout).map_err(input)?;
+                iris.into()
+            }
         };
         capture.with(py, |sample| {
             LocalLogin::enrol(scheme, terms, sample)
