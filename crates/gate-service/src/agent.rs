@@ -17,11 +17,11 @@ use veilmatch_templates::check_memory;
 use veilmatch_templates::embedding::{Columns, Embeddings};
 
 use crate::door::Door;
+use crate::member::{Listener, Member};
 use crate::messages::{
     Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject,
 };
 use crate::readiness::Unready;
-use crate::role::{Duty, Role};
 use crate::sessions::{Session, Sessions};
 use crate::stock::{self, Stock, identity};
 
@@ -40,7 +40,7 @@ enum Stage {
 }
 
 pub(crate) struct Agent {
-    role: Arc<Role>,
+    role: Arc<Member>,
     file: PathBuf,
     stock: PathBuf,
     loaded: Mutex<Option<Arc<Loaded>>>,
@@ -48,7 +48,7 @@ pub(crate) struct Agent {
     _lock: File,
 }
 
-impl Duty for Agent {
+impl Listener for Agent {
     const NAME: &str = "agent";
 
     fn is_given_to(door: &Door, key: PublicKey) -> bool {
@@ -89,7 +89,7 @@ fn stamp(file: &Metadata) -> std::io::Result<Fixed<32>> {
 }
 
 impl Agent {
-    pub fn start(role: &Arc<Role>) -> Result<Self> {
+    pub fn start(role: &Arc<Member>) -> Result<Self> {
         let file = role.needs_path("references", &role.settings.references)?;
         let stock = role.needs_path("stock", &role.settings.stock)?;
         let agent = Self {

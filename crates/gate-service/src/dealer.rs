@@ -14,9 +14,9 @@ use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::embedding::Metric;
 
 use crate::door::{Door, threshold_tag};
+use crate::member::{Listener, Member, START_UP_CALL_TIME};
 use crate::messages::{Delivery, Edition, MAX_DELIVERY, Materials, Order, SessionId};
 use crate::readiness::Unready;
-use crate::role::{Duty, Role, START_UP_CALL_TIME};
 
 /// The most pieces in one order.
 const MAX_ORDER: usize = 256;
@@ -28,14 +28,14 @@ const ANNOUNCEMENT: &str = "/v1/threshold";
 const REMINDER: &str = "/v1/reminder";
 
 pub(crate) struct Dealer {
-    role: Arc<Role>,
+    role: Arc<Member>,
     threshold: f64,
     tag: Fixed<32>,
 }
 
 impl Dealer {
     /// Tells the verifier of the threshold, which retires all material that was dealt for another.
-    pub async fn start(role: &Arc<Role>) -> Result<Self> {
+    pub async fn start(role: &Arc<Member>) -> Result<Self> {
         let door = role.door()?;
         let threshold = role.needs("threshold", role.settings.threshold)?;
         door.metric()?
@@ -74,7 +74,7 @@ impl Dealer {
     }
 }
 
-impl Duty for Dealer {
+impl Listener for Dealer {
     const NAME: &str = "dealer";
 
     fn is_given_to(door: &Door, key: PublicKey) -> bool {
@@ -98,11 +98,11 @@ impl Duty for Dealer {
     }
 }
 
-async fn announce(role: &Role, path: &str, tag: Fixed<32>) -> Result<()> {
+async fn announce(role: &Member, path: &str, tag: Fixed<32>) -> Result<()> {
     role.call(&role.door()?.verifier, path, &tag).await
 }
 
-async fn keep_announcing(role: Arc<Role>, tag: Fixed<32>, mut is_told: bool) {
+async fn keep_announcing(role: Arc<Member>, tag: Fixed<32>, mut is_told: bool) {
     let mut has_warned = false;
     let mut was_ever_told = is_told;
     loop {

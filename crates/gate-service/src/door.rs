@@ -107,7 +107,7 @@ pub(crate) struct RoleConfig {
     pub socks: Option<String>,
     /// Where a sensor or an agent keeps its material.
     pub stock: Option<PathBuf>,
-    /// Where the verifier keeps its ledger.
+    /// Where the verifier keeps its store.
     pub data: Option<PathBuf>,
     /// The dealer's.
     pub threshold: Option<f64>,

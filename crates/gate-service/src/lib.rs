@@ -6,10 +6,9 @@
 mod agent;
 mod dealer;
 mod door;
-mod ledger;
+mod member;
 mod messages;
 mod readiness;
-mod role;
 mod sensor;
 mod serve;
 mod sessions;
@@ -18,6 +17,7 @@ mod stock;
 #[cfg(test)]
 mod tests;
 mod verifier;
+mod verifier_store;
 
 pub use sensor::DoorSensor;
 pub use serve::serve;

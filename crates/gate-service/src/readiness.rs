@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::block_in_place;
 
-use crate::role::{Duty, Role};
+use crate::member::{Listener, Member};
 
 /// Anyone may ask, and a check writes to disk, so its result stands for this long.
 const FRESH_TIME: Duration = Duration::from_secs(1);
@@ -53,13 +53,13 @@ struct State {
 
 /// Runs a role's check when asked, one at a time.
 pub(crate) struct Readiness<D> {
-    role: Arc<Role>,
+    role: Arc<Member>,
     duty: Arc<D>,
     state: Mutex<State>,
 }
 
-impl<D: Duty> Readiness<D> {
-    pub fn new(role: Arc<Role>, duty: Arc<D>) -> Arc<Self> {
+impl<D: Listener> Readiness<D> {
+    pub fn new(role: Arc<Member>, duty: Arc<D>) -> Arc<Self> {
         let state = State {
             last: Err(Unready::Stalled),
             finished: None,

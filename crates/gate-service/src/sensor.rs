@@ -13,10 +13,10 @@ use veilmatch_node::{Error, Problem, Result, process};
 use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role as Side};
 
 use crate::door::{Door, Service};
+use crate::member::Member;
 use crate::messages::{
     Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject,
 };
-use crate::role::Role;
 use crate::stock::Stock;
 
 /// A stock is topped up to this many pieces, or this many bytes, whenever it is half gone.
@@ -28,7 +28,7 @@ const MAX_ATTEMPTS: usize = 2000;
 
 /// A sensor of a door. Its calls block, and any number may run at once.
 pub struct DoorSensor {
-    role: Role,
+    role: Member,
     model: Option<String>,
     stock: PathBuf,
     /// Each agent's masked references.
@@ -54,7 +54,7 @@ fn corrupt(error: veilmatch_gate::Error) -> Error {
 impl DoorSensor {
     /// Reads a sensor's configuration, for probes from this model or else the one that it names. It contacts nobody.
     pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
-        let role = Role::open(config_path)?;
+        let role = Member::open(config_path)?;
         role.door()?.sensor(role.key.public()).map_err(|_| {
             Error::Input(format!(
                 "the door file has no sensor with the key {}",

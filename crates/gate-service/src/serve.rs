@@ -12,8 +12,8 @@ use veilmatch_node::{Result, files, metrics, process, server};
 use crate::Event;
 use crate::agent::Agent;
 use crate::dealer::Dealer;
+use crate::member::{Listener, Member};
 use crate::readiness::Readiness;
-use crate::role::{Duty, Role};
 use crate::verifier::Verifier;
 
 /// Runs the dealer, verifier or agent that a configuration file describes, until Ctrl-C or SIGTERM.
@@ -22,7 +22,7 @@ pub fn serve(
     config_path: &Path,
     on_event: impl Fn(Event) -> std::io::Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
-    let role = Arc::new(Role::open(config_path)?);
+    let role = Arc::new(Member::open(config_path)?);
     let runtime = process::runtime()?;
     let door = role.door()?;
     door.metric()?;
@@ -39,9 +39,9 @@ pub fn serve(
     }
 }
 
-fn run<D: Duty>(
+fn run<D: Listener>(
     runtime: &Runtime,
-    role: &Arc<Role>,
+    role: &Arc<Member>,
     start: impl Future<Output = Result<D>>,
 ) -> Result<()> {
     let listen = role.needs("listen", role.settings.listen.as_ref())?;

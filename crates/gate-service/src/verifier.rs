@@ -14,10 +14,10 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Problem, Result, process};
 
 use crate::door::{Door, SensorEntry, forbidden};
-use crate::ledger::Ledger;
+use crate::member::{Listener, Member, START_UP_CALL_TIME};
 use crate::messages::{Report, Subject};
 use crate::readiness::Unready;
-use crate::role::{Duty, Role, START_UP_CALL_TIME};
+use crate::verifier_store::VerifierStore;
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -48,14 +48,14 @@ pub(crate) type OnEvent = Box<dyn Fn(Event) -> std::io::Result<()> + Send + Sync
 type Waiting = HashMap<Subject, Option<(PublicKey, Hidden)>>;
 
 pub(crate) struct Verifier {
-    role: Arc<Role>,
-    ledger: Ledger,
+    role: Arc<Member>,
+    store: VerifierStore,
     waiting: Mutex<Waiting>,
     on_event: OnEvent,
     output_failed: Mutex<Option<Instant>>,
 }
 
-impl Duty for Verifier {
+impl Listener for Verifier {
     const NAME: &str = "verifier";
 
     fn is_given_to(door: &Door, key: PublicKey) -> bool {
@@ -71,7 +71,7 @@ impl Duty for Verifier {
     }
 
     async fn check(&self, door: &Door) -> Result<(), Unready> {
-        self.ledger.check().map_err(Unready::Data.logged())?;
+        self.store.check().map_err(Unready::Data.logged())?;
         self.check_tag(door).map_err(Unready::Threshold.logged())?;
         if self
             .output_failed()
@@ -93,7 +93,7 @@ async fn threshold(
         .door()?
         .dealer
         .check_caller(caller, "the dealer")?;
-    Ok(verifier.ledger.set_threshold_tag(&caller, tag)?)
+    Ok(verifier.store.set_threshold_tag(&caller, tag)?)
 }
 
 /// For a verifier that has lost its data. It overrules nothing, since its dealer may have a successor.
@@ -107,8 +107,8 @@ async fn reminder(
         .door()?
         .dealer
         .check_caller(caller, "the dealer")?;
-    if verifier.ledger.threshold_tag(&caller)?.is_none() {
-        verifier.ledger.set_threshold_tag(&caller, tag)?;
+    if verifier.store.threshold_tag(&caller)?.is_none() {
+        verifier.store.set_threshold_tag(&caller, tag)?;
     }
     Ok(())
 }
@@ -195,8 +195,8 @@ async fn report(
 
 impl Verifier {
     /// Asks the dealer for its threshold, which may have changed while this was down.
-    pub async fn start(role: &Arc<Role>, on_event: OnEvent) -> Result<Self> {
-        let ledger = Ledger::open(&role.data_folder()).map_err(|error| match error {
+    pub async fn start(role: &Arc<Member>, on_event: OnEvent) -> Result<Self> {
+        let store = VerifierStore::open(&role.data_folder()).map_err(|error| match error {
             Error::Input(cause) => {
                 Error::Input(format!("{cause}; set `data` to a folder for the verifier"))
             }
@@ -204,14 +204,14 @@ impl Verifier {
         })?;
         let dealer = &role.door()?.dealer;
         match timeout(START_UP_CALL_TIME, role.call(dealer, "/v1/threshold", &())).await {
-            Ok(Ok(tag)) => ledger.set_threshold_tag(&dealer.key, tag)?,
+            Ok(Ok(tag)) => store.set_threshold_tag(&dealer.key, tag)?,
             _ => tracing::warn!(
                 "the dealer does not answer, so the last threshold that it gave stands"
             ),
         }
         Ok(Self {
             role: role.clone(),
-            ledger,
+            store,
             waiting: Mutex::default(),
             on_event,
             output_failed: Mutex::default(),
@@ -227,7 +227,7 @@ impl Verifier {
     }
 
     fn check_tag(&self, door: &Door) -> Result<(), Problem> {
-        match self.ledger.threshold_tag(&door.dealer.key)? {
+        match self.store.threshold_tag(&door.dealer.key)? {
             Some(tag) if tag != door.threshold_tag => Err(Problem::new(
                 409,
                 "retired",
@@ -242,7 +242,7 @@ impl Verifier {
     /// Every verdict counts, since a match and a mismatch each say something of the references.
     fn charge(&self, sensor: &SensorEntry) -> Result<(), Problem> {
         let budget = sensor.budget();
-        if self.ledger.charge(&sensor.key, budget, process::now())? {
+        if self.store.charge(&sensor.key, budget, process::now())? {
             return Ok(());
         }
         tracing::warn!(sensor = sensor.name, budget, "a sensor's budget is spent");

@@ -13,8 +13,8 @@ fn assert_bad_input<T>(outcome: Result<T>, expected: &str) {
     }
 }
 
-fn role(site: &Site, name: &str) -> std::sync::Arc<Role> {
-    Role::open(&site.settings(name)).unwrap().into()
+fn role(site: &Site, name: &str) -> std::sync::Arc<Member> {
+    Member::open(&site.settings(name)).unwrap().into()
 }
 
 #[test]

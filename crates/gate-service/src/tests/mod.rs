@@ -24,8 +24,8 @@ use veilmatch_node::{Error, Result, config, process};
 use veilmatch_templates::embedding::{MetricKind, MetricSpec};
 
 use crate::door::{Door, RoleConfig};
+use crate::member::Member;
 use crate::messages::{Edition, Materials, Order};
-use crate::role::Role;
 use crate::{Event, NewDoor, init_local, serve};
 
 const SERVICES: [&str; 3] = ["verifier", "dealer", "agent"];
@@ -144,7 +144,7 @@ impl Site {
         path: &str,
         message: &impl Serialize,
     ) -> Result<T> {
-        let role = Role::open(&self.settings(from)).unwrap();
+        let role = Member::open(&self.settings(from)).unwrap();
         self.runtime
             .block_on(role.call(service(&self.door(), to).unwrap(), path, message))
     }

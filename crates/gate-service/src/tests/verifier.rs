@@ -126,7 +126,7 @@ fn a_silent_session_is_aborted() {
 #[test]
 fn only_so_many_sessions_may_wait() {
     let (site, _events) = Site::running();
-    let sensor = Role::open(&site.settings("sensor")).unwrap();
+    let sensor = Member::open(&site.settings("sensor")).unwrap();
     let verifier = site.door().verifier;
     let subject = subject(&site);
     let open = || {

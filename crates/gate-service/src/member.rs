@@ -29,10 +29,10 @@ use crate::readiness::Unready;
 pub(crate) const START_UP_CALL_TIME: Duration = Duration::from_secs(5);
 
 /// What a role that listens does.
-pub(crate) trait Duty: Send + Sync + 'static {
+pub(crate) trait Listener: Send + Sync + 'static {
     const NAME: &str;
 
-    /// Whether the door file gives this duty to a key.
+    /// Whether the door file gives this role to a key.
     fn is_given_to(door: &Door, key: PublicKey) -> bool;
 
     fn routes(self: &Arc<Self>) -> Router;
@@ -41,7 +41,7 @@ pub(crate) trait Duty: Send + Sync + 'static {
     fn check(&self, door: &Door) -> impl Future<Output = Result<(), Unready>> + Send;
 }
 
-pub(crate) struct Role {
+pub(crate) struct Member {
     path: PathBuf,
     pub settings: RoleConfig,
     pub key: SecretKey,
@@ -52,7 +52,7 @@ pub(crate) struct Role {
     pub requests: Family<[(&'static str, &'static str); 2], Counter>,
 }
 
-impl Role {
+impl Member {
     pub fn open(path: &Path) -> Result<Self> {
         let settings: RoleConfig = config::read(path)?;
         let key = SecretKey::load(&config::beside(path, &settings.key))?;

@@ -31,7 +31,7 @@ struct Advance {
     left: u32,
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct VerifierStore {
     store: Mutex<Store>,
     advances: Mutex<HashMap<PublicKey, Advance>>,
 }
@@ -43,7 +43,7 @@ fn read<T: DeserializeOwned>(store: &Store, space: u8, key: &PublicKey) -> Resul
         .transpose()
 }
 
-impl Ledger {
+impl VerifierStore {
     pub fn open(folder: &Path) -> Result<Self> {
         Ok(Self {
             store: Mutex::new(Store::open(folder, None, OWNER)?),
@@ -118,21 +118,21 @@ mod tests {
     fn counting_ahead_gives_no_more_and_costs_only_at_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let [steady, restarted] = [(); 2].map(|()| PublicKey::random());
-        let rest = |ledger: &Ledger, sensor| {
+        let rest = |store: &VerifierStore, sensor| {
             (0..1000)
-                .filter(|_| ledger.charge(sensor, 300, 9 * HOUR).unwrap())
+                .filter(|_| store.charge(sensor, 300, 9 * HOUR).unwrap())
                 .count()
         };
-        let ledger = Ledger::open(folder.path()).unwrap();
+        let store = VerifierStore::open(folder.path()).unwrap();
         for hour in 0..5 {
-            assert!(ledger.charge(&steady, 300, hour * HOUR).unwrap());
-            assert!(ledger.charge(&restarted, 300, hour * HOUR).unwrap());
+            assert!(store.charge(&steady, 300, hour * HOUR).unwrap());
+            assert!(store.charge(&restarted, 300, hour * HOUR).unwrap());
         }
-        assert_eq!(rest(&ledger, &steady), 295);
-        drop(ledger);
-        let ledger = Ledger::open(folder.path()).unwrap();
-        assert_eq!(rest(&ledger, &steady), 0);
-        assert_eq!(rest(&ledger, &restarted), 293);
+        assert_eq!(rest(&store, &steady), 295);
+        drop(store);
+        let store = VerifierStore::open(folder.path()).unwrap();
+        assert_eq!(rest(&store, &steady), 0);
+        assert_eq!(rest(&store, &restarted), 293);
     }
 
     #[test]
@@ -140,7 +140,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [first, second] = [(); 2].map(|()| PublicKey::random());
         let charge = |sensor, now| {
-            Ledger::open(folder.path())
+            VerifierStore::open(folder.path())
                 .unwrap()
                 .charge(sensor, 2, now)
                 .unwrap()
