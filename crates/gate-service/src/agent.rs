@@ -19,7 +19,7 @@ use veilmatch_templates::embedding::{Columns, Embeddings};
 use crate::door::Door;
 use crate::member::{Listener, Member};
 use crate::messages::{
-    Countermove, Delivery, Edition, MAX_STOCK, Move, Report, SessionId, Subject,
+    Countermove, Delivery, Edition, MAX_STOCK, Move, Report, Retry, SessionId, Subject,
 };
 use crate::readiness::Unready;
 use crate::sessions::{Session, Sessions};
@@ -278,7 +278,7 @@ async fn play(
             current.edition.check(edition)?;
             let piece = block_in_place(|| agent.stock_for(&door, &sensor, edition)?.take(&id))?;
             let piece = piece
-                .ok_or_else(|| Problem::new(409, "spent", "that material is spent or unknown"))?;
+                .ok_or_else(|| Problem::of(Retry::Spent, "that material is spent or unknown"))?;
             keep(Stage::Claimed(
                 Material::from_bytes(current.plan, &piece).map_err(Problem::malformed)?,
             ))?;

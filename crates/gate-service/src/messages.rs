@@ -1,9 +1,9 @@
 //! What the roles post to each other, in the compact form.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Fixed, Hidden};
 use veilmatch_node::keys::PublicKey;
+use veilmatch_node::{Kind, Problem};
 
 /// Names one query's material at both parties, and its session.
 pub(crate) type SessionId = Fixed<16>;
@@ -26,9 +26,10 @@ pub(crate) struct Edition {
 impl Edition {
     /// Refuses work that was begun for other references.
     pub fn check(self, expected: Self) -> Result<(), Problem> {
-        (self == expected)
-            .then_some(())
-            .ok_or_else(|| Problem::new(409, "changed", "the references have changed"))
+        if self != expected {
+            return Err(Problem::of(Retry::Changed, "the references have changed"));
+        }
+        Ok(())
     }
 }
 
@@ -80,4 +81,22 @@ pub(crate) struct Subject {
 pub(crate) struct Report {
     pub subject: Subject,
     pub share: Option<Hidden>,
+}
+
+/// Refusals after which a sensor starts its session again.
+#[derive(Clone, Copy)]
+pub(crate) enum Retry {
+    /// The material is used up.
+    Spent,
+    /// The references are others now.
+    Changed,
+}
+
+impl Kind for Retry {
+    fn status_and_name(self) -> (u16, &'static str) {
+        match self {
+            Self::Spent => (409, "spent"),
+            Self::Changed => (409, "changed"),
+        }
+    }
 }

@@ -15,7 +15,7 @@ use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role as Side};
 use crate::door::{Door, Service};
 use crate::member::Member;
 use crate::messages::{
-    Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, SessionId, Subject,
+    Countermove, Edition, MAX_STOCK, Materials, Move, Order, Report, Retry, SessionId, Subject,
 };
 use crate::stock::Stock;
 
@@ -114,7 +114,7 @@ impl DoorSensor {
                 let visit = self.visit(&door, agent).await?;
                 let (id, ready, left) = match self.claim(&visit).await {
                     Err(Error::Refused(problem))
-                        if problem.is("spent") || problem.is("changed") =>
+                        if problem.is_of(Retry::Spent) || problem.is_of(Retry::Changed) =>
                     {
                         continue;
                     }
@@ -228,7 +228,7 @@ impl DoorSensor {
                 tokio::join!(self.send(visit, id, Move::Claim(visit.edition)), prepare);
             return claimed.and(ready).map(|ready| (id, ready, ids.len()));
         }
-        Err(Problem::new(409, "spent", "the stock is spent").into())
+        Err(Problem::of(Retry::Spent, "the stock is spent").into())
     }
 
     async fn send(&self, visit: &Visit<'_>, id: SessionId, next: Move) -> Result<Countermove> {
