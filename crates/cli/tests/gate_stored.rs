@@ -135,7 +135,7 @@ fn expired_stock_does_not_count_as_stock() {
 
 /// The sample's term is the longest that a door can have, and its verifier was told of its threshold.
 #[test]
-fn dated_stock_and_a_ledger_of_format_2_open() {
+fn dated_stock_and_a_verifiers_store_of_format_2_open() {
     let door = stored_door(2);
     door.ok(&PROBE);
     assert_eq!(door.events()[0]["matches"], json!([1]));

@@ -17,7 +17,8 @@ use veilmatch_templates::check_memory;
 use veilmatch_templates::embedding::{Columns, Embeddings};
 
 use crate::door::Door;
-use crate::member::{Listener, Member};
+use crate::listener::Listener;
+use crate::member::Member;
 use crate::messages::{
     Countermove, Delivery, Edition, MAX_STOCK, Move, Report, Retry, SessionId, Subject,
 };

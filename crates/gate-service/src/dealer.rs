@@ -14,7 +14,8 @@ use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::embedding::Metric;
 
 use crate::door::{Door, threshold_tag};
-use crate::member::{Listener, Member, START_UP_CALL_TIME};
+use crate::listener::{Listener, START_UP_CALL_TIME};
+use crate::member::Member;
 use crate::messages::{Delivery, Edition, MAX_DELIVERY, Materials, Order, SessionId};
 use crate::readiness::Unready;
 

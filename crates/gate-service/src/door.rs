@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_gate::{Plan, Reveal};
 use veilmatch_node::encoding::{Fixed, digest, encode};
 use veilmatch_node::keys::{PublicKey, SecretKey};
+#[cfg(feature = "server")]
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
 use veilmatch_templates::embedding::{MetricKind, MetricSpec, StandardMetric};
@@ -120,6 +121,7 @@ pub(crate) struct RoleConfig {
     pub model: Option<String>,
     /// Where `/metrics` is served, if anywhere.
     pub metrics: Option<String>,
+    #[cfg(feature = "server")]
     pub monitors: Option<Monitors>,
 }
 

@@ -3,43 +3,16 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::Router;
-use axum::extract::Request;
-use axum::routing::post;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use veilmatch_node::body::BodyLimits;
 use veilmatch_node::client::Pool;
 use veilmatch_node::config::{self, Watched};
-use veilmatch_node::encoding::encode;
-use veilmatch_node::keys::{PublicKey, SecretKey};
-use veilmatch_node::server::Caller;
+use veilmatch_node::keys::SecretKey;
 use veilmatch_node::tls::Endpoint;
-use veilmatch_node::{Problem, Result, files};
+use veilmatch_node::{Result, files};
 
-use crate::door::{Door, RoleConfig, Service, forbidden};
-use crate::messages::MAX_DELIVERY;
-use crate::readiness::Unready;
-
-/// How long a role that is starting waits for another, which may be down.
-pub(crate) const START_UP_CALL_TIME: Duration = Duration::from_secs(5);
-
-/// What a role that listens does.
-pub(crate) trait Listener: Send + Sync + 'static {
-    const NAME: &str;
-
-    /// Whether the door file gives this role to a key.
-    fn is_given_to(door: &Door, key: PublicKey) -> bool;
-
-    fn routes(self: &Arc<Self>) -> Router;
-
-    /// Tries what a request needs, besides the door file.
-    fn check(&self, door: &Door) -> impl Future<Output = Result<(), Unready>> + Send;
-}
+use crate::door::{Door, RoleConfig, Service};
 
 pub(crate) struct Member {
     path: PathBuf,
@@ -48,8 +21,8 @@ pub(crate) struct Member {
     door: Watched<Door>,
     pub endpoint: Endpoint,
     pool: Pool,
-    bodies: BodyLimits,
-    pub requests: Family<[(&'static str, &'static str); 2], Counter>,
+    #[cfg(feature = "server")]
+    pub intake: crate::listener::Intake,
 }
 
 impl Member {
@@ -59,7 +32,6 @@ impl Member {
         let endpoint = Endpoint::new(&key).with_socks(settings.socks.clone());
         let door = Watched::new(config::beside(path, &settings.door));
         let pool = Pool::new(endpoint.clone());
-        let bodies = BodyLimits::new(MAX_DELIVERY + (1 << 20), 2 * MAX_DELIVERY);
         Ok(Self {
             path: path.to_owned(),
             settings,
@@ -67,8 +39,8 @@ impl Member {
             door,
             endpoint,
             pool,
-            bodies,
-            requests: Family::default(),
+            #[cfg(feature = "server")]
+            intake: Default::default(),
         })
     }
 
@@ -132,48 +104,5 @@ impl Member {
         self.pool
             .exchange(&service.address, service.key, path, message)
             .await
-    }
-
-    /// A route for the door's members, whose handler gets the caller's key and message.
-    pub fn route<S, M, A, F>(
-        self: &Arc<Self>,
-        path: &'static str,
-        state: &Arc<S>,
-        handler: fn(Arc<S>, PublicKey, M) -> F,
-    ) -> Router
-    where
-        S: Send + Sync + 'static,
-        M: DeserializeOwned + Send + 'static,
-        A: Serialize,
-        F: Future<Output = Result<A, Problem>> + Send + 'static,
-    {
-        let role = self.clone();
-        let state = state.clone();
-        let handle = move |request: Request| async move {
-            let caller = request
-                .extensions()
-                .get::<Caller>()
-                .filter(|caller| caller.is_member)
-                .and_then(|caller| caller.key);
-            let answer = async {
-                Ok::<_, Problem>(encode(
-                    &handler(
-                        state,
-                        caller.ok_or_else(|| forbidden("a member"))?,
-                        role.bodies.decode(request).await?,
-                    )
-                    .await?,
-                ))
-            }
-            .await;
-            role.requests
-                .get_or_create(&[
-                    ("path", path),
-                    ("outcome", if answer.is_ok() { "ok" } else { "refused" }),
-                ])
-                .inc();
-            answer
-        };
-        Router::new().route(path, post(handle))
     }
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use tokio::task::block_in_place;
 
-use crate::member::{Listener, Member};
+use crate::listener::Listener;
+use crate::member::Member;
 
 /// Anyone may ask, and a check writes to disk, so its result stands for this long.
 const FRESH_TIME: Duration = Duration::from_secs(1);

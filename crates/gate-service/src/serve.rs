@@ -12,7 +12,8 @@ use veilmatch_node::{Result, files, metrics, process, server};
 use crate::Event;
 use crate::agent::Agent;
 use crate::dealer::Dealer;
-use crate::member::{Listener, Member};
+use crate::listener::Listener;
+use crate::member::Member;
 use crate::readiness::Readiness;
 use crate::verifier::Verifier;
 
@@ -59,7 +60,7 @@ fn run<D: Listener>(
     registry.register(
         "requests",
         "Requests, by path and outcome",
-        role.requests.clone(),
+        role.intake.requests.clone(),
     );
     metrics::serve(
         runtime,

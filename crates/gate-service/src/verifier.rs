@@ -14,7 +14,8 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Problem, Result, process};
 
 use crate::door::{Door, SensorEntry, forbidden};
-use crate::member::{Listener, Member, START_UP_CALL_TIME};
+use crate::listener::{Listener, START_UP_CALL_TIME};
+use crate::member::Member;
 use crate::messages::{Report, Subject};
 use crate::readiness::Unready;
 use crate::verifier_store::VerifierStore;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,16 +11,25 @@ use veilmatch_kernels::Prg;
 use veilmatch_login::{CaptureKey, Context, Device, Policy, Sample, Scheme, Terms};
 use veilmatch_node::client::Connection;
 use veilmatch_node::encoding::Bytes;
-use veilmatch_node::keys::SecretKey;
+use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Result, config, files, process};
 
-use crate::config::ClientConfig;
 use crate::messages::{Challenge, Change, Hello, Order, Response, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A key file starts with a line of JSON, padded to this.
 const HEAD_BYTES: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ClientConfig {
+    pub name: String,
+    pub address: String,
+    pub server_key: PublicKey,
+    /// An operator's key, or a capture device's.
+    pub key: Option<PathBuf>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Head {

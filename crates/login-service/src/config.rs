@@ -1,4 +1,4 @@
-//! The server's configuration, and its clients'.
+//! The server's configuration, and the files of a new server.
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,8 @@ use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result, config, files};
 use veilmatch_templates::check_model;
 use veilmatch_templates::embedding::Centre;
+
+use crate::client::ClientConfig;
 
 /// All but `name`, `listen`, `key`, `data`, `metrics`, `monitors` and the policy's shape take effect
 /// without a restart.
@@ -39,16 +41,6 @@ pub(crate) struct ServerConfig {
     /// The centre that the policy names.
     pub centre: Option<Centre>,
     pub policy: Policy,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ClientConfig {
-    pub name: String,
-    pub address: String,
-    pub server_key: PublicKey,
-    /// An operator's key, or a capture device's.
-    pub key: Option<PathBuf>,
 }
 
 fn default_max_failures() -> u32 {

@@ -1,49 +1,52 @@
 //! The API's JSON. Bytes are in base64.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use veilmatch_login::{Policy, Scheme};
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden};
 use veilmatch_templates::embedding::Centre;
 
 /// Starts a login, or with a token an enrolment.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Hello {
     pub account: String,
     /// The operator's single-use enrolment token.
     pub token: Option<String>,
     /// For an enrolment: `ristretto`, `pairing` or `lattice`.
-    #[schema(value_type = Option<String>)]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>))]
     pub scheme: Option<Scheme>,
     /// The model that made the sample.
     pub model: Option<String>,
 }
 
 /// Good for one answer, on this connection, for two minutes.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub(crate) struct Challenge {
-    #[schema(value_type = String)]
+    #[cfg_attr(feature = "server", schema(value_type = String))]
     pub nonce: Fixed<32>,
     /// For an enrolment: the scheme, the policy and the server's first message.
-    #[schema(value_type = Option<Vec<Object>>)]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Vec<Object>>))]
     pub enrolment: Option<(Scheme, Policy, Bytes)>,
     /// For an enrolment: the centre that the policy names, which the device keeps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Vec<f32>>)]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Vec<f32>>))]
     pub centre: Option<Centre>,
 }
 
 /// The device's enrolment or login message.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Response {
-    #[schema(value_type = String)]
+    #[cfg_attr(feature = "server", schema(value_type = String))]
     pub message: Hidden,
 }
 
 /// All that the device learns.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct Verdict {
     /// Whether the sample matched, or the enrolment is stored.
     pub accepted: bool,
@@ -53,7 +56,8 @@ pub struct Verdict {
 }
 
 /// What an operator can do to an account.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     /// Issue a token for one enrolment, which replaces any earlier one.
@@ -66,7 +70,8 @@ pub enum Change {
     Delete,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Order {
     pub account: String,
