@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from . import _inputs, _native
 from ._errors import InputError
 from ._inputs import People
 from ._profile import Profile
+from ._rules import Rules
 from ._waiting import interruptible
 
 # Whole batches, and few enough that an interrupted call soon ends.
@@ -70,7 +71,7 @@ class Registry:
         profile: _inputs.Path | None = None,
         invert_mask: bool | None = None,
         ignore_eye_side: bool = False,
-        **rules: Any,
+        **rules: Unpack[Rules],
     ) -> None:
         # Templates are taken to be of a profile's model, unless the caller names another.
         self._assumed_model = None

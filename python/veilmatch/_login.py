@@ -1,11 +1,12 @@
 """Login by face or iris."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from . import _embeddings, _inputs, _native
 from ._errors import InputError
 from ._profile import Profile
+from ._rules import Rules
 from ._waiting import interruptible
 
 Scheme = Literal["ristretto", "pairing", "lattice"]
@@ -36,7 +37,7 @@ class Login:
         layout: str | None = None,
         model: str | None = None,
         invert_mask: bool | None = None,
-        **rules: Any,
+        **rules: Unpack[Rules],
     ) -> None:
         self._invert_mask = invert_mask
         self._profile_model = None
