@@ -276,10 +276,8 @@ impl Shape {
         let count = masked.len();
         let levels = self.levels();
         let kernel = Kernel::best();
-        let (nodes, right_bits): (&mut [Halves], _) = (
-            bytemuck::cast_slice_mut(nodes),
-            &keys.right_bits[first..][..count],
-        );
+        let nodes: &mut [Halves] = bytemuck::cast_slice_mut(nodes);
+        let right_bits = &keys.right_bits[first..][..count];
         for level in 0..levels {
             let (children, values) =
                 bytemuck::cast_slice_mut::<_, Halves>(hashes).split_at_mut(count);

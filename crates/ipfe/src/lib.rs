@@ -5,7 +5,8 @@
 //! use veilmatch_ipfe::{Level, Parameters, Scheme};
 //! use veilmatch_kernels::Prg;
 //!
-//! let (scheme, mut rng) = (Scheme::new(Parameters::derive(3, 10, 10, Level::Standard)?), Prg::from_os());
+//! let scheme = Scheme::new(Parameters::derive(3, 10, 10, Level::Standard)?);
+//! let mut rng = Prg::from_os();
 //! let (master, public) = scheme.setup(&mut rng);
 //! let ciphertext = scheme.encrypt(&public, &[[1, -2, 3], [0, 5, 0]], &mut rng)?;
 //! let key = scheme.key_for(&master, &[4, 5, -6])?;

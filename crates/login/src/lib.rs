@@ -9,7 +9,8 @@
 //! use veilmatch_templates::embedding::FaceSynthesizer;
 //!
 //! let faces = FaceSynthesizer::new(128, 1);
-//! let (enrolled, later) = (faces.captures(0..1, 0)?, faces.captures(0..2, 1)?);
+//! let enrolled = faces.captures(0..1, 0)?;
+//! let later = faces.captures(0..2, 1)?;
 //! let login = LocalLogin::enrol(Scheme::Ristretto, Policy::face(128, 0.5)?, Sample::Face(&enrolled.row(0)))?;
 //! assert!(login.attempt(Sample::Face(&later.row(0)))?);
 //! assert!(!login.attempt(Sample::Face(&later.row(1)))?);

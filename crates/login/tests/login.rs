@@ -33,12 +33,10 @@ fn score(a: &[f64], b: &[f64]) -> i64 {
 
 /// A seeded enrolment and login: the invitation, the upload, the record and the message.
 fn seeded(scheme: Scheme, check: impl Fn(&Server<'_>, Policy, [&[u8]; 4], Sample<'_>)) {
-    let (face, layout): (Vec<f64>, Layout) = (
-        (0..64)
-            .map(|index| f64::from(index * 37 % 11) - 5.0)
-            .collect(),
-        "2x32x2".parse().unwrap(),
-    );
+    let face: Vec<f64> = (0..64)
+        .map(|index| f64::from(index * 37 % 11) - 5.0)
+        .collect();
+    let layout: Layout = "2x32x2".parse().unwrap();
     let eye = Template::from_fn(layout, |column, channel| {
         ((column * column + channel) % 3 == 0, true)
     });
@@ -387,14 +385,12 @@ fn real_faces_are_decided_as_in_plaintext_and_near_floating_point() {
 
 #[test]
 fn irises_are_decided_exactly_at_the_threshold_the_last_rotation_and_the_least_overlap() {
-    let (layout, rules): (Layout, _) = (
-        "8x128x2".parse().unwrap(),
-        Rules {
-            mirror: true,
-            min_valid: "0.1".parse().unwrap(),
-            ..Rules::default()
-        },
-    );
+    let layout: Layout = "8x128x2".parse().unwrap();
+    let rules = Rules {
+        mirror: true,
+        min_valid: "0.1".parse().unwrap(),
+        ..Rules::default()
+    };
     let [Some(eye), Some(other)] = Synthesizer::new(layout, 1).person(1).eyes else {
         panic!("two eyes")
     };
@@ -452,13 +448,11 @@ fn real_irises_are_decided_as_in_plaintext() {
             .collect();
         files.sort();
         let (layout, people) = read_people(&files, ReadOptions::default()).unwrap();
-        let (eyes, rules): (Vec<_>, _) = (
-            people.iter().flat_map(|person| &person.eyes[0]).collect(),
-            Rules {
-                threshold: threshold.parse().unwrap(),
-                ..Rules::default()
-            },
-        );
+        let eyes: Vec<_> = people.iter().flat_map(|person| &person.eyes[0]).collect();
+        let rules = Rules {
+            threshold: threshold.parse().unwrap(),
+            ..Rules::default()
+        };
         let login = LocalLogin::enrol(
             Scheme::Lattice,
             Policy::Iris { layout, rules },

@@ -240,11 +240,9 @@ pub(crate) fn verify<P: Curve>(
     links: &impl Links<P>,
     images: impl FnOnce(&[P::Scalar]) -> [P; 2],
 ) -> Result<(), Error> {
-    let (commitments, projected, cross): (Vec<P>, _, P) = (
-        reader.points(2)?,
-        reader.bytes(ROWS * ROW_BYTES)?,
-        reader.point()?,
-    );
+    let commitments: Vec<P> = reader.points(2)?;
+    let projected = reader.bytes(ROWS * ROW_BYTES)?;
+    let cross: P = reader.point()?;
     let claimed: P::Scalar = reader.scalar()?;
     let responses = (0..length + PADDING + 4)
         .map(|_| reader.scalar())

@@ -132,8 +132,8 @@ pub(crate) fn login(
     rng: &mut Prg,
 ) -> Result<Vec<u8>, Error> {
     let mut reader = Reader(key);
-    let (secret, joint_key): (Zeroizing<Scalar>, Point) =
-        (Zeroizing::new(reader.scalar()?), reader.point()?);
+    let secret: Zeroizing<Scalar> = Zeroizing::new(reader.scalar()?);
+    let joint_key: Point = reader.point()?;
     let firsts = reader.points(probe.len())?;
     let seconds = reader.points(probe.len())?;
     let randomness = random_scalars::<Scalar>(rng, 1);
@@ -165,9 +165,10 @@ pub(crate) fn check(
 ) -> Result<Attempt<'static>, Error> {
     let mut record = Reader(record);
     let mut reader = Reader(message);
-    let (first, second): (Point, Point) = (reader.point()?, reader.point()?);
-    let (secret, device_key): (_, Point) =
-        (server_secret(master, record.array()?), record.point()?);
+    let first: Point = reader.point()?;
+    let second: Point = reader.point()?;
+    let secret = server_secret(master, record.array()?);
+    let device_key: Point = record.point()?;
     let statement = Statement {
         firsts: record.points(length)?,
         seconds: record.points(length)?,

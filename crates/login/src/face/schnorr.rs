@@ -32,8 +32,9 @@ pub(crate) fn accept<P: Curve>(
     transcript: Transcript,
     reader: &mut Reader<'_>,
 ) -> Result<P, Error> {
-    let (key, claimed, response): (P, P::Scalar, P::Scalar) =
-        (reader.point()?, reader.scalar()?, reader.scalar()?);
+    let key: P = reader.point()?;
+    let claimed: P::Scalar = reader.scalar()?;
+    let response: P::Scalar = reader.scalar()?;
     (challenge(transcript, key, P::generator() * response - key * claimed) == claimed)
         .then_some(key)
         .ok_or(Error::Invalid)

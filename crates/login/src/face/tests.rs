@@ -166,7 +166,8 @@ fn ristretto_refuses_every_cheat() {
     run_cheats(|cheat: &Cheat<Scalar>| {
         let mut reader = Reader(&key);
         let mut rng = Prg::from_key(&[2; 16]);
-        let (secret, joint_key): (Scalar, RistrettoPoint) = (reader.scalar()?, reader.point()?);
+        let secret: Scalar = reader.scalar()?;
+        let joint_key: RistrettoPoint = reader.point()?;
         let firsts = reader.points(LENGTH)?;
         let seconds = reader.points(LENGTH)?;
         let random = random_scalars::<Scalar>(&mut rng, 2);
