@@ -125,7 +125,9 @@ impl Form {
     /// Whether the file says all that is needed to read it.
     fn is_plain(&self) -> bool {
         let commas_clash = self.vector != Vector::Columns || self.separator.starts_with(',');
-        self.has_header && !(self.has_decimal_commas && commas_clash)
+        let is_one_column = self.vector != Vector::Columns && self.id(0).is_none() && !self.has_age;
+        let may_have_null = is_one_column && self.blank_row.is_some();
+        self.has_header && !may_have_null && !(self.has_decimal_commas && commas_clash)
     }
 }
 

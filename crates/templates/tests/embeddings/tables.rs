@@ -27,7 +27,7 @@ fn a_column_of_numbers_is_one_vector() {
         format!("{}\nNA\n0.5", joined(face, "\n")),
         &["line 129", "missing"],
     );
-    assert_refused("0.5\n0.25\n", &["--vector-columns 1"]);
+    assert_refused("0.5\n0.25\n", &["one entry", "--vector-columns"]);
     assert_eq!(
         rows(&read_with("0.5\n0.25\n", None, Some("1")).unwrap()),
         [[0.5], [0.25]]
