@@ -91,7 +91,7 @@ pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, Inpu
     }
     // A spreadsheet's empty row looks the same as pandas' row of NaN, which would have had a number.
     match passed_line {
-        Some(line) if is_one_column => return Err(text.error_on_line(line, Fault::NoFace)),
+        Some(line) if is_one_column => return Err(text.error_on_line(line, Fault::BlankOrNull)),
         Some(line) if !table.has_ids() => {
             gatherer.warn(Place::Line(line), "this row is empty, and is not counted")
         }

@@ -16,6 +16,11 @@ pub(super) enum Fault {
     DecimalCommas,
     #[error("there is no embedding; perhaps no face was found")]
     NoFace,
+    #[error(
+        "there is no embedding on this line, which could be a blank line or a NULL where no face was found; \
+         remove the line, or add a column of ids"
+    )]
+    BlankOrNull,
     #[error("no row holds numbers")]
     NoNumbers,
     #[error("there is no id under --id-column {0}")]
@@ -88,7 +93,7 @@ pub(super) enum Fault {
     FacesInReply { count: usize, key: String },
     #[error(
         "these {0} faces have boxes and no ids, so they could be several faces in one photograph; \
-         keep one, or name the embedding's key with --vector-columns to read each as a row"
+         keep one, give the embeddings alone, or name their key with --vector-columns to read each as a row"
     )]
     FacesOrPhotographs(usize),
     #[error("the embedding is nested too deeply")]
