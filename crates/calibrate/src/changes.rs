@@ -43,18 +43,17 @@ impl Changes {
         };
 
         let length = rows[0].len();
-        let faces =
-            Embeddings::from_rows(rows).map_err(|cause| Error::Metric(cause.to_string()))?;
+        let faces = Embeddings::from_rows(rows)?;
         let spec = MetricSpec::new(kind, length).fitted(&[&faces], threshold);
-        let metric = StandardMetric::new(&spec).map_err(Error::Metric)?;
-        let cutoff = metric.cutoff(threshold).map_err(Error::Metric)?;
+        let metric = StandardMetric::new(&spec)?;
+        let cutoff = metric.cutoff(threshold)?;
         let encode = |role| {
             rows.iter()
                 .map(|row| metric.encode(role, row))
                 .collect::<Result<Vec<_>, _>>()
         };
-        let probes = encode(Role::Probe).map_err(Error::Metric)?;
-        let references = encode(Role::Reference).map_err(Error::Metric)?;
+        let probes = encode(Role::Probe)?;
+        let references = encode(Role::Reference)?;
         let gate = differing(&|a, b| probes[a].score(&references[b]) >= cutoff);
         drop((faces, probes, references));
 

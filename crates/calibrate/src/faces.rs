@@ -82,11 +82,7 @@ impl FaceSample {
                 Ok(row)
             }
         };
-        let rows = faces
-            .rows()
-            .map(scaled)
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(Error::Metric)?;
+        let rows = faces.rows().map(scaled).collect::<Result<Vec<_>, _>>()?;
         let people = number_people(labels);
         let averages = Averages::new(&rows, &people);
 

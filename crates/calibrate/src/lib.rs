@@ -13,7 +13,7 @@ pub use pairs::Pairs;
 pub use plot::plot;
 pub use rates::{Goal, Rates, Report};
 use veilmatch_templates::InputError;
-use veilmatch_templates::embedding::CentreError;
+use veilmatch_templates::embedding::{CentreError, MetricError, RowsError, ZeroVector};
 
 /// Why a sample cannot be calibrated.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +37,12 @@ pub enum Error {
     #[error(transparent)]
     Input(#[from] InputError),
     /// The metric refuses the threshold or a vector.
-    #[error("{0}")]
-    Metric(String),
+    #[error(transparent)]
+    Metric(#[from] MetricError),
+    /// A vector has no cosine.
+    #[error(transparent)]
+    ZeroVector(#[from] ZeroVector),
+    /// The vectors make no table.
+    #[error(transparent)]
+    Rows(#[from] RowsError),
 }

@@ -79,11 +79,8 @@ impl Pairs {
         };
         let false_matches = matching(&self.impostor);
         let false_non_matches = self.genuine.len() - matching(&self.genuine);
-        let [false_match_rate, false_non_match_rate] = [
-            (false_matches, &self.impostor),
-            (false_non_matches, &self.genuine),
-        ]
-        .map(|(errors, of)| errors as f64 / of.len() as f64);
+        let false_match_rate = false_matches as f64 / self.impostor.len() as f64;
+        let false_non_match_rate = false_non_matches as f64 / self.genuine.len() as f64;
         let mean_face_matches = (!self.mean_face.is_empty()).then(|| matching(&self.mean_face));
         let mean_face_match_rate =
             mean_face_matches.map(|count| count as f64 / self.mean_face.len() as f64);

@@ -69,7 +69,7 @@ impl Command {
             veilmatch::bench::dedup::lean(),
             Reveal::Bit,
         )
-        .map_err(Failure::Other)?;
+        .map_err(|error| Failure::Other(error.to_string()))?;
         let workers = Workers {
             kernel,
             ..backend.workers(lean)?

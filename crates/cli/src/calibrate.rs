@@ -174,7 +174,7 @@ impl Irises {
         } = self;
         let (layout, mut captures) = files.read(arguments.each_eye.layout)?;
         let rules = arguments.rules();
-        rules.check(layout).map_err(Failure::Input)?;
+        rules.check(layout).map_err(Failure::input)?;
         rules
             .check_rotations(layout)
             .map_err(|error| Failure::Input(error.to_string()))?;
@@ -203,7 +203,7 @@ impl Irises {
                 quantisation_changes: None,
             },
             |model, threshold| {
-                let threshold = threshold.try_into().map_err(Failure::Input)?;
+                let threshold = threshold.try_into().map_err(Failure::input)?;
                 Ok(Profile::Iris(IrisProfile {
                     model,
                     layout,

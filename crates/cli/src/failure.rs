@@ -17,6 +17,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn input(cause: impl std::error::Error) -> Self {
+        Self::Input(cause.to_string())
+    }
+
     pub fn report(self) -> u8 {
         let (status, message) = match self {
             Self::Input(message) => (2, message),

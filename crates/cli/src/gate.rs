@@ -334,8 +334,8 @@ fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), F
     let rule = describe_rule(&spec, threshold);
     let probes = read_probes(path, &terms.columns, spec.kind, spec.length)?;
     let metric = StandardMetric::new(&spec.fitted(&[&gallery, &probes], threshold))
-        .map_err(Failure::Input)?;
-    metric.cutoff(threshold).map_err(Failure::Input)?;
+        .map_err(Failure::input)?;
+    metric.cutoff(threshold).map_err(Failure::input)?;
     admit_each(&probes, |probe| metric.encode(Role::Probe, probe))?;
     let mut gate = LocalGate::new(&metric, threshold, &gallery, terms.reveal, setup)?;
     let ids = gallery.ids().map(<[String]>::to_vec);

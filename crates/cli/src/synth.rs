@@ -93,7 +93,7 @@ impl Command {
                 let people = first as usize..first as usize + people as usize;
                 let faces = FaceSynthesizer::new(length.into(), common.seed)
                     .captures(people, occasion)
-                    .map_err(Failure::Input)?;
+                    .map_err(Failure::input)?;
                 Ok(write_npy(&faces, common.writer()?)?)
             }
         }

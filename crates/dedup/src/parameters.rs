@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Field, LANES, Planes};
-use veilmatch_templates::iris::{Layout, Rules, TooFewColumns};
+use veilmatch_templates::iris::{Layout, Rules, RulesError, TooFewColumns};
 use veilmatch_templates::{InputError, IrisProfile, Proportion, check_memory};
 
 use crate::MAX_BATCH;
@@ -13,9 +13,15 @@ const COPIES_OF_A_BATCH: usize = 8;
 /// Why some settings cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
-    /// What [`Parameters::new`] refuses.
-    #[error("{0}")]
-    Unsupported(String),
+    /// The rules make no sense for the layout.
+    #[error(transparent)]
+    Rules(#[from] RulesError),
+    /// No 16-bit field serves the layout.
+    #[error(
+        "layout {0} is not supported: {cause}. No layout may have over 32,760 bits",
+        cause = why_too_long(*.0)
+    )]
+    TooLong(Layout),
     /// The rotations do not fit.
     #[error(transparent)]
     TooFewColumns(#[from] TooFewColumns),
@@ -45,9 +51,9 @@ fn fields_above(start: usize, layout: Layout) -> impl Iterator<Item = Field> {
         .filter_map(Field::new)
 }
 
-fn too_long(layout: Layout) -> String {
+fn why_too_long(layout: Layout) -> String {
     let columns = layout.columns();
-    let fault = match fields_above(0, layout).last() {
+    match fields_above(0, layout).last() {
         Some(largest) => {
             let most = usize::from(largest.prime() / 2) / columns * columns;
             format!(
@@ -56,8 +62,7 @@ fn too_long(layout: Layout) -> String {
             )
         }
         None => format!("dedup takes no code of {columns} columns"),
-    };
-    format!("layout {layout} is not supported: {fault}. No layout may have over 32,760 bits")
+    }
 }
 
 /// What the requester learns about a duplicate. The parties learn one bit either way.
@@ -82,11 +87,11 @@ pub struct Parameters {
 impl Parameters {
     /// Checks the rules, and finds the smallest prime above twice the bits that has a root of
     /// unity for the columns.
-    pub fn new(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, String> {
+    pub fn new(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, SettingsError> {
         rules.check(layout)?;
-        let field = fields_above(2 * layout.bits(), layout)
-            .next()
-            .ok_or_else(|| too_long(layout))?;
+        let Some(field) = fields_above(2 * layout.bits(), layout).next() else {
+            return Err(SettingsError::TooLong(layout));
+        };
         Ok(Self {
             layout,
             rules,
@@ -97,7 +102,7 @@ impl Parameters {
 
     /// As [`Self::new`], for a registry that does not exist yet. Its columns must also hold the rotations.
     pub fn for_setup(layout: Layout, rules: Rules, reveal: Reveal) -> Result<Self, SettingsError> {
-        let parameters = Self::new(layout, rules, reveal).map_err(SettingsError::Unsupported)?;
+        let parameters = Self::new(layout, rules, reveal)?;
         rules.check_rotations(layout)?;
         Ok(parameters)
     }

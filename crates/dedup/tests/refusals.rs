@@ -484,12 +484,13 @@ fn a_layout_whose_prime_is_too_large_is_refused_by_name() {
             .map(|p| p.field().prime())
     };
     assert_eq!(
-        ["16x200x4", "16x256x4", "91x180x2"].map(prime),
-        [Ok(25601), Ok(36097), Ok(65521)]
+        ["16x200x4", "16x256x4", "91x180x2"].map(|layout| prime(layout).unwrap()),
+        [25601, 36097, 65521]
     );
     assert!(
         prime("32x256x4")
             .unwrap_err()
+            .to_string()
             .contains("layout 32x256x4 is not supported")
     );
 }

@@ -41,7 +41,7 @@ impl Dealer {
         let threshold = role.needs("threshold", role.settings.threshold)?;
         door.metric()?
             .cutoff(door.threshold(threshold))
-            .map_err(Error::Input)?;
+            .map_err(Error::input)?;
         let dealer = Self {
             role: role.clone(),
             threshold,

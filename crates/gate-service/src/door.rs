@@ -11,7 +11,7 @@ use veilmatch_node::keys::{PublicKey, SecretKey};
 #[cfg(feature = "server")]
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
-use veilmatch_templates::embedding::{MetricKind, MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{MetricError, MetricKind, MetricSpec, StandardMetric};
 
 const STOCK_DAYS: u16 = 30;
 const VERDICTS_PER_DAY: u32 = 2000;
@@ -42,7 +42,7 @@ pub(crate) struct Door {
 #[derive(Default)]
 pub(crate) struct Derived {
     terms: OnceLock<Fixed<32>>,
-    metric: OnceLock<Result<StandardMetric, String>>,
+    metric: OnceLock<Result<StandardMetric, MetricError>>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -176,7 +176,7 @@ impl Door {
     }
 
     pub fn check_model(&self, model: Option<&str>) -> Result<()> {
-        veilmatch_templates::check_model(self.model.as_deref(), model).map_err(Error::Input)
+        veilmatch_templates::check_model(self.model.as_deref(), model).map_err(Error::input)
     }
 
     pub fn metric(&self) -> Result<&StandardMetric> {

@@ -85,7 +85,7 @@ impl DoorSensor {
             .metric()?
             .encode(Side::Probe, probe)
             .map(drop)
-            .map_err(Error::Input)
+            .map_err(Error::input)
     }
 
     /// Stocks material for this many queries to an agent, and returns how many pieces there are.
@@ -108,7 +108,7 @@ impl DoorSensor {
         let probe = door
             .metric()?
             .encode(Side::Probe, probe)
-            .map_err(Error::Input)?;
+            .map_err(Error::input)?;
         self.runtime.block_on(async {
             for _ in 0..MAX_ATTEMPTS {
                 let visit = self.visit(&door, agent).await?;

@@ -42,7 +42,7 @@ pub fn init_local(folder: &Path, door: NewDoor, base_port: u16) -> Result<()> {
     } = door;
     StandardMetric::new(&metric)
         .and_then(|metric| metric.cutoff(threshold))
-        .map_err(Error::Input)?;
+        .map_err(Error::input)?;
     if metric.kind == MetricKind::Cosine {
         Centre::check_present(metric.centre.as_ref(), threshold)
             .map_err(|error| Error::Input(error.to_string()))?;

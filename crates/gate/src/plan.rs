@@ -81,7 +81,9 @@ impl Plan {
         role: Role,
         vector: &[f64],
     ) -> Result<Encoded, Error> {
-        let encoded = metric.encode(role, vector).map_err(Error::Input)?;
+        let encoded = metric
+            .encode(role, vector)
+            .map_err(|cause| Error::Input(cause.to_string()))?;
         let largest = encoded
             .entries
             .iter()
@@ -100,7 +102,7 @@ impl Plan {
     pub(crate) fn cutoff(&self, metric: &dyn Metric, threshold: f64) -> Result<u64, Error> {
         Ok(metric
             .cutoff(threshold)
-            .map_err(Error::Input)?
+            .map_err(|cause| Error::Input(cause.to_string()))?
             .clamp(self.scores[0], self.scores[1] + 1) as u64)
     }
 

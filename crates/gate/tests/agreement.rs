@@ -11,7 +11,8 @@ use veilmatch_gate::*;
 use veilmatch_kernels::{Prg, Secret};
 use veilmatch_templates::embedding::MetricKind::{Cosine, Dot, Euclidean, Hamming, Mahalanobis};
 use veilmatch_templates::embedding::{
-    Embeddings, Encoded, FaceSynthesizer, Metric, MetricKind, MetricSpec, Role, StandardMetric,
+    Embeddings, Encoded, FaceSynthesizer, Metric, MetricError, MetricKind, MetricSpec, Role,
+    StandardMetric,
 };
 
 const REVEALS: [Reveal; 3] = [Reveal::Any, Reveal::Count, Reveal::Matches];
@@ -205,6 +206,7 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
                 metric
                     .encode(Role::Probe, &[8.0; 300])
                     .unwrap_err()
+                    .to_string()
                     .contains("outside the bound 7")
             );
         }
@@ -229,6 +231,7 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
         loose(1e5)
             .cutoff(0.6)
             .unwrap_err()
+            .to_string()
             .contains("too small to resolve")
     );
     let huge = MetricSpec {
@@ -236,7 +239,12 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
         finest_threshold: Some(0.001),
         ..MetricSpec::new(Euclidean, 300)
     };
-    assert!(StandardMetric::new(&huge).unwrap_err().contains("64 bits"));
+    assert!(
+        StandardMetric::new(&huge)
+            .unwrap_err()
+            .to_string()
+            .contains("64 bits")
+    );
     let indefinite = MetricSpec {
         bound: Some(1.0),
         matrix: Some(vec![vec![1.0, 2.0], vec![2.0, 1.0]]),
@@ -245,6 +253,7 @@ fn the_largest_entries_do_not_overflow_and_larger_ones_are_refused() {
     assert!(
         StandardMetric::new(&indefinite)
             .unwrap_err()
+            .to_string()
             .contains("positive semi-definite")
     );
 }
@@ -283,14 +292,14 @@ impl Metric for OwnMetric {
         -i128::from(self.0)..=self.0.into()
     }
 
-    fn encode(&self, _: Role, vector: &[f64]) -> Result<Encoded, String> {
+    fn encode(&self, _: Role, vector: &[f64]) -> Result<Encoded, MetricError> {
         Ok(Encoded {
             entries: Secret::from_fn(1, |_| vector[0] as i64),
             offset: 0,
         })
     }
 
-    fn cutoff(&self, threshold: f64) -> Result<i128, String> {
+    fn cutoff(&self, threshold: f64) -> Result<i128, MetricError> {
         Ok(threshold as i128)
     }
 }

@@ -88,7 +88,9 @@ impl Policy {
                 "a login tries at most 127 rotations each way".to_owned()
             }
             (Self::Iris { layout, rules }, Scheme::Lattice) => {
-                return rules.check(layout).map_err(Error::Input);
+                return rules
+                    .check(layout)
+                    .map_err(|cause| Error::Input(cause.to_string()));
             }
             (Self::Iris { .. }, _) | (_, Scheme::Lattice) => {
                 "the lattice scheme is for irises, and the others for embeddings".to_owned()

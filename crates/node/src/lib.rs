@@ -53,6 +53,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// A fault in what the user gave.
+    pub fn input(fault: impl std::error::Error) -> Self {
+        Self::Input(fault.to_string())
+    }
+
     /// A fault of the other end.
     pub fn peer(fault: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Peer(Arc::new(fault))

@@ -61,15 +61,17 @@ pub(crate) fn open_if_starts_with<const N: usize>(
     path: &Path,
     magic: &[u8; N],
 ) -> Option<(impl Read + use<N>, usize)> {
-    let size = path
-        .metadata()
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?
-        .len();
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return None;
+    }
     let mut file = File::open(path).ok()?;
     let mut start = [0; N];
-    (file.read_exact(&mut start).is_ok() && start == *magic)
-        .then(|| (io::Cursor::new(start).chain(file), size as usize))
+    file.read_exact(&mut start).ok()?;
+    if start != *magic {
+        return None;
+    }
+    Some((io::Cursor::new(start).chain(file), metadata.len() as usize))
 }
 
 /// A file's contents. Text in UTF-16, as Excel and PowerShell save it, comes as UTF-8.

@@ -56,17 +56,17 @@ impl Labels {
         if rows.is_empty() {
             return Err(InputError::in_file(path, "the file has no rows of labels"));
         }
-        let candidates: Vec<usize> = match (&header, name) {
-            (Some(header), _) => (0..header.len())
+        if header.is_none()
+            && let Some(name) = name
+        {
+            let cause = format!("no column is named {name}");
+            return Err(InputError::in_file(path, cause));
+        }
+        let candidates: Vec<usize> = match &header {
+            Some(header) => (0..header.len())
                 .filter(|&column| is_wanted(&header[column]))
                 .collect(),
-            (None, Some(name)) => {
-                return Err(InputError::in_file(
-                    path,
-                    format!("no column is named {name}"),
-                ));
-            }
-            (None, None) => (0..width).collect(),
+            None => (0..width).collect(),
         };
 
         let mut labels = Self {

@@ -16,6 +16,6 @@ mod proportion;
 pub use input::{InputError, MAX_FILE_BYTES};
 pub use labels::Labels;
 pub use memory::check_memory;
-pub use model::check_model;
+pub use model::{ModelError, check_model};
 pub use profile::{FaceProfile, IrisProfile, Profile};
-pub use proportion::Proportion;
+pub use proportion::{Proportion, ProportionError};

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Proportion;
-use crate::embedding::{Centre, Embeddings, Metric, MetricKind, MetricSpec, StandardMetric};
+use crate::embedding::{
+    Centre, Embeddings, Metric, MetricError, MetricKind, MetricSpec, StandardMetric,
+};
 use crate::input::{InputError, Text, read_bytes};
-use crate::iris::{Layout, Rules};
+use crate::iris::{Layout, Rules, RulesError};
+use crate::{Proportion, ProportionError};
 
 const DLIB: &str = include_str!("../profiles/dlib.toml");
 
@@ -83,8 +85,12 @@ enum Fault {
         "a profile cannot hold Mahalanobis's matrix; whiten the embeddings, and use Euclidean distance"
     )]
     Mahalanobis,
-    #[error("{0}")]
-    Setting(String),
+    #[error(transparent)]
+    Metric(#[from] MetricError),
+    #[error("the threshold {0}")]
+    Threshold(#[from] ProportionError),
+    #[error(transparent)]
+    Rules(#[from] RulesError),
 }
 
 impl Profile {
@@ -140,10 +146,8 @@ impl Profile {
                 let metric = StandardMetric::new(&MetricSpec {
                     bound,
                     ..profile.spec()
-                });
-                metric
-                    .and_then(|metric| metric.cutoff(threshold))
-                    .map_err(Fault::Setting)?;
+                })?;
+                metric.cutoff(threshold)?;
                 Ok(Self::Face(profile))
             }
             File {
@@ -155,16 +159,13 @@ impl Profile {
                 centre: None,
                 ..
             } => {
-                let threshold = Proportion::try_from(threshold)
-                    .map_err(|cause| Fault::Setting(format!("the threshold {cause}")))?;
+                let threshold = Proportion::try_from(threshold)?;
                 let rules = Rules {
                     threshold,
                     rotations: 0,
                     ..Rules::default()
                 };
-                rules
-                    .check(layout)
-                    .map_err(|cause| Fault::Setting(cause.to_string()))?;
+                rules.check(layout)?;
                 Ok(Self::Iris(IrisProfile {
                     model,
                     layout,

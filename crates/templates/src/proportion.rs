@@ -10,6 +10,20 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "f64", into = "f64")]
 pub struct Proportion(u32);
 
+/// Why a number is no [`Proportion`].
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ProportionError {
+    /// The text is no number.
+    #[error("expected a number such as 0.25")]
+    NotANumber,
+    /// It is below 0 or above 1.
+    #[error("{0} is not between 0 and 1")]
+    OutOfRange(f64),
+    /// It cannot be held exactly.
+    #[error("{0} has more than six decimals")]
+    TooManyDecimals(f64),
+}
+
 impl Proportion {
     /// What [`Self::millionths`] is out of.
     pub const ONE: u32 = 1_000_000;
@@ -35,14 +49,14 @@ impl Proportion {
 }
 
 impl TryFrom<f64> for Proportion {
-    type Error = String;
+    type Error = ProportionError;
 
-    fn try_from(value: f64) -> Result<Self, String> {
+    fn try_from(value: f64) -> Result<Self, ProportionError> {
         let nearest = Self((value * f64::from(Self::ONE)).round() as u32);
         if !(0.0..=1.0).contains(&value) {
-            Err(format!("{value} is not between 0 and 1"))
+            Err(ProportionError::OutOfRange(value))
         } else if (f64::from(nearest) - value).abs() > 1e-12 {
-            Err(format!("{value} has more than six decimals"))
+            Err(ProportionError::TooManyDecimals(value))
         } else {
             Ok(nearest)
         }
@@ -56,12 +70,11 @@ impl From<Proportion> for f64 {
 }
 
 impl FromStr for Proportion {
-    type Err = String;
+    type Err = ProportionError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse::<f64>()
-            .map_err(|_| "expected a number such as 0.25".to_owned())?
-            .try_into()
+    fn from_str(text: &str) -> Result<Self, ProportionError> {
+        let value: f64 = text.parse().map_err(|_| ProportionError::NotANumber)?;
+        value.try_into()
     }
 }
 

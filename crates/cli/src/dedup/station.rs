@@ -171,7 +171,7 @@ impl Ask {
             model = profile.model;
         }
         veilmatch::templates::check_model(station.model(), model.as_deref())
-            .map_err(Failure::Input)?;
+            .map_err(Failure::input)?;
         let (_, people) = self.files.read(Some(station.parameters().layout()))?;
         Ok((station, people))
     }

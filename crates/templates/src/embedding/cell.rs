@@ -137,7 +137,10 @@ impl Cell for Cow<'_, str> {
     }
 
     fn id(&self) -> Option<String> {
-        (!self.is_empty() && self != "\\N").then(|| self.to_string())
+        if self.is_empty() || self == "\\N" {
+            return None;
+        }
+        Some(self.to_string())
     }
 }
 

@@ -1,15 +1,18 @@
 //! Factoring Mahalanobis's matrix.
 
+use super::MetricError;
+
 /// Rows whose squared inner products with x add up to xᵀ·M·x, by Cholesky's method with pivots.
-pub(super) fn square_root(matrix: &[Vec<f64>], length: usize) -> Result<Vec<Vec<f64>>, String> {
+pub(super) fn square_root(
+    matrix: &[Vec<f64>],
+    length: usize,
+) -> Result<Vec<Vec<f64>>, MetricError> {
     if matrix.len() != length
         || matrix.iter().any(|row| {
             row.len() != length || row.iter().any(|entry| !(-1e100..1e100).contains(entry))
         })
     {
-        return Err(format!(
-            "the matrix must be {length} by {length} and finite, for vectors of {length} entries"
-        ));
+        return Err(MetricError::MatrixShape(length));
     }
     let mut rest: Vec<Vec<f64>> = (0..length)
         .map(|i| {
@@ -43,7 +46,7 @@ pub(super) fn square_root(matrix: &[Vec<f64>], length: usize) -> Result<Vec<Vec<
     }
     // A matrix that was saved as 32-bit floats is semi-definite only to their precision.
     if size(&rest) > 1e-5 * original {
-        Err("the matrix is not positive semi-definite, so it gives no distance".to_owned())
+        Err(MetricError::Indefinite)
     } else {
         Ok(factor)
     }

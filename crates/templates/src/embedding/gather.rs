@@ -106,13 +106,17 @@ impl<'a> Gatherer<'a> {
         if let Some((_, fault)) = first_not_finite(vector) {
             return Err(NotAnEmbedding::NotFinite(fault).into());
         }
-        match (&label.id, &self.columns.id) {
-            (None, Some(wanted)) => Err(Fault::NoId(wanted.clone())),
-            (Some(id), None) if label.names_photograph && !self.photographs.insert(id.clone()) => {
-                Err(Fault::RepeatedPhotograph(id.clone()))
+        if let Some(wanted) = &self.columns.id {
+            if label.id.is_none() {
+                return Err(Fault::NoId(wanted.clone()));
             }
-            _ => Ok(()),
+        } else if let Some(id) = &label.id
+            && label.names_photograph
+            && !self.photographs.insert(id.clone())
+        {
+            return Err(Fault::RepeatedPhotograph(id.clone()));
         }
+        Ok(())
     }
 
     /// Moves the values to a buffer of this many rows. The old one is wiped, as a `Vec`'s would not be.
@@ -131,7 +135,8 @@ impl<'a> Gatherer<'a> {
         if self.count() == 0 {
             return Err(InputError::in_file(self.path, Fault::NoFace));
         }
-        if let (Some(id), Some(&place)) = (self.ids.last(), self.origin.places.last())
+        if let Some(id) = self.ids.last()
+            && let Some(&place) = self.origin.places.last()
             && self.columns.id.is_none()
             && TOTALS.iter().any(|word| id.eq_ignore_ascii_case(word))
         {

@@ -211,7 +211,11 @@ fn as_header(row: &Row<'_>, usual: &Shape, separator: u8, wanted: &Columns) -> O
     let fits = names.len() == width
         || names.len() > width && separator != b' ' && (is_known || numbered > 1);
 
-    (fits && (is_known || !has_one_cell && empty < 2)).then_some(names)
+    let could_be_data = has_one_cell || empty >= 2;
+    if !fits || could_be_data && !is_known {
+        return None;
+    }
+    Some(names)
 }
 
 /// pandas numbers unnamed columns from 0, and people from 1.

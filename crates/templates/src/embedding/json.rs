@@ -97,10 +97,13 @@ impl<'a> Reader<'a> {
         match object.wrapped() {
             Some(_) if object.id(&[], self.gatherer.columns).is_some() => self.records(&[value]),
             Some(inner) => {
-                match members(inner).and_then(|faces| Some((faces.len(), self.box_key(&faces)?))) {
-                    Some((count, key)) => Err(self.error(Fault::FacesInReply { count, key })),
-                    None => self.document(inner, depth + 1),
+                if let Some(faces) = members(inner)
+                    && let Some(key) = self.box_key(&faces)
+                {
+                    let count = faces.len();
+                    return Err(self.error(Fault::FacesInReply { count, key }));
                 }
+                self.document(inner, depth + 1)
             }
             None if object.is_directory() && self.gatherer.columns.id.is_none() => {
                 self.directory(&object)
@@ -221,21 +224,19 @@ impl<'a> Reader<'a> {
             return self.vector(&[value], within);
         };
         let are_photographs = within.key.is_some() && within.label.id.is_some();
-        let fault = match (faces.len(), &within.id_key) {
-            (1, _) => None,
-            _ if are_photographs && self.gatherer.columns.id.is_some() => None,
-            (count, Some(key)) if are_photographs => Some(Fault::SeveralPhotographs {
-                count,
-                key: key.clone(),
-            }),
-            (count, _) => Some(Fault::SeveralFaces(count)),
-        };
-        match fault {
-            Some(fault) => Err(self.error(fault)),
-            None => faces
-                .into_iter()
-                .try_for_each(|face| self.record(face, within.clone())),
+        let count = faces.len();
+        let are_asked_for = are_photographs && self.gatherer.columns.id.is_some();
+        if count != 1 && !are_asked_for {
+            let fault = match within.id_key {
+                Some(key) if are_photographs => Fault::SeveralPhotographs { count, key },
+                _ => Fault::SeveralFaces(count),
+            };
+            return Err(self.error(fault));
         }
+        for face in faces {
+            self.record(face, within.clone())?;
+        }
+        Ok(())
     }
 
     fn object(&mut self, object: &Object<'a>, mut within: Within<'a>) -> Result<(), InputError> {
@@ -292,16 +293,16 @@ impl<'a> Reader<'a> {
                     .ok_or(CellFault::NotAllNumbers)
             }),
         };
-        match (read, within.key) {
-            (Ok(()), _) => self
-                .gatherer
-                .push(self.place(), within.label, &self.entries),
-            (Err(CellFault::Missing), None) => Err(self.error(Fault::NoFace)),
-            (Err(fault), key) => {
-                let column = key.map_or("the vector".to_owned(), |key| format!("{key:?}"));
-                Err(self.error(Fault::Cell { column, fault }))
-            }
-        }
+        let Err(fault) = read else {
+            let place = self.place();
+            return self.gatherer.push(place, within.label, &self.entries);
+        };
+        let column = match within.key {
+            Some(key) => format!("{key:?}"),
+            None if matches!(fault, CellFault::Missing) => return Err(self.error(Fault::NoFace)),
+            None => "the vector".to_owned(),
+        };
+        Err(self.error(Fault::Cell { column, fault }))
     }
 }
 

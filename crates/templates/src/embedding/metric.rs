@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 
 use veilmatch_kernels::Secret;
 
+use super::MetricError;
+
 /// Which side of a comparison a vector is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -48,8 +50,8 @@ pub trait Metric: Sync {
     fn scores(&self) -> RangeInclusive<i128>;
 
     /// Encodes a vector, or says why it is out of bounds.
-    fn encode(&self, role: Role, vector: &[f64]) -> Result<Encoded, String>;
+    fn encode(&self, role: Role, vector: &[f64]) -> Result<Encoded, MetricError>;
 
     /// The lowest score that matches at this threshold.
-    fn cutoff(&self, threshold: f64) -> Result<i128, String>;
+    fn cutoff(&self, threshold: f64) -> Result<i128, MetricError>;
 }

@@ -13,6 +13,7 @@ mod header;
 mod json;
 mod json_value;
 mod metric;
+mod metric_error;
 mod npy;
 mod npz;
 mod origin;
@@ -29,10 +30,11 @@ pub use self::centre::{Centre, CentreError};
 pub use self::check::{NotAnEmbedding, check_vector};
 pub use self::columns::Columns;
 pub use self::metric::{Encoded, Metric, Role};
+pub use self::metric_error::MetricError;
 pub use self::npy::{BadShape, table_shape};
 use self::origin::Origin;
 pub use self::read::check_edges;
-pub use self::standard::{MetricKind, MetricSpec, StandardMetric, unit_vector};
+pub use self::standard::{MetricKind, MetricSpec, StandardMetric, ZeroVector, unit_vector};
 pub use self::synth::{FaceSynthesizer, write_npy};
 
 /// The most entries that a vector may have.
@@ -52,6 +54,35 @@ pub enum Values {
     Single(Secret<f32>),
     /// Anything else.
     Double(Secret<f64>),
+}
+
+/// Why some entries are not [`Embeddings`]. Rows count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RowsError {
+    /// There are none.
+    #[error("there are no vectors")]
+    Empty,
+    /// They do not fill their rows, or the rows are too long.
+    #[error("{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}")]
+    Size {
+        /// How many entries there are.
+        count: usize,
+        /// How many a row has.
+        length: usize,
+    },
+    /// This row holds NaN or infinity.
+    #[error("row {0} holds {1}")]
+    NotFinite(usize, &'static str),
+    /// A row has another length than the first.
+    #[error("mixed lengths: row {row} has {found} entries, and row 0 has {first}")]
+    MixedLengths {
+        /// Which row.
+        row: usize,
+        /// Its length.
+        found: usize,
+        /// The first row's.
+        first: usize,
+    },
 }
 
 /// Vectors of one length, wherever they are kept.
@@ -84,19 +115,17 @@ impl Vectors for Embeddings {
 
 impl Embeddings {
     /// Rows of `length` entries each.
-    pub fn new(length: usize, values: Values) -> Result<Self, String> {
+    pub fn new(length: usize, values: Values) -> Result<Self, RowsError> {
         let (count, fault) = match &values {
             Values::Single(values) => (values.len(), first_not_finite(values)),
             Values::Double(values) => (values.len(), first_not_finite(values)),
         };
         if count == 0 || length == 0 {
-            Err("there are no vectors".to_owned())
+            Err(RowsError::Empty)
         } else if length > MAX_LENGTH || !count.is_multiple_of(length) {
-            Err(format!(
-                "{count} entries do not make vectors of {length}, which may have up to {MAX_LENGTH}"
-            ))
+            Err(RowsError::Size { count, length })
         } else if let Some((index, fault)) = fault {
-            Err(format!("row {} holds {fault}", index / length))
+            Err(RowsError::NotFinite(index / length, fault))
         } else {
             Ok(Self {
                 length,
@@ -107,14 +136,15 @@ impl Embeddings {
     }
 
     /// Rows that must all have one length.
-    pub fn from_rows(rows: &[impl AsRef<[f64]>]) -> Result<Self, String> {
+    pub fn from_rows(rows: &[impl AsRef<[f64]>]) -> Result<Self, RowsError> {
         let rows: Vec<&[f64]> = rows.iter().map(AsRef::as_ref).collect();
         let length = rows.first().map_or(0, |row| row.len());
         match rows.iter().position(|row| row.len() != length) {
-            Some(odd) => Err(format!(
-                "mixed lengths: row {odd} has {} entries, and row 0 has {length}",
-                rows[odd].len()
-            )),
+            Some(row) => Err(RowsError::MixedLengths {
+                row,
+                found: rows[row].len(),
+                first: length,
+            }),
             None => Self::new(length, Values::Double(Secret::concat(&rows))),
         }
     }

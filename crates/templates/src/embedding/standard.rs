@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Secret, round};
 
 use super::cholesky::square_root;
-use super::{Centre, Encoded, MAX_LENGTH, Metric, Role, Vectors, check_vector};
+use super::{Centre, Encoded, MAX_LENGTH, Metric, MetricError, Role, Vectors, check_vector};
 
 /// The metrics that come with veilmatch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,14 +114,19 @@ pub struct StandardMetric {
 /// The longest that a scaled vector may be, so that scores fit 64 bits.
 const MAX_REACH: f64 = 1e9;
 
+/// A vector of nothing but zeros, where a direction is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a zero vector has no direction, so it has no cosine")]
+pub struct ZeroVector;
+
 /// The vector scaled to length 1.
-pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, String> {
+pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, ZeroVector> {
     // Dividing by the largest entry first keeps the squares from overflowing or vanishing.
     let largest = vector
         .iter()
         .fold(0f64, |largest, entry| largest.max(entry.abs()));
     if largest == 0.0 {
-        return Err("a zero vector has no direction, so it has no cosine".to_owned());
+        return Err(ZeroVector);
     }
     let mut unit = Secret::from_fn(vector.len(), |i| vector[i] / largest);
     let inverse = unit
@@ -136,39 +141,35 @@ pub fn unit_vector(vector: &[f64]) -> Result<Secret<f64>, String> {
 
 impl StandardMetric {
     /// Derives the scale, or says why no 64-bit ring can hold the scores.
-    pub fn new(spec: &MetricSpec) -> Result<Self, String> {
+    pub fn new(spec: &MetricSpec) -> Result<Self, MetricError> {
         let kind = spec.kind;
         let length = spec.length;
         let root = (spec.length as f64).sqrt();
         if !(1..=MAX_LENGTH).contains(&length) {
-            return Err(format!("a vector must have 1 to {MAX_LENGTH} entries"));
+            return Err(MetricError::Length);
         }
-        let positive = |name: &str, value: Option<f64>| {
-            value
-                .filter(|value| (1e-100..1e100).contains(value))
-                .ok_or(format!("this metric needs a {name} above zero"))
+        let positive = |name: &'static str, value: Option<f64>| match value {
+            Some(value) if (1e-100..1e100).contains(&value) => Ok(value),
+            _ => Err(MetricError::NotPositive(name)),
         };
         let bound = match kind {
             MetricKind::Cosine => spec.bound.unwrap_or(f64::MAX),
             MetricKind::Hamming => 1.0,
             _ => positive("bound on the entries", spec.bound)?,
         };
-        let factor = match (kind, &spec.matrix) {
-            (MetricKind::Mahalanobis, Some(matrix)) => square_root(matrix, length)?,
-            (MetricKind::Mahalanobis, None) => {
-                return Err("Mahalanobis distance needs a matrix".to_owned());
-            }
-            (_, Some(_)) => return Err("only Mahalanobis distance takes a matrix".to_owned()),
-            (_, None) => Vec::new(),
+        let takes_matrix = kind == MetricKind::Mahalanobis;
+        let factor = match &spec.matrix {
+            Some(matrix) if takes_matrix => square_root(matrix, length)?,
+            Some(_) => return Err(MetricError::StrayMatrix),
+            None if takes_matrix => return Err(MetricError::NoMatrix),
+            None => Vec::new(),
         };
         let centre = spec.centre.clone();
         if let Some(centre) = &centre {
             if kind != MetricKind::Cosine {
-                return Err("only cosine takes a centre".to_owned());
+                return Err(MetricError::StrayCentre);
             }
-            centre
-                .check_length(length)
-                .map_err(|error| error.to_string())?;
+            centre.check_length(length)?;
         }
         let exact = kind == MetricKind::Hamming
             || spec.whole_numbers && matches!(kind, MetricKind::Dot | MetricKind::Euclidean);
@@ -194,10 +195,7 @@ impl StandardMetric {
         };
         let reach = scale * limits.iter().map(|limit| limit * limit).sum::<f64>().sqrt();
         if reach + root > MAX_REACH {
-            return Err(
-                "the bound is too large beside the threshold: scores would not fit 64 bits"
-                    .to_owned(),
-            );
+            return Err(MetricError::Overflow);
         }
         let largest = scale * limits.into_iter().fold(0.0, f64::max);
         Ok(Self {
@@ -244,33 +242,30 @@ impl Metric for StandardMetric {
         }
     }
 
-    fn encode(&self, role: Role, vector: &[f64]) -> Result<Encoded, String> {
+    fn encode(&self, role: Role, vector: &[f64]) -> Result<Encoded, MetricError> {
         let all = |test: &dyn Fn(f64) -> bool| vector.iter().all(|&entry| test(entry));
         if vector.len() != self.length {
-            return Err(format!(
-                "mixed lengths: it has {} entries, where {} are in use",
-                vector.len(),
-                self.length
-            ));
+            return Err(MetricError::MixedLengths {
+                found: vector.len(),
+                in_use: self.length,
+            });
         } else if self.kind == MetricKind::Hamming && !all(&|entry| entry == 0.0 || entry == 1.0) {
-            return Err("Hamming distance needs entries of 0 or 1".to_owned());
+            return Err(MetricError::NotBits);
         } else if !vector
             .iter()
             .fold(true, |within, entry| within & (entry.abs() <= self.bound))
         {
             return Err(if all(&f64::is_finite) {
-                format!("an entry is outside the bound {}", self.bound)
+                MetricError::OutOfBound(self.bound)
             } else {
-                "it holds NaN or infinity".to_owned()
+                MetricError::NotFinite
             });
         } else if self.exact && !all(&|entry| entry.fract() == 0.0) {
-            return Err("an entry is not a whole number, as the metric promises".to_owned());
+            return Err(MetricError::NotWhole);
         }
-        check_vector(self.kind, vector).map_err(|fault| fault.to_string())?;
+        check_vector(self.kind, vector)?;
         let mapped = match self.kind {
-            _ if let Some(centre) = &self.centre => {
-                centre.apply(vector).map_err(|error| error.to_string())?
-            }
+            _ if let Some(centre) = &self.centre => centre.apply(vector)?,
             MetricKind::Cosine => unit_vector(vector)?,
             MetricKind::Mahalanobis => Secret::from_fn(self.length, |row| {
                 self.factor[row]
@@ -296,7 +291,7 @@ impl Metric for StandardMetric {
         })
     }
 
-    fn cutoff(&self, threshold: f64) -> Result<i128, String> {
+    fn cutoff(&self, threshold: f64) -> Result<i128, MetricError> {
         let slack = if self.exact {
             0.0
         } else {
@@ -306,19 +301,17 @@ impl Metric for StandardMetric {
             -((distance * self.scale + slack).powi(2) * (1.0 + 4.0 * f64::EPSILON)).floor()
         };
         let too_fine = || {
-            Err(format!(
-                "the threshold {threshold} is too small to resolve beside entries of up to {}",
-                self.bound
-            ))
+            Err(MetricError::TooFine {
+                threshold,
+                bound: self.bound,
+            })
         };
         let cutoff = match self.kind {
             _ if !threshold.is_finite() => {
-                return Err("the threshold must be a finite number".to_owned());
+                return Err(MetricError::ThresholdNotFinite);
             }
             MetricKind::Cosine if threshold.abs() > 1.0 => {
-                return Err(format!(
-                    "a cosine threshold is a similarity from -1 to 1, not {threshold}"
-                ));
+                return Err(MetricError::NotACosine(threshold));
             }
             MetricKind::Cosine => within((2.0 - 2.0 * threshold).sqrt()),
             MetricKind::Dot
@@ -329,16 +322,13 @@ impl Metric for StandardMetric {
             }
             MetricKind::Dot => (threshold * self.scale * self.scale - slack * self.reach).ceil(),
             _ if threshold < 0.0 => {
-                return Err(format!(
-                    "a distance threshold cannot be negative, as {threshold} is"
-                ));
+                return Err(MetricError::NegativeDistance(threshold));
             }
             MetricKind::Hamming if threshold.fract() != 0.0 => {
-                return Err(format!(
-                    "a Hamming threshold is a count of differing entries, not {threshold}; \
-                     for a share, multiply it by the length, {}, and round down",
-                    self.length
-                ));
+                return Err(MetricError::NotACount {
+                    threshold,
+                    length: self.length,
+                });
             }
             MetricKind::Hamming => -threshold,
             _ if !self.exact

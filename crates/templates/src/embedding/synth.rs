@@ -7,7 +7,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use veilmatch_kernels::Secret;
 
-use super::{Embeddings, Values};
+use super::{Embeddings, RowsError, Values};
 
 /// Makes captures of people whose faces are independent random directions.
 pub struct FaceSynthesizer {
@@ -29,7 +29,7 @@ impl FaceSynthesizer {
         &self,
         people: std::ops::Range<usize>,
         occasion: u32,
-    ) -> Result<Embeddings, String> {
+    ) -> Result<Embeddings, RowsError> {
         let mut values = Secret::zeroed(people.len() * self.length);
         for (person, row) in people.zip(values.chunks_mut(self.length.max(1))) {
             let generator = |stream: u64| {

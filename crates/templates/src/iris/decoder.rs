@@ -160,10 +160,13 @@ pub(super) fn agreed_side(
     placed: Option<Side>,
     stated: Option<Side>,
 ) -> Result<Option<Side>, Fault> {
-    match placed.zip(stated) {
-        Some((placed, stated)) if placed != stated => Err(Fault::OtherSide { placed, stated }),
-        _ => Ok(placed.or(stated)),
+    if let Some(placed) = placed
+        && let Some(stated) = stated
+        && placed != stated
+    {
+        return Err(Fault::OtherSide { placed, stated });
     }
+    Ok(placed.or(stated))
 }
 
 fn is_eye(object: &Object<'_>) -> bool {

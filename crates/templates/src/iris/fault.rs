@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Side;
+use super::{IdError, LayoutError, Side};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -32,9 +32,9 @@ pub(super) enum Fault {
     #[error("wrong length: iris_codes has {code} bytes and mask_codes has {mask}")]
     UnevenLengths { code: usize, mask: usize },
     #[error("{0} with --layout")]
-    UnknownLayout(String),
-    #[error("{0}")]
-    WrongLayout(String),
+    UnknownLayout(LayoutError),
+    #[error(transparent)]
+    WrongLayout(LayoutError),
     #[error(
         "the mask may be inverted: {0}. If 1 means noise, as in Masek's code, pass --invert-mask; if 1 means \
          valid, pass --keep-mask"
@@ -51,8 +51,8 @@ pub(super) enum Fault {
     #[error("eyes should alternate, but this left eye has no right one")]
     Unpaired,
 
-    #[error("{0}")]
-    BadId(String),
+    #[error(transparent)]
+    BadId(IdError),
     #[error("the id must be text or a number")]
     IdNotText,
     #[error("the person has no \"id\"")]

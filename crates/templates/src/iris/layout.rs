@@ -17,6 +17,41 @@ pub struct Layout {
     cell_bits: usize,
 }
 
+/// Why there is no such layout, or a code is not of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LayoutError {
+    /// The text is no layout.
+    #[error("expected rows, columns and bits per cell, such as 16x256x4")]
+    Syntax,
+    /// These rows, columns and bits per cell make a code too short or too long.
+    #[error(
+        "layout {0}x{1}x{2} must have {least} to {most} bits in at most {columns} columns",
+        least = Layout::BITS.start(), most = Layout::BITS.end(), columns = Layout::MAX_COLUMNS
+    )]
+    Size(usize, usize, usize),
+    /// No well-known layout has codes of this many bytes.
+    #[error(
+        "a length of {0} bytes is neither 16x256x4 nor 16x200x4; if it is right, give the layout"
+    )]
+    UnknownLength(usize),
+    /// The code is of another layout.
+    #[error("mixed layouts: this template is {own}, where {in_use} is in use")]
+    Mixed {
+        /// The code's.
+        own: Layout,
+        /// The one that it should have.
+        in_use: Layout,
+    },
+    /// The code has another length than its layout.
+    #[error("wrong length: {bytes} bytes, where layout {layout} has {}", layout.bytes())]
+    WrongLength {
+        /// The code's length.
+        bytes: usize,
+        /// The layout that it should have.
+        layout: Layout,
+    },
+}
+
 impl Layout {
     /// What open-iris emits.
     pub const OPEN_IRIS: Self = Self {
@@ -35,31 +70,32 @@ impl Layout {
     const BITS: std::ops::RangeInclusive<usize> = 8..=1 << 20;
 
     /// A layout of 8 to 1,048,576 bits in at most 4,096 columns.
-    pub fn new(rows: usize, columns: usize, cell_bits: usize) -> Result<Self, String> {
-        let layout = Self {
+    pub fn new(rows: usize, columns: usize, cell_bits: usize) -> Result<Self, LayoutError> {
+        let bits = rows.saturating_mul(columns).saturating_mul(cell_bits);
+        if !Self::BITS.contains(&bits) || columns > Self::MAX_COLUMNS {
+            return Err(LayoutError::Size(rows, columns, cell_bits));
+        }
+        Ok(Self {
             rows,
             columns,
             cell_bits,
-        };
-        let bits = rows.saturating_mul(columns).saturating_mul(cell_bits);
-        if !Self::BITS.contains(&bits) || columns > Self::MAX_COLUMNS {
-            let least = Self::BITS.start();
-            let most = Self::BITS.end();
-            let columns = Self::MAX_COLUMNS;
-            return Err(format!(
-                "layout {layout} must have {least} to {most} bits in at most {columns} columns"
-            ));
-        }
-        Ok(layout)
+        })
     }
 
     /// The well-known layout whose codes are this many bytes long.
-    pub fn recognise(bytes: usize) -> Result<Self, String> {
-        [Self::OPEN_IRIS, Self::IRIS_MPC].into_iter().find(|layout| layout.bytes() == bytes).ok_or_else(|| format!("a length of {bytes} bytes is neither 16x256x4 nor 16x200x4; if it is right, give the layout"))
+    pub fn recognise(bytes: usize) -> Result<Self, LayoutError> {
+        [Self::OPEN_IRIS, Self::IRIS_MPC]
+            .into_iter()
+            .find(|layout| layout.bytes() == bytes)
+            .ok_or(LayoutError::UnknownLength(bytes))
     }
 
     /// Checks that a code of this length, which may state a layout of its own, is of this one.
-    pub(super) fn check_template(self, bytes: usize, stated: Option<Self>) -> Result<(), String> {
+    pub(super) fn check_template(
+        self,
+        bytes: usize,
+        stated: Option<Self>,
+    ) -> Result<(), LayoutError> {
         let fits = bytes == self.bytes();
         let own = if fits {
             stated
@@ -67,14 +103,12 @@ impl Layout {
             stated.or_else(|| Self::recognise(bytes).ok())
         };
         match own {
-            Some(own) if own != self => Err(format!(
-                "mixed layouts: this template is {own}, where {self} is in use"
-            )),
+            Some(own) if own != self => Err(LayoutError::Mixed { own, in_use: self }),
             _ if fits => Ok(()),
-            _ => Err(format!(
-                "wrong length: {bytes} bytes, where layout {self} has {}",
-                self.bytes()
-            )),
+            _ => Err(LayoutError::WrongLength {
+                bytes,
+                layout: self,
+            }),
         }
     }
 
@@ -121,9 +155,9 @@ impl fmt::Display for Layout {
 }
 
 impl FromStr for Layout {
-    type Err = String;
+    type Err = LayoutError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, LayoutError> {
         let sizes: Result<Vec<usize>, _> = text
             .split(['x', 'X', '×'])
             .map(|size| size.trim().parse())
@@ -133,15 +167,15 @@ impl FromStr for Layout {
             Ok(&[rows, columns, wavelets, parts]) => {
                 Self::new(rows, columns, wavelets.saturating_mul(parts))
             }
-            _ => Err("expected rows, columns and bits per cell, such as 16x256x4".to_owned()),
+            _ => Err(LayoutError::Syntax),
         }
     }
 }
 
 impl TryFrom<String> for Layout {
-    type Error = String;
+    type Error = LayoutError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, LayoutError> {
         text.parse()
     }
 }

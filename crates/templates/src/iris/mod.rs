@@ -16,14 +16,14 @@ mod rules;
 mod synth;
 mod template;
 
-pub use layout::Layout;
+pub use layout::{Layout, LayoutError};
 pub use naming::IdFrom;
 pub use packed::{Base64, PackedEye};
-pub use person::{MAX_ID_BYTES, Person, Side, check_id};
+pub use person::{IdError, MAX_ID_BYTES, Person, Side, check_id};
 pub use read::{
     PeopleOf, ReadOptions, parse_eye, parse_people, read_eyes, read_people, read_people_as,
 };
 pub use registry::{Outcome, PlainRegistry, Refusal};
-pub use rules::{EyeRule, Rules, SideRule, TooFewColumns};
+pub use rules::{EyeRule, Rules, RulesError, SideRule, TooFewColumns, UnfitEye};
 pub use synth::Synthesizer;
 pub use template::{Distance, Template};

@@ -153,9 +153,9 @@ impl Namer {
             None => IdFrom::File,
         };
         let is_from_folder = choice == IdFrom::Folder;
-        let id = match (choice, &sided) {
-            (IdFrom::Folder, _) => folder_name(folder),
-            (IdFrom::FileWithoutSide, Some(name)) => name.rest.clone(),
+        let id = match choice {
+            IdFrom::Folder => folder_name(folder),
+            IdFrom::FileWithoutSide if let Some(name) = &sided => name.rest.clone(),
             _ => stem,
         };
         if id_from.is_none() {

@@ -73,14 +73,28 @@ impl Serialize for Person {
     }
 }
 
+/// Why an id cannot be stored or printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum IdError {
+    /// It has nothing but spaces.
+    #[error("the id is empty")]
+    Empty,
+    /// It is over [`MAX_ID_BYTES`].
+    #[error("the id is longer than {MAX_ID_BYTES} bytes")]
+    TooLong,
+    /// It has a line end, a tab or the like.
+    #[error("the id holds a control character")]
+    ControlCharacter,
+}
+
 /// Checks that an id can be stored and printed.
-pub fn check_id(id: &str) -> Result<(), String> {
+pub fn check_id(id: &str) -> Result<(), IdError> {
     if id.trim().is_empty() {
-        Err("the id is empty".to_owned())
+        Err(IdError::Empty)
     } else if id.len() > MAX_ID_BYTES {
-        Err(format!("the id is longer than {MAX_ID_BYTES} bytes"))
+        Err(IdError::TooLong)
     } else if id.contains(char::is_control) {
-        Err("the id holds a control character".to_owned())
+        Err(IdError::ControlCharacter)
     } else {
         Ok(())
     }

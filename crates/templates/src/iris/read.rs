@@ -109,11 +109,11 @@ pub fn parse_people(
         let added = decoder
             .entry(&record)
             .and_then(|entry| roll.add_with_id(entry));
-        added.map_err(|fault| match (id, fault) {
-            (Some(id), Fault::InEye(side, fault)) => {
+        added.map_err(|fault| match fault {
+            Fault::InEye(side, fault) if let Some(id) = id => {
                 in_memory(&format!("{id}, {} eye", side.name()), *fault)
             }
-            (_, fault) => numbered(fault),
+            fault => numbered(fault),
         })?;
     }
     Ok(roll.people)

@@ -49,6 +49,57 @@ pub struct Rules {
     pub paired_masks: bool,
 }
 
+/// Why some rules make no sense, or none for a layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RulesError {
+    /// The threshold is out of range, or too fine.
+    #[error("the threshold {0} must be above 0 and at most 0.5, with up to three decimals")]
+    Threshold(Proportion),
+    /// The layout's cells hold no pairs to share a mask bit.
+    #[error("paired masks need an even number of bits per cell, and the layout is {0}")]
+    PairedMasks(Layout),
+    /// The layout has no mirror image.
+    #[error("mirror images need even columns and bits per cell, and the layout is {0}")]
+    Mirror(Layout),
+}
+
+/// What an eye has that keeps it from being matched. The message follows "the eye".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnfitEye {
+    /// Another layout.
+    #[error("has layout {own}, not {in_use}")]
+    OtherLayout {
+        /// The eye's.
+        own: Layout,
+        /// The one that it should have.
+        in_use: Layout,
+    },
+    /// A mask that is not in pairs.
+    #[error("has real and imaginary mask bits that differ, which paired masks forbid")]
+    UnpairedMask,
+    /// Too much of it masked.
+    #[error(
+        "has too few valid bits: {valid} of {bits}, where {needed} are needed{}",
+        inversion_hint(*valid, *bits, *needed)
+    )]
+    TooFewValidBits {
+        /// How many are valid.
+        valid: usize,
+        /// How many there are.
+        bits: usize,
+        /// How many must be valid.
+        needed: usize,
+    },
+}
+
+fn inversion_hint(valid: usize, bits: usize, needed: usize) -> &'static str {
+    if bits - valid >= needed.max(valid) {
+        "; if 1 means noise in its mask, the mask is inverted: read it with --invert-mask"
+    } else {
+        ""
+    }
+}
+
 /// A layout whose columns cannot hold the rotations.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -79,22 +130,15 @@ impl Default for Rules {
 
 impl Rules {
     /// Checks that the rules make sense, and do so for this layout.
-    pub fn check(&self, layout: Layout) -> Result<(), String> {
-        let threshold = self.threshold;
+    pub fn check(&self, layout: Layout) -> Result<(), RulesError> {
         let millionths = self.threshold.millionths();
         let has_pairs = layout.cell_bits().is_multiple_of(2);
         if !(1..=Proportion::ONE / 2).contains(&millionths) || !millionths.is_multiple_of(1000) {
-            Err(format!(
-                "the threshold {threshold} must be above 0 and at most 0.5, with up to three decimals"
-            ))
+            Err(RulesError::Threshold(self.threshold))
         } else if self.paired_masks && !has_pairs {
-            Err(format!(
-                "paired masks need an even number of bits per cell, and the layout is {layout}"
-            ))
+            Err(RulesError::PairedMasks(layout))
         } else if self.mirror && !(has_pairs && layout.columns().is_multiple_of(2)) {
-            Err(format!(
-                "mirror images need even columns and bits per cell, and the layout is {layout}"
-            ))
+            Err(RulesError::Mirror(layout))
         } else {
             Ok(())
         }
@@ -121,39 +165,35 @@ impl Rules {
 
     /// Checks that a person's eyes are fit to be matched.
     pub fn admit(&self, layout: Layout, person: &Person) -> Result<(), Refusal> {
-        super::check_id(&person.id).map_err(Refusal::Unfit)?;
+        super::check_id(&person.id).map_err(|fault| Refusal::Unfit(fault.to_string()))?;
+        if person.present_eyes().next().is_none() {
+            return Err(Refusal::Unfit("there is no eye".to_owned()));
+        }
         for (side, eye) in person.present_eyes() {
             self.admit_eye(layout, eye)
                 .map_err(|fault| Refusal::Unfit(format!("the {} eye {fault}", side.name())))?;
         }
-        person
-            .present_eyes()
-            .next()
-            .map(drop)
-            .ok_or_else(|| Refusal::Unfit("there is no eye".to_owned()))
+        Ok(())
     }
 
-    /// Checks one eye. The error is what it has, as in "has too few valid bits".
-    pub fn admit_eye(&self, layout: Layout, eye: &Template) -> Result<(), String> {
+    /// Checks one eye.
+    pub fn admit_eye(&self, layout: Layout, eye: &Template) -> Result<(), UnfitEye> {
         let valid = eye.valid_bits();
         let bits = layout.bits();
-        let needed = self.min_valid.of(layout.bits());
+        let needed = self.min_valid.of(bits);
         if eye.layout() != layout {
-            Err(format!("has layout {}, not {layout}", eye.layout()))
+            Err(UnfitEye::OtherLayout {
+                own: eye.layout(),
+                in_use: layout,
+            })
         } else if self.paired_masks && !eye.has_paired_mask() {
-            Err(
-                "has real and imaginary mask bits that differ, which paired masks forbid"
-                    .to_owned(),
-            )
+            Err(UnfitEye::UnpairedMask)
         } else if valid < needed {
-            let hint = if bits - valid >= needed.max(valid) {
-                "; if 1 means noise in its mask, the mask is inverted: read it with --invert-mask"
-            } else {
-                ""
-            };
-            Err(format!(
-                "has too few valid bits: {valid} of {bits}, where {needed} are needed{hint}"
-            ))
+            Err(UnfitEye::TooFewValidBits {
+                valid,
+                bits,
+                needed,
+            })
         } else {
             Ok(())
         }
@@ -207,13 +247,16 @@ impl Rules {
         let needs_two = self.eyes == EyeRule::Both
             && probe.present_eyes().chain(record.present_eyes()).count() == 4;
         let pairing = |view: &Person, crossed: usize| {
-            let [left, right] =
-                [0, 1].map(
-                    |side| match (&view.eyes[side], &record.eyes[side ^ crossed]) {
-                        (Some(ours), Some(theirs)) => distance(ours, theirs),
-                        _ => f64::INFINITY,
-                    },
-                );
+            let on_side = |side: usize| {
+                if let Some(ours) = &view.eyes[side]
+                    && let Some(theirs) = &record.eyes[side ^ crossed]
+                {
+                    return distance(ours, theirs);
+                }
+                f64::INFINITY
+            };
+            let left = on_side(0);
+            let right = on_side(1);
             if needs_two {
                 left.max(right)
             } else {

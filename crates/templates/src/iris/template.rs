@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::{Serialize, Serializer};
 use veilmatch_kernels::{Kernel, Secret};
 
-use super::{Base64, Layout, PackedEye, packing};
+use super::{Base64, Layout, LayoutError, PackedEye, packing};
 
 /// One eye: a code, and a mask whose ones mark the valid bits. Wiped on drop.
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl Template {
     }
 
     /// Reads open-iris's packing: most significant bit first, in C order over row, column and cell.
-    pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Result<Self, String> {
+    pub fn from_packed(layout: Layout, code: &[u8], mask: &[u8]) -> Result<Self, LayoutError> {
         layout.check_template(code.len(), None)?;
         layout.check_template(mask.len(), None)?;
         Ok(Self::unpack(layout, code, mask))
