@@ -158,33 +158,29 @@ impl TermArguments {
         };
         let profile = Profile::load(path)?;
         let model = profile.model().map(str::to_owned);
-        let mut terms = Terms::try_from(profile).map_err(|error| in_file(path, error))?;
-        if let Policy::Iris { rules, .. } = &mut terms.policy {
-            *rules = self.iris.rules(rules.threshold);
-        }
+        let terms = match profile {
+            Profile::Iris(iris) => Terms::iris(iris.layout, self.iris.rules(iris.threshold))?,
+            face => Terms::try_from(face).map_err(|error| in_file(path, error))?,
+        };
         Ok(Some((terms, model)))
     }
 
-    fn for_faces(&self, length: usize) -> Result<Policy, Failure> {
-        let threshold = self.threshold.ok_or_else(|| {
-            Failure::Input(
-                "faces need --profile, or a --threshold, which depends on the model".to_owned(),
-            )
-        })?;
-        Ok(Policy::face(length, threshold)?)
+    fn for_faces(&self, length: usize) -> Result<Terms, Failure> {
+        let Some(threshold) = self.threshold else {
+            let cause = "faces need --profile, or a --threshold, which depends on the model";
+            return Err(Failure::Input(cause.to_owned()));
+        };
+        Ok(Terms::face(length, threshold, None)?)
     }
 
-    fn for_irises(&self, layout: Layout) -> Result<Policy, Failure> {
-        let threshold = self
-            .threshold
-            .map_or(Ok(Rules::default().threshold), TryInto::try_into);
-        let threshold =
-            threshold.map_err(|cause| Failure::Input(format!("the threshold {cause}")))?;
-        let rules = self.iris.rules(threshold);
-        rules
-            .check_rotations(layout)
-            .map_err(|error| Failure::Input(error.to_string()))?;
-        Ok(Policy::Iris { layout, rules })
+    fn for_irises(&self, layout: Layout) -> Result<Terms, Failure> {
+        let threshold = match self.threshold {
+            Some(threshold) => threshold
+                .try_into()
+                .map_err(|cause| Failure::Input(format!("the threshold {cause}")))?,
+            None => Rules::default().threshold,
+        };
+        Ok(Terms::iris(layout, self.iris.rules(threshold))?)
     }
 }
 
@@ -222,9 +218,9 @@ impl Command {
                 let (terms, model) = match terms.read_profile()? {
                     Some(profiled) => profiled,
                     None if let Some(layout) = terms.iris.layout => {
-                        (terms.for_irises(layout)?.into(), None)
+                        (terms.for_irises(layout)?, None)
                     }
-                    None => (terms.for_faces(length.unwrap_or(0))?.into(), None),
+                    None => (terms.for_faces(length.unwrap_or(0))?, None),
                 };
                 let policy = terms.policy;
                 veilmatch::login::service::init(&folder, &name, &address, terms, model.as_deref())?;
@@ -326,11 +322,11 @@ fn run(
             scheme == Some(Scheme::Lattice),
             arguments.iris.layout,
         )?;
-        let policy = match &enrolled {
+        let terms = match &enrolled {
             Capture::Face(vector) => arguments.for_faces(vector.len())?,
             Capture::Iris(eye) => arguments.for_irises(eye.layout())?,
         };
-        (enrolled, policy.into())
+        (enrolled, terms)
     };
     let policy = terms.policy;
     let scheme = scheme.unwrap_or(policy.default_scheme());

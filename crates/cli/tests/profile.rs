@@ -196,6 +196,24 @@ fn an_iris_profile_gives_login_its_layout_and_threshold() {
 }
 
 #[test]
+fn login_refuses_more_rotations_than_the_columns_hold_with_or_without_a_profile() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "p.toml",
+        "format = 'veilmatch-profile-1'\nlayout = '10x2x512'\nthreshold = 0.3\n",
+    );
+    for line in [
+        "login init site --layout 10x2x512",
+        "login init site --profile p.toml",
+        "login run --template none --probes none --profile p.toml",
+    ] {
+        let refusal = sandbox.refuses(line);
+        assert!(refusal.contains("too few for 15 rotations"), "{refusal}");
+    }
+    sandbox.line("login init site --profile p.toml --rotations 1");
+}
+
+#[test]
 fn init_refuses_a_high_cosine_threshold_with_no_centre() {
     let sandbox = Sandbox::new();
     write_faces(&sandbox, "gallery.csv", &alike_faces(0..2, 0));

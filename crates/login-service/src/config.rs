@@ -57,8 +57,7 @@ fn default_token_seconds() -> u32 {
 
 /// Checks the terms of a server that is yet to enrol anyone.
 fn check_new(terms: &Terms) -> Result<(), veilmatch_login::Error> {
-    terms.policy.check(terms.policy.default_scheme())?;
-    terms.check_centre()?;
+    terms.check_for_setup()?;
     if let Policy::Face { threshold, .. } = terms.policy {
         Centre::check_present(terms.centre.as_ref(), threshold)?;
     }

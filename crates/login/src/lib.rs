@@ -52,8 +52,14 @@ pub enum Error {
     Invalid,
 }
 
+impl Error {
+    fn input(cause: impl std::error::Error) -> Self {
+        Self::Input(cause.to_string())
+    }
+}
+
 impl From<veilmatch_templates::embedding::CentreError> for Error {
     fn from(error: veilmatch_templates::embedding::CentreError) -> Self {
-        Self::Input(error.to_string())
+        Self::input(error)
     }
 }

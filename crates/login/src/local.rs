@@ -31,6 +31,7 @@ impl LocalLogin {
         sample: Sample<'_>,
     ) -> Result<Self, Error> {
         let terms = terms.into();
+        terms.check_for_setup()?;
         let policy = terms.policy;
         let mut rng = Prg::from_os();
         let context = fresh_context();

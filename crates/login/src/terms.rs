@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use veilmatch_templates::embedding::{Centre, MetricKind};
-use veilmatch_templates::iris::Rules;
+use veilmatch_templates::iris::{Layout, Rules};
 use veilmatch_templates::{FaceProfile, IrisProfile, Profile};
 
 use crate::{Error, Policy};
@@ -44,9 +44,25 @@ impl Terms {
             centre_hash: centre.as_ref().map(CentreHash::of),
         };
         let terms = Self { policy, centre };
-        policy.check(policy.default_scheme())?;
-        terms.check_centre()?;
+        terms.check_for_setup()?;
         Ok(terms)
+    }
+
+    /// Checked terms for irises.
+    pub fn iris(layout: Layout, rules: Rules) -> Result<Self, Error> {
+        let terms = Self::from(Policy::Iris { layout, rules });
+        terms.check_for_setup()?;
+        Ok(terms)
+    }
+
+    /// Checks terms that nobody is enrolled under yet. A server that exists is not held to the
+    /// limit on rotations, since its accounts would all have to enrol again.
+    pub fn check_for_setup(&self) -> Result<(), Error> {
+        if let Policy::Iris { layout, rules } = self.policy {
+            rules.check_rotations(layout).map_err(Error::input)?;
+        }
+        self.policy.check(self.policy.default_scheme())?;
+        self.check_centre()
     }
 
     /// Checks that the centre is the one that the policy names.
@@ -94,14 +110,13 @@ impl TryFrom<Profile> for Terms {
             )),
             Profile::Iris(IrisProfile {
                 layout, threshold, ..
-            }) => Ok(Policy::Iris {
-                layout,
-                rules: Rules {
+            }) => {
+                let rules = Rules {
                     threshold,
                     ..Rules::default()
-                },
+                };
+                Self::iris(layout, rules)
             }
-            .into()),
         }
     }
 }

@@ -6,6 +6,7 @@ use veilmatch_kernels::Prg;
 use veilmatch_login::*;
 use veilmatch_templates::embedding::{Embeddings, FaceSynthesizer};
 use veilmatch_templates::iris::{Layout, ReadOptions, Rules, Synthesizer, Template, read_people};
+use veilmatch_templates::{IrisProfile, Profile};
 
 const CONTEXT: Context<'static> = Context {
     server: "login.example",
@@ -195,6 +196,37 @@ fn no_byte_of_an_iris_keys_label_can_be_changed() {
         let refusal = login(&label.replacen(old, new, 1)).unwrap_err();
         assert!(refusal.to_string().contains("altered"), "{new}: {refusal}");
     }
+}
+
+#[test]
+fn more_rotations_than_the_columns_hold_are_refused_at_setup_only() {
+    let layout: Layout = "2x8x2".parse().unwrap();
+    let rules = |rotations| Rules {
+        rotations,
+        ..Rules::default()
+    };
+    assert!(Terms::iris(layout, rules(4)).is_ok());
+    let refusal = Terms::iris(layout, rules(5)).unwrap_err();
+    assert!(refusal.to_string().contains("too few for 5 rotations"));
+
+    let policy = Policy::Iris {
+        layout,
+        rules: rules(5),
+    };
+    let eye = Template::from_fn(layout, |column, _| (column < 3, true));
+    let login = LocalLogin::enrol(Scheme::Lattice, policy, Sample::Iris(&eye));
+    assert_eq!(login.err(), Some(refusal));
+    let profile = Profile::Iris(IrisProfile {
+        model: None,
+        layout,
+        threshold: Rules::default().threshold,
+    });
+    assert!(Terms::try_from(profile).is_err());
+    assert_eq!(
+        policy.check(Scheme::Lattice),
+        Ok(()),
+        "a server that exists"
+    );
 }
 
 #[test]
