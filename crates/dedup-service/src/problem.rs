@@ -94,6 +94,9 @@ pub enum PeerFault {
     /// A shard's attachment is shorter than it announced.
     #[error("it sent too little")]
     ShortAttachment,
+    /// It is not a record of the cluster's layout.
+    #[error("it sent an unreadable record")]
+    UnreadableRecord,
     /// Nothing can be sealed to the key in its status.
     #[error("a node gave an unusable sealing key")]
     UnusableSealingKey,

@@ -139,15 +139,28 @@ pub fn encode_padded<T: Pod>(value: &impl Serialize) -> Secret<T> {
     encoded
 }
 
-/// Reads the compact form, and returns what follows it.
-pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
-    postcard::take_from_bytes(bytes)
-        .map_err(|error| Error::Corrupt(format!("unreadable data: {error}")))
+/// Why some bytes are not the compact form that was expected.
+#[derive(Debug, thiserror::Error)]
+enum Unreadable {
+    #[error("unreadable data: {0}")]
+    Stored(#[source] postcard::Error),
+    #[error("the other end sent an unreadable message: {0}")]
+    Sent(#[source] postcard::Error),
 }
 
-/// Reads the compact form, ignoring any padding after it.
+/// Reads the compact form of stored data, and returns what follows it.
+pub fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes).map_err(|error| Error::corrupt(Unreadable::Stored(error)))
+}
+
+/// Reads the compact form of stored data, ignoring any padding after it.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(decode_prefix(bytes)?.0)
+}
+
+/// Like [`decode`], for what a peer sent. If that is unreadable, the fault is the peer's.
+pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|error| Error::peer(Unreadable::Sent(error)))
 }
 
 /// BLAKE3, in key derivation mode for `purpose`, of each part after its length as 8 bytes, low first.

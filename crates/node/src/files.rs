@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -12,14 +12,23 @@ use crate::{Error, Result};
 /// What a file's name starts with until it is complete.
 pub const UNFINISHED: &str = ".unfinished-";
 
+#[derive(Debug, thiserror::Error)]
+enum FileError {
+    #[error("{}: {source}", path.display())]
+    Disk { path: PathBuf, source: io::Error },
+    #[error("{} is in use by another process", .0.display())]
+    InUse(PathBuf),
+}
+
 /// Names the path in an error that the user can fix.
 pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("{}: {cause}", path.display()))
 }
 
 /// Names the path in a failure of the disk.
-pub fn storage_error(path: &Path, cause: io::Error) -> Error {
-    Error::Storage(format!("{}: {cause}", path.display()))
+pub fn storage_error(path: &Path, source: io::Error) -> Error {
+    let path = path.to_owned();
+    Error::storage(FileError::Disk { path, source })
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
@@ -128,9 +137,9 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
     create_folder(folder)?;
     let path = folder.join("lock");
     let lock = File::create(&path).map_err(|error| storage_error(&path, error))?;
-    lock.try_lock().map_err(|_| {
-        Error::Storage(format!("{} is in use by another process", folder.display()))
-    })?;
+    if lock.try_lock().is_err() {
+        return Err(Error::storage(FileError::InUse(folder.to_owned())));
+    }
     remove_unfinished(folder)?;
     Ok(lock)
 }

@@ -104,7 +104,7 @@ impl axum::response::IntoResponse for Problem {
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         if problem.is_transient() {
-            Self::Unavailable(problem.detail)
+            Self::unavailable(problem)
         } else {
             Self::Refused(problem)
         }
@@ -114,17 +114,15 @@ impl From<Problem> for Error {
 impl From<Error> for Problem {
     /// A cause that names this host's files goes to its log, and not to the caller.
     fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(problem) => problem,
-            Error::Unavailable(detail) => Self::unavailable(detail),
-            other => {
-                tracing::error!(cause = %other, "a request failed");
-                Self::new(
-                    500,
-                    "internal",
-                    "the service could not use its files; its log says why",
-                )
+        let fault = match &error {
+            Error::Refused(problem) => return problem.clone(),
+            Error::Unavailable(cause) => return Self::unavailable(cause),
+            Error::Peer(_) => "a peer of the service broke the protocol",
+            Error::Input(_) | Error::Storage(_) | Error::Corrupt(_) => {
+                "the service could not use its files"
             }
-        }
+        };
+        tracing::error!(cause = %error, "a request failed");
+        Self::new(500, "internal", format!("{fault}; its log says why"))
     }
 }

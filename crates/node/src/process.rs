@@ -4,7 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::Outage;
 
 /// A runtime on every core, for a service.
 pub fn runtime() -> Result<Runtime> {
@@ -25,7 +26,7 @@ fn start(builder: &mut Builder) -> Result<Runtime> {
     builder
         .enable_all()
         .build()
-        .map_err(|error| Error::Unavailable(format!("cannot start threads: {error}")))
+        .map_err(|error| Outage::Threads(error).into())
 }
 
 /// Lets the process open as many files as it may ask for, and returns how many that is.

@@ -17,10 +17,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use crate::error::Outage;
 use crate::keys::PublicKey;
 use crate::room::{CLOSING_TIME, Room, Seat, Stage};
 use crate::tls::{self, Endpoint, Stream};
-use crate::{Error, Problem, Result, process};
+use crate::{Problem, Result, process};
 
 const MAX_CONNECTIONS: u64 = 2048;
 /// Callers whom the system queues while room is made. One past these waits a second to try again.
@@ -55,9 +56,10 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
         socket2::SockRef::from(&listener).listen(BACKLOG)?;
         io::Result::Ok(listener)
     };
-    listen
-        .await
-        .map_err(|error| Error::Unavailable(format!("cannot listen on {address}: {error}")))
+    listen.await.map_err(|source| {
+        let address = address.to_owned();
+        Outage::Listen { address, source }.into()
+    })
 }
 
 /// Serves until `stop` completes. A connection that asks to be a peer goes to `on_peer`, with the

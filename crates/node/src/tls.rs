@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_socks::tcp::Socks5Stream;
 
 use crate::encoding::Bytes;
+use crate::error::Outage;
 use crate::keys::{PublicKey, SecretKey};
 use crate::{Error, Result};
 
@@ -146,9 +147,10 @@ impl Endpoint {
                 .await
         };
         let stream = within(if is_onion { ONION_TIME } else { HANDSHAKE_TIME }, connect).await;
-        stream
-            .map(widen)
-            .map_err(|error| Error::Unavailable(format!("cannot reach {address}: {error}")))
+        stream.map(widen).map_err(|source| {
+            let address = address.to_owned();
+            Outage::Unreachable { address, source }.into()
+        })
     }
 }
 

@@ -397,7 +397,7 @@ fn a_postgresql_that_crashes_is_reached_again_and_one_that_is_unsafe_is_refused(
     std::fs::write(server.path("ca.pem"), &certificates("127.0.0.1")[0]).unwrap();
     let refusal = place.open_as("tests").err().unwrap();
     assert!(
-        matches!(&refusal, Error::Storage(cause) if cause.contains("certificate")),
+        matches!(&refusal, Error::Storage(cause) if cause.to_string().contains("certificate")),
         "{refusal}"
     );
     server.crash();

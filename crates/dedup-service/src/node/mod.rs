@@ -11,6 +11,7 @@ mod api;
 mod batch;
 pub mod config;
 mod engine;
+mod error;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 pub mod maintenance;
@@ -28,13 +29,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use veilmatch_dedup::{Error as LinkError, Parameters, PartyId, Shard, Workers};
+use veilmatch_dedup::{Parameters, PartyId, Shard, Workers};
 use veilmatch_node::config::Watched;
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::progress::Progress;
 use veilmatch_node::{Error, Result};
 
 use self::api::pending::PendingRequests;
+use self::error::Interruption;
 use self::metrics::Metrics;
 use self::peers::Peers;
 pub use self::start::{ServeOptions, serve};
@@ -91,16 +93,13 @@ impl Shared {
     /// The cluster file as it is now, provided that it still names these peers.
     fn cluster_with(&self, peers: &Peers) -> Result<Arc<Cluster>> {
         if self.is_stopping() {
-            return Err(shutting_down());
+            return Err(Interruption::ShuttingDown.into());
         }
         let cluster = self.cluster.current()?;
         let nodes = cluster.three_nodes()?;
         for peer in self.me.peers() {
             if peers.key_of(peer) != Some(nodes[peer.index()].key) {
-                return Err(Error::Unavailable(format!(
-                    "the key of node {} has changed",
-                    peer.point()
-                )));
+                return Err(Interruption::KeyChanged(peer.point()).into());
             }
         }
         Ok(cluster)
@@ -127,10 +126,6 @@ impl Shared {
     }
 }
 
-fn shutting_down() -> Error {
-    Error::Unavailable("it is shutting down".to_owned())
-}
-
 /// Spaces out attempts. A peer may be back at once, and anything else is given longer.
 fn pause_after(error: &Error, attempt: Instant) {
     let spacing = match error {
@@ -138,15 +133,4 @@ fn pause_after(error: &Error, attempt: Instant) {
         _ => 4 * IDLE_TICK,
     };
     std::thread::sleep(spacing.saturating_sub(attempt.elapsed()));
-}
-
-fn link_error(error: LinkError) -> Error {
-    match error {
-        LinkError::LinkDown(reason) => Error::Unavailable(reason),
-        LinkError::Device(_) | LinkError::Storage(_) | LinkError::Disk(_) => {
-            Error::Storage(error.to_string())
-        }
-        LinkError::Peer(..) => Error::peer(error),
-        other => Error::Unavailable(other.to_string()),
-    }
 }

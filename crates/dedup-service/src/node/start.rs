@@ -20,6 +20,7 @@ use super::{IDLE_TICK, Shared, api};
 use crate::cluster::{Cluster, party_numbered};
 use crate::node::config::{NodeConfig, Transport};
 use crate::node::engine::Engine;
+use crate::node::error::Interruption;
 use crate::node::peers::dialler::Dialler;
 use crate::node::shards::worker::ShardWorker;
 use crate::reply::NodeStatus;
@@ -171,7 +172,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
                 shared.stopping.store(true, Ordering::Relaxed);
                 tokio::select! {
                     finished = &mut work => finished,
-                    stall = stalled(&shared) => Ok(Err(Error::Unavailable(stall))),
+                    stall = stalled(&shared) => Ok(Err(Interruption::Stalled(stall).into())),
                 }
             }
         };
@@ -196,8 +197,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
     tracing::info!("stopped");
     // An engine that has stalled would never be done.
     runtime.shutdown_background();
-    finished
-        .map_err(|_| Error::Unavailable("the node stopped after an internal error".to_owned()))?
+    finished.map_err(|_| Interruption::Crashed)?
 }
 
 #[cfg(not(feature = "cuda"))]

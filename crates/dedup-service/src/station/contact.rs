@@ -7,6 +7,7 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use veilmatch_node::{Error, Problem, Result};
 
+use super::error::NoAnswer;
 use super::sealing::Sealing;
 use super::{RETRY_PAUSE, Station};
 use crate::envelope::Envelope;
@@ -74,15 +75,13 @@ impl Station {
     pub(super) async fn when_ready(
         &self,
         since: Instant,
-        mut cause: Option<String>,
+        mut trouble: Option<String>,
     ) -> Result<(ClusterStatus, Sealing)> {
         loop {
-            if let Some(cause) = &cause {
+            if let Some(trouble) = trouble {
                 if since.elapsed() >= self.patience {
                     let seconds = self.patience.as_secs();
-                    return Err(Error::Unavailable(format!(
-                        "gave up after {seconds} seconds: {cause}. Sending again is safe."
-                    )));
+                    return Err(NoAnswer::GaveUp { seconds, trouble }.into());
                 }
                 sleep(RETRY_PAUSE).await;
             }
@@ -90,7 +89,7 @@ impl Station {
             if let Some(sealing) = sealing {
                 return Ok((status, sealing));
             }
-            cause = Some(status.problems.join("; "));
+            trouble = Some(status.problems.join("; "));
         }
     }
 
@@ -105,9 +104,7 @@ impl Station {
                     "/v1/status",
                 ),
             );
-            status
-                .await
-                .unwrap_or_else(|_| Err(Error::Unavailable("it does not answer".to_owned())))
+            status.await.map_err(|_| NoAnswer::Silence)?
         };
         let (first, second, third) = tokio::join!(ask(0), ask(1), ask(2));
         let mut nodes = Vec::new();

@@ -1,6 +1,7 @@
 //! A capture station's or an administrator's side.
 
 mod contact;
+mod error;
 mod sealing;
 mod sending;
 
@@ -22,6 +23,7 @@ use veilmatch_node::{Error, Problem, Result, config, files};
 use veilmatch_templates::iris::Person;
 
 pub use self::contact::ClusterStatus;
+use self::error::NoAnswer;
 use self::sealing::Sealing;
 use self::sending::Source;
 use crate::cluster::{Cluster, NodeEntry};
@@ -175,9 +177,7 @@ impl Station {
                 reached = status.refreshed;
                 since = Instant::now();
             } else if since.elapsed() > self.patience.max(Self::DEFAULT_PATIENCE) {
-                return Err(Error::Unavailable(
-                    "the refresh is making no progress; the nodes' logs say why".to_owned(),
-                ));
+                return Err(NoAnswer::RefreshStalled.into());
             }
             std::thread::sleep((started.elapsed() / 10).min(RETRY_PAUSE));
         }

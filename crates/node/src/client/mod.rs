@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::pool::Pool;
+use crate::error::Outage;
 use crate::keys::PublicKey;
 use crate::tls::{self, Endpoint};
 use crate::{Error, Problem, Result};
@@ -112,11 +113,22 @@ fn to_json(body: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("requests are plain data")
 }
 
-fn from_json<T: DeserializeOwned>(address: &str, answer: &[u8]) -> Result<T> {
-    serde_json::from_slice(answer)
-        .map_err(|error| Error::Corrupt(format!("{address} sent an unreadable answer: {error}")))
+#[derive(Debug, thiserror::Error)]
+#[error("{address} sent an unreadable answer: {source}")]
+struct UnreadableAnswer {
+    address: String,
+    source: serde_json::Error,
 }
 
-fn lost(address: &str, cause: impl std::fmt::Display) -> Error {
-    Error::Unavailable(format!("lost the connection to {address}: {cause}"))
+fn from_json<T: DeserializeOwned>(address: &str, answer: &[u8]) -> Result<T> {
+    serde_json::from_slice(answer).map_err(|source| {
+        let address = address.to_owned();
+        Error::peer(UnreadableAnswer { address, source })
+    })
+}
+
+fn lost(address: &str, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    let address = address.to_owned();
+    let source = cause.into();
+    Outage::Lost { address, source }.into()
 }

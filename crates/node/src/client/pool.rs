@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::{JSON, body_of, from_json, lost, request, to_json};
-use crate::encoding::{decode, encode};
+use crate::encoding::{decode_message, encode};
 use crate::keys::PublicKey;
 use crate::tls::{self, Endpoint};
 use crate::{Error, Result};
@@ -64,7 +64,7 @@ impl Pool {
             encode(body),
         );
         match tokio::time::timeout(Self::CALL_TIME, call).await {
-            Ok(answer) => decode(&answer?),
+            Ok(answer) => decode_message(&answer?),
             Err(_) => Err(lost(address, "it does not answer")),
         }
     }
@@ -125,7 +125,7 @@ impl Pool {
                 if error.is_connect() {
                     self.clients().remove(&(address.to_owned(), key));
                 }
-                return Err(failure(address, &error));
+                return Err(failure(address, error));
             }
         };
         // A server that refuses a request may close the connection, without having read its body.
@@ -160,13 +160,14 @@ impl Pool {
     }
 }
 
-fn failure(address: &str, error: &legacy::Error) -> Error {
+fn failure(address: &str, error: legacy::Error) -> Error {
     let Some(cause) = error.source() else {
         return lost(address, error);
     };
     match cause.downcast_ref::<Error>() {
         Some(from_connector) => from_connector.clone(),
-        None => lost(address, cause),
+        // The pool's own message says only which stage failed.
+        None => lost(address, cause.to_string()),
     }
 }
 

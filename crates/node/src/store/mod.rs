@@ -6,6 +6,7 @@
 
 mod copy;
 mod entry;
+mod error;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod settings;
@@ -22,6 +23,7 @@ use veilmatch_kernels::Secret;
 
 pub use self::copy::Backup;
 pub use self::entry::{Entry, Position};
+use self::error::{Damage, Failure};
 use self::settings::Access;
 pub use self::settings::PostgresSettings;
 use self::sqlite::Sqlite;
@@ -96,7 +98,10 @@ impl Store {
             .and_then(|tables| Self::claim(tables, owner))
             .map_err(|error| match error {
                 Error::Input(cause) => files::input_error(original, cause),
-                other => Error::Storage(format!("{}: {other}", original.display())),
+                source => Error::storage(Failure::Opening {
+                    path: original.to_owned(),
+                    source,
+                }),
             })
     }
 
@@ -142,9 +147,7 @@ impl Store {
         match self.fact(COMMITTED)? {
             Some(position) => Ok(position),
             // Passing for a new store would let everyone enrol again.
-            None if self.tables.fact(ERASED)?.is_some() => Err(Error::Corrupt(
-                "a restore, move or repair of it was interrupted".to_owned(),
-            )),
+            None if self.tables.fact(ERASED)?.is_some() => Err(Damage::Interrupted.into()),
             None => Ok(Position::START),
         }
     }
@@ -216,7 +219,7 @@ impl Store {
     ) -> Result<()> {
         self.tables.read(selection, &mut |entry, step, checksum| {
             if entry.checksum(step).0 != checksum {
-                return Err(damaged_entry());
+                return Err(Damage::Checksum.into());
             }
             visit(entry)
         })
@@ -235,9 +238,9 @@ impl Store {
 
     /// Puts the prepared step in force, and erases what it supersedes.
     pub fn commit(&mut self) -> Result<()> {
-        let position = self
-            .fact(PREPARED)?
-            .ok_or_else(|| Error::Corrupt("no step is prepared".to_owned()))?;
+        let Some(position) = self.fact(PREPARED)? else {
+            return Err(Damage::NothingPrepared.into());
+        };
         self.tables.write(&committing(position))
     }
 
@@ -290,10 +293,6 @@ impl Store {
         let progress = self.tables.progress.clone();
         self.tables.tidy(now, &progress)
     }
-}
-
-fn damaged_entry() -> Error {
-    Error::Corrupt("the database is damaged: an entry fails its checksum".to_owned())
 }
 
 fn preparing(position: Position, entries: &[Entry]) -> [Write<'_>; 2] {

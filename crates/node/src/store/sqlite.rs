@@ -11,7 +11,7 @@ use veilmatch_kernels::Secret;
 use super::Entry;
 use super::tables::{Selection, Tables, Visitor, Write, pending};
 use crate::progress::Progress;
-use crate::{Error, Result, files};
+use crate::{Result, files};
 
 /// Each takes the schema from the version that is its index to the next.
 const MIGRATIONS: &[&str] = &["
@@ -25,18 +25,6 @@ const MIGRATIONS: &[&str] = &["
 
 /// It lies beside the database, so that a copy of that does not have it.
 const SECRET_FILE: &str = "secret";
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-        match error.sqlite_error_code() {
-            None | Some(DatabaseCorrupt | NotADatabase) => {
-                Self::Corrupt(format!("the database is damaged: {error}"))
-            }
-            Some(_) => Self::Storage(format!("storage failed: {error}")),
-        }
-    }
-}
 
 pub(super) fn read_secret(folder: &Path) -> Result<Option<Secret<u8>>> {
     let path = folder.join(SECRET_FILE);

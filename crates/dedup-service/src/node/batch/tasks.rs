@@ -11,7 +11,7 @@ use veilmatch_node::store::Entry;
 use super::BatchContext;
 use crate::envelope::{Header, MAX_LIFETIME, Part};
 use crate::node::batch::validation::{Task, Validator, record_changed};
-use crate::node::link_error;
+use crate::node::error::link_error;
 use crate::node::maintenance::backup;
 use crate::node::state::records::{entries_of, erasure};
 use crate::node::state::{

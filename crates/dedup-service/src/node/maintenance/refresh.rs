@@ -5,7 +5,7 @@ use veilmatch_kernels::Prg;
 use veilmatch_node::Result;
 use veilmatch_node::store::Entry;
 
-use crate::node::link_error;
+use crate::node::error::link_error;
 use crate::node::peers::Peers;
 use crate::node::state::records::entries_of;
 use crate::node::state::replica::NodeReplica;

@@ -5,13 +5,14 @@ use veilmatch_node::encoding::{Bytes, Hidden};
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_node::{Result, config, files};
 
+use crate::node::Shared;
 use crate::node::config::{APPROVAL_FILE, Approval};
+use crate::node::error::link_error;
 use crate::node::peers::Peers;
-use crate::node::state::records::{entries_of, read_record, slot_of};
+use crate::node::state::records::{entries_of, read_sent_record, slot_of};
 use crate::node::state::replica::NodeReplica;
 use crate::node::state::secrets::Secrets;
 use crate::node::state::space::RECORDS;
-use crate::node::{Shared, link_error};
 use crate::problem::PeerFault;
 
 /// How many entries that are not records, and so are small, go in one piece.
@@ -121,8 +122,8 @@ fn join(
             return Err(PeerFault::SurvivorsDiffer.into());
         }
         if space == RECORDS {
-            let (id, part) = read_record(parameters, &value)?;
-            let (_, other_part) = read_record(parameters, &other_value)?;
+            let (id, part) = read_sent_record(parameters, &value)?;
+            let (_, other_part) = read_sent_record(parameters, &other_value)?;
             let record = masks
                 .join(part, &other_part)
                 .ok_or(PeerFault::SurvivorsDiffer)?;

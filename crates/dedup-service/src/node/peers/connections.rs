@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch_dedup::{Error as LinkError, Inbox, Link, Message, PartyId, Stream};
 use veilmatch_node::channel::{Channel, LAST_STREAM};
-use veilmatch_node::encoding::{decode, encode_padded};
+use veilmatch_node::encoding::{decode_message, encode_padded};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::progress::{Activity, Progress};
 use veilmatch_node::{Result, tls};
 
-use crate::node::link_error;
+use crate::node::error::link_error;
 
 /// The stream that the nodes coordinate on, beside the protocol's own.
 pub(crate) const CONTROL: Stream = LAST_STREAM;
@@ -85,7 +85,7 @@ impl Connections {
         let message = self
             .progress
             .during(Activity::Waiting, || self.receive(peer, CONTROL));
-        decode(message.map_err(link_error)?.view())
+        decode_message(message.map_err(link_error)?.view())
     }
 
     pub fn tell_both(&self, message: &impl Serialize) -> Result<()> {

@@ -10,10 +10,11 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::tls::{self, Endpoint};
 use veilmatch_node::{Error, Result};
 
+use crate::node::Shared;
+use crate::node::error::Interruption;
 use crate::node::peers::Peers;
 use crate::node::peers::connections::Connections;
 use crate::node::shards::link::ShardLink;
-use crate::node::{Shared, shutting_down};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
@@ -79,8 +80,7 @@ impl Dialler {
     /// Connects to this party's shard 0.
     pub fn link_to_coordinator(&self) -> Result<ShardLink> {
         let stream = self.dial(self.shared.me, 0, self.shared.key.public());
-        let stream =
-            stream.map_err(|error| Error::Unavailable(format!("waiting for shard 0: {error}")))?;
+        let stream = stream.map_err(Interruption::NoCoordinator)?;
         let _entered = self.runtime.enter();
         Ok(ShardLink::open(stream, self.shared.progress.clone()))
     }
@@ -115,16 +115,14 @@ impl Dialler {
             waiting(missing.join("; "))?;
             std::thread::sleep((started.elapsed() / 4).min(LONGEST_PAUSE));
         }
-        Err(shutting_down())
+        Err(Interruption::ShuttingDown.into())
     }
 
     fn reach(&self, peer: PartyId) -> Result<(PublicKey, tls::Stream)> {
         let key = self.shared.nodes()?[peer.index()].key;
         if peer > self.shared.me {
             let arrival = self.arrivals().peers[peer.index()].take();
-            return arrival.ok_or_else(|| {
-                Error::Unavailable("it has not connected with the key on file".to_owned())
-            });
+            return Ok(arrival.ok_or(Interruption::NotConnected)?);
         }
         Ok((key, self.dial(peer, self.shared.shard.number, key)?))
     }

@@ -18,6 +18,7 @@ use veilmatch_node::{Error, Result};
 
 use crate::node::Shared;
 use crate::node::config::Transport;
+use crate::node::error::link_error;
 use crate::node::peers::connections::Connections;
 #[cfg(feature = "cuda")]
 use crate::node::peers::nccl::CardLink;
@@ -61,7 +62,7 @@ impl Peers {
         let round = started.elapsed() / ROUNDS;
         #[cfg(feature = "cuda")]
         if cards > 0 {
-            let cards = veilmatch_cuda::cards().map_err(|error| super::link_error(error.into()))?;
+            let cards = veilmatch_cuda::cards().map_err(|error| link_error(error.into()))?;
             self.cards = Some(CardLink::open(&self.connections, cards)?);
         }
         Ok(round)

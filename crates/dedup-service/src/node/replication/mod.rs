@@ -98,7 +98,7 @@ impl<J: Journal, S: State> Replica<J, S> {
         self.position = Position::START;
         self.damage = match self.read_store(read) {
             Ok(()) => None,
-            Err(Error::Corrupt(damage)) => Some(Damage(damage)),
+            Err(Error::Corrupt(damage)) => Some(Damage(damage.to_string())),
             Err(error) => return Err(error),
         };
         self.is_loaded = true;

@@ -59,6 +59,10 @@ pub(crate) enum Obstacle {
     Unapproved { node: u16, fault: Damage },
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("its store was changed while it could not be reached")]
+struct ChangedUnseen;
+
 impl<J: Journal, S: State> Replica<J, S> {
     /// One attempt to agree with the peers on the state.
     pub fn get_in_step(
@@ -69,9 +73,7 @@ impl<J: Journal, S: State> Replica<J, S> {
     ) -> Result<Conclusion> {
         if !self.is_damaged() && self.store.committed()? != self.position {
             self.unload();
-            return Err(Error::Storage(
-                "its store was changed while it could not be reached".to_owned(),
-            ));
+            return Err(Error::storage(ChangedUnseen));
         }
         let greetings = peers.exchange((settings, self.position))?;
         for (node, (theirs, _)) in PartyId::ALL.into_iter().zip(greetings) {

@@ -10,6 +10,7 @@ use veilmatch_node::encoding::{Bytes, decode, digest, encode};
 
 use super::recovery::{Conclusion, Obstacle, Settings};
 use super::*;
+use crate::node::error::{Inconsistency, Interruption};
 
 const SETTINGS: Settings = Settings {
     protocol: 1,
@@ -26,7 +27,7 @@ thread_local! {
 
 fn crash_point() -> Result<()> {
     let Some(left) = FUSE.get().checked_sub(1) else {
-        return Err(Error::Storage("crashed".to_owned()));
+        return Err(Error::storage(std::io::Error::other("crashed")));
     };
     FUSE.set(left);
     Ok(())
@@ -112,7 +113,7 @@ impl Exchange for Channels {
         crash_point()?;
         let hear = |node: usize| match self.incoming[node].recv() {
             Ok(message) => decode(&message),
-            Err(_) => Err(Error::Unavailable("a peer has gone".to_owned())),
+            Err(_) => Err(Interruption::Closed.into()),
         };
         Ok([hear(0)?, hear(1)?, hear(2)?])
     }
@@ -164,7 +165,7 @@ fn recover(node: &mut Node, peers: &Channels, approves: Option<PartyId>) -> Resu
     if !node.is_loaded() {
         node.load(|disk, state| {
             if disk.is_damaged {
-                return Err(Error::Corrupt("bad block".to_owned()));
+                return Err(Inconsistency::OtherRecords.into());
             }
             state.0 = disk.names();
             Ok(())

@@ -11,6 +11,7 @@ use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
 
 use crate::eyes::pack_eyes;
+use crate::node::error::{Inconsistency, Interruption};
 use crate::node::replication::Damage;
 use crate::node::shards::link::{Order, Report, ShardLink};
 use crate::node::state::records::{slot_of, stored_record};
@@ -32,10 +33,6 @@ struct Member {
     link: ShardLink,
     /// What it is waiting for, until it is ready.
     waiting: Option<String>,
-}
-
-fn lost(shard: usize, cause: impl std::fmt::Display) -> String {
-    format!("the link to its shard {shard} ended: {cause}")
 }
 
 impl ShardCoordinator {
@@ -78,7 +75,7 @@ impl ShardCoordinator {
                     Ok(Some((Report::Ready, _))) => *waiting = None,
                     Ok(Some((Report::Waiting(reason), _))) => *waiting = Some(reason),
                     Ok(Some((Report::Damaged(damage), _))) => {
-                        return Err(self.note(Error::Corrupt(damage)));
+                        return Err(self.note(Error::corrupt(Damage(damage))));
                     }
                     _ => drop(self.members.remove(&shard)),
                 }
@@ -101,7 +98,7 @@ impl ShardCoordinator {
             match member.link.hear::<Report>(Duration::ZERO) {
                 Ok(None) => {}
                 Ok(Some(_)) => return Err(PeerFault::ShardOutOfTurn(shard).into()),
-                Err(error) => return Err(Error::Unavailable(lost(shard, error))),
+                Err(source) => return Err(Interruption::ShardLost { shard, source }.into()),
             }
         }
         Ok(())
@@ -129,7 +126,7 @@ impl ShardCoordinator {
 
     fn note(&self, error: Error) -> Error {
         if let Error::Corrupt(damage) = &error {
-            self.damage.set(Some(Damage(damage.clone())));
+            self.damage.set(Some(Damage(damage.to_string())));
         }
         error
     }
@@ -179,10 +176,9 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
             .members
             .get(&shard)
             .ok_or(LinkError::Stale(shard))?;
-        match link
-            .hear(Duration::MAX)
-            .map_err(|error| LinkError::LinkDown(lost(shard, error)))?
-        {
+        let lost =
+            |source| LinkError::LinkDown(Interruption::ShardLost { shard, source }.to_string());
+        match link.hear(Duration::MAX).map_err(lost)? {
             Some((Report::Rows, rows)) => {
                 Ok(rows.iter().map(|row| XorShare::from_bytes(row)).collect())
             }
@@ -193,7 +189,7 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
     fn record(&self, slot: usize) -> Result<Option<Record>, LinkError> {
         let error = match stored_record(self.store, self.parameters, slot) {
             Ok(Some(record)) => return Ok(Some(record)),
-            Ok(None) => Error::Corrupt("a record that is listed is missing".to_owned()),
+            Ok(None) => Inconsistency::MissingRecord.into(),
             Err(error) => error,
         };
         Err(LinkError::Storage(Cause::new(self.coordinator.note(error))))

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use veilmatch_dedup::Message as Frame;
 use veilmatch_kernels::Secret;
 use veilmatch_node::channel::Channel;
-use veilmatch_node::encoding::{decode, encode};
+use veilmatch_node::encoding::{decode_message, encode};
 use veilmatch_node::progress::{Activity, Progress};
-use veilmatch_node::{Error, Result, tls};
+use veilmatch_node::{Result, tls};
 
+use crate::node::error::Interruption;
 use crate::problem::PeerFault;
 
 /// What shard 0 says.
@@ -62,7 +63,7 @@ impl ShardLink {
             stream,
             progress.clone(),
             move |_, frame| drop(arrived.send(Ok(frame))),
-            move |reason| drop(ended.send(Err(Error::Unavailable(reason)))),
+            move |reason| drop(ended.send(Err(Interruption::LinkDown(reason).into()))),
         );
         Self {
             channel,
@@ -86,7 +87,7 @@ impl ShardLink {
         let Some(frame) = self.frame(wait)? else {
             return Ok(None);
         };
-        let (message, lengths): (T, Vec<usize>) = decode(frame.view())?;
+        let (message, lengths): (T, Vec<usize>) = decode_message(frame.view())?;
         let mut attachments = Vec::new();
         for length in lengths {
             let frame = self.frame(Duration::MAX)?.unwrap_or_default();
@@ -110,9 +111,7 @@ impl ShardLink {
         {
             Ok(frame) => frame.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => {
-                Err(Error::Unavailable("the connection was closed".to_owned()))
-            }
+            Err(RecvTimeoutError::Disconnected) => Err(Interruption::Closed.into()),
         }
     }
 }

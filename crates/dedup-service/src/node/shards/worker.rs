@@ -10,13 +10,14 @@ use veilmatch_node::store::{PostgresSettings, Store};
 use veilmatch_node::{Error, Result};
 
 use crate::eyes::unpack_eyes;
+use crate::node::error::{Inconsistency, Interruption, link_error};
 use crate::node::peers::Peers;
 use crate::node::peers::dialler::Dialler;
 use crate::node::replication::Exchange;
 use crate::node::shards::link::{Message, Order, Report, ShardLink};
-use crate::node::state::records::read_record;
+use crate::node::state::records::read_sent_record;
 use crate::node::state::slice::load_slice;
-use crate::node::{IDLE_TICK, PROTOCOL_VERSION, Shared, link_error, pause_after, shutting_down};
+use crate::node::{IDLE_TICK, PROTOCOL_VERSION, Shared, pause_after};
 use crate::problem::PeerFault;
 
 pub(crate) struct ShardWorker {
@@ -82,7 +83,7 @@ impl ShardWorker {
         };
         if let Err(error) = self.hold(&digest) {
             let report = match &error {
-                Error::Corrupt(damage) => Report::Damaged(damage.clone()),
+                Error::Corrupt(damage) => Report::Damaged(damage.to_string()),
                 other => Report::Waiting(other.to_string()),
             };
             link.tell(&report, &[]);
@@ -117,9 +118,7 @@ impl ShardWorker {
         }
         if !holds(self) {
             let shard = self.shared.shard.number;
-            return Err(Error::Corrupt(format!(
-                "the records of shard {shard} are not those that are listed"
-            )));
+            return Err(Inconsistency::OtherRecordsInShard(shard).into());
         }
         Ok(())
     }
@@ -166,14 +165,12 @@ impl ShardWorker {
     ) -> Result<Message<Order>> {
         while !self.shared.is_stopping() {
             let heard = link.hear(IDLE_TICK);
-            match heard.map_err(|error| {
-                Error::Unavailable(format!("the link to shard 0 ended: {error}"))
-            })? {
+            match heard.map_err(Interruption::CoordinatorLost)? {
                 Some(order) => return Ok(order),
                 None => check()?,
             }
         }
-        Err(shutting_down())
+        Err(Interruption::ShuttingDown.into())
     }
 
     fn obey(
@@ -220,7 +217,7 @@ impl ShardWorker {
                     let person = if value.is_empty() {
                         None
                     } else {
-                        Some(read_record(parameters, &value)?)
+                        Some(read_sent_record(parameters, &value)?)
                     };
                     changes.push(Change { slot, person });
                 }

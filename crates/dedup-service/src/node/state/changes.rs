@@ -4,15 +4,16 @@
 //! administrator's signature would confirm a guess too, so it is encrypted under that key.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_kernels::{Prg, Secret};
+use veilmatch_kernels::Prg;
+use veilmatch_node::Result;
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden, decode, digest, encode};
 use veilmatch_node::keys::DeterministicKey;
 use veilmatch_node::store::Entry;
-use veilmatch_node::{Error, Result};
 
 use super::space::{CHANGES, DELETIONS};
 use super::{PublicState, slot_key};
 use crate::envelope::Part;
+use crate::node::error::Inconsistency;
 
 /// Stands for an id.
 pub(crate) type Marker = Fixed<32>;
@@ -62,8 +63,10 @@ impl MarkerKey {
     }
 
     fn open(&self, stored: &StoredDeletion) -> Result<Deletion> {
-        let plain: Option<Secret<u8>> = self.cipher().decrypt(&stored.encrypted);
-        decode(&plain.ok_or_else(|| Error::Corrupt("a deletion is under another key".to_owned()))?)
+        let Some(plain) = self.cipher().decrypt(&stored.encrypted) else {
+            return Err(Inconsistency::DeletionKey.into());
+        };
+        decode(&plain)
     }
 }
 

@@ -1,18 +1,18 @@
 //! Shares as the store holds them.
 
 use veilmatch_dedup::{Change, Listing, Parameters, Record};
+use veilmatch_node::Result;
 use veilmatch_node::encoding::{decode_prefix, encode};
 use veilmatch_node::store::{Entry, Store};
-use veilmatch_node::{Error, Result};
 
 use crate::eyes::{pack_eyes, unpack_eyes};
+use crate::node::error::Inconsistency;
 use crate::node::state::space::{LISTINGS, RECORDS};
 use crate::node::state::{change_entry, slot_key};
+use crate::problem::PeerFault;
 
 pub(crate) fn slot_of(key: &[u8]) -> Result<usize> {
-    let key = key
-        .try_into()
-        .map_err(|_| Error::Corrupt("a record has no slot".to_owned()))?;
+    let key = key.try_into().map_err(|_| Inconsistency::NoSlot)?;
     Ok(u32::from_be_bytes(key) as usize)
 }
 
@@ -41,9 +41,13 @@ pub(crate) fn erasure(slot: usize) -> [Entry; 3] {
 
 pub(crate) fn read_record(parameters: &Parameters, value: &[u8]) -> Result<(String, Record)> {
     let ((id, sharing), packed) = decode_prefix(value)?;
-    let eyes = unpack_eyes(parameters, packed)
-        .ok_or_else(|| Error::Corrupt("a record has the wrong size".to_owned()))?;
+    let eyes = unpack_eyes(parameters, packed).ok_or(Inconsistency::RecordSize)?;
     Ok((id, Record { eyes, sharing }))
+}
+
+/// Like [`read_record`], for one that came from another node or shard.
+pub(crate) fn read_sent_record(parameters: &Parameters, value: &[u8]) -> Result<(String, Record)> {
+    read_record(parameters, value).map_err(|_| PeerFault::UnreadableRecord.into())
 }
 
 /// The changes that the records among these entries make.

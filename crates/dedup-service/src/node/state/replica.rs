@@ -3,18 +3,19 @@
 use std::time::Instant;
 
 use veilmatch_dedup::{Gallery, Parameters};
+use veilmatch_node::Result;
 use veilmatch_node::encoding::{Fixed, decode, digest, encode};
 use veilmatch_node::store::{Entry, Position, Store};
-use veilmatch_node::{Error, Result};
 
 use super::PublicState;
 use super::records::{changes_in, slot_of};
 use super::slice::{empty_slice, load_slice};
 use super::space::{LISTINGS, RECORDS};
+use crate::node::Shared;
+use crate::node::error::{Inconsistency, link_error};
 use crate::node::peers::Peers;
 use crate::node::replication::{Journal, Replica, State};
 use crate::node::shards::coordinator::{RemoteShards, ShardCoordinator};
-use crate::node::{Shared, link_error};
 
 pub(crate) type NodeReplica = Replica<Store, NodeState>;
 
@@ -43,9 +44,7 @@ impl NodeState {
             self.apply_public(&entry)
         })?;
         if self.gallery.slice.digest() != self.gallery.catalogue.slice_digest(0) {
-            return Err(Error::Corrupt(
-                "its records are not those that are listed".to_owned(),
-            ));
+            return Err(Inconsistency::OtherRecords.into());
         }
         Ok(())
     }

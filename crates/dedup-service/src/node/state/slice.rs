@@ -7,10 +7,11 @@ use veilmatch_kernels::Spill;
 use veilmatch_node::store::Store;
 use veilmatch_node::{Result, files};
 
+use crate::node::Shared;
+use crate::node::error::{Interruption, link_error};
 use crate::node::state::records::{changes_in, slot_of};
 use crate::node::state::slot_key;
 use crate::node::state::space::RECORDS;
-use crate::node::{Shared, link_error, shutting_down};
 
 pub(crate) fn empty_slice(shared: &Shared) -> Slice {
     Slice::new(shared.me, shared.shard, shared.parameters, shared.workers)
@@ -34,7 +35,7 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
     };
     for slots in shared.shard.blocks().take_while(|slots| slots.start < end) {
         if shared.is_stopping() {
-            return Err(shutting_down());
+            return Err(Interruption::ShuttingDown.into());
         }
         let entries = store.range(RECORDS, &slot_key(slots.start)..&slot_key(slots.end))?;
         let changes = changes_in(&shared.parameters, &entries)?;

@@ -4,12 +4,13 @@
 //! by its plain hash, and did not note when a record changed.
 
 use serde::Deserialize;
+use veilmatch_node::Result;
 use veilmatch_node::encoding::Bytes;
 use veilmatch_node::store::Entry;
-use veilmatch_node::{Error, Result};
 
 use super::space::{ANSWERS, CALENDAR, CHANGES, DELETIONS};
 use super::{Calendar, Deletion, FirstAnswer, MarkerKey, PublicState};
+use crate::node::error::Inconsistency;
 
 #[derive(Deserialize)]
 struct FirstCalendar {
@@ -26,9 +27,7 @@ impl PublicState {
     /// The deletions of a state of version 1. Each value starts with its step.
     pub fn version_1_deletions(&self) -> Result<Vec<Deletion>> {
         let deletion = |(key, step): (Vec<u8>, u64)| {
-            let hash = key
-                .try_into()
-                .map_err(|_| Error::Corrupt("a deletion has no hash".to_owned()))?;
+            let hash = key.try_into().map_err(|_| Inconsistency::DeletionHash)?;
             Ok(Deletion {
                 step,
                 id_hash: Bytes(hash),
@@ -67,8 +66,7 @@ pub(crate) fn entries(
     let mut entries = vec![Entry::removal(CALENDAR, &[]), calendar.entry()];
 
     for (request, word) in state.all::<String>(ANSWERS)? {
-        let status = serde_json::from_value(word.into())
-            .map_err(|_| Error::Corrupt("a request has an unknown status".to_owned()))?;
+        let status = serde_json::from_value(word.into()).map_err(Inconsistency::UnknownStatus)?;
         entries.push(Entry::set(
             ANSWERS,
             &request,

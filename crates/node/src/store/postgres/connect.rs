@@ -13,6 +13,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zeroize::Zeroizing;
 
+use super::error::PostgresError;
 use crate::files::input_error;
 use crate::store::settings::{Access, PostgresSettings};
 use crate::{Error, Result};
@@ -69,9 +70,9 @@ impl PostgresSettings {
         let lock = "BEGIN; SET LOCAL lock_timeout = '2s';
             SELECT pg_advisory_lock(hashtext('veilmatch'), hashtext(coalesce(current_schema(), ''))); COMMIT";
         match client.batch_execute(lock) {
-            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Err(
-                Error::Storage("the database is in use by another process".to_owned()),
-            ),
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                Err(Error::storage(PostgresError::InUse))
+            }
             Err(error) => Err(error.into()),
             Ok(()) => Ok(client),
         }
@@ -104,9 +105,7 @@ impl PostgresSettings {
             .query_one("SELECT pg_is_in_recovery()", &[])
             .map_err(connection_error)?;
         if recovery.try_get(0)? {
-            return Err(Error::Unavailable(
-                "PostgreSQL is recovering, or is a standby".to_owned(),
-            ));
+            return Err(Error::unavailable(PostgresError::Recovering));
         }
         let row = client.query_one(
             "SELECT current_setting('fsync')::bool,
@@ -157,27 +156,8 @@ fn connection_error(error: postgres::Error) -> Error {
         Some(failure) => failure.kind() != io::ErrorKind::InvalidData,
         None => error.is_closed() || error.code().is_some_and(|code| NOT_READY.contains(code)),
     };
-    match Error::from(error) {
-        Error::Storage(cause) if may_pass => Error::Unavailable(cause),
-        refusal => refusal,
+    if may_pass {
+        return Error::unavailable(PostgresError::from(error));
     }
-}
-
-impl From<postgres::Error> for Error {
-    fn from(error: postgres::Error) -> Self {
-        // The server's detail line is left out, since it can quote a row.
-        let cause = if let Some(refusal) = error.as_db_error() {
-            refusal.message().to_owned()
-        } else if let Some(source) = std::error::Error::source(&error) {
-            format!("{error}: {source}")
-        } else {
-            error.to_string()
-        };
-        match error.code() {
-            Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED) => {
-                Self::Corrupt(format!("the database is damaged: {cause}"))
-            }
-            _ => Self::Storage(format!("PostgreSQL: {cause}")),
-        }
-    }
+    error.into()
 }

@@ -6,6 +6,7 @@
 
 mod cipher;
 mod connect;
+mod error;
 mod purge;
 mod schema;
 
@@ -21,9 +22,10 @@ use veilmatch_kernels::{Prg, Secret};
 
 use self::cipher::SealedValue;
 use self::purge::Purge;
+use super::error::Damage;
 use super::settings::{Access, PostgresSettings};
 use super::tables::{Selection, Tables, Visitor, Write};
-use super::{COMMITTED, ERASED, Entry, PREPARED, damaged_entry};
+use super::{COMMITTED, ERASED, Entry, PREPARED};
 use crate::encoding::{decode, encode};
 use crate::progress::Progress;
 use crate::{Error, Result};
@@ -65,7 +67,7 @@ impl Postgres {
                 .settings
                 .connect(self.access)
                 .map_err(|error| match error {
-                    Error::Unavailable(cause) => Error::Storage(cause),
+                    outage @ Error::Unavailable(_) => Error::storage(outage),
                     other => other,
                 })?,
         };
@@ -216,7 +218,7 @@ impl Tables for Postgres {
                 let value = match cipher_key {
                     Some(key) => Some(
                         cipher::open(key, ciphertext.unwrap_or_default())
-                            .ok_or_else(damaged_entry)?,
+                            .ok_or(Damage::Checksum)?,
                     ),
                     None => None,
                 };

@@ -8,6 +8,7 @@ use postgres::{Client, GenericClient, Row};
 use veilmatch_kernels::Prg;
 
 use super::cipher::SealedValue;
+use super::error::PostgresError;
 use super::{Access, StoredRow, insert_rows};
 use crate::store::tables::pending;
 use crate::{Error, Result};
@@ -52,9 +53,7 @@ pub(super) fn migrate(client: &mut Client, access: Access) -> Result<()> {
     let version: i32 = row.try_get(0)?;
     let mut migrations = pending(MIGRATIONS, version.cast_unsigned())?.peekable();
     if access == Access::Read && (migrations.peek().is_some() || is_resealing(&mut transaction)?) {
-        return Err(Error::Storage(
-            "the database is waiting for shard 0 to upgrade it".to_owned(),
-        ));
+        return Err(Error::storage(PostgresError::NotUpgraded));
     }
     for (migration, reached) in migrations {
         transaction.batch_execute(migration)?;
