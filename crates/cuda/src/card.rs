@@ -12,7 +12,7 @@ use cudarc::driver::sys::{
 use veilmatch_kernels::device::Parcel;
 
 use crate::Error;
-use crate::compile::{compile, compiler_release, kernel_names};
+use crate::compile::{compile, kernel_names, load_compiler};
 use crate::memory::Finished;
 use crate::queue::{Stream, THREADS};
 
@@ -67,10 +67,7 @@ fn open_all() -> Result<Vec<Card>, Error> {
     if version < 12_000 {
         return Err(Error::OldDriver);
     }
-    let release = compiler_release()?;
-    if release > version / 1000 {
-        return Err(Error::NewerCompiler(release));
-    }
+    load_compiler(version / 1000)?;
     let mut images = HashMap::new();
     (0..count)
         .map(|ordinal| Card::open(device::get(ordinal)?, &mut images))

@@ -6,6 +6,7 @@ use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
 
 use crate::Error;
+use crate::libraries::{NEWEST_RELEASE, load_compiler_from_pip};
 
 const SOURCE: &str = concat!(
     include_str!("../kernels/common.cu"),
@@ -22,24 +23,32 @@ pub(crate) fn kernel_names() -> impl Iterator<Item = &'static str> {
         .filter_map(|line| Some(line.strip_prefix("KERNEL ")?.split_once('(')?.0))
 }
 
-/// The major version of the CUDA that NVRTC comes from. cudarc would panic without the library.
-pub(crate) fn compiler_release() -> Result<i32, Error> {
-    let mut major = 0;
-    let mut minor = 0;
-    // SAFETY: this loads NVIDIA's library, whose initialisers are sound, and it writes two integers.
-    let found = unsafe {
-        sys::is_culib_present() && sys::nvrtcVersion(&mut major, &mut minor).result().is_ok()
-    };
-    if found {
-        Ok(major)
-    } else {
-        Err(Error::NoCompiler)
+/// Loads an NVRTC that is no newer than the driver: the library path's, or else pip's.
+pub(crate) fn load_compiler(driver_release: i32) -> Result<(), Error> {
+    // SAFETY: this loads NVIDIA's library, whose initialisers are sound. cudarc would panic without it.
+    let is_present = || unsafe { sys::is_culib_present() };
+    if !is_present() {
+        load_compiler_from_pip(driver_release);
     }
+    let mut release = 0;
+    let mut minor = 0;
+    // SAFETY: it writes two integers.
+    if !is_present()
+        || unsafe { sys::nvrtcVersion(&mut release, &mut minor) }
+            .result()
+            .is_err()
+    {
+        return Err(Error::NoCompiler(driver_release.min(NEWEST_RELEASE)));
+    }
+    if release > driver_release {
+        return Err(Error::NewerCompiler(release));
+    }
+    Ok(())
 }
 
 /// Machine code for cards of this compute capability, such as 90. It needs no card.
 pub fn compile(capability: u32) -> Result<Vec<u8>, Error> {
-    compiler_release()?;
+    load_compiler(NEWEST_RELEASE)?;
     let source = CString::new(SOURCE).expect("the source is text");
     let failed = |source: NvrtcError| Error::Compiler {
         source,

@@ -21,9 +21,9 @@ pub enum Error {
     /// The card of this name is too old.
     #[error("the {0} is older than compute capability 8.0")]
     OldCard(String),
-    /// The compiler is missing.
-    #[error("libnvrtc, of CUDA 12 or 13, is not on the library path")]
-    NoCompiler,
+    /// The compiler is missing. This release of it would suit the driver.
+    #[error("libnvrtc was not found; `pip install 'cuda-toolkit[nvrtc]=={0}.*'` installs it")]
+    NoCompiler(i32),
     /// The compiler is of this release, whose code the driver cannot load.
     #[error("libnvrtc is of CUDA {0}, which is newer than the NVIDIA driver")]
     NewerCompiler(i32),

@@ -8,6 +8,7 @@ mod card;
 mod compile;
 mod correlate;
 mod error;
+mod libraries;
 mod memory;
 mod nccl;
 mod queue;

@@ -12,6 +12,7 @@ use cudarc::driver::sys::CUstream;
 use libloading::Library;
 use veilmatch_kernels::device::Span;
 
+use crate::libraries::load_nccl_from_pip;
 use crate::{Buffer, CardSpan, Error, Queue};
 
 const UINT32: c_int = 3;
@@ -41,7 +42,11 @@ struct Nccl {
 fn nccl() -> Result<&'static Nccl, Error> {
     // SAFETY: the types are those of nccl.h, and the library stays loaded.
     static NCCL: LazyLock<Result<Nccl, Arc<libloading::Error>>> = LazyLock::new(|| unsafe {
-        let library = Library::new("libnccl.so.2")?;
+        let open = || Library::new("libnccl.so.2");
+        let library = open().or_else(|_| {
+            load_nccl_from_pip();
+            open()
+        })?;
         Ok(Nccl {
             unique_id: *library.get("ncclGetUniqueId")?,
             init_rank: *library.get("ncclCommInitRank")?,

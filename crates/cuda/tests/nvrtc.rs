@@ -1,7 +1,7 @@
 //! The kernels compile with NVIDIA's own compiler, which needs no card.
 
 #[test]
-#[ignore = "needs libnvrtc on the library path, as .ci/run arranges"]
+#[ignore = "needs NVRTC, which .ci/run installs"]
 fn every_kernel_compiles_for_ampere_and_hopper() {
     for capability in [80, 90] {
         let image = veilmatch_cuda::compile(capability).unwrap_or_else(|log| panic!("{log}"));
