@@ -9,8 +9,9 @@
 //   EMULATED_MB      each one's memory (1024)
 //   EMULATED_FAULT   "kernel" skips the kernel that draws pads, and "nccl" corrupts a payload
 //   EMULATED_FLIP    a path. When a file appears there, it is removed and a bit flips in the next tile scanned
+//   EMULATED_COUNTS  a path. Each stream that scans a chunk adds a line to it: its launches, its
+//                    copies and wipes, and the bytes that all those moved
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -18,12 +19,17 @@
 
 #include <atomic>
 #include <deque>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <string_view>
 #include <thread>
+#include <tuple>
 
 #include "threads.hpp"
+
+#include "meter.hpp"
 
 #include "../kernels/common.cu"
 #include "../kernels/prf.cu"
@@ -34,7 +40,8 @@
 namespace {
 
 constexpr int SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NOT_FOUND = 500, NCCL_SYSTEM_ERROR = 2;
-constexpr size_t PAGE = 4096;
+
+using Word = unsigned long long;
 
 size_t setting(const char* name, size_t otherwise) {
     const char* value = std::getenv(name);
@@ -52,7 +59,9 @@ struct Allocation {
 };
 
 // Never destroyed, since threads may still be at work when the process exits.
-std::mutex &memory_lock = *new std::mutex, &kernel_lock = *new std::mutex;
+std::mutex& memory_lock = *new std::mutex;
+// Held by whatever reads or writes a card's memory.
+std::mutex& work_lock = *new std::mutex;
 auto& allocations = *new std::map<Word, Allocation>;
 size_t used[64];
 // A context is its card's number plus one.
@@ -62,6 +71,8 @@ struct Stream {
     Word card = context;
     std::mutex lock;
     std::deque<std::function<void()>> work;
+    bool scans = false;
+    size_t launches = 0, transfers = 0, bytes_moved = 0;
 
     int later(std::function<void()> step, bool at_once_if_idle = false) {
         if (card != context) fault("a stream was used outside its context");
@@ -79,12 +90,24 @@ struct Stream {
 
 size_t whole_pages(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE; }
 
-void release(Word address) {
+Pages pages_of(Word address, size_t bytes) {
+    return {reinterpret_cast<char*>(address + bytes - whole_pages(bytes)), whole_pages(bytes)};
+}
+
+std::vector<Pages> all_pages() {
     const std::lock_guard guard(memory_lock);
+    std::vector<Pages> pages;
+    for (const auto& [address, allocation] : allocations) pages.push_back(pages_of(address, allocation.bytes));
+    return pages;
+}
+
+void release(Word address) {
+    const std::scoped_lock guard(work_lock, memory_lock);
     const Allocation freed = allocations.at(address);
     char* bytes = reinterpret_cast<char*>(address);
     if (std::any_of(bytes, bytes + freed.bytes, [](char byte) { return byte; })) fault("memory was freed unwiped");
-    munmap(bytes + freed.bytes - whole_pages(freed.bytes), whole_pages(freed.bytes) + PAGE);
+    const Pages pages = pages_of(address, freed.bytes);
+    munmap(pages.data(), pages.size() + PAGE);
     used[freed.card] -= freed.bytes;
     allocations.erase(address);
 }
@@ -95,6 +118,31 @@ void check_card(Word parameter) {
     if (found-- == allocations.begin() || parameter >= found->first + found->second.bytes) return;
     if (found->second.card != context) fault("a kernel was given another card's memory");
 }
+
+// Gives a kernel its arguments, from the bytes of a launch.
+using Binder = std::function<std::function<void()>(std::span<const char>)>;
+
+template <typename... Parameters>
+Binder binder(void (*kernel)(Parameters...)) {
+    return [kernel](std::span<const char> bytes) {
+        if (bytes.size() != (sizeof(Parameters) + ...)) fault("a kernel was given the wrong parameters");
+        std::tuple<Parameters...> arguments;
+        const auto take = [&](auto& argument) {
+            std::memcpy(&argument, bytes.data(), sizeof argument);
+            bytes = bytes.subspan(sizeof argument);
+        };
+        std::apply([&](auto&... each) { (take(each), ...); }, arguments);
+        return [=] { std::apply(kernel, arguments); };
+    };
+}
+
+#define NAMED(kernel) {#kernel, binder(kernel)}
+using Kernels = std::map<std::string_view, Binder>;
+const Kernels& KERNELS = *new Kernels{
+    NAMED(uniform), NAMED(below),      NAMED(prepare), NAMED(place_sums), NAMED(invert),     NAMED(sums),
+    NAMED(narrow),  NAMED(widen),      NAMED(above),   NAMED(complement), NAMED(either),     NAMED(add_residues),
+    NAMED(planes),  NAMED(pick_lines), NAMED(chacha),  NAMED(poly_parts), NAMED(poly_tag), NAMED(uncentre), NAMED(checksums),
+};
 
 struct UniqueId {
     char name[128];
@@ -140,17 +188,23 @@ int cuGetErrorString(int error, const char** text) {
 // Compute capability 9.0, with one multiprocessor.
 int cuDeviceGetAttribute(int* value, int attribute, int) { return *value = attribute == 75 ? 9 : attribute == 16, SUCCESS; }
 
-int cuModuleGetFunction(void** function, Word, const char* name) {
-    Dl_info self;
-    dladdr(reinterpret_cast<void*>(cuInit), &self);
-    *function = dlsym(dlopen(self.dli_fname, RTLD_LAZY), name);
-    return *function ? SUCCESS : NOT_FOUND;
+int cuModuleGetFunction(const Kernels::value_type** kernel, Word, const char* name) {
+    const auto found = KERNELS.find(name);
+    if (found == KERNELS.end()) return NOT_FOUND;
+    return *kernel = &*found, SUCCESS;
 }
 
 int cuStreamCreate(Stream** stream, unsigned) { return *stream = new Stream, SUCCESS; }
 int cuStreamSynchronize(Stream* stream) { return stream->finish(); }
 int cuStreamQuery(Stream* stream) { return stream->finish(); }
-int cuStreamDestroy_v2(Stream* stream) { return stream->finish(), delete stream, SUCCESS; }
+
+int cuStreamDestroy_v2(Stream* stream) {
+    stream->finish();
+    if (const char* path = std::getenv("EMULATED_COUNTS"); path && stream->scans) {
+        std::ofstream(path, std::ios::app) << stream->launches << ' ' << stream->transfers << ' ' << stream->bytes_moved << '\n';
+    }
+    return delete stream, SUCCESS;
+}
 
 int cuMemAllocAsync(Word* address, size_t bytes, Stream* stream) {
     const auto fits = [&] {
@@ -171,33 +225,46 @@ int cuMemAllocAsync(Word* address, size_t bytes, Stream* stream) {
 int cuMemFreeAsync(Word address, Stream* stream) { return stream->later([=] { release(address); }, true); }
 
 int cuMemsetD8Async(void* target, unsigned char byte, size_t bytes, Stream* stream) {
-    return stream->later([=] { std::memset(target, byte, bytes); }, true);
+    const auto wipe = [=] {
+        const std::lock_guard guard(work_lock);
+        std::memset(target, byte, bytes);
+        stream->transfers++;
+        stream->bytes_moved += bytes;
+    };
+    return stream->later(wipe, true);
 }
 
 int cuMemcpyDtoDAsync_v2(void* target, const void* source, size_t bytes, Stream* stream) {
-    return stream->later([=] { std::memcpy(target, source, bytes); });
+    return stream->later([=] {
+        const std::lock_guard guard(work_lock);
+        std::memcpy(target, source, bytes);
+        stream->transfers++;
+        stream->bytes_moved += bytes;
+    });
 }
 
 [[gnu::alias("cuMemcpyDtoDAsync_v2")]] int cuMemcpyHtoDAsync_v2(void*, const void*, size_t, Stream*);
 [[gnu::alias("cuMemcpyDtoDAsync_v2")]] int cuMemcpyDtoHAsync_v2(void*, const void*, size_t, Stream*);
 
-// veilmatch ends its list of parameters with a null.
-int cuLaunchKernel(void* kernel, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned, unsigned,
-                   Stream* stream, const Word** parameters, void*) {
+// veilmatch gives the parameters as one buffer, in `extra`.
+int cuLaunchKernel(const Kernels::value_type* kernel, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                   unsigned, unsigned, Stream* stream, void*, void** extra) {
+    const auto& [name, bind] = *kernel;
     if (threads != THREADS) fault("a block has the wrong size");
-    if (kernel == reinterpret_cast<void*>(uniform) && has_fault("kernel")) return SUCCESS;
-    Launch launch = {reinterpret_cast<Kernel>(kernel), blocks, {}};
-    for (size_t i = 0; parameters[i]; i++) {
-        if (i == std::size(launch.p)) fault("a kernel has too many parameters");
-        check_card(launch.p[i] = *parameters[i]);
-    }
+    if (name == "uniform" && has_fault("kernel")) return SUCCESS;
+    const size_t size = *static_cast<size_t*>(extra[3]);
+    const std::span words(static_cast<const Word*>(extra[1]), size / sizeof(Word));
+    for (const Word word : words) check_card(word);
+    const Launch launch = {bind({static_cast<const char*>(extra[1]), size}), blocks};
+    u32** tiles = name == "place_sums" ? reinterpret_cast<u32**>(words[3]) : nullptr;
     return stream->later([=] {
-        const std::lock_guard guard(kernel_lock);
+        const std::lock_guard guard(work_lock);
         const char* flip = std::getenv("EMULATED_FLIP");
-        if (kernel == reinterpret_cast<void*>(place_sums) && flip && unlink(flip) == 0) {
-            reinterpret_cast<u32**>(launch.p[3])[0][1000] ^= 1 << 20;
-        }
-        run(launch);
+        if (tiles && flip && unlink(flip) == 0) tiles[0][1000] ^= 1 << 20;
+        stream->scans |= tiles != nullptr;
+        stream->launches++;
+        if (!std::getenv("EMULATED_COUNTS")) return run(launch);
+        stream->bytes_moved += bytes_touched(all_pages(), [&] { run(launch); });
     });
 }
 

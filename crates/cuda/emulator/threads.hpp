@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 
 #define __global__
 #define __device__
@@ -20,6 +21,10 @@
     std::abort();
 }
 
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+
 struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
@@ -28,7 +33,7 @@ static struct {
     unsigned x;
 } threadIdx, blockIdx, gridDim;
 
-enum class Wait { End, Barrier, Product, Sum };
+enum class Wait { End, Barrier, Product, Sum, Shuffle };
 
 struct Fibre {
     jmp_buf resume;
@@ -49,6 +54,7 @@ static Fibre& yield(Wait wait) {
 
 static unsigned min(unsigned a, unsigned b) { return std::min(a, b); }
 static unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long long>(a) * b >> 32; }
+static void prefetch(const uint4*) {}
 static void atomicAdd(unsigned* sum, unsigned addend) { *sum += addend; }
 static void atomicAdd(unsigned long long* sum, unsigned long long addend) { *sum += addend; }
 static void __syncthreads() { yield(Wait::Barrier); }
@@ -61,6 +67,12 @@ static unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 static unsigned __reduce_add_sync(unsigned, unsigned value) {
     fibres[threadIdx.x].sums[0] = value;
     return yield(Wait::Sum).sums[0];
+}
+
+static unsigned __shfl_xor_sync(unsigned, unsigned value, unsigned distance) {
+    fibres[threadIdx.x].a[0] = value;
+    fibres[threadIdx.x].b[0] = distance;
+    return yield(Wait::Shuffle).sums[0];
 }
 
 static void multiply_add(unsigned (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
@@ -94,23 +106,22 @@ static void warp_sum(Fibre* warp) {
     for (int lane = 0; lane < 32; lane++) warp[lane].sums[0] = total;
 }
 
-// Every parameter is 64 bits, and the host's calling convention ignores any that are surplus.
-using Word = unsigned long long;
-using Kernel = void (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+static void warp_shuffle(Fibre* warp) {
+    for (int lane = 0; lane < 32; lane++) warp[lane].sums[0] = warp[lane ^ warp[lane].b[0]].a[0];
+}
 
 struct Launch {
-    Kernel kernel;
+    // A kernel with its arguments.
+    std::function<void()> thread;
     unsigned blocks;
-    Word p[14];
 };
 
-static Launch running;
+static const Launch* running;
 
 static void fibre_main() {
     for (;;) {
         yield(Wait::End);
-        const Word* p = running.p;
-        running.kernel(p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], p[11], p[12], p[13]);
+        running->thread();
     }
 }
 
@@ -135,14 +146,19 @@ static Wait run_warp(unsigned first) {
             enter(first + lane);
             if (warp[lane].wait != warp->wait) fault("a warp diverged where it must not");
         }
-        if (warp->wait == Wait::End || warp->wait == Wait::Barrier) return warp->wait;
-        (warp->wait == Wait::Product ? warp_product : warp_sum)(warp);
+        switch (warp->wait) {
+            case Wait::End:
+            case Wait::Barrier: return warp->wait;
+            case Wait::Product: warp_product(warp); break;
+            case Wait::Sum: warp_sum(warp); break;
+            case Wait::Shuffle: warp_shuffle(warp); break;
+        }
     }
 }
 
 // One launch at a time. Blocks and warps go last first, so that nothing can rely on their order.
 static void run(const Launch& launch) {
-    running = launch;
+    running = &launch;
     gridDim.x = launch.blocks;
     for (blockIdx.x = launch.blocks; blockIdx.x-- > 0;) {
         for (Wait wait = Wait::Barrier; wait != Wait::End;) {

@@ -1,5 +1,5 @@
-// What every kernel uses. Each parameter of a kernel is a pointer or a u64, and each block has
-// THREADS threads. No kernel branches on a secret.
+// What every kernel uses. A kernel's parameters are made of pointers and u64s alone, so that they
+// have no padding. Each block has THREADS threads. No kernel branches on a secret.
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -15,6 +15,12 @@ INLINE u64 thread_number() { return u64(blockIdx.x) * THREADS + threadIdx.x; }
 INLINE u64 thread_count() { return u64(gridDim.x) * THREADS; }
 
 #define FOR_EACH(index, count) for (u64 index = thread_number(); index < (count); index += thread_count())
+
+// Applies `f` to each of four words, or to the words in the same places of two such quads.
+template <typename F, typename... Quads>
+INLINE uint4 map_quads(F f, Quads... quads) {
+    return {f(quads.x...), f(quads.y...), f(quads.z...), f(quads.w...)};
+}
 
 INLINE u32 rotate_left(u32 word, u32 bits) { return word << bits | word >> (32 - bits); }
 

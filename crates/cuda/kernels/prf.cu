@@ -26,20 +26,25 @@ __device__ constexpr AesTable aes_table() {
 
 __device__ const AesTable AES_TABLE = aes_table();
 
+// A generator's key, and the counter of its next block.
+struct Generator {
+    u64 key_low, key_high, first;
+};
+
 struct Aes {
     const char* bytes;
     u32 bank;
     u32 keys[44];
 
     // Every thread of the block must get here.
-    INLINE Aes(u64 key_low, u64 key_high) {
+    INLINE explicit Aes(Generator generator) {
         __shared__ u32 table[256 * LANES];
         for (u32 i = threadIdx.x; i < 256 * LANES; i += THREADS) table[i] = AES_TABLE.words[i / LANES];
         __syncthreads();
         bytes = reinterpret_cast<const char*>(table), bank = threadIdx.x % LANES * 4;
 
-        keys[0] = u32(key_low), keys[1] = u32(key_low >> 32);
-        keys[2] = u32(key_high), keys[3] = u32(key_high >> 32);
+        keys[0] = u32(generator.key_low), keys[1] = u32(generator.key_low >> 32);
+        keys[2] = u32(generator.key_high), keys[3] = u32(generator.key_high >> 32);
         u32 round_constant = 1;
         UNROLL for (u32 i = 4; i < 44; i++) {
             u32 word = keys[i - 1];
@@ -78,23 +83,25 @@ struct Aes {
     }
 };
 
-// Buffers are allocated in whole blocks of four words, so the last block has room.
-KERNEL uniform(u64 blocks, uint4* out, u64 key_low, u64 key_high, u64 first) {
-    const Aes aes(key_low, key_high);
+// Fills the `head_blocks` of one buffer, and then another. Buffers are allocated in whole blocks of
+// four words, so the last block has room.
+KERNEL uniform(u64 blocks, uint4* head, u64 head_blocks, uint4* tail, Generator generator) {
+    const Aes aes(generator);
     FOR_EACH(block, blocks) {
         u32 words[4];
-        aes.encrypt(first + block, 0, words);
-        out[block] = {words[0], words[1], words[2], words[3]};
+        aes.encrypt(generator.first + block, 0, words);
+        uint4* out = block < head_blocks ? head + block : tail + (block - head_blocks);
+        *out = {words[0], words[1], words[2], words[3]};
     }
 }
 
 // Lemire's method, eight values at a time. A run of 1,024 takes its draws' high halves from 128
 // blocks and their low halves from the next 128. Only rejected draws affect the time.
-KERNEL below(u64 octets, uint4* out, u64 key_low, u64 key_high, u64 first, u64 modulus) {
-    const Aes aes(key_low, key_high);
+KERNEL below(u64 octets, uint4* out, u64 modulus, Generator generator) {
+    const Aes aes(generator);
     const u32 bound = u32(modulus), surplus = (0u - bound) % bound;
     FOR_EACH(octet, octets) {
-        const u64 counter = first + octet + octet / 128 * 128;
+        const u64 counter = generator.first + octet + octet / 128 * 128;
         u32 values[4] = {}, wanted = 0xff;
         for (u32 attempt = 0; wanted != 0; attempt++) {
             u32 highs[4], lows[4];

@@ -2,50 +2,57 @@
 
 constexpr u32 SQUARE = 32 * LANES;
 
-INLINE u32 bit_of(const u32* bits, u64 comparison) {
-    return bits[comparison / SQUARE * LANES + comparison % LANES] >> (comparison / LANES % 32) & 1;
-}
-
 // Where the first of a word's 32 comparisons is. The others follow a line apart.
 INLINE u64 first_comparison(u64 word) { return word / LANES * SQUARE + word % LANES; }
 
-// Applies `f(residue, its number)` to both halves of a word.
-template <typename F>
-INLINE u32 on_halves(u32 pair, u64 word, F f) {
-    return (f(pair & 0xffff, 2 * word) & 0xffff) | f(pair >> 16, 2 * word + 1) << 16;
-}
-
 // The XOR of up to six products. A term that is not there has null factors.
-KERNEL sum_of_products(u64 words, u32* sum, const u32* x0, const u32* y0, const u32* x1, const u32* y1, const u32* x2,
-                       const u32* y2, const u32* x3, const u32* y3, const u32* x4, const u32* y4, const u32* x5,
-                       const u32* y5) {
-    FOR_EACH(i, words) {
-        const auto term = [i](const u32* x, const u32* y) { return x ? x[i] & y[i] : 0; };
-        sum[i] = term(x0, y0) ^ term(x1, y1) ^ term(x2, y2) ^ term(x3, y3) ^ term(x4, y4) ^ term(x5, y5);
+struct Sum {
+    u64 words;
+    const u32* factors[6][2];
+
+    INLINE u32 at(u64 word) const {
+        u32 sum = 0;
+        UNROLL for (const auto& [x, y] : factors) sum ^= x ? x[word] & y[word] : 0;
+        return sum;
+    }
+};
+
+// One result after the other. The two often have an operand in common, which is then read once.
+KERNEL sums(u64 longest, u32* out, Sum first, Sum second) {
+    FOR_EACH(i, longest) {
+        const u32 of_first = i < first.words ? first.at(i) : 0;
+        const u32 of_second = i < second.words ? second.at(i) : 0;
+        if (i < first.words) out[i] = of_first;
+        if (i < second.words) out[first.words + i] = of_second;
     }
 }
 
-KERNEL add_residues(u64 words, u32* target, const u32* source, u64 modulus, u64 subtract) {
+KERNEL add_residues(u64 quads, uint4* target, const uint4* source, u64 modulus, u64 subtract) {
     const u32 prime = u32(modulus);
-    FOR_EACH(i, words) {
-        const u32 addends = subtract ? prime * 0x10001 - source[i] : source[i];
-        target[i] = on_halves(target[i], 0, [&](u32 residue, u64 half) {
-            return Field::trim(residue + (addends >> 16 * half & 0xffff), prime);
-        });
+    const auto add = [=](u32 residues, u32 others) {
+        const u32 addends = subtract ? prime * 0x10001 - others : others;
+        const u32 low = Field::trim((residues & 0xffff) + (addends & 0xffff), prime);
+        const u32 high = Field::trim((residues >> 16) + (addends >> 16), prime);
+        return low | high << 16;
+    };
+    FOR_EACH(i, quads) target[i] = map_quads(add, target[i], source[i]);
+}
+
+KERNEL narrow(u64 quads, uint2* bytes, const uint4* residues) {
+    const auto pack = [](u32 low, u32 high) {
+        return (low & 0xff) | (low >> 8 & 0xff00) | (high << 16 & 0xff0000) | (high << 8 & 0xff000000);
+    };
+    FOR_EACH(i, quads) {
+        const uint4 quad = residues[i];
+        bytes[i] = {pack(quad.x, quad.y), pack(quad.z, quad.w)};
     }
 }
 
-KERNEL narrow(u64 words, u32* bytes, const u32* residues) {
-    FOR_EACH(i, words) {
-        const u32 low = residues[2 * i], high = residues[2 * i + 1];
-        bytes[i] = (low & 0xff) | (low >> 8 & 0xff00) | (high << 16 & 0xff0000) | (high << 8 & 0xff000000);
-    }
-}
-
-KERNEL widen(u64 words, u32* residues, const u32* bytes) {
-    FOR_EACH(i, words) {
-        const u32 pair = bytes[i / 2] >> i % 2 * 16;
-        residues[i] = (pair & 0xff) | (pair << 8 & 0xff0000);
+KERNEL widen(u64 quads, uint4* residues, const uint2* bytes) {
+    const auto spread = [](u32 two_bytes) { return (two_bytes & 0xff) | (two_bytes << 8 & 0xff0000); };
+    FOR_EACH(i, quads) {
+        const uint2 octet = bytes[i];
+        residues[i] = {spread(octet.x), spread(octet.x >> 16), spread(octet.y), spread(octet.y >> 16)};
     }
 }
 
@@ -59,24 +66,33 @@ KERNEL above(u64 words, u32* bits, const u32* counts, u64 limit) {
     }
 }
 
-KERNEL complement(u64 words, u32* residues, const u32* bits, u64 modulus) {
-    FOR_EACH(i, words) {
-        residues[i] = on_halves(residues[i], i, [&](u32 residue, u64 at) {
-            return Field::trim(u32(modulus) + bit_of(bits, at) - residue, u32(modulus));
-        });
+// Sets each residue in two neighbouring lanes of a square to `f` of itself and its bit in each of
+// `bits`, which are some vectors' words for those lanes. `column` counts such pairs of lanes.
+template <typename F, typename... Bits>
+INLINE void with_bits(u64 column, u32* residues, F f, Bits... bits) {
+    constexpr u32 COLUMNS = LANES / 2;
+    u32* first = residues + column / COLUMNS * (SQUARE / 2) + column % COLUMNS;
+    UNROLL for (u32 line = 0; line < 32; line++) {
+        const u32 pair = first[line * COLUMNS];
+        const u32 low = f(pair & 0xffff, (bits.x >> line & 1)...);
+        const u32 high = f(pair >> 16, (bits.y >> line & 1)...);
+        first[line * COLUMNS] = (low & 0xffff) | high << 16;
     }
 }
 
-KERNEL either(u64 words, u32* dealt, const u32* owns, const u32* pads, const u32* sents, const u32* receiveds,
+KERNEL complement(u64 columns, u32* residues, const uint2* bits, u64 modulus) {
+    const auto from_bit = [=](u32 residue, u32 bit) { return Field::trim(u32(modulus) + bit - residue, u32(modulus)); };
+    FOR_EACH(i, columns) with_bits(i, residues, from_bit, bits[i]);
+}
+
+KERNEL either(u64 columns, u32* dealt, const uint2* owns, const uint2* pads, const uint2* sents, const uint2* receiveds,
               u64 modulus, u64 is_second) {
     const auto negate_if = [](u32 value, u32 bit) { return (value ^ (0u - bit)) + bit; };
-    FOR_EACH(i, words) {
-        dealt[i] = on_halves(dealt[i], i, [&](u32 share, u64 at) {
-            const u32 own = bit_of(owns, at), sent = bit_of(sents, at), received = bit_of(receiveds, at);
-            const u32 own_term = is_second ? negate_if(received & bit_of(pads, at), sent) : received & own;
-            return 2 * u32(modulus) + own - own_term - negate_if(share, sent ^ received);
-        });
-    }
+    const auto share_of_or = [=](u32 share, u32 own, u32 pad, u32 sent, u32 received) {
+        const u32 own_term = is_second ? negate_if(received & pad, sent) : received & own;
+        return 2 * u32(modulus) + own - own_term - negate_if(share, sent ^ received);
+    };
+    FOR_EACH(i, columns) with_bits(i, dealt, share_of_or, owns[i], pads[i], sents[i], receiveds[i]);
 }
 
 // A weight has 48 bits after the point.
@@ -114,13 +130,13 @@ KERNEL planes(u64 words, u32* out, const u32* counts, const unsigned short* wrap
     }
 }
 
-// Each word arrives holding the number of its line, or all ones for none.
-KERNEL pick_lines(u64 words, u32* picked, const u32* bits) {
+// `lines` has the number of each word's line, or all ones for none.
+KERNEL pick_lines(u64 words, u32* picked, const u32* lines, const u32* bits) {
     FOR_EACH(i, words) {
-        const u32 line = picked[i];
+        const u32 line = lines[i];
         u32 word = 0;
         if (line != 0xffffffff) {
-            for (u32 lane = 0; lane < LANES; lane++) word |= bit_of(bits, u64(line) * LANES + lane) << lane;
+            UNROLL for (u32 lane = 0; lane < LANES; lane++) word |= (bits[line / 32 * LANES + lane] >> line % 32 & 1) << lane;
         }
         picked[i] = word;
     }

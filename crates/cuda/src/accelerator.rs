@@ -116,7 +116,7 @@ impl Counter for OnCards<'_> {
         wanted: CountsWanted<'_, Self::Probes>,
     ) -> Result<(Queue, AdditivePairs<Queue>), ScanError> {
         let card = wanted.first_block / self.blocks_per_card % self.cards.len();
-        let queue = Queue::new(&self.cards[card]);
+        let queue = Queue::for_chunk(&self.cards[card]);
         let mut counts = queue.zeros(wanted.shifts * wanted.lines * LANES);
         let mut spare = None;
         for side in wanted.sides {

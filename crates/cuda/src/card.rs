@@ -121,7 +121,7 @@ impl Card {
                 context,
                 kernels,
                 pool,
-                home: Stream::new(context),
+                home: Stream::new(context, None),
             })
         }
     }

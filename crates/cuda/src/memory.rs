@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut, Index, IndexMut, Range};
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::result;
 use veilmatch_kernels::device::Span;
@@ -13,7 +13,8 @@ use crate::{Card, Error};
 const WORD: usize = size_of::<u32>();
 /// Kernels may write whole vectors of this size.
 const VECTOR: usize = 16;
-/// The address of a buffer that could not be allocated. Its queue has failed, and does nothing more.
+/// The address of a placeholder, or of a buffer that could not be allocated. That one's queue has
+/// failed, and does nothing more.
 const NOWHERE: u64 = 1;
 
 /// Borrowed words on a card. A reference to one carries their address and number, and since its
@@ -33,6 +34,13 @@ impl CardSpan {
 
     pub(crate) fn address(&self) -> u64 {
         self.0.as_ptr().addr() as u64
+    }
+
+    /// Its words in fours, for a kernel that takes them so.
+    pub(crate) fn quads(&self) -> usize {
+        assert!((self.words() * WORD).is_multiple_of(VECTOR));
+        assert!(self.address() == NOWHERE || self.address().is_multiple_of(VECTOR as u64));
+        self.words() * WORD / VECTOR
     }
 
     fn part<'a>(&self, range: Range<usize>) -> &'a mut Self {
@@ -63,7 +71,7 @@ impl IndexMut<Range<usize>> for CardSpan {
     }
 }
 
-/// Words that one queue works on. They are wiped and freed in that queue's order.
+/// Words that one queue works on. They are wiped and freed in that queue's order, at the latest when it ends.
 pub struct Buffer {
     address: u64,
     words: usize,
@@ -77,15 +85,78 @@ fn allocated_bytes(words: usize) -> usize {
     (WORD * words.max(1)).next_multiple_of(VECTOR)
 }
 
+/// Memory whose buffers have been dropped. A stream works in order, so it may use that again at once.
+#[derive(Default)]
+pub(crate) struct Spares(Mutex<Vec<Allocation>>);
+
+struct Allocation {
+    address: u64,
+    bytes: usize,
+}
+
+impl Spares {
+    fn lock(&self) -> MutexGuard<'_, Vec<Allocation>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The latest of this size, which is the likeliest to be in cache.
+    fn take(&self, bytes: usize) -> Option<u64> {
+        let mut spares = self.lock();
+        let latest = spares.iter().rposition(|spare| spare.bytes == bytes)?;
+        Some(spares.remove(latest).address)
+    }
+}
+
+impl Stream {
+    fn allocate(&self, bytes: usize) -> Option<u64> {
+        if let Some(spares) = &self.spares
+            && let Some(address) = spares.take(bytes)
+        {
+            return Some(address);
+        }
+        // SAFETY: its buffer releases it, once.
+        self.call(|raw| unsafe { result::malloc_async(raw, bytes) })
+    }
+
+    fn release(&self, allocation: Allocation) {
+        match &self.spares {
+            Some(spares) => spares.lock().push(allocation),
+            None => self.wipe_and_free(allocation),
+        }
+    }
+
+    pub(crate) fn free_spares(&self) {
+        if let Some(spares) = &self.spares {
+            for spare in spares.lock().drain(..) {
+                self.wipe_and_free(spare);
+            }
+        }
+    }
+
+    fn wipe_and_free(&self, Allocation { address, bytes }: Allocation) {
+        // SAFETY: the allocation is this long, and both calls follow all that was queued on it.
+        self.call_anyway(|raw| unsafe {
+            let wiped = result::memset_d8_async(address, 0, bytes, raw);
+            result::free_async(address, raw).and(wiped)
+        });
+    }
+}
+
 impl Queue {
     /// Words that the caller must have a kernel fill.
     pub(crate) fn allocate(&self, words: usize) -> Buffer {
-        // SAFETY: the buffer frees it, once.
-        let address = self
-            .stream
-            .call(|raw| unsafe { result::malloc_async(raw, allocated_bytes(words)) });
+        let address = self.stream.allocate(allocated_bytes(words));
         Buffer {
             address: address.unwrap_or(NOWHERE),
+            words,
+            stream: self.stream.clone(),
+        }
+    }
+
+    /// A number of words, with no memory behind it.
+    pub(crate) fn unallocated(&self, words: usize) -> Buffer {
+        Buffer {
+            address: NOWHERE,
             words,
             stream: self.stream.clone(),
         }
@@ -172,11 +243,9 @@ impl Deref for Finished {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.address != NOWHERE {
-            // SAFETY: the allocation is this long, and both calls follow all that was queued on it.
-            self.stream.call_anyway(|raw| unsafe {
-                let wiped =
-                    result::memset_d8_async(self.address, 0, allocated_bytes(self.words), raw);
-                result::free_async(self.address, raw).and(wiped)
+            self.stream.release(Allocation {
+                address: self.address,
+                bytes: allocated_bytes(self.words),
             });
         }
     }

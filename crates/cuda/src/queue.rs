@@ -1,14 +1,16 @@
 //! Work that a card does in order.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::result::{self, DriverError, stream};
 use cudarc::driver::sys::{self, CUresult, CUstream};
+use veilmatch_kernels::Secret;
 
 use crate::Error;
 use crate::card::{Card, Context};
+use crate::memory::Spares;
 
 /// As the kernels have it.
 pub(crate) const THREADS: usize = 256;
@@ -17,6 +19,8 @@ pub(crate) struct Stream {
     pub context: Context,
     raw: CUstream,
     failure: OnceLock<DriverError>,
+    /// None if its buffers are wiped and freed as soon as they are dropped.
+    pub spares: Option<Spares>,
 }
 
 // SAFETY: the driver lets any thread use a stream.
@@ -24,11 +28,12 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    pub fn new(context: Context) -> Arc<Self> {
+    pub fn new(context: Context, spares: Option<Spares>) -> Arc<Self> {
         let mut new = Self {
             context,
             raw: null_mut(),
             failure: OnceLock::new(),
+            spares,
         };
         new.raw = new
             .call(|_| stream::create(stream::StreamKind::NonBlocking))
@@ -70,6 +75,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        self.free_spares();
         if !self.raw.is_null() {
             // SAFETY: this is its last use. The driver finishes what is queued.
             self.call_anyway(|raw| unsafe { stream::destroy(raw) });
@@ -88,7 +94,15 @@ impl Queue {
     pub fn new(card: &'static Card) -> Self {
         Self {
             card,
-            stream: Stream::new(card.context),
+            stream: Stream::new(card.context, None),
+        }
+    }
+
+    /// A queue for one chunk. Its rounds use each other's memory again, which is wiped when it ends.
+    pub(crate) fn for_chunk(card: &'static Card) -> Self {
+        Self {
+            card,
+            stream: Stream::new(card.context, Some(Spares::default())),
         }
     }
 
@@ -113,20 +127,37 @@ impl Queue {
     /// Queues a kernel, whose first parameter is the number of `items` that it loops over.
     ///
     /// # Safety
-    /// `parameters` are the kernel's others, and its accesses stay within live buffers of this card.
+    /// `parameters` are the kernel's others, with each struct's fields in turn. Its accesses stay within
+    /// live buffers of this card.
     pub(crate) unsafe fn launch(&self, kernel: &str, items: usize, parameters: &[u64]) {
         let (function, most_blocks) = self.card.kernels[kernel];
         let blocks = items.div_ceil(THREADS).clamp(1, most_blocks);
-        let count = items as u64;
-        let pointers = std::iter::once(&count)
-            .chain(parameters)
-            .map(|value| std::ptr::from_ref(value).cast_mut().cast());
-        let mut pointers: Vec<*mut c_void> = pointers.chain([null_mut()]).collect();
-        let grid = (blocks as u32, 1, 1);
-        let block = (THREADS as u32, 1, 1);
+        // Some parameters are keys.
+        let mut words = Secret::concat(&[&[items as u64], parameters]);
+        let mut bytes = size_of_val(&*words);
+        let mut extra = [
+            without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize),
+            words.as_mut_ptr().cast(),
+            without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize),
+            (&raw mut bytes).cast(),
+            null_mut::<c_void>(),
+        ];
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
         self.stream.call(|raw| unsafe {
-            result::launch_kernel(function, grid, block, 0, raw, &mut pointers)
+            sys::cuLaunchKernel(
+                function,
+                blocks as u32,
+                1,
+                1,
+                THREADS as u32,
+                1,
+                1,
+                0,
+                raw,
+                null_mut(),
+                extra.as_mut_ptr(),
+            )
+            .result()
         });
     }
 }

@@ -3,11 +3,15 @@
 //! SAFETY, throughout: the assertions give each operand the length that its kernel assumes.
 
 use veilmatch_kernels::device::{
-    Affine, Device, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term,
+    Affine, Device, MOST_SUMS, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term,
 };
 use veilmatch_kernels::{Field, LANES, Prg, Secret};
 
 use crate::{Buffer, CardSpan, Error, Queue};
+
+/// The bytes of one block of a generator's stream, and its words.
+const BLOCK_BYTES: usize = 16;
+const BLOCK_WORDS: usize = 4;
 
 /// How many words of bits go with this many comparisons.
 fn bit_words(comparisons: usize) -> usize {
@@ -15,51 +19,69 @@ fn bit_words(comparisons: usize) -> usize {
     comparisons / SQUARE_LINES
 }
 
+/// A kernel's `Generator`, for the next blocks of a stream.
+fn generator(prg: &mut Prg, blocks: usize) -> Secret<u64> {
+    let (key, first) = prg.delegate(blocks * BLOCK_BYTES);
+    let [low, high] = bytemuck::cast(*key);
+    Secret::from(&[low, high, first][..])
+}
+
+/// The length of each vector in a sum.
+fn sum_words(terms: &[Term<'_, CardSpan>]) -> usize {
+    terms.first().map_or(0, |term| term.factors()[0].words())
+}
+
+/// A kernel's `Sum`.
+fn sum_parameter(terms: &[Term<'_, CardSpan>]) -> [u64; 1 + 2 * MOST_TERMS] {
+    assert!(terms.len() <= MOST_TERMS);
+    let words = sum_words(terms);
+    let mut fields = [0; _];
+    fields[0] = words as u64;
+    let factors = terms.iter().flat_map(|term| term.factors());
+    for (field, factor) in fields[1..].iter_mut().zip(factors) {
+        assert_eq!(factor.words(), words);
+        *field = factor.address();
+    }
+    fields
+}
+
 impl Queue {
-    /// A kernel that changes each word of `target`, given operands of `len` words and some numbers.
-    unsafe fn update(
+    /// Fills one buffer from a generator's stream, and then another.
+    fn draw(&self, prg: &mut Prg, head: &mut Buffer, tail: &mut Buffer) {
+        let head_blocks = head.words().div_ceil(BLOCK_WORDS);
+        let blocks = head_blocks + tail.words().div_ceil(BLOCK_WORDS);
+        let buffers = [head.address(), head_blocks as u64, tail.address()];
+        let parameters = Secret::concat(&[&buffers, &generator(prg, blocks)]);
+        unsafe { self.launch("uniform", blocks, &parameters) }
+    }
+
+    fn add_residues(&self, field: Field, target: &mut CardSpan, source: &CardSpan, subtract: bool) {
+        assert_eq!(target.quads(), source.quads());
+        let parameters = [
+            target.address(),
+            source.address(),
+            field.prime().into(),
+            subtract.into(),
+        ];
+        unsafe { self.launch("add_residues", target.quads(), &parameters) }
+    }
+
+    /// A kernel that changes each residue by its bit in each of some vectors, two lanes to a thread.
+    unsafe fn with_bits(
         &self,
         kernel: &str,
-        target: &mut CardSpan,
-        operands: &[&CardSpan],
-        len: usize,
+        residues: &mut CardSpan,
+        vectors: &[&CardSpan],
         numbers: &[u64],
     ) {
-        assert!(operands.iter().all(|operand| operand.words() == len));
-        let addresses = std::iter::once(target.address())
-            .chain(operands.iter().map(|operand| operand.address()));
-        let parameters: Vec<u64> = addresses.chain(numbers.iter().copied()).collect();
-        unsafe { self.launch(kernel, target.words(), &parameters) }
-    }
-
-    /// A kernel that makes `words` words from `source`.
-    unsafe fn derive(
-        &self,
-        kernel: &str,
-        words: usize,
-        source: &CardSpan,
-        numbers: &[u64],
-    ) -> Buffer {
-        let mut made = self.allocate(words);
-        unsafe { self.update(kernel, &mut made, &[source], source.words(), numbers) };
-        made
-    }
-
-    /// A kernel that makes `words` words from `bytes` of a generator's stream.
-    unsafe fn draw(
-        &self,
-        kernel: &str,
-        words: usize,
-        prg: &mut Prg,
-        bytes: usize,
-        numbers: &[u64],
-    ) -> Buffer {
-        let made = self.allocate(words);
-        let (key, first) = prg.delegate(bytes);
-        let [low, high] = bytemuck::cast(*key);
-        let parameters = Secret::concat(&[&[made.address(), low, high, first], numbers]);
-        unsafe { self.launch(kernel, words.div_ceil(4), &parameters) };
-        made
+        let words = bit_words(2 * residues.words());
+        let mut parameters = vec![residues.address()];
+        for vector in vectors {
+            assert_eq!(4 * vector.quads(), words);
+            parameters.push(vector.address());
+        }
+        parameters.extend(numbers);
+        unsafe { self.launch(kernel, words / 2, &parameters) }
     }
 }
 
@@ -73,6 +95,10 @@ impl Device for Queue {
         let mut zeros = self.allocate(words);
         self.clear(&mut zeros);
         zeros
+    }
+
+    fn placeholder(&self, words: usize) -> Buffer {
+        self.unallocated(words)
     }
 
     fn copy(&self, source: &CardSpan) -> Buffer {
@@ -98,91 +124,75 @@ impl Device for Queue {
     }
 
     fn uniform(&self, prg: &mut Prg, words: usize) -> Buffer {
-        unsafe { self.draw("uniform", words, prg, 4 * words, &[]) }
+        let mut drawn = self.allocate(words);
+        self.draw(prg, &mut drawn, &mut self.unallocated(0));
+        drawn
+    }
+
+    fn uniform_twice(&self, prg: &mut Prg, words: [usize; 2]) -> [Buffer; 2] {
+        let [mut head, mut tail] = words.map(|words| self.allocate(words));
+        self.draw(prg, &mut head, &mut tail);
+        [head, tail]
     }
 
     fn below(&self, prg: &mut Prg, bound: u16, words: usize) -> Buffer {
         assert!((2 * words).is_multiple_of(SQUARE) && bound > 0);
-        unsafe { self.draw("below", words, prg, 8 * words, &[bound.into()]) }
+        let drawn = self.allocate(words);
+        // Eight residues take two blocks.
+        let generator = generator(prg, 2 * drawn.quads());
+        let parameters = Secret::concat(&[&[drawn.address(), bound.into()], &generator]);
+        unsafe { self.launch("below", drawn.quads(), &parameters) };
+        drawn
     }
 
     fn sums(&self, sums: &[&[Term<'_, CardSpan>]]) -> Buffer {
-        let len = |terms: &[Term<'_, CardSpan>]| terms[0].factors()[0].words();
-        let results = self.allocate(sums.iter().map(|terms| len(terms)).sum());
-        let mut start = 0;
-        for terms in sums {
-            let sum = &results[start..start + len(terms)];
-            start += sum.words();
-            assert!(terms.len() <= MOST_TERMS);
-            let mut parameters = vec![sum.address()];
-            for factor in terms.iter().flat_map(|term| term.factors()) {
-                assert_eq!(factor.words(), sum.words());
-                parameters.push(factor.address());
-            }
-            parameters.resize(1 + 2 * MOST_TERMS, 0);
-            unsafe { self.launch("sum_of_products", sum.words(), &parameters) }
+        assert!(sums.len() <= MOST_SUMS);
+        let lengths = sums.iter().map(|terms| sum_words(terms));
+        let results = self.allocate(lengths.clone().sum());
+        let mut parameters = vec![results.address()];
+        for index in 0..MOST_SUMS {
+            parameters.extend(sum_parameter(sums.get(index).unwrap_or(&&[][..])));
         }
+        unsafe { self.launch("sums", lengths.max().unwrap_or(0), &parameters) };
         results
     }
 
     fn add(&self, field: Field, target: &mut CardSpan, source: &CardSpan) {
-        unsafe {
-            self.update(
-                "add_residues",
-                target,
-                &[source],
-                target.words(),
-                &[field.prime().into(), 0],
-            )
-        }
+        self.add_residues(field, target, source, false);
     }
 
     fn subtract(&self, field: Field, target: &mut CardSpan, source: &CardSpan) {
-        unsafe {
-            self.update(
-                "add_residues",
-                target,
-                &[source],
-                target.words(),
-                &[field.prime().into(), 1],
-            )
-        }
+        self.add_residues(field, target, source, true);
     }
 
     fn narrow(&self, residues: &CardSpan) -> Buffer {
-        unsafe { self.derive("narrow", residues.words() / 2, residues, &[]) }
+        let bytes = self.allocate(residues.words() / 2);
+        let parameters = [bytes.address(), residues.address()];
+        unsafe { self.launch("narrow", residues.quads(), &parameters) };
+        bytes
     }
 
     fn widen(&self, bytes: &CardSpan) -> Buffer {
-        unsafe { self.derive("widen", 2 * bytes.words(), bytes, &[]) }
+        let residues = self.allocate(2 * bytes.words());
+        let parameters = [residues.address(), bytes.address()];
+        unsafe { self.launch("widen", 2 * bytes.quads(), &parameters) };
+        residues
     }
 
     fn above(&self, counts: &CardSpan, limit: u16) -> Buffer {
-        unsafe { self.derive("above", bit_words(counts.words()), counts, &[limit.into()]) }
+        let bits = self.allocate(bit_words(counts.words()));
+        let parameters = [bits.address(), counts.address(), limit.into()];
+        unsafe { self.launch("above", bits.words(), &parameters) };
+        bits
     }
 
     fn complement(&self, modulus: u16, residues: &mut CardSpan, bits: &CardSpan) {
-        unsafe {
-            self.update(
-                "complement",
-                residues,
-                &[bits],
-                bit_words(2 * residues.words()),
-                &[modulus.into()],
-            )
-        }
+        unsafe { self.with_bits("complement", residues, &[bits], &[modulus.into()]) }
     }
 
     fn either(&self, modulus: u16, is_second: bool, dealt: &mut CardSpan, bits: [&CardSpan; 4]) {
-        unsafe {
-            self.update(
-                "either",
-                dealt,
-                &bits,
-                bit_words(2 * dealt.words()),
-                &[modulus.into(), is_second.into()],
-            )
-        }
+        let numbers = [modulus.into(), is_second.into()];
+        unsafe { self.with_bits("either", dealt, &bits, &numbers) }
     }
 
     fn planes(&self, function: &Affine, counts: &CardSpan, wraps: &CardSpan) -> Buffer {
@@ -213,8 +223,10 @@ impl Device for Queue {
             .iter()
             .map(|line| line.map_or(u32::MAX, |line| line as u32))
             .collect();
-        let mut picked = self.write(&numbers);
-        unsafe { self.update("pick_lines", &mut picked, &[bits], bits.words(), &[]) };
+        let numbers = self.write(&numbers);
+        let picked = self.allocate(lines.len());
+        let parameters = [picked.address(), numbers.address(), bits.address()];
+        unsafe { self.launch("pick_lines", picked.words(), &parameters) };
         picked
     }
 }

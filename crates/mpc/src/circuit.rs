@@ -3,8 +3,8 @@
 //! The holders have XOR shares of every bit. The helper deals what a gate needs and receives nothing.
 //! Below, `+` is XOR and `·` is AND, and a subscript says which holder's share is meant.
 
-use veilmatch_kernels::Kernel;
 use veilmatch_kernels::device::{Device, Span, Term};
+use veilmatch_kernels::{Kernel, Secret};
 
 use crate::{Addend, Error, HolderBits, PartyId, Wire, XorShare};
 
@@ -84,9 +84,19 @@ impl<'a, D: Device> Circuit<'a, D> {
             .draw(peer, |pads| self.device.uniform(pads, words))
     }
 
+    fn two_pads(&mut self, peer: PartyId, words: [usize; 2]) -> [D::Buffer; 2] {
+        self.wire
+            .draw_several(peer, |pads| self.device.uniform_twice(pads, words))
+    }
+
     pub(crate) fn pad_below(&mut self, peer: PartyId, modulus: u16, words: usize) -> D::Buffer {
         self.wire
             .draw(peer, |pads| self.device.below(pads, modulus, words))
+    }
+
+    /// What the helper has in place of a share of this many words.
+    fn no_share(&self, words: usize) -> HolderBits<D> {
+        HolderBits(self.device.placeholder(words))
     }
 
     pub(crate) fn xor(&self, x: &D::Span, y: &D::Span) -> D::Buffer {
@@ -104,27 +114,28 @@ impl<'a, D: Device> Circuit<'a, D> {
         let sum = self.xor(&self.device.upload(share.0), &addend);
         if self.duty == Duty::Helper {
             self.send(self.second, sum)?;
-            return Ok(HolderBits(self.device.zeros(len)));
+            return Ok(self.no_share(len));
         }
         Ok(HolderBits(sum))
     }
 
     /// Both holders add a pad that the helper lacks, since it knows every other one in their shares.
-    pub fn release(mut self, HolderBits(mut share): HolderBits<D>) -> Result<XorShare, Error> {
-        if self.duty != Duty::Helper {
-            let pad = self.pad(self.other_holder(), share.words());
-            share = self.xor(&share, &pad);
+    pub fn release(mut self, HolderBits(share): HolderBits<D>) -> Result<XorShare, Error> {
+        if self.duty == Duty::Helper {
+            return Ok(XorShare::zeroed(share.words()));
         }
-        self.device
-            .download(share)
-            .map(XorShare)
-            .map_err(Error::device)
+        let pad = self.pad(self.other_holder(), share.words());
+        let padded = self.device.download(self.xor(&share, &pad));
+        padded.map(XorShare).map_err(Error::device)
     }
 
     /// Opens some bits to all three parties.
-    pub fn open(&mut self, share: HolderBits<D>) -> Result<veilmatch_kernels::Secret<u32>, Error> {
-        // The helper's zeros make it a three-party share, and opening pads that afresh.
-        let share = self.device.download(share.0).map_err(Error::device)?;
+    pub fn open(&mut self, HolderBits(share): HolderBits<D>) -> Result<Secret<u32>, Error> {
+        // Zeros from the helper make it a three-party share, and opening pads that afresh.
+        let share = match self.duty {
+            Duty::Helper => Secret::zeroed(share.words()),
+            _ => self.device.download(share).map_err(Error::device)?,
+        };
         self.wire.open_bits(XorShare(share))
     }
 
@@ -135,12 +146,15 @@ impl<'a, D: Device> Circuit<'a, D> {
             Duty::First => self.xor(&with_next, &with_previous),
             // The second holder's next party is the helper.
             Duty::Second => with_next,
-            Duty::Helper => self.device.zeros(len),
+            Duty::Helper => self.device.placeholder(len),
         })
     }
 
     /// A word for each of these lines of a vector that is in squares. No line gives zeros.
     pub fn lines(&self, bits: &HolderBits<D>, lines: &[Option<usize>]) -> HolderBits<D> {
+        if self.duty == Duty::Helper {
+            return self.no_share(lines.len());
+        }
         HolderBits(self.device.lines(&bits.0, lines))
     }
 
@@ -150,24 +164,27 @@ impl<'a, D: Device> Circuit<'a, D> {
     /// The holders have pads uₙ and vₙ with the helper, who deals them shares of Σ uₙ·vₙ. They swap
     /// aₙ + uₙ and bₙ + vₙ. Then a·b = u·(b + v) + b·(a + u) + u·v, of which the first holder has the
     /// first term and the second holder the second.
+    ///
+    /// Each party takes three steps of its device, since on a card each is a launch.
     fn round(&mut self, round: Round<'_, D::Span>) -> Result<HolderBits<D>, Error> {
         let len = round.factors[0][0].words();
         let count = round.factors.len();
         let nth = |n: usize| n * len..(n + 1) * len;
         if self.duty == Duty::Helper {
-            let first_pads = self.pad(self.first, count * len);
+            let [first_pads, first_share] = self.two_pads(self.first, [count * len, len]);
             let second_pads = self.pad(self.second, count * len);
-            let first_share = self.pad(self.first, len);
             let mut dealt = vec![Term::Bits(&*first_share)];
             dealt.extend((0..count).map(|n| Term::And(&first_pads[nth(n)], &second_pads[nth(n)])));
             self.send(self.second, self.device.sums(&[&dealt]))?;
-            return Ok(HolderBits(
-                self.device
-                    .zeros(len + round.appended.map_or(0, Span::words)),
-            ));
+            return Ok(self.no_share(len + round.appended.map_or(0, Span::words)));
         }
 
-        let pads = self.pad(self.helper, count * len);
+        let (pads, drawn_share) = if self.duty == Duty::First {
+            let [pads, share] = self.two_pads(self.helper, [count * len, len]);
+            (pads, Some(share))
+        } else {
+            (self.pad(self.helper, count * len), None)
+        };
         let mut padded = Vec::new();
         for (n, parts) in round.factors.iter().enumerate() {
             let mut terms = vec![Term::Bits(&pads[nth(n)])];
@@ -177,9 +194,9 @@ impl<'a, D: Device> Circuit<'a, D> {
         let padded: Vec<_> = padded.iter().map(Vec::as_slice).collect();
         self.send(self.other_holder(), self.device.sums(&padded))?;
 
-        let dealt = match self.duty {
-            Duty::First => self.pad(self.helper, len),
-            _ => self.receive(self.helper, len)?,
+        let dealt = match drawn_share {
+            Some(share) => share,
+            None => self.receive(self.helper, len)?,
         };
         let theirs = self.receive(self.other_holder(), count * len)?;
         let mut share = vec![Term::Bits(&*dealt)];
@@ -283,6 +300,9 @@ impl<'a, D: Device> Circuit<'a, D> {
                 local: &[Term::And(own, own_carry)],
                 appended: None,
             })?;
+        }
+        if self.duty == Duty::Helper {
+            return Ok(carry);
         }
         Ok(HolderBits(self.xor(&carry.0, plane(width - 1))))
     }

@@ -27,7 +27,7 @@ pub struct AdditivePairs<D: Device = Kernel>(pub D::Buffer);
 /// The same, shared between the two holders of a circuit. The helper's is of no use.
 pub struct HolderPairs<D: Device = Kernel>(pub(crate) D::Buffer);
 
-/// One holder's half of some bits, on a device. The helper's is all zeros.
+/// One holder's half of some bits, on a device. The helper has a [`Device::placeholder`].
 ///
 /// The helper knows every pad in it, so it leaves the holders only by [`crate::Circuit::release`].
 pub struct HolderBits<D: Device = Kernel>(pub D::Buffer);

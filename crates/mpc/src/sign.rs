@@ -80,7 +80,9 @@ impl Form {
                 &pairs.0,
                 &wraps.0,
             ),
-            Duty::Helper => circuit.device.zeros(width * pairs.0.words() / SQUARE_LINES),
+            Duty::Helper => circuit
+                .device
+                .placeholder(width * pairs.0.words() / SQUARE_LINES),
         };
         Addend { planes, width }
     }
@@ -150,7 +152,7 @@ impl<D: Device> Circuit<'_, D> {
                     dealt
                 },
             )?;
-            return Ok(Wraps(self.device.zeros(0)));
+            return Ok(Wraps(self.device.placeholder(0)));
         }
 
         let is_high = self.device.above(&pairs.0, field.prime() / 2);

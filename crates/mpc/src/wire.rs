@@ -96,9 +96,21 @@ impl Wire<'_> {
         peer: PartyId,
         draw: impl FnOnce(&mut Prg) -> T,
     ) -> T {
-        let mut pad = draw(&mut self.pads[usize::from(peer != self.me.next())]);
-        self.link.on_pad(peer, &mut pad);
+        let [pad] = self.draw_several(peer, |pads| [draw(pads)]);
         pad
+    }
+
+    /// The same, for pads that are drawn in one step.
+    pub(crate) fn draw_several<T: 'static, const N: usize>(
+        &mut self,
+        peer: PartyId,
+        draw: impl FnOnce(&mut Prg) -> [T; N],
+    ) -> [T; N] {
+        let mut pads = draw(&mut self.pads[usize::from(peer != self.me.next())]);
+        for pad in &mut pads {
+            self.link.on_pad(peer, pad);
+        }
+        pads
     }
 
     /// Randomness that all three parties know, and nobody else.

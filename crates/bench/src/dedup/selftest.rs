@@ -81,16 +81,18 @@ fn ensure(holds: bool, otherwise: &str) -> Checked {
 
 /// Enough draws, at the bound with the most rejections, for some to be made again.
 fn pads(queue: &Queue) -> Checked {
-    fn draws<D: Device>(device: &D) -> Result<[Vec<u32>; 3], D::Error> {
+    fn draws<D: Device>(device: &D) -> Result<Vec<Vec<u32>>, D::Error> {
         let mut prg = Prg::from_key(&[3; 16]);
-        let drawn = [
+        let mut drawn = vec![
             device.below(&mut prg, 65175, 1 << 19),
             device.uniform(&mut prg, 1001),
             device.below(&mut prg, 200, 512),
         ];
-        let [first, second, third] =
-            drawn.map(|words| device.download(words).map(|words| words.to_vec()));
-        Ok([first?, second?, third?])
+        drawn.extend(device.uniform_twice(&mut prg, [7, 1002]));
+        drawn
+            .into_iter()
+            .map(|words| Ok(device.download(words)?.to_vec()))
+            .collect()
     }
     ensure(
         draws(queue)? == draws(&Kernel::best())?,

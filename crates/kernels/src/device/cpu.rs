@@ -41,6 +41,10 @@ impl Device for Kernel {
         Words::zeroed(words)
     }
 
+    fn placeholder(&self, words: usize) -> Words {
+        Words::zeroed(words)
+    }
+
     fn copy(&self, source: &[u32]) -> Words {
         source.into()
     }
@@ -63,6 +67,10 @@ impl Device for Kernel {
 
     fn uniform(&self, prg: &mut Prg, words: usize) -> Words {
         prg.uniform(words)
+    }
+
+    fn uniform_twice(&self, prg: &mut Prg, words: [usize; 2]) -> [Words; 2] {
+        words.map(|words| prg.uniform(words))
     }
 
     fn below(&self, prg: &mut Prg, bound: u16, words: usize) -> Words {

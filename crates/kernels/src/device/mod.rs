@@ -22,7 +22,9 @@ pub trait Span: IndexMut<Range<usize>, Output = Self> {
     fn words(&self) -> usize;
 }
 
-/// The most terms in one of [`Device::sums`].
+/// The most lists that [`Device::sums`] takes.
+pub const MOST_SUMS: usize = 2;
+/// The most terms in one of them.
 pub const MOST_TERMS: usize = 6;
 
 /// A vector of bits in a sum.
@@ -90,6 +92,9 @@ pub trait Device {
 
     /// This many zero words.
     fn zeros(&self, words: usize) -> Self::Buffer;
+    /// Stands for this many words that a party does not have. On a CPU they are zeros. A card has only
+    /// their number, so no step may be given them.
+    fn placeholder(&self, words: usize) -> Self::Buffer;
     /// A copy.
     fn copy(&self, source: &Self::Span) -> Self::Buffer;
     /// Moves words to the device.
@@ -103,11 +108,13 @@ pub trait Device {
 
     /// The next words of `prg`.
     fn uniform(&self, prg: &mut Prg, words: usize) -> Self::Buffer;
+    /// What two calls of [`Self::uniform`] give, in one step.
+    fn uniform_twice(&self, prg: &mut Prg, words: [usize; 2]) -> [Self::Buffer; 2];
     /// The next residues of `prg` below `bound`, in whole squares.
     fn below(&self, prg: &mut Prg, bound: u16, words: usize) -> Self::Buffer;
 
     /// The XOR of each list of terms, one result after another. It is all of a round's work on one side
-    /// of its messages. A list has 1 to [`MOST_TERMS`] terms, all of one length.
+    /// of its messages. Each of up to [`MOST_SUMS`] lists has 1 to [`MOST_TERMS`] terms, all of one length.
     fn sums(&self, sums: &[&[Term<'_, Self::Span>]]) -> Self::Buffer;
     /// `target += source`, on residues.
     fn add(&self, field: Field, target: &mut Self::Span, source: &Self::Span);
