@@ -141,7 +141,7 @@ using Kernels = std::map<std::string_view, Binder>;
 const Kernels& KERNELS = *new Kernels{
     NAMED(uniform), NAMED(below),      NAMED(prepare), NAMED(place_sums), NAMED(invert),     NAMED(sums),
     NAMED(narrow),  NAMED(widen),      NAMED(above),   NAMED(complement), NAMED(either),     NAMED(add_residues),
-    NAMED(planes),  NAMED(pick_lines), NAMED(chacha),  NAMED(poly_parts), NAMED(poly_tag), NAMED(uncentre), NAMED(checksums),
+    NAMED(planes),  NAMED(pick_lines), NAMED(chacha),  NAMED(poly_parts), NAMED(poly_tag),
 };
 
 struct UniqueId {
@@ -256,7 +256,7 @@ int cuLaunchKernel(const Kernels::value_type* kernel, unsigned blocks, unsigned,
     const std::span words(static_cast<const Word*>(extra[1]), size / sizeof(Word));
     for (const Word word : words) check_card(word);
     const Launch launch = {bind({static_cast<const char*>(extra[1]), size}), blocks};
-    u32** tiles = name == "place_sums" ? reinterpret_cast<u32**>(words[3]) : nullptr;
+    u32** tiles = name == "place_sums" ? reinterpret_cast<u32**>(words[4]) : nullptr;
     return stream->later([=] {
         const std::lock_guard guard(work_lock);
         const char* flip = std::getenv("EMULATED_FLIP");

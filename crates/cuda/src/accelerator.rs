@@ -2,7 +2,6 @@
 
 use veilmatch_dedup::accelerator::{Accelerator, Counter, CountsWanted, IrisScan};
 use veilmatch_dedup::{Action, Backend, Error as ScanError, Parameters, Transcript, Workers};
-use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Correlator, LANES, Recipe};
 use veilmatch_mpc::{AdditivePairs, XorShare};
 use veilmatch_templates::iris::Synthesizer;
@@ -117,7 +116,14 @@ impl Counter for OnCards<'_> {
     ) -> Result<(Queue, AdditivePairs<Queue>), ScanError> {
         let card = wanted.first_block / self.blocks_per_card % self.cards.len();
         let queue = Queue::for_chunk(&self.cards[card]);
-        let mut counts = queue.zeros(wanted.shifts * wanted.lines * LANES);
+        let mut counts = queue.allocate(wanted.shifts * wanted.lines * LANES);
+        let filled = wanted
+            .sides
+            .iter()
+            .map(|side| side.tiles.len() * side.probes[card].count);
+        if filled.sum::<usize>() < wanted.lines {
+            queue.clear(&mut counts);
+        }
         let mut spare = None;
         for side in wanted.sides {
             // A tile stays on its card from its first use, while there is room. The rest are streamed.
@@ -125,8 +131,7 @@ impl Counter for OnCards<'_> {
             let mut streamed = Vec::new();
             for (stored, first_line) in side.tiles {
                 if stored.copy.get().is_none() {
-                    let copy =
-                        queue.tile(self.recipe.field, stored.tile(self.correlator, &mut spare)?)?;
+                    let copy = queue.tile(stored.tile(self.correlator, &mut spare)?)?;
                     if !copy.may_stay {
                         streamed.push((copy, first_line));
                         continue;

@@ -10,8 +10,6 @@ use crate::{Buffer, CardSpan, Error, Queue};
 const BAND: usize = 32;
 const STEP_COLUMNS: usize = 16;
 const STEP_WORDS: usize = 512;
-/// The warps that share the checksums of one tile.
-const STRIPES: usize = 32;
 
 /// A copy of a tile on a card.
 pub(crate) struct CardTile {
@@ -23,7 +21,7 @@ pub(crate) struct CardTile {
 
 /// Spectra prepared on a card, with the inverse transform that follows them.
 pub(crate) struct CardProbes {
-    count: usize,
+    pub count: usize,
     rows: Planes<Finished>,
     inverse: Finished,
     /// How many lines each place of a tile has.
@@ -35,16 +33,8 @@ pub(crate) struct CardProbes {
 
 impl Queue {
     /// Copies a tile to the card.
-    pub(crate) fn tile(&self, field: Field, tile: &Tile) -> Result<CardTile, Error> {
+    pub(crate) fn tile(&self, tile: &Tile) -> Result<CardTile, Error> {
         let words = self.write(tile.words());
-        // SAFETY: it changes each word of the buffer.
-        unsafe {
-            self.launch(
-                "uncentre",
-                words.words(),
-                &[words.address(), field.prime().into()],
-            )
-        };
         let may_stay = self.stream.call(|_| self.card.has_room()) == Some(true);
         Ok(CardTile {
             words: self.finished(words)?,
@@ -114,14 +104,13 @@ impl Queue {
         );
         let starts = self.write(&starts.iter().map(|&start| start as u32).collect::<Vec<_>>());
         let addresses = [&out, &source.words, &starts].map(|buffer| buffer.address());
-        let numbers = [
+        let numbers = wide([
             source.rows,
             source.width,
             columns,
             factor.into(),
             field.prime().into(),
-        ]
-        .map(|n| n as u64);
+        ]);
         // SAFETY: the assertion keeps its reads within the source.
         unsafe { self.launch("prepare", out.words(), &[&addresses[..], &numbers].concat()) };
         out
@@ -167,61 +156,52 @@ impl Queue {
         let addresses = self.write(bytemuck::cast_slice(&addresses));
         let first_lines = self.write(&first_lines);
 
-        let plane_words = pairs * LANES;
         // What lies between the two products is kept no larger than the result.
-        let most = (counts.words() / (count * 2 * plane_words)).clamp(1, tiles.len());
-        let sums = self.allocate(most * count * 2 * plane_words);
+        let sum_words = 2 * pairs * count * LANES;
+        let most = (counts.words() / sum_words).clamp(1, tiles.len());
+        let sums = self.allocate(most * sum_words);
+        let checksum_words = count.div_ceil(BAND) * LANES;
+        let checksums = self.zeros(tiles.len() * checksum_words);
         for start in (0..tiles.len()).step_by(most) {
             let end = tiles.len().min(start + most);
             let taken = end - start;
+            let signals = taken * count;
             for plane in 0..2 {
-                let out = &sums[plane * plane_words..sums.words()];
-                let buffers = [out, &probes.rows[plane], &addresses[2 * start..2 * end]]
-                    .map(CardSpan::address);
-                let numbers = [
-                    taken,
-                    plane * places * lines[0],
-                    count,
-                    places,
-                    lines[plane],
-                    prime,
+                let buffers = [
+                    &sums[plane * pairs * signals * LANES..sums.words()],
+                    &checksums[start * checksum_words..end * checksum_words],
+                    &probes.rows[plane],
+                    &addresses[2 * start..2 * end],
                 ]
-                .map(|n| n as u64);
+                .map(CardSpan::address);
+                let in_tile = [plane * places, plane * places * lines[0], lines[plane]];
+                let numbers = [taken, count, places, prime];
+                let parameters = [&buffers[..], &wide(in_tile), &wide(numbers)].concat();
                 let warps = taken * pairs * count.div_ceil(BAND);
                 // SAFETY: the tiles have the probes' shape, and `sums` has room for this many.
-                unsafe {
-                    self.launch(
-                        "place_sums",
-                        warps * LANES,
-                        &[&buffers[..], &numbers].concat(),
-                    )
-                };
+                unsafe { self.launch("place_sums", warps * LANES, &parameters) };
             }
             let buffers =
                 [&*counts, &probes.inverse, &sums, &first_lines[start..end]].map(CardSpan::address);
-            let numbers = [count, pairs, shifts, stride, prime].map(|n| n as u64);
-            let warps = taken * count * shifts.div_ceil(BAND);
+            let numbers = wide([signals, count, pairs, shifts, stride, prime]);
+            let warps = signals * shifts.div_ceil(BAND);
             // SAFETY: the assertion keeps each tile's lines within a row of `counts`.
             unsafe { self.launch("invert", warps * LANES, &[&buffers[..], &numbers].concat()) };
         }
 
-        let found = self.zeros(tiles.len() * LANES);
-        let buffers = [found.address(), addresses.address()];
-        let numbers = [STRIPES, places, lines[0], lines[1], prime].map(|n| n as u64);
-        // SAFETY: the tiles have the probes' shape, and each has a word for each lane in `found`.
-        unsafe {
-            self.launch(
-                "checksums",
-                tiles.len() * STRIPES * LANES,
-                &[&buffers[..], &numbers].concat(),
-            )
-        };
-        let found = self.download(found)?;
-        for ((tile, _), found) in tiles.iter().zip(found.view()) {
-            tile.checksums.check(found)?;
+        let checksums = self.download(checksums)?;
+        for ((tile, _), of_bands) in tiles.iter().zip(checksums.chunks_exact(checksum_words)) {
+            for found in of_bands.as_chunks().0 {
+                tile.checksums.check(found)?;
+            }
         }
         Ok(())
     }
+}
+
+/// Numbers as a kernel takes them.
+fn wide<const N: usize>(numbers: [usize; N]) -> [u64; N] {
+    numbers.map(|number| number as u64)
 }
 
 /// Rows of residues on a card.

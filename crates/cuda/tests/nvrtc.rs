@@ -6,7 +6,7 @@ fn every_kernel_compiles_for_ampere_and_hopper() {
     for capability in [80, 90] {
         let image = veilmatch_cuda::compile(capability).unwrap_or_else(|log| panic!("{log}"));
         assert!(image.starts_with(b"\x7fELF"));
-        for name in ["uniform", "planes", "place_sums", "checksums", "poly_tag"] {
+        for name in ["uniform", "planes", "place_sums", "sums", "poly_tag"] {
             let section = format!(".text.{name}\0");
             assert!(
                 image
