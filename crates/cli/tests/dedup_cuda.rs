@@ -154,3 +154,48 @@ fn nccl_carries_sealed_payloads_and_comes_back_after_a_node_is_killed() {
         "duplicate"
     );
 }
+
+/// What all three parties' cards did for one chunk.
+#[derive(Debug)]
+struct ChunkCost {
+    launches: usize,
+    transfers: usize,
+    bytes: usize,
+}
+
+/// The cost of the largest chunk when 32 people are compared with each other at this threshold.
+fn chunk_cost(cluster: &Cluster, threshold: &str) -> ChunkCost {
+    let mut command = cluster.command(&["dedup", "run", "people.jsonl", "--backend", "cuda"]);
+    command.args(["--layout", "8x128x2", "--threshold", threshold]);
+    let (status, _, errors) = outcome(emulated(command, &format!("COUNTS={threshold}")));
+    assert_eq!(status, Some(0), "{errors}");
+    let counts = std::fs::read_to_string(cluster.path(threshold)).unwrap();
+    // The first three are of the check of the card.
+    let parties: Vec<_> = counts.lines().skip(3).collect();
+    assert_eq!(parties.len(), 3, "{counts}");
+    let total = |column: usize| {
+        let of_party = |line: &&str| line.split(' ').nth(column).unwrap().parse::<usize>();
+        parties.iter().map(|line| of_party(line).unwrap()).sum()
+    };
+    ChunkCost {
+        launches: total(0),
+        transfers: total(1),
+        bytes: total(2),
+    }
+}
+
+#[test]
+fn a_round_takes_three_launches_of_each_party_and_moves_few_bytes() {
+    const COMPARISONS: usize = 32 * 32 * 4 * 31;
+    let (cluster, _) = with_people(32);
+    // The denominators are 5 and 40, so the second's comparison has three more bits, and rounds.
+    let narrow = chunk_cost(&cluster, "0.2");
+    let wide = chunk_cost(&cluster, "0.225");
+    let per_round = |of: fn(&ChunkCost) -> usize| (of(&wide) - of(&narrow)) / 3;
+
+    assert_eq!(per_round(|cost| cost.launches), 3 * 3);
+    // The helper's message is the only new memory, and so the only wipe.
+    assert_eq!(per_round(|cost| cost.transfers), 1);
+    assert!(per_round(|cost| cost.bytes) <= 8 * COMPARISONS, "{wide:?}");
+    assert!(wide.bytes <= 3 * 200 * COMPARISONS, "{wide:?}");
+}
