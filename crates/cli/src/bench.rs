@@ -14,7 +14,7 @@ use crate::output::Format;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Three-party deduplication, beside the protocol of Bloemen et al. Takes 5 GB by default, or 24 GB on a GPU.
+    /// Three-party deduplication, beside the protocol of Bloemen et al. Takes 5 GB by default, or 40 GB on a GPU.
     Dedup {
         /// How many people are already enrolled. The default and the targets are 10,000, or 100,000 on a GPU.
         #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]

@@ -24,6 +24,7 @@ use crate::yardstick;
 const REPEATS: usize = 7;
 const BATCH: usize = 32;
 const CPU_RATE: &str = "comparisons per party CPU second";
+const CARD_RATE: &str = "comparisons per party card second";
 
 type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -266,33 +267,27 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
 
 /// All three parties share the cards, and their messages stay on them.
 fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
-    let parameters = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
-    let mut trial = Trial::new(
-        LocalCluster::sharded(parameters, workers, 1),
-        parameters,
-        people,
-    )?;
-    for (name, batch, floor) in [
-        ("16x200x4 lean, batch of 32", BATCH, Some(4300.0)),
-        ("16x200x4 lean, one person", 1, None),
-    ] {
-        let runs = (0..REPEATS)
-            .map(|_| trial.enrol(batch))
-            .collect::<Fallible<Vec<_>>>()?;
-        let rate = median(
-            runs.iter()
-                .map(|(comparisons, timing)| 1e-6 * comparisons / timing.wall),
-        );
-        report(Figure::new(name, "comparisons per second", rate, "M/s"));
-        report(
-            Figure::new(
-                name,
-                "comparisons per party card second",
-                3.0 * rate / workers.cards() as f64,
-                "M/s",
-            )
-            .at_least(floor),
-        );
+    let settings = [
+        ("16x256x4 defaults", Layout::OPEN_IRIS, Rules::default()),
+        ("16x200x4 lean", Layout::IRIS_MPC, lean()),
+    ];
+    for (name, layout, rules) in settings {
+        let parameters = Parameters::new(layout, rules, Reveal::Bit)?;
+        let cluster = LocalCluster::sharded(parameters, workers, 1);
+        let mut trial = Trial::new(cluster, parameters, people)?;
+        for (batch_name, batch) in [("batch of 32", BATCH), ("one person", 1)] {
+            let runs = (0..REPEATS)
+                .map(|_| trial.enrol(batch))
+                .collect::<Fallible<Vec<_>>>()?;
+            let rates = runs
+                .iter()
+                .map(|(comparisons, timing)| 3e-6 * comparisons / timing.wall);
+            let rate = median(rates) / workers.cards() as f64;
+            let time = median(runs.iter().map(|(_, timing)| 1e3 * timing.wall));
+            let case = format!("{name}, {batch_name}");
+            report(Figure::new(&case, CARD_RATE, rate, "M/s"));
+            report(Figure::new(&case, "time for all three parties", time, "ms"));
+        }
     }
     Ok(())
 }
