@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use veilmatch_kernels::Kernel;
-use veilmatch_kernels::threads::{cores, map_on};
+use veilmatch_kernels::threads::{cores, map, map_on};
 use veilmatch_mpc::Terms;
 
 use crate::accelerator::Accelerator;
@@ -122,12 +122,15 @@ impl Workers {
         };
     }
 
-    /// Maps `jobs` on every thread, keeping their order.
+    /// Maps `jobs` on every thread, keeping their order. None may wait for a peer.
     pub fn map<J: Send, T: Send>(
         &self,
         jobs: impl IntoIterator<Item = J>,
         work: impl Fn(J) -> T + Sync,
     ) -> Vec<T> {
-        map_on(self.threads, jobs.into_iter().collect(), work)
+        if self.threads < cores() {
+            return map_on(self.threads, jobs.into_iter().collect(), work);
+        }
+        map(jobs, work)
     }
 }

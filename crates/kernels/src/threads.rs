@@ -3,7 +3,10 @@
 use std::num::NonZero;
 use std::panic::resume_unwind;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::thread;
+use std::{process, thread};
+
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// How many cores this process may use.
 pub fn cores() -> usize {
@@ -12,16 +15,35 @@ pub fn cores() -> usize {
     *CORES
 }
 
-/// Maps `jobs` on every core, keeping their order.
+/// The threads that compute. A forked child has none of its parent's threads, and so gets no pool.
+fn pool() -> Option<&'static ThreadPool> {
+    static OWNER: LazyLock<u32> = LazyLock::new(process::id);
+    static POOL: LazyLock<Option<ThreadPool>> =
+        LazyLock::new(|| ThreadPoolBuilder::new().num_threads(cores()).build().ok());
+    if *OWNER != process::id() {
+        return None;
+    }
+    POOL.as_ref()
+}
+
+/// Maps `jobs` on every core, keeping their order. None may wait for another: [`map_on`] is for those.
 pub fn map<J: Send, T: Send>(
     jobs: impl IntoIterator<Item = J>,
     work: impl Fn(J) -> T + Sync,
 ) -> Vec<T> {
-    map_on(cores(), jobs.into_iter().collect(), work)
+    let jobs: Vec<J> = jobs.into_iter().collect();
+    if jobs.len().min(cores()) > 1
+        && let Some(pool) = pool()
+    {
+        let work = &work;
+        return pool.install(|| jobs.into_par_iter().map(work).collect());
+    }
+    map_on(cores(), jobs, work)
 }
 
-/// Maps `jobs` on up to `threads` threads. Jobs start in order, so when each waits on its
-/// counterpart at another party, the earliest unfinished one is running at every party.
+/// Maps `jobs` on up to `threads` threads of their own. Jobs start in order, so when each waits on its
+/// counterpart at another party, the earliest unfinished one is running at every party. A pool that
+/// steals work makes no such promise.
 pub fn map_on<J: Send, T: Send>(
     threads: usize,
     jobs: Vec<J>,

@@ -7,7 +7,6 @@
 //!
 //! Each of those is an OR of many bits, which [`Circuit::open_nonzero`] opens from their digest.
 
-use veilmatch_kernels::threads::map_on;
 use veilmatch_kernels::{LANES, Secret};
 use veilmatch_mpc::{Circuit, Error, HolderBits, XorShare, random_digest};
 
@@ -15,8 +14,6 @@ use crate::{MAX_BATCH, Workers};
 
 /// How many people one attempt can settle.
 const WINDOW: usize = 32;
-/// Threads repay their start only on a gallery of more blocks than this.
-const FEW_BLOCKS: usize = 1024;
 
 /// A bit for each request of a batch.
 #[derive(Clone, Copy)]
@@ -121,17 +118,11 @@ fn summarise(
     candidates: &[Candidate<'_>],
     workers: &Workers,
 ) -> Result<HolderBits, Error> {
-    let is_large = candidates
-        .iter()
-        .any(|candidate| candidate.certain.len() > FEW_BLOCKS);
-    let threads = if is_large { workers.threads } else { 1 };
     let jobs = candidates
         .iter()
-        .map(|candidate| (candidate.certain, circuit.wire.coins().fork()))
-        .collect();
-    let digests = Secret::from(map_on(threads, jobs, |(bits, mut coins)| {
-        random_digest(&mut coins, bits)
-    }));
+        .map(|candidate| (candidate.certain, circuit.wire.coins().fork()));
+    let digests =
+        Secret::from(workers.map(jobs, |(bits, mut coins)| random_digest(&mut coins, bits)));
 
     let mut summaries = XorShare::zeroed(6 * candidates.len());
     for (index, summary) in summaries.view_mut::<Summary>().iter_mut().enumerate() {
