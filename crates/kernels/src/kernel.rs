@@ -128,18 +128,26 @@ impl fmt::Display for Kernel {
     }
 }
 
-impl FromStr for Kernel {
-    type Err = String;
+/// A name that is not of a kernel that this CPU can run.
+#[derive(Debug, thiserror::Error)]
+#[error("this CPU has no {wanted} kernel; it has {}", available.join(", "))]
+pub struct NoSuchKernel {
+    wanted: String,
+    available: Vec<String>,
+}
 
-    fn from_str(name: &str) -> Result<Self, String> {
+impl FromStr for Kernel {
+    type Err = NoSuchKernel;
+
+    fn from_str(name: &str) -> Result<Self, NoSuchKernel> {
         let available = Self::available();
         let names: Vec<String> = available.iter().map(Self::to_string).collect();
         match names.iter().position(|known| known == name) {
             Some(index) => Ok(available[index]),
-            None => Err(format!(
-                "this CPU has no {name} kernel; it has {}",
-                names.join(", ")
-            )),
+            None => Err(NoSuchKernel {
+                wanted: name.to_owned(),
+                available: names,
+            }),
         }
     }
 }

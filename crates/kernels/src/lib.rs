@@ -27,7 +27,7 @@ pub use checksum::{Checksums, Damaged};
 pub use correlate::{Correlator, Planes, Probes, Recipe, Scratch, Tile};
 pub use field::Field;
 pub use gaussian::{gaussian, round};
-pub use kernel::Kernel;
+pub use kernel::{Kernel, NoSuchKernel};
 pub use permutation::permute;
 pub use prg::{Prg, WidePrg};
 pub use product::{LANES, Line};
