@@ -112,13 +112,15 @@ pub fn dealerless() -> Target {
             let mut number = 3;
             loop {
                 let (reply, holders) = holder.receive(&edits.apply(number, &message))?;
-                match (
-                    sensor.receive(&edits.apply(number + 1, &reply.unwrap_or_default()))?,
-                    holders,
-                ) {
-                    ((_, Some(sensors)), Some(holders)) => return Ok([sensors, holders]),
-                    ((next, _), _) => (message, number) = (next.unwrap_or_default(), number + 2),
+                let reply = edits.apply(number + 1, &reply.unwrap_or_default());
+                let (next, sensors) = sensor.receive(&reply)?;
+                if let Some(sensors) = sensors
+                    && let Some(holders) = holders
+                {
+                    return Ok([sensors, holders]);
                 }
+                message = next.unwrap_or_default();
+                number += 2;
             }
         },
     )

@@ -75,9 +75,11 @@ fn steps(scheme: Scheme, policy: Policy, sample: Sample<'static>) -> Target {
             ),
             4 => assert_eq!(
                 decide(&record, &edited(&message)),
-                (edited(&message) == message)
-                    .then_some(true)
-                    .ok_or(Error::Invalid)
+                if edited(&message) == message {
+                    Ok(true)
+                } else {
+                    Err(Error::Invalid)
+                }
             ),
             _ => {}
         }

@@ -103,10 +103,12 @@ fn print_figures(
             case.clone_from(&figure.case);
             format.remark(&format!("\n{case}"))?;
         }
-        let target = match (figure.at_least, figure.at_most) {
-            (Some(floor), _) => format!("at least {}", rounded(floor)),
-            (_, Some(ceiling)) => format!("at most {}", rounded(ceiling)),
-            _ => String::new(),
+        let target = if let Some(floor) = figure.at_least {
+            format!("at least {}", rounded(floor))
+        } else if let Some(ceiling) = figure.at_most {
+            format!("at most {}", rounded(ceiling))
+        } else {
+            String::new()
         };
         let value = rounded(figure.value);
         let verdict = if figure.misses_target() { "MISSED" } else { "" };

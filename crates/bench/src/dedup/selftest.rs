@@ -76,7 +76,7 @@ pub fn selftest(cards: &'static [Card], passed: &mut dyn FnMut(&str)) -> Checked
 }
 
 fn ensure(holds: bool, otherwise: &str) -> Checked {
-    Ok(holds.then_some(()).ok_or(otherwise)?)
+    if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
 /// Enough draws, at the bound with the most rejections, for some to be made again.
