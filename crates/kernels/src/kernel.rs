@@ -169,6 +169,12 @@ mod tests {
                 }
             }
         }
-        assert!("mmx".parse::<Kernel>().unwrap_err().contains("portable"));
+        assert!(
+            "mmx"
+                .parse::<Kernel>()
+                .unwrap_err()
+                .to_string()
+                .contains("portable")
+        );
     }
 }
