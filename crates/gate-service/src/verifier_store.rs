@@ -115,6 +115,23 @@ mod tests {
     const HOUR: u64 = 3600;
 
     #[test]
+    fn the_stored_entries_are_unchanged() {
+        let folder = tempfile::tempdir().unwrap();
+        let key = PublicKey::random();
+        let tag = Fixed::random();
+        let store = VerifierStore::open(folder.path()).unwrap();
+        store.set_threshold_tag(&key, tag).unwrap();
+        store.charge(&key, 200, 300 * HOUR).unwrap();
+        drop(store);
+
+        let store = Store::open(folder.path(), None, "a door's verifier, format 1").unwrap();
+        let stored = |space| store.get(space, &key).unwrap().unwrap().to_vec();
+        assert_eq!(stored(0), [&[32], &*tag].concat());
+        // One hour, the 300th, with two verdicts counted.
+        assert_eq!(stored(1), [1, 0xac, 2, 2]);
+    }
+
+    #[test]
     fn counting_ahead_gives_no_more_and_costs_only_at_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let [steady, restarted] = [(); 2].map(|()| PublicKey::random());

@@ -14,6 +14,8 @@ mod messages;
 mod readiness;
 #[cfg(feature = "server")]
 mod token;
+#[cfg(test)]
+mod vectors;
 
 #[cfg(feature = "server")]
 pub use api::serve;

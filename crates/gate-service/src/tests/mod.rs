@@ -3,6 +3,7 @@
 mod agent;
 mod dealer;
 mod files;
+mod vectors;
 mod verifier;
 
 use std::fmt::Debug;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use veilmatch_node::config;
-use veilmatch_node::encoding::Bytes;
+use veilmatch_node::encoding::{Bytes, digest};
 use veilmatch_node::keys::SecretKey;
 
 use super::invitations::{INVITATION_SECONDS, hash};
@@ -328,4 +328,26 @@ fn stored_invitations_and_failures_of_both_formats_open() {
         accounts.set_operators(&[SECOND]).unwrap();
         assert!(accounts.check_token("invited", &token, WRITTEN).is_err());
     }
+}
+
+#[test]
+fn the_stored_entries_are_unchanged() {
+    let site = Site::new();
+    assert_eq!(site.decide(1, START, || false), Ok(false));
+    let token = site.invite(SECOND, ACCOUNT);
+    let stored = |space| {
+        let value = lock(&site.accounts).store.get(space, b"account");
+        value.unwrap().unwrap().to_vec()
+    };
+    // Numbers are seven bits a byte, lowest first.
+    let start = [0x80, 0xa4, 0xa7, 0xda, 0x06];
+    let a_week_later = [0x80, 0x99, 0xcc, 0xda, 0x06];
+    let hash = digest("veilmatch login token 1", &[token.as_bytes()]);
+
+    assert_eq!(stored(1), [0], "the record, as it is");
+    // The enrolment, no model, one failure, not revoked.
+    assert_eq!(stored(2), [&[1; 32][..], &[0, 1, 0]].concat());
+    let invitation = [&[32], &*hash, &a_week_later, &[1, 32], &*SECOND].concat();
+    assert_eq!(stored(4), invitation);
+    assert_eq!(stored(5), [&[1], &start[..]].concat());
 }
