@@ -12,19 +12,29 @@ use zeroize::Zeroizing;
 
 use crate::fss::{Corrections, Shape};
 use crate::gallery::Rows;
+use crate::plan::CHUNK;
 use crate::{Error, Plan, ProbeMask};
 
-/// A 32-byte secret from which a generator follows for each purpose and chunk.
-fn generator(seed: &[u8], purpose: u8, chunk: usize) -> Prg {
-    let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(
-        seed.try_into().expect("seeds have 32 bytes"),
-    ));
-    let hash = Zeroizing::new(
-        hasher
-            .update(&[purpose])
-            .update(&(chunk as u64).to_le_bytes())
-            .finalize(),
-    );
+/// Material starts with its party, as a byte, and its seed.
+const HEAD_BYTES: usize = 1 + 32;
+
+/// What a seed is stretched into. The numbers are part of the protocol.
+#[derive(Clone, Copy)]
+enum Purpose {
+    GalleryMask = 0,
+    Pads = 1,
+    Roots = 2,
+    ProbePad = 3,
+    TopShares = 4,
+}
+
+/// The generator that follows from a 32-byte seed, for one purpose and chunk.
+fn generator(seed: &[u8], purpose: Purpose, chunk: usize) -> Prg {
+    let key = seed.try_into().expect("seeds have 32 bytes");
+    let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(key));
+    hasher.update(&[purpose as u8]);
+    hasher.update(&(chunk as u64).to_le_bytes());
+    let hash = Zeroizing::new(hasher.finalize());
     Prg::from_key(hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
@@ -43,7 +53,11 @@ impl GalleryMask {
     }
 
     pub(crate) fn rows(&self, plan: &Plan, chunk: usize, count: usize) -> Rows {
-        Rows::random(plan, count, &mut generator(&self.0, 0, chunk))
+        Rows::random(
+            plan,
+            count,
+            &mut generator(&self.0, Purpose::GalleryMask, chunk),
+        )
     }
 }
 
@@ -75,30 +89,26 @@ fn gate_sets(plan: &Plan) -> impl Iterator<Item = (Shape, usize)> + use<> {
         ring: plan.ring,
         additive: plan.counts(),
     };
-    plan.chunks()
-        .map(move |count| (shape, count))
-        .chain(plan.tally_ring().map(|ring| {
-            (
-                Shape {
-                    ring,
-                    additive: false,
-                },
-                1,
-            )
-        }))
+    let for_scores = plan.chunks().map(move |count| (shape, count));
+    let for_tally = plan.tally_ring().map(|ring| {
+        let additive = false;
+        (Shape { ring, additive }, 1)
+    });
+    for_scores.chain(for_tally)
 }
 
+/// A party's ρ for each gate of a set.
 fn pads(seed: &[u8], set: usize, count: usize) -> Secret<u64> {
-    generator(seed, 1, set).uniform(count)
+    generator(seed, Purpose::Pads, set).uniform(count)
 }
 
 fn roots(seed: &[u8], set: usize, count: usize) -> Secret<u128> {
-    generator(seed, 2, set).uniform(count)
+    generator(seed, Purpose::Roots, set).uniform(count)
 }
 
 /// A party's share of `a`. A holder of references has none.
 fn probe_pad(seed: &[u8], plan: &Plan) -> Secret<u64> {
-    generator(seed, 3, 0).uniform(plan.width)
+    generator(seed, Purpose::ProbePad, 0).uniform(plan.width)
 }
 
 impl Material {
@@ -117,44 +127,29 @@ impl Material {
             corrections,
             top_shares,
         } = &self.gates[set];
-        shape.evaluate(
-            self.party,
-            corrections,
-            &roots(&self.seed, set, top_shares.len()),
-            top_shares,
-            masked,
-        )
+        let roots = roots(&self.seed, set, top_shares.len());
+        shape.evaluate(self.party, corrections, &roots, top_shares, masked)
     }
 
     /// How many bytes a plan's material has.
     pub fn size(plan: &Plan) -> usize {
-        33 + gate_sets(plan)
-            .map(|(shape, count)| count * (shape.bytes() + 4))
-            .sum::<usize>()
+        let set_bytes = |(shape, count): (Shape, usize)| count * (shape.bytes() + size_of::<u32>());
+        HEAD_BYTES + gate_sets(plan).map(set_bytes).sum::<usize>()
     }
 
     /// The material as bytes. Whoever stores them must see that they are read back only once.
     pub fn into_bytes(self) -> Secret<u8> {
-        let gates = self.gates.iter().flat_map(
-            |Gates {
-                 corrections: keys,
-                 top_shares,
-                 ..
-             }| {
-                [
-                    keys.nodes.view(),
-                    keys.right_bits.view(),
-                    keys.values.view(),
-                    top_shares.view(),
-                ]
-            },
-        );
-        Secret::concat(
-            &[&[self.party as u8][..], &self.seed]
-                .into_iter()
-                .chain(gates)
-                .collect::<Vec<_>>(),
-        )
+        let party = [self.party as u8];
+        let mut parts = vec![&party[..], &self.seed];
+        for gates in &self.gates {
+            parts.extend([
+                gates.corrections.nodes.view(),
+                gates.corrections.right_bits.view(),
+                gates.corrections.values.view(),
+                gates.top_shares.view(),
+            ]);
+        }
+        Secret::concat(&parts)
     }
 
     /// Reads what [`Self::into_bytes`] wrote.
@@ -162,7 +157,7 @@ impl Material {
         if bytes.len() != Self::size(&plan) || bytes[0] > 1 {
             return Err(Error::Malformed("the material"));
         }
-        let mut rest = &bytes[33..];
+        let mut rest = &bytes[HEAD_BYTES..];
         let gates = gate_sets(&plan).map(|(shape, count)| {
             let mut keys = shape.blank(count);
             let mut top_shares = Secret::zeroed(count);
@@ -183,7 +178,7 @@ impl Material {
         Ok(Self {
             plan,
             party: bytes[0].into(),
-            seed: bytes[1..33].into(),
+            seed: bytes[1..HEAD_BYTES].into(),
             gates: gates.collect(),
         })
     }
@@ -222,58 +217,69 @@ impl Dealer {
         let seeds = [(); 2].map(|()| rng.uniform(32));
         let [first, second] = seeds.each_ref().map(|seed| probe_pad(seed, &self.plan));
         let pad = Secret::from_fn(first.len(), |i| first[i].wrapping_add(second[i]));
-        (
-            self.deal_under(&pad, seeds),
-            ProbeMask {
-                plan: self.plan,
-                pad,
-            },
-        )
+        let materials = self.deal_under(&pad, seeds);
+        let plan = self.plan;
+        (materials, ProbeMask { plan, pad })
     }
 
     fn deal_under(&self, probe_pad: &[u64], seeds: [Secret<u8>; 2]) -> [Material; 2] {
-        let plan = &self.plan;
-        let chunks = self.plan.chunks().count();
-        let sets = threads::map(gate_sets(plan).enumerate(), |(set, (shape, count))| {
-            // A count is tested against 1, and a score against the cutoff.
-            let [first, second] = seeds.each_ref().map(|seed| pads(seed, set, count));
-            let cutoff = if set < chunks { *self.cutoff } else { 1 };
-            let mut masks = Secret::from_fn(count, |i| {
-                first[i].wrapping_add(second[i]).wrapping_add(cutoff)
-            });
-            if set < chunks {
-                self.mask.rows(plan, set, count).fold_products(
-                    plan,
-                    probe_pad,
-                    &mut masks,
-                    u64::wrapping_sub,
-                );
-            }
-            let [first_roots, second_roots] = seeds.each_ref().map(|seed| roots(seed, set, count));
-            let first_shares = generator(&seeds[0], 4, set).uniform(count);
-            let (corrections, second_shares) =
-                shape.deal(&masks, [&first_roots, &second_roots], &first_shares);
-            let corrections = Arc::new(corrections);
-            (
-                Gates {
-                    shape,
-                    corrections: corrections.clone(),
-                    top_shares: first_shares,
-                },
-                Gates {
-                    shape,
-                    corrections,
-                    top_shares: second_shares,
-                },
-            )
-        });
+        let sets = threads::map(
+            gate_sets(&self.plan).enumerate(),
+            |(set, (shape, count))| {
+                let masks = self.masks(probe_pad, &seeds, set, count);
+                deal_gates(shape, &masks, &seeds, set)
+            },
+        );
+        let (first_gates, second_gates) = sets.into_iter().unzip();
         let [first_seed, second_seed] = seeds;
-        let (first, second) = sets.into_iter().unzip();
-        [(0, first_seed, first), (1, second_seed, second)].map(|(party, seed, gates)| Material {
-            plan: *plan,
+        let material = |party, seed, gates| Material {
+            plan: self.plan,
             party,
             seed,
             gates,
-        })
+        };
+        [
+            material(0, first_seed, first_gates),
+            material(1, second_seed, second_gates),
+        ]
     }
+
+    /// What each gate of a set is keyed to: `ρ₀ + ρ₁ + cutoff - ⟨a, b⟩` for a score, and `ρ₀ + ρ₁ + 1`
+    /// for the count. Taken from what the parties open, that leaves a value that is negative for no match.
+    fn masks(
+        &self,
+        probe_pad: &[u64],
+        seeds: &[Secret<u8>; 2],
+        set: usize,
+        count: usize,
+    ) -> Secret<u64> {
+        let plan = &self.plan;
+        let is_for_scores = set < plan.references.div_ceil(CHUNK);
+        let cutoff = if is_for_scores { *self.cutoff } else { 1 };
+        let [first, second] = seeds.each_ref().map(|seed| pads(seed, set, count));
+        let mut masks = Secret::from_fn(count, |i| {
+            first[i].wrapping_add(second[i]).wrapping_add(cutoff)
+        });
+        if is_for_scores {
+            let rows = self.mask.rows(plan, set, count);
+            rows.fold_products(plan, probe_pad, &mut masks, u64::wrapping_sub);
+        }
+        masks
+    }
+}
+
+/// Both parties' keys to one set of gates.
+fn deal_gates(shape: Shape, masks: &[u64], seeds: &[Secret<u8>; 2], set: usize) -> (Gates, Gates) {
+    let count = masks.len();
+    let [first_roots, second_roots] = seeds.each_ref().map(|seed| roots(seed, set, count));
+    let first_shares = generator(&seeds[0], Purpose::TopShares, set).uniform(count);
+    let (corrections, second_shares) =
+        shape.deal(masks, [&first_roots, &second_roots], &first_shares);
+    let corrections = Arc::new(corrections);
+    let gates = |top_shares| Gates {
+        shape,
+        corrections: corrections.clone(),
+        top_shares,
+    };
+    (gates(first_shares), gates(second_shares))
 }

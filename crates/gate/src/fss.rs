@@ -45,11 +45,13 @@ pub(crate) fn spread(bit: u128) -> u128 {
     (bit & 1).wrapping_neg()
 }
 
+/// `-value` if the lowest bit of `bit` is set, and otherwise `value`, without a branch.
 #[inline(always)]
 fn negate_if(bit: u32, value: u32) -> u32 {
     (value ^ (bit & 1).wrapping_neg()).wrapping_add(bit & 1)
 }
 
+/// What is hashed for a node: its seed, with a tweak in place of the two lowest bits.
 #[inline(always)]
 fn input(node: u128, tweak: u128) -> u128 {
     node & !3 | tweak
@@ -176,26 +178,25 @@ impl Shape {
                 let [first_leaf, second_leaf] =
                     [0, 1].map(|party| leaves[2 * key + party] ^ input(pair[party], 0));
                 let below = masks[key] & ((1 << self.leaf_bits()) - 1);
-                keys.nodes[first * (levels + 1) + levels * count + key] = match self.additive {
-                    false => first_leaf ^ second_leaf ^ ((1 << below) - 1),
-                    true => bytemuck::cast([0, 1, 2, 3].map(|index: u64| {
+                keys.nodes[first * (levels + 1) + levels * count + key] = if self.additive {
+                    bytemuck::cast([0, 1, 2, 3].map(|index: u64| {
                         let wanted = payload(masks[key]) & (index.wrapping_sub(below) >> 32) as u32;
                         let gap = lane(second_leaf, index).wrapping_sub(lane(first_leaf, index));
                         negate_if(
                             pair[1] as u32,
                             gap.wrapping_sub(owed[key]).wrapping_add(wanted),
                         )
-                    })),
+                    }))
+                } else {
+                    first_leaf ^ second_leaf ^ ((1 << below) - 1)
                 };
             }
         }
         // A difference of 32-bit shares is an XOR share in its lowest bit too.
-        (
-            keys,
-            Secret::from_fn(masks.len(), |key| {
-                self.top(masks[key]).wrapping_sub(first_shares[key])
-            }),
-        )
+        let second_shares = Secret::from_fn(masks.len(), |key| {
+            self.top(masks[key]).wrapping_sub(first_shares[key])
+        });
+        (keys, second_shares)
     }
 
     /// One party's shares of whether each masked value is at least zero. XOR shares are 0 or 1.
@@ -221,11 +222,10 @@ impl Shape {
                 .iter_mut()
                 .zip(&roots[first..])
                 .for_each(|(node, root)| *node = root & !1 | u128::from(party));
-            match self.additive {
-                true => self.descend::<true>(keys, first, masked, nodes, hashes, sums),
-                false => {
-                    self.descend::<false>(keys, first, masked, nodes, &mut hashes[..count], sums)
-                }
+            if self.additive {
+                self.descend::<true>(keys, first, masked, nodes, hashes, sums);
+            } else {
+                self.descend::<false>(keys, first, masked, nodes, &mut hashes[..count], sums);
             }
 
             let leaves = &mut hashes[..count];
@@ -241,21 +241,18 @@ impl Shape {
                 let correction = corrections[key] & spread(nodes[key]);
                 let place = masked[key];
                 let flip = self.top(masked[key]) ^ 1;
+                let top_share = top_shares[first + key];
                 sums[key] = if self.additive {
-                    let less = negate_if(
-                        party,
-                        sums[key]
-                            .wrapping_add(lane(leaf, place))
-                            .wrapping_add(lane(correction, place)),
-                    );
-                    negate_if(flip, less.wrapping_add(top_shares[first + key]))
-                        .wrapping_add(party & flip)
+                    let sum = sums[key]
+                        .wrapping_add(lane(leaf, place))
+                        .wrapping_add(lane(correction, place));
+                    // The payload is 1 - 2·top(mask), so these are shares of top(mask) ⊕ less.
+                    let either = negate_if(party, sum).wrapping_add(top_share);
+                    // For a public bit f and any bit v, f ⊕ v = f + (1 - 2f)·v.
+                    negate_if(flip, either).wrapping_add(party & flip)
                 } else {
-                    (sums[key]
-                        ^ ((leaf ^ correction) >> (place & 127)) as u32
-                        ^ top_shares[first + key]
-                        ^ party & flip)
-                        & 1
+                    let less = sums[key] ^ ((leaf ^ correction) >> (place & 127)) as u32;
+                    (less ^ top_share ^ party & flip) & 1
                 };
             }
         }

@@ -37,9 +37,11 @@ impl Rows {
     }
 
     fn from_fn(plan: &Plan, len: usize, entry: impl Fn(usize) -> u64) -> Self {
-        match plan.ring.bytes() {
-            4 => Self::Narrow(Secret::from_fn(len, |i| plan.ring.cut(entry(i)) as u32)),
-            _ => Self::Wide(Secret::from_fn(len, |i| plan.ring.cut(entry(i)))),
+        let cut = |index| plan.ring.cut(entry(index));
+        if plan.ring.bytes() == 4 {
+            Self::Narrow(Secret::from_fn(len, |i| cut(i) as u32))
+        } else {
+            Self::Wide(Secret::from_fn(len, cut))
         }
     }
 
@@ -156,13 +158,13 @@ impl Gallery {
     /// One part of [`Self::masked`], as bytes for [`Self::from_bytes`]. None after the last.
     pub fn masked_part(&self, mask: &GalleryMask, part: usize) -> Option<Secret<u8>> {
         let step = chunks_per_part(&self.plan);
-        let first = part
-            .checked_mul(step)
-            .filter(|&first| first < self.chunks.len())?;
-        Some(self.pack(&threads::map(
-            first..self.chunks.len().min(first + step),
-            |index| self.masked_chunk(mask, index),
-        )))
+        if part >= Self::part_count(&self.plan) {
+            return None;
+        }
+        let first = part * step;
+        let indices = first..self.chunks.len().min(first + step);
+        let chunks = threads::map(indices, |index| self.masked_chunk(mask, index));
+        Some(self.pack(&chunks))
     }
 
     fn masked_chunk(&self, mask: &GalleryMask, index: usize) -> Chunk {
@@ -194,7 +196,8 @@ impl Gallery {
                 Secret::from_fn(count, |i| chunk.offsets[i].wrapping_sub(first.offsets[i]));
             (first, Chunk { rows, offsets })
         });
-        <[_; 2]>::from(halves.unzip()).map(|chunks| Self { plan, chunks })
+        let (first, second) = halves.unzip();
+        [first, second].map(|chunks| Self { plan, chunks })
     }
 
     /// Each chunk's rows and then its offsets, as ring elements.
@@ -213,13 +216,8 @@ impl Gallery {
             ]
         };
         let parts = threads::map(chunks, pack);
-        Secret::concat(
-            &parts
-                .as_flattened()
-                .iter()
-                .map(|part| &**part)
-                .collect::<Vec<_>>(),
-        )
+        let parts: Vec<&[u8]> = parts.iter().flatten().map(|part| &**part).collect();
+        Secret::concat(&parts)
     }
 
     /// Reads what [`Self::to_bytes`] wrote, or all that [`Self::masked_part`] did.
@@ -229,11 +227,9 @@ impl Gallery {
             .iter()
             .flat_map(|part| part.chunks(CHUNK * row_bytes))
             .collect();
-        if !pieces
-            .iter()
-            .map(|piece| piece.len())
-            .eq(plan.chunks().map(|count| count * row_bytes))
-        {
+        let found = pieces.iter().map(|piece| piece.len());
+        let expected = plan.chunks().map(|count| count * row_bytes);
+        if !found.eq(expected) {
             return Err(Error::Malformed("the gallery"));
         }
         let chunks = threads::map(pieces, |bytes| {

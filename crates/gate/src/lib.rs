@@ -43,3 +43,9 @@ pub enum Error {
     #[error("{0} does not fit this gate's plan")]
     Malformed(&'static str),
 }
+
+impl Error {
+    fn input(cause: impl std::error::Error) -> Self {
+        Self::Input(cause.to_string())
+    }
+}

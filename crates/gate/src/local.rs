@@ -55,18 +55,14 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
         let plan = Plan::new(&*metric, references.count(), reveal)?;
         let mut rng = Prg::from_os();
         let what = format!("a gate over {} references", references.count());
-        check_memory(setup.memory(&plan), &what)
-            .map_err(|error| Error::Input(error.to_string()))?;
+        check_memory(setup.memory(&plan), &what).map_err(Error::input)?;
         let gallery = Gallery::encode(plan, &*metric, references)?;
         let parties = match setup {
             Setup::Dealer => {
                 let mask = GalleryMask::random(&mut rng);
                 let sensor = Sensor::new(gallery.masked(&mask));
-                Parties::Dealt(Box::new((
-                    Dealer::new(plan, &*metric, threshold, mask)?,
-                    sensor,
-                    Holder::new(gallery),
-                )))
+                let dealer = Dealer::new(plan, &*metric, threshold, mask)?;
+                Parties::Dealt(Box::new((dealer, sensor, Holder::new(gallery))))
             }
             Setup::None => {
                 let (greeting, hello) = dealerless::Greeting::new(plan, &mut rng);
@@ -95,7 +91,8 @@ impl<M: std::ops::Deref<Target: Metric + Sized>> LocalGate<M> {
                 Share::from_steps([waiting.receive(&answer)?, step])?
             }
             Parties::Alone(parties) => {
-                dealerless::converse(&mut parties.0, &mut parties.1, &probe, |_| ())?
+                let (sensor, holder) = &mut **parties;
+                dealerless::converse(sensor, holder, &probe, |_| ())?
             }
         };
         Share::combine(&self.plan, [&first, &second])

@@ -30,24 +30,21 @@ pub struct Tally {
 impl Tally {
     /// The party's share of the result.
     pub fn finish(self, theirs: u64) -> Share {
-        let plan = self.material.plan;
-        Share::of_bits(
-            &self
-                .material
-                .evaluate(plan.chunks().count(), &[self.own.wrapping_add(theirs)]),
-        )
+        let masked_count = self.own.wrapping_add(theirs);
+        let last_set = self.material.plan.chunks().count();
+        Share::of_bits(&self.material.evaluate(last_set, &[masked_count]))
     }
 }
 
+/// Evaluates a party's gates on the masked scores, which both parties know.
 fn conclude(material: Material, masked: &[u64]) -> Step {
     let plan = material.plan;
     let outputs = threads::map(masked.chunks(CHUNK).enumerate(), |(set, masked)| {
         material.evaluate(set, masked)
     });
     if !plan.counts() {
-        return Step::Done(Share::of_bits(&Secret::concat(
-            &outputs.iter().map(|bits| &**bits).collect::<Vec<_>>(),
-        )));
+        let chunks: Vec<&[u32]> = outputs.iter().map(|bits| &**bits).collect();
+        return Step::Done(Share::of_bits(&Secret::concat(&chunks)));
     }
     let count = outputs
         .iter()
@@ -56,7 +53,8 @@ fn conclude(material: Material, masked: &[u64]) -> Step {
     let Some(ring) = plan.tally_ring() else {
         return Step::Done(Share::of_count(count));
     };
-    let own = ring.cut(material.pads(outputs.len())[0].wrapping_add(count.into()));
+    let pad = material.pads(outputs.len())[0];
+    let own = ring.cut(pad.wrapping_add(count.into()));
     Step::Tally(Tally { material, own }, own)
 }
 
@@ -108,11 +106,14 @@ fn add_scores(
     );
 }
 
+/// The probe plus its pad, `x + a`.
 fn hide(plan: &Plan, probe: &Encoded, pad: &[u64]) -> Result<Secret<u64>, Error> {
-    let hidden = || Secret::from_fn(plan.width, |i| pad[i].wrapping_add_signed(probe.entries[i]));
-    (probe.entries.len() == plan.width)
-        .then(hidden)
-        .ok_or(Error::Malformed("the probe"))
+    if probe.entries.len() != plan.width {
+        return Err(Error::Malformed("the probe"));
+    }
+    Ok(Secret::from_fn(plan.width, |i| {
+        pad[i].wrapping_add_signed(probe.entries[i])
+    }))
 }
 
 /// Owns the probes, and has the references in masked form.
@@ -127,7 +128,7 @@ pub struct Ready {
 /// A party that has sent its part of the masked scores.
 pub struct Waiting {
     material: Material,
-    /// What to add to the other party's message.
+    /// A server's part, to add to the other's. A sensor's is in the holder's answer already.
     own: Option<Secret<u64>>,
 }
 
@@ -151,22 +152,16 @@ impl Ready {
     /// The message for the holder.
     pub fn ask(mut self, probe: &Encoded) -> Result<(Waiting, Query), Error> {
         let plan = self.material.plan;
-        self.parts
-            .iter_mut()
-            .for_each(|part| *part = part.wrapping_add_signed(probe.offset));
-        let query = Secret::concat(&[
-            &plan
-                .ring
-                .pack(&hide(&plan, probe, &self.material.probe_pad())?),
-            &plan.ring.pack(&self.parts),
-        ]);
-        Ok((
-            Waiting {
-                material: self.material,
-                own: None,
-            },
-            query,
-        ))
+        for part in self.parts.iter_mut() {
+            *part = part.wrapping_add_signed(probe.offset);
+        }
+        let hidden = hide(&plan, probe, &self.material.probe_pad())?;
+        let query = Secret::concat(&[&plan.ring.pack(&hidden), &plan.ring.pack(&self.parts)]);
+        let waiting = Waiting {
+            material: self.material,
+            own: None,
+        };
+        Ok((waiting, query))
     }
 }
 
@@ -175,10 +170,11 @@ impl Waiting {
     pub fn receive(self, message: &[u8]) -> Result<Step, Error> {
         let plan = self.material.plan;
         let mut masked = plan.ring.unpack(message, plan.references, "the answer")?;
-        masked
-            .iter_mut()
-            .zip(self.own.iter().flat_map(|own| own.iter()))
-            .for_each(|(sum, own)| *sum = sum.wrapping_add(*own));
+        if let Some(own) = &self.own {
+            for (sum, own) in masked.iter_mut().zip(own.iter()) {
+                *sum = sum.wrapping_add(*own);
+            }
+        }
         Ok(conclude(self.material, &masked))
     }
 }
@@ -221,8 +217,9 @@ impl ProbeMask {
     pub fn hide(self, probe: &Encoded, rng: &mut Prg) -> Result<[Query; 2], Error> {
         let hidden = hide(&self.plan, probe, &self.pad)?;
         let share = rng.uniform::<u64>(1)[0];
-        Ok([share, probe.offset.cast_unsigned().wrapping_sub(share)]
-            .map(|offset| self.plan.ring.pack(&Secret::concat(&[&hidden, &[offset]]))))
+        let other_share = probe.offset.cast_unsigned().wrapping_sub(share);
+        let query = |offset| self.plan.ring.pack(&Secret::concat(&[&hidden, &[offset]]));
+        Ok([query(share), query(other_share)])
     }
 }
 
@@ -236,13 +233,14 @@ pub struct Server {
 impl Server {
     /// The first or `second` server, with the masked references and its half of [`Gallery::split`].
     pub fn new(second: bool, masked: Gallery, share: Gallery) -> Result<Self, Error> {
-        (masked.plan == share.plan)
-            .then_some(Self {
-                party: second.into(),
-                masked,
-                share,
-            })
-            .ok_or(Error::Malformed("the gallery"))
+        if masked.plan != share.plan {
+            return Err(Error::Malformed("the gallery"));
+        }
+        Ok(Self {
+            party: second.into(),
+            masked,
+            share,
+        })
     }
 
     /// Starts on a probe, and gives the message for the other server.
@@ -255,12 +253,10 @@ impl Server {
             Secret::from_fn(CHUNK, |_| query[plan.width])
         });
         let message = plan.ring.pack(&parts);
-        Ok((
-            Waiting {
-                material,
-                own: Some(parts),
-            },
-            message,
-        ))
+        let waiting = Waiting {
+            material,
+            own: Some(parts),
+        };
+        Ok((waiting, message))
     }
 }

@@ -81,9 +81,7 @@ impl Plan {
         role: Role,
         vector: &[f64],
     ) -> Result<Encoded, Error> {
-        let encoded = metric
-            .encode(role, vector)
-            .map_err(|cause| Error::Input(cause.to_string()))?;
+        let encoded = metric.encode(role, vector).map_err(Error::input)?;
         let largest = encoded
             .entries
             .iter()
@@ -100,10 +98,9 @@ impl Plan {
 
     /// A threshold past either end of the scores decides as one just at that end does.
     pub(crate) fn cutoff(&self, metric: &dyn Metric, threshold: f64) -> Result<u64, Error> {
-        Ok(metric
-            .cutoff(threshold)
-            .map_err(|cause| Error::Input(cause.to_string()))?
-            .clamp(self.scores[0], self.scores[1] + 1) as u64)
+        let cutoff = metric.cutoff(threshold).map_err(Error::input)?;
+        let [lowest, highest] = self.scores;
+        Ok(cutoff.clamp(lowest, highest + 1) as u64)
     }
 
     /// How many references each chunk has.
@@ -121,7 +118,9 @@ impl Plan {
 
     /// The ring of the second gate, which hides the count behind one bit, if there is one.
     pub(crate) fn tally_ring(&self) -> Option<Ring> {
+        if !self.counts() || self.reveal != Reveal::Any {
+            return None;
+        }
         Ring::for_span(self.references as u128)
-            .filter(|_| self.counts() && self.reveal == Reveal::Any)
     }
 }

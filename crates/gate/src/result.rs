@@ -5,6 +5,8 @@ use veilmatch_kernels::Secret;
 
 use crate::{Error, Plan, Reveal, Step};
 
+const MALFORMED: Error = Error::Malformed("a share of the result");
+
 /// What the verifier learns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Decision {
@@ -50,35 +52,33 @@ impl Share {
 
     /// Opens a result.
     pub fn combine(plan: &Plan, [first, second]: [&Self; 2]) -> Result<Decision, Error> {
-        let first = &first.0;
-        let second = &second.0;
-        let malformed = Error::Malformed("a share of the result");
         if plan.counts() && plan.reveal == Reveal::Count {
-            let count = |share: &[u8]| {
-                share
-                    .try_into()
-                    .map(u32::from_le_bytes)
-                    .map_err(|_| malformed.clone())
-            };
-            let count = count(first)?.wrapping_add(count(second)?) as usize;
-            return (count <= plan.references)
-                .then_some(Decision {
-                    matched: count > 0,
-                    count: Some(count),
-                    matches: None,
-                })
-                .ok_or(malformed);
+            let count = first.count()?.wrapping_add(second.count()?) as usize;
+            if count > plan.references {
+                return Err(MALFORMED);
+            }
+            return Ok(Decision {
+                matched: count > 0,
+                count: Some(count),
+                matches: None,
+            });
         }
         let bits = if plan.counts() { 1 } else { plan.references };
-        if [first.len(), second.len()] != [bits.div_ceil(8); 2] {
-            return Err(malformed);
+        let bytes = bits.div_ceil(8);
+        if first.0.len() != bytes || second.0.len() != bytes {
+            return Err(MALFORMED);
         }
-        Ok(Decision::revealing(
-            plan.reveal,
-            (0..bits)
-                .filter(|bit| (first[bit / 8] ^ second[bit / 8]) >> (bit % 8) & 1 == 1)
-                .collect(),
-        ))
+        let matches = (0..bits).filter(|&bit| first.bit(bit) ^ second.bit(bit) == 1);
+        Ok(Decision::revealing(plan.reveal, matches.collect()))
+    }
+
+    fn count(&self) -> Result<u32, Error> {
+        let bytes = self.0[..].try_into().map_err(|_| MALFORMED)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    fn bit(&self, index: usize) -> u8 {
+        self.0[index / 8] >> (index % 8) & 1
     }
 
     /// Finishes two parties that are in one process.

@@ -14,10 +14,8 @@ pub(crate) struct Ring {
 impl Ring {
     /// The smallest ring in which values from `-span` to `span` keep their signs.
     pub fn for_span(span: u128) -> Option<Self> {
-        Some(Self {
-            bits: (u128::BITS - span.leading_zeros() + 1).max(8),
-        })
-        .filter(|ring| ring.bits <= 64)
+        let bits = (u128::BITS - span.leading_zeros() + 1).max(8);
+        (bits <= 64).then_some(Self { bits })
     }
 
     pub fn cut(self, value: u64) -> u64 {
@@ -31,17 +29,14 @@ impl Ring {
 
     pub fn pack(self, values: &[u64]) -> Secret<u8> {
         let mut bytes = Secret::zeroed(values.len() * self.bytes());
-        match self.bytes() {
-            4 => bytes
-                .view_mut()
-                .iter_mut()
-                .zip(values)
-                .for_each(|(out, &value)| *out = (self.cut(value) as u32).to_le_bytes()),
-            _ => bytes
-                .view_mut()
-                .iter_mut()
-                .zip(values)
-                .for_each(|(out, &value)| *out = self.cut(value).to_le_bytes()),
+        if self.bytes() == 4 {
+            for (out, &value) in bytes.view_mut().iter_mut().zip(values) {
+                *out = (self.cut(value) as u32).to_le_bytes();
+            }
+        } else {
+            for (out, &value) in bytes.view_mut().iter_mut().zip(values) {
+                *out = self.cut(value).to_le_bytes();
+            }
         }
         bytes
     }
@@ -52,16 +47,17 @@ impl Ring {
         count: usize,
         what: &'static str,
     ) -> Result<Secret<u64>, Error> {
-        match (
-            bytes.len() == count * self.bytes(),
-            bytes.as_chunks().0,
-            bytes.as_chunks().0,
-        ) {
-            (false, ..) => Err(Error::Malformed(what)),
-            (_, narrow, _) if self.bytes() == 4 => Ok(Secret::from_fn(count, |i| {
+        if bytes.len() != count * self.bytes() {
+            return Err(Error::Malformed(what));
+        }
+        if self.bytes() == 4 {
+            let (narrow, _) = bytes.as_chunks();
+            Ok(Secret::from_fn(count, |i| {
                 u32::from_le_bytes(narrow[i]).into()
-            })),
-            (.., wide) => Ok(Secret::from_fn(count, |i| u64::from_le_bytes(wide[i]))),
+            }))
+        } else {
+            let (wide, _) = bytes.as_chunks();
+            Ok(Secret::from_fn(count, |i| u64::from_le_bytes(wide[i])))
         }
     }
 }

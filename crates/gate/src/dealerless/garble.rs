@@ -27,11 +27,10 @@ pub(super) struct Circuit<'a> {
 }
 
 fn take<'a, const N: usize>(tables: &mut &'a [u8], count: usize) -> Result<&'a [[u8; N]], Error> {
-    Ok(tables
-        .split_off(..N * count)
-        .ok_or(Error::Malformed("the garbled circuit"))?
-        .as_chunks()
-        .0)
+    let Some(taken) = tables.split_off(..N * count) else {
+        return Err(Error::Malformed("the garbled circuit"));
+    };
+    Ok(taken.as_chunks().0)
 }
 
 impl Circuit<'_> {
@@ -84,14 +83,14 @@ impl Circuit<'_> {
         let mut carry = Wires::zeroed(own.len());
         let bits = theirs.len() / own.len();
         for (bit, row) in theirs.chunks_exact(own.len()).enumerate().take(bits - 1) {
-            let mixed = self.and(&xor(row, &carry), &self.flip(&carry, |i| own[i] >> bit))?;
-            carry = xor(&mixed, &carry);
+            // The next carry is the majority of the bits a, b and c: ((a ⊕ c) ∧ (b ⊕ c)) ⊕ c.
+            let with_theirs = xor(row, &carry);
+            let with_own = self.flip(&carry, |i| own[i] >> bit);
+            carry = xor(&self.and(&with_theirs, &with_own)?, &carry);
         }
-        Ok(
-            self.flip(&xor(&theirs[(bits - 1) * own.len()..], &carry), |i| {
-                !own[i] >> (bits - 1)
-            }),
-        )
+        // The answer is the opposite of the sum's top bit, a ⊕ b ⊕ c.
+        let top_row = &theirs[(bits - 1) * own.len()..];
+        Ok(self.flip(&xor(top_row, &carry), |i| !own[i] >> (bits - 1)))
     }
 
     /// The OR of all the wires.
@@ -99,7 +98,8 @@ impl Circuit<'_> {
         while wires.len() > 1 {
             let (pairs, odd) = wires.split_at(wires.len() & !1);
             let (a, b) = pairs.split_at(pairs.len() / 2);
-            wires = Secret::concat(&[&xor(&xor(a, b), &self.and(a, b)?), odd]);
+            let either = xor(&xor(a, b), &self.and(a, b)?);
+            wires = Secret::concat(&[&either, odd]);
         }
         Ok(wires)
     }
@@ -117,13 +117,11 @@ impl Circuit<'_> {
                     let bit = wire as u32 & 1;
                     let clear = (zero[i] ^ swap) as u32;
                     let set = (one[i] ^ swap) as u32;
-                    tables.extend(
-                        clear
-                            .wrapping_sub(set)
-                            .wrapping_add(1)
-                            .wrapping_sub(2 * bit)
-                            .to_le_bytes(),
-                    );
+                    let correction = clear
+                        .wrapping_sub(set)
+                        .wrapping_add(1)
+                        .wrapping_sub(2 * bit);
+                    tables.extend(correction.to_le_bytes());
                     sum = sum.wrapping_add(bit).wrapping_sub(clear);
                 }
             }

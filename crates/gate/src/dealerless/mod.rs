@@ -22,8 +22,9 @@ const _: () = assert!(CHUNK.is_multiple_of(BLOCK));
 
 /// A probe's entries are raised by its limit, so that they are unsigned and have this many bits.
 fn probe_bits(plan: &Plan) -> usize {
-    (u64::BITS - (2 * plan.largest[0].unsigned_abs()).leading_zeros()).clamp(1, plan.ring.bits)
-        as usize
+    let largest = 2 * plan.largest[0].unsigned_abs();
+    let bits = u64::BITS - largest.leading_zeros();
+    bits.clamp(1, plan.ring.bits) as usize
 }
 
 /// Bit `bit` of an entry has weight 2 to that power, so its transfer needs that many bits fewer.
@@ -68,17 +69,17 @@ impl Progress {
             return Ok(None);
         }
         let Self { wires, count, .. } = std::mem::take(self);
-        let wires = Secret::concat(&wires.iter().map(|wires| &**wires).collect::<Vec<_>>());
-        let wires = if plan.tally_ring().is_some() {
-            circuit.any(wires)?
-        } else {
-            wires
-        };
-        Ok(Some(if is_counted {
-            Share::of_count(count)
-        } else {
-            Share::of_bits(&Secret::from_fn(wires.len(), |i| wires[i] as u32))
-        }))
+        if is_counted {
+            return Ok(Some(Share::of_count(count)));
+        }
+        let blocks: Vec<&[u128]> = wires.iter().map(|wires| &**wires).collect();
+        let mut wires = Secret::concat(&blocks);
+        if plan.tally_ring().is_some() {
+            wires = circuit.any(wires)?;
+        }
+        // The two sides' labels differ by Δ, which is odd, exactly where a wire is 1.
+        let bits = Secret::from_fn(wires.len(), |i| wires[i] as u32);
+        Ok(Some(Share::of_bits(&bits)))
     }
 }
 
@@ -117,15 +118,15 @@ impl Greeting {
 
     /// Takes the holder's reply.
     pub fn finish(self, reply: &[u8]) -> Result<Sensor, Error> {
-        let (choices, offset, inputs, hasher, progress) = Default::default();
+        let Self(plan, opening) = self;
         Ok(Sensor {
-            plan: self.0,
-            receiver: self.1.finish(reply)?,
-            hasher,
-            choices,
-            offset,
-            inputs,
-            progress,
+            plan,
+            receiver: opening.finish(reply)?,
+            hasher: Hasher::default(),
+            choices: Secret::default(),
+            offset: Zeroizing::default(),
+            inputs: Wires::default(),
+            progress: Progress::default(),
         })
     }
 }
@@ -141,16 +142,15 @@ impl Sensor {
         self.choices = Secret::from_fn(plan.width * bits, |i| {
             (probe.entries[i / bits].wrapping_add(plan.largest[0]) >> (i % bits)) as u8 & 1
         });
-        let message;
-        (self.progress.labels, message) = self.receiver.extend(&self.choices);
+        let (labels, message) = self.receiver.extend(&self.choices);
+        self.progress.labels = labels;
         *self.offset = probe.offset;
         Ok(message)
     }
 
     /// Takes the holder's next message.
-    pub fn receive(&mut self, mut message: &[u8]) -> Result<Turn, Error> {
+    pub fn receive(&mut self, message: &[u8]) -> Result<Turn, Error> {
         let plan = self.plan;
-        let bits = probe_bits(&self.plan);
         if let Some(scores) = self.progress.scores.take() {
             let circuit = Circuit {
                 side: Side::Evaluator(message),
@@ -159,17 +159,29 @@ impl Sensor {
             let share = self
                 .progress
                 .decide(&plan, circuit, &self.inputs, &scores)?;
-            return Ok((share.is_none().then(Vec::new), share));
+            // An empty message asks for the next block.
+            let reply = share.is_none().then(Vec::new);
+            return Ok((reply, share));
         }
+        let scores = self.take_references(message)?;
+        let count = scores.len();
+        let score_bits = Secret::from_fn(plan.ring.bits as usize * count, |i| {
+            (scores[i % count] >> (i / count)) as u8 & 1
+        });
+        let (inputs, reply) = self.receiver.extend(&score_bits);
+        self.inputs = inputs;
+        self.progress.scores = Some(scores);
+        Ok((Some(reply), None))
+    }
+
+    /// This side's shares of a block's scores. For each probe bit c it has the pad of its choice, and
+    /// adds c times the correction, which gives the holder's pad for zero plus c times the entry.
+    fn take_references(&mut self, mut message: &[u8]) -> Result<Secret<u64>, Error> {
+        let plan = self.plan;
+        let bits = probe_bits(&plan);
         let count = self.progress.block_len(&plan);
-        if self.progress.labels.is_empty()
-            || message.len()
-                != plan.width
-                    * count
-                    * (0..bits)
-                        .map(|bit| transfer_bytes(&plan, bit))
-                        .sum::<usize>()
-        {
+        let entry_bytes: usize = (0..bits).map(|bit| transfer_bytes(&plan, bit)).sum();
+        if self.progress.labels.is_empty() || message.len() != plan.width * count * entry_bytes {
             return Err(Error::Malformed("the transferred references"));
         }
         let mut scores = Secret::from_fn(count, |_| self.offset.cast_unsigned());
@@ -200,14 +212,7 @@ impl Sensor {
                 }
             }
         }
-        let reply;
-        (self.inputs, reply) = self
-            .receiver
-            .extend(&Secret::from_fn(plan.ring.bits as usize * count, |i| {
-                (scores[i % count] >> (i / count)) as u8 & 1
-            }));
-        self.progress.scores = Some(scores);
-        Ok((Some(reply), None))
+        Ok(scores)
     }
 }
 
@@ -222,16 +227,14 @@ impl Holder {
     ) -> Result<(Self, Vec<u8>), Error> {
         let cutoff = gallery.plan.cutoff(metric, threshold)?.into();
         let (sender, reply) = Sender::new(hello, rng)?;
-        Ok((
-            Self {
-                gallery,
-                cutoff,
-                sender,
-                hasher: Hasher::default(),
-                progress: Progress::default(),
-            },
-            reply,
-        ))
+        let holder = Self {
+            gallery,
+            cutoff,
+            sender,
+            hasher: Hasher::default(),
+            progress: Progress::default(),
+        };
+        Ok((holder, reply))
     }
 
     /// Takes the sensor's next message.
@@ -253,6 +256,15 @@ impl Holder {
         if self.progress.labels.is_empty() {
             self.progress.labels = self.sender.extend(plan.width * bits, message)?;
         }
+        self.progress.scores = Some(self.send_references(&mut reply));
+        Ok((Some(reply), None))
+    }
+
+    /// Writes a block's corrections, `pad for zero - pad for one + entry`, and gives this side's shares
+    /// of its scores less the cutoff.
+    fn send_references(&mut self, reply: &mut Vec<u8>) -> Secret<u64> {
+        let plan = self.gallery.plan;
+        let bits = probe_bits(&plan);
         let count = self.progress.block_len(&plan);
         let chunk = &self.gallery.chunks[self.progress.done / CHUNK];
         let first = self.progress.done % CHUNK;
@@ -263,13 +275,8 @@ impl Holder {
             let entries = Secret::from_fn(count, |row| {
                 chunk.rows.entry((first + row) * plan.width + column)
             });
-            let [zero, one] = self.hasher.hash(
-                [
-                    labels,
-                    &Secret::from_fn(bits, |bit| labels[bit] ^ *self.sender.delta),
-                ],
-                count.div_ceil(2),
-            );
+            let ones = Secret::from_fn(bits, |bit| labels[bit] ^ *self.sender.delta);
+            let [zero, one] = self.hasher.hash([labels, &ones], count.div_ceil(2));
             for bit in 0..bits {
                 let size = transfer_bytes(&plan, bit);
                 let at = bit * count.next_multiple_of(2);
@@ -277,23 +284,17 @@ impl Holder {
                 let one = &one.view::<u64>()[at..][..count];
                 for row in 0..count {
                     scores[row] = scores[row].wrapping_sub(zero[row] << bit);
-                    reply.extend_from_slice(
-                        &zero[row]
-                            .wrapping_sub(one[row])
-                            .wrapping_add(entries[row])
-                            .to_le_bytes(),
-                    );
+                    let correction = zero[row].wrapping_sub(one[row]).wrapping_add(entries[row]);
+                    reply.extend_from_slice(&correction.to_le_bytes());
                     reply.truncate(reply.len() - (8 - size));
                 }
             }
             let raise = plan.largest[0].cast_unsigned();
-            scores
-                .iter_mut()
-                .zip(entries.iter())
-                .for_each(|(score, entry)| *score = score.wrapping_sub(raise.wrapping_mul(*entry)));
+            for (score, entry) in scores.iter_mut().zip(entries.iter()) {
+                *score = score.wrapping_sub(raise.wrapping_mul(*entry));
+            }
         }
-        self.progress.scores = Some(scores);
-        Ok((Some(reply), None))
+        scores
     }
 }
 
@@ -310,9 +311,12 @@ pub fn converse(
         let (reply, holders) = holder.receive(&message)?;
         let reply = reply.unwrap_or_default();
         watch(&reply);
-        match (sensor.receive(&reply)?, holders) {
-            ((_, Some(sensors)), Some(holders)) => return Ok([sensors, holders]),
-            ((next, _), _) => message = next.ok_or(Error::Malformed("a party's turn"))?,
+        let (next, sensors) = sensor.receive(&reply)?;
+        if let Some(sensors) = sensors
+            && let Some(holders) = holders
+        {
+            return Ok([sensors, holders]);
         }
+        message = next.ok_or(Error::Malformed("a party's turn"))?;
     }
 }

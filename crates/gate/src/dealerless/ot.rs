@@ -10,35 +10,30 @@ use zeroize::Zeroizing;
 use crate::Error;
 
 const BASE: usize = 128;
+const BAD_BASE_TRANSFER: Error = Error::Malformed("a base transfer");
 
 fn random_scalar(rng: &mut Prg) -> Zeroizing<Scalar> {
     Scalar::from_bytes_mod_order_wide(&rng.uniform(1)[0]).into()
 }
 
 fn point(bytes: &[u8]) -> Result<RistrettoPoint, Error> {
-    CompressedRistretto::from_slice(bytes)
-        .ok()
-        .and_then(|point| point.decompress())
-        .ok_or(Error::Malformed("a base transfer"))
+    let compressed = CompressedRistretto::from_slice(bytes).map_err(|_| BAD_BASE_TRANSFER)?;
+    compressed.decompress().ok_or(BAD_BASE_TRANSFER)
 }
 
 /// A generator for each point. Doubling lets all of them be compressed with one inversion.
 fn generators(transcript: &[&[u8]], per_transfer: usize, points: Vec<RistrettoPoint>) -> Vec<Prg> {
     let points = Zeroizing::new(points);
     let mut hasher = blake3::Hasher::new_derive_key("veilmatch base transfer 1");
-    let transcript = transcript
-        .iter()
-        .fold(&mut hasher, |hasher, part| hasher.update(part))
-        .finalize();
+    for part in transcript {
+        hasher.update(part);
+    }
+    let transcript = hasher.finalize();
     let compressed = Zeroizing::new(RistrettoPoint::double_and_compress_batch(points.iter()));
     let generator = |(index, point): (usize, &CompressedRistretto)| {
         let input = Secret::concat(&[&[(index / per_transfer) as u8], point.as_bytes()]);
-        Prg::from_key(
-            Zeroizing::new(blake3::keyed_hash(transcript.as_bytes(), &input))
-                .as_bytes()
-                .first_chunk()
-                .expect("a hash has 32 bytes"),
-        )
+        let hash = Zeroizing::new(blake3::keyed_hash(transcript.as_bytes(), &input));
+        Prg::from_key(hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
     };
     compressed.iter().enumerate().map(generator).collect()
 }
@@ -69,7 +64,7 @@ impl Opening {
 
     pub fn finish(self, reply: &[u8]) -> Result<Receiver, Error> {
         if reply.len() != 32 * BASE {
-            return Err(Error::Malformed("a base transfer"));
+            return Err(BAD_BASE_TRANSFER);
         }
         let shift = Zeroizing::new(point(&self.hello)? * *self.secret);
         let mut points = Vec::with_capacity(2 * BASE);
@@ -131,20 +126,12 @@ impl Sender {
         for bit in 0..BASE {
             let secret = random_scalar(rng);
             let choice = Scalar::from((*delta >> bit) as u8 & 1);
-            reply.extend(
-                (RistrettoPoint::mul_base(&secret) + &theirs * &choice)
-                    .compress()
-                    .to_bytes(),
-            );
+            let chosen = RistrettoPoint::mul_base(&secret) + &theirs * &choice;
+            reply.extend(chosen.compress().to_bytes());
             points.push(&theirs * &*secret);
         }
-        Ok((
-            Self {
-                delta,
-                streams: generators(&[hello, &reply], 1, points),
-            },
-            reply,
-        ))
+        let streams = generators(&[hello, &reply], 1, points);
+        Ok((Self { delta, streams }, reply))
     }
 
     /// The labels that stand for zero in `count` transfers.
