@@ -32,6 +32,31 @@ pub struct Parameters {
 /// An entry's noise stays within this many deviations, except with probability under 2⁻¹⁴⁰.
 const TAIL: f64 = 14.0;
 
+/// What a level asks of its parameters.
+struct Demands {
+    statistical_bits: f64,
+    quantum_bits: f64,
+    /// The degree is at least 2 to this.
+    least_power: u32,
+}
+
+impl Level {
+    fn demands(self) -> Demands {
+        match self {
+            Self::Standard => Demands {
+                statistical_bits: 128.0,
+                quantum_bits: 128.0,
+                least_power: 12,
+            },
+            Self::High => Demands {
+                statistical_bits: 256.0,
+                quantum_bits: 192.0,
+                least_power: 13,
+            },
+        }
+    }
+}
+
 impl Parameters {
     /// The longest vector.
     pub(crate) const MAX_LENGTH: usize = 1 << 16;
@@ -57,16 +82,17 @@ impl Parameters {
         {
             return Err(refusal());
         }
-        let (statistical, quantum_bits, least_degree) = if level == Level::Standard {
-            (128.0, 128.0, 12)
-        } else {
-            (256.0, 192.0, 13)
-        };
+        let Demands {
+            statistical_bits,
+            quantum_bits,
+            least_power,
+        } = level.demands();
         let secret = (2.0 * x * entries.sqrt()).floor() + 1.0;
         let budget = 0.999 / (2.0 * (2.0 * entries * x * y + 1.0));
-        let candidates = (least_degree..=15).filter_map(|power| {
+        let candidates = (least_power..=15).filter_map(|power| {
             let degree = 1usize << power;
-            let randomness = (2.0 * statistical * (entries + 2.0)).sqrt() * degree as f64 * secret;
+            let randomness =
+                (2.0 * statistical_bits * (entries + 2.0)).sqrt() * degree as f64 * secret;
             let deviations = [secret, randomness, 2.0 * randomness];
             let noise = TAIL
                 * (2.0 * degree as f64 * (secret * randomness).powi(2) + deviations[2].powi(2))

@@ -439,22 +439,14 @@ impl Scheme {
                 .chunks_exact_mut(entries * kept_bytes)
                 .zip(fractions.iter())
             {
-                match kept_bytes {
-                    4 => {
-                        out.as_chunks_mut()
-                            .0
-                            .iter_mut()
-                            .zip(fractions)
-                            .for_each(|(out, value)| {
-                                *out = ((value.wrapping_add(1 << 31) >> 32) as u32).to_le_bytes()
-                            })
+                if kept_bytes == 4 {
+                    for (out, value) in out.as_chunks_mut().0.iter_mut().zip(fractions) {
+                        *out = ((value.wrapping_add(1 << 31) >> 32) as u32).to_le_bytes();
                     }
-                    _ => out
-                        .as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .zip(fractions)
-                        .for_each(|(out, value)| *out = value.to_le_bytes()),
+                } else {
+                    for (out, value) in out.as_chunks_mut().0.iter_mut().zip(fractions) {
+                        *out = value.to_le_bytes();
+                    }
                 }
             }
         });
@@ -491,12 +483,9 @@ impl Scheme {
             }))
         });
         let spectra: Vec<_> = spectra.collect();
-        Ok(Secret::concat(
-            &[&master.id[..], bytemuck::cast_slice(vector)]
-                .into_iter()
-                .chain(spectra.iter().map(|part| &**part))
-                .collect::<Vec<_>>(),
-        ))
+        let mut parts = vec![&master.id[..], bytemuck::cast_slice(vector)];
+        parts.extend(spectra.iter().map(|part| &**part));
+        Ok(Secret::concat(&parts))
     }
 
     /// The size of a key for one vector.
@@ -517,7 +506,8 @@ impl Scheme {
             ciphertext.len().saturating_sub(self.ciphertext_bytes(0)) / (length * kept_bytes);
         if key.len() != self.key_bytes() {
             return Err(Error::Mismatch("the key"));
-        } else if !(1..=degree).contains(&count)
+        }
+        if !(1..=degree).contains(&count)
             || ciphertext.len() != self.ciphertext_bytes(count)
             || key[..16] != ciphertext[..16]
         {
@@ -570,21 +560,18 @@ impl Scheme {
                 let weigh = |sum: u64, (entry, &weight): (u64, &i32)| {
                     sum.wrapping_add(entry.wrapping_mul(i64::from(weight).cast_unsigned()))
                 };
-                *sum = match kept_bytes {
-                    4 => entries
+                *sum = if kept_bytes == 4 {
+                    let widen = |&entry| u64::from(u32::from_le_bytes(entry)) << 32;
+                    let entries = entries.as_chunks().0.iter().map(widen);
+                    entries.zip(weights).fold(*sum, weigh)
+                } else {
+                    let entries = entries
                         .as_chunks()
                         .0
                         .iter()
-                        .map(|&entry| u64::from(u32::from_le_bytes(entry)) << 32)
-                        .zip(weights)
-                        .fold(*sum, weigh),
-                    _ => entries
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&entry| u64::from_le_bytes(entry))
-                        .zip(weights)
-                        .fold(*sum, weigh),
+                        .copied()
+                        .map(u64::from_le_bytes);
+                    entries.zip(weights).fold(*sum, weigh)
                 };
             }
         }

@@ -19,6 +19,7 @@ const SEALED_LABEL_MAGIC: &[u8] = b"veilmatch-device-key-2\n";
 /// In format 3, a face's centre follows the label.
 const CENTRED_MAGIC: &[u8] = b"veilmatch-device-key-3\n";
 
+/// A face as both schemes take it: checked, centred and rounded.
 fn face(
     policy: &Policy,
     centre: Option<&Centre>,
@@ -61,33 +62,29 @@ impl<'a> Device<'a> {
         let transcript = enrolling(scheme, &policy, context)?;
         let centre_bytes = centre.as_ref().map(centre_to_bytes).unwrap_or_default();
         let template = || face(&policy, centre.as_ref(), sample);
-        let with_room = |(body, upload): (Secret<u8>, _)| {
-            (
-                Secret::concat(&[&[0; LABEL_BYTES], &centre_bytes, &body]),
-                upload,
-            )
-        };
+        // The label goes in last, since it has a hash of the upload.
+        let with_room = |body: &[u8]| Secret::concat(&[&[0; LABEL_BYTES], &centre_bytes, body]);
         let (mut key, upload) = match scheme {
-            Scheme::Ristretto => with_room(ristretto::enrol(
-                &transcript,
-                invitation,
-                &template()?,
-                rng,
-            )?),
-            Scheme::Pairing => with_room(pairing::enrol(&transcript, &template()?, rng)),
-            Scheme::Lattice => lattice::Iris::new(&policy)?.enrol(
-                &transcript,
-                sample,
-                capture,
-                LABEL_BYTES,
-                rng,
-            )?,
+            Scheme::Ristretto => {
+                let (body, upload) = ristretto::enrol(&transcript, invitation, &template()?, rng)?;
+                (with_room(&body), upload)
+            }
+            Scheme::Pairing => {
+                let (body, upload) = pairing::enrol(&transcript, &template()?, rng);
+                (with_room(&body), upload)
+            }
+            Scheme::Lattice => {
+                let iris = lattice::Iris::new(&policy)?;
+                iris.enrol(&transcript, sample, capture, LABEL_BYTES, rng)?
+            }
         };
         let is_sealed = scheme == Scheme::Lattice;
-        let magic = match centre {
-            _ if is_sealed => SEALED_LABEL_MAGIC,
-            Some(_) => CENTRED_MAGIC,
-            None => DEVICE_MAGIC,
+        let magic = if is_sealed {
+            SEALED_LABEL_MAGIC
+        } else if centre.is_some() {
+            CENTRED_MAGIC
+        } else {
+            DEVICE_MAGIC
         };
         let label = Label {
             scheme,
@@ -152,35 +149,24 @@ impl<'a> Device<'a> {
         let message = match self.label.scheme {
             Scheme::Ristretto => {
                 let probe = face(policy, centre.as_ref(), sample)?;
-                ristretto::login(
-                    &transcript,
-                    &read(key, ristretto::key_bytes(probe.len()))?,
-                    &probe,
-                    rng,
-                )
+                let key = read(key, ristretto::key_bytes(probe.len()))?;
+                ristretto::login(&transcript, &key, &probe, rng)
             }
-            Scheme::Pairing => pairing::login(
-                &transcript,
-                &read(key, pairing::KEY_BYTES)?,
-                &face(policy, centre.as_ref(), sample)?,
-                rng,
-            ),
-            Scheme::Lattice => lattice::Iris::new(policy)?.login(
-                &transcript,
-                key,
-                self.coverage,
-                sample,
-                capture,
-                rng,
-            ),
+            Scheme::Pairing => {
+                let key = read(key, pairing::KEY_BYTES)?;
+                let probe = face(policy, centre.as_ref(), sample)?;
+                pairing::login(&transcript, &key, &probe, rng)
+            }
+            Scheme::Lattice => {
+                let iris = lattice::Iris::new(policy)?;
+                iris.login(&transcript, key, self.coverage, sample, capture, rng)
+            }
         };
-        message.map_err(|error| {
-            if error == Error::Invalid {
-                damaged_key()
-            } else {
-                error
-            }
-        })
+        match message {
+            // The key is the only thing that a login parses.
+            Err(Error::Invalid) => Err(damaged_key()),
+            other => other,
+        }
     }
 }
 

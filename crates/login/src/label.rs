@@ -18,11 +18,8 @@ pub(crate) struct Label {
 
 impl Label {
     pub fn write(&self, magic: &[u8]) -> Vec<u8> {
-        let mut bytes = [
-            magic,
-            &serde_json::to_vec(self).expect("a label is plain data"),
-        ]
-        .concat();
+        let json = serde_json::to_vec(self).expect("a label is plain data");
+        let mut bytes = [magic, &json].concat();
         assert!(bytes.len() <= LABEL_BYTES);
         bytes.resize(LABEL_BYTES, b' ');
         bytes
@@ -30,10 +27,10 @@ impl Label {
 
     pub fn read<'a>(magic: &[u8], bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let (label, body) = bytes.split_at_checked(LABEL_BYTES)?;
-        serde_json::from_slice(label.strip_prefix(magic)?)
-            .ok()
-            .filter(|label: &Self| label.policy.check(label.scheme).is_ok())
-            .map(|label| (label, body))
+        let json = label.strip_prefix(magic)?;
+        let label: Self = serde_json::from_slice(json).ok()?;
+        label.policy.check(label.scheme).ok()?;
+        Some((label, body))
     }
 
     pub fn transcript(&self, context: &Context<'_>) -> Transcript {
@@ -46,7 +43,6 @@ pub(crate) fn enrolling(
     policy: &Policy,
     context: &Context<'_>,
 ) -> Result<Transcript, Error> {
-    policy
-        .check(scheme)
-        .map(|()| Transcript::begin("enrolment", scheme, policy, &[], context))
+    policy.check(scheme)?;
+    Ok(Transcript::begin("enrolment", scheme, policy, &[], context))
 }

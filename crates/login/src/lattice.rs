@@ -43,8 +43,8 @@ impl Iris {
         let &Policy::Iris { layout, rules } = policy else {
             return Err(Error::Invalid);
         };
-        let parameters = Parameters::derive(layout.bits(), 1, 1, Level::Standard)
-            .map_err(|error| Error::Input(error.to_string()))?;
+        let parameters =
+            Parameters::derive(layout.bits(), 1, 1, Level::Standard).map_err(Error::input)?;
         Ok(Self {
             layout,
             rules,
@@ -69,12 +69,11 @@ impl Iris {
         let Sample::Iris(eye) = sample else {
             return Err(Error::Invalid);
         };
-        Ok((
-            eye,
-            capture.ok_or_else(|| {
-                Error::Input("the lattice scheme needs a capture device's key".to_owned())
-            })?,
-        ))
+        let Some(capture) = capture else {
+            let cause = "the lattice scheme needs a capture device's key";
+            return Err(Error::Input(cause.to_owned()));
+        };
+        Ok((eye, capture))
     }
 
     /// The code as 1, -1 or 0 for masked, column by column.
@@ -106,34 +105,47 @@ impl Iris {
         let padded = Secret::from_fn(bits, |index| 1 - 2 * i32::from(random[index] & 1));
         let mut key = Secret::zeroed(room + bits + self.scheme.public_key_bytes() + SEAL_BYTES);
         let (pad, public) = key[room..][..bits + self.scheme.public_key_bytes()].split_at_mut(bits);
-        pad.iter_mut()
-            .zip(code.iter().zip(padded.iter()))
-            .for_each(|(pad, (code, padded))| *pad = (code * padded) as u8);
-        let functional = self
-            .scheme
-            .key_for(&self.scheme.setup_into(public, rng), &padded)
-            .map_err(invalid)?;
-        Ok((
-            key,
-            capture.signed(transcript, [&capture.public()[..], &functional].concat()),
-        ))
+        for (pad, (code, padded)) in pad.iter_mut().zip(code.iter().zip(padded.iter())) {
+            *pad = (code * padded) as u8;
+        }
+        let master = self.scheme.setup_into(public, rng);
+        let functional = self.scheme.key_for(&master, &padded).map_err(invalid)?;
+        let upload = [&capture.public()[..], &functional].concat();
+        Ok((key, capture.signed(transcript, upload)))
     }
 
+    /// The server keeps the capture device's public key, and the functional key.
     pub fn admit(
         &self,
         transcript: &Transcript,
         trusted: &[[u8; 32]],
         upload: &[u8],
     ) -> Result<Secret<u8>, Error> {
-        let record = verified(
-            &[transcript],
-            trusted,
-            upload.first_chunk().ok_or(Error::Invalid)?,
-            upload,
-        )?;
-        (record.len() == 32 + self.scheme.key_bytes())
-            .then(|| record.into())
-            .ok_or(Error::Invalid)
+        let signer = upload.first_chunk().ok_or(Error::Invalid)?;
+        let record = verified(&[transcript], trusted, signer, upload)?;
+        if record.len() != signer.len() + self.scheme.key_bytes() {
+            return Err(Error::Invalid);
+        }
+        Ok(record.into())
+    }
+
+    /// One vector for each slot: the eye and perhaps its mirror image, at each rotation, times the pad.
+    fn padded_rotations(&self, eye: &Template, pad: &[i8]) -> Vec<Secret<i32>> {
+        let mirrored = self.rules.mirror.then(|| eye.mirrored());
+        let mut vectors = Vec::new();
+        for view in std::iter::once(eye).chain(&mirrored) {
+            let code = self.ternary(view);
+            for shift in self.rules.shifts(self.layout) {
+                let columns = shift.rem_euclid(self.layout.columns() as isize) as usize;
+                let mut vector = code.clone();
+                vector.rotate_right(columns * self.layout.channels());
+                for (entry, &pad) in vector.iter_mut().zip(pad) {
+                    *entry *= i32::from(pad);
+                }
+                vectors.push(vector);
+            }
+        }
+        vectors
     }
 
     /// Each slot's overlap, the ciphertext, and a signature.
@@ -152,30 +164,13 @@ impl Iris {
         let mut pad = Secret::<i8>::zeroed(bits);
         key.read_exact(pad.view_mut()).map_err(|_| altered())?;
         // Left to the encryption, a pad out of bounds would be refused only where the probe is not masked.
-        if pad
+        let largest = pad
             .iter()
-            .fold(0, |largest, entry| entry.unsigned_abs().max(largest))
-            > 1
-        {
+            .fold(0, |largest, entry| entry.unsigned_abs().max(largest));
+        if largest > 1 {
             return Err(altered());
         }
-        let mut vectors = Vec::new();
-        for view in std::iter::once(eye).chain(self.rules.mirror.then(|| eye.mirrored()).as_ref()) {
-            let code = self.ternary(view);
-            for shift in self.rules.shifts(self.layout) {
-                let mut vector = code.clone();
-                vector.rotate_right(
-                    shift.rem_euclid(self.layout.columns() as isize) as usize
-                        * self.layout.channels(),
-                );
-                vector
-                    .iter_mut()
-                    .zip(pad.iter())
-                    .for_each(|(entry, &pad)| *entry *= i32::from(pad));
-                vectors.push(vector);
-            }
-        }
-
+        let vectors = self.padded_rotations(eye, &pad);
         let overlaps = vectors.iter().flat_map(|vector| {
             vector
                 .iter()
@@ -208,10 +203,12 @@ impl Iris {
     ) -> Result<Attempt<'a>, Error> {
         let (signer, functional) = record.split_first_chunk().ok_or(Error::Invalid)?;
         let transcripts = [transcript, &with_admission(transcript, enrolled)];
-        let message = Some(verified(&transcripts, trusted, signer, signed)?).filter(|message| {
-            message.len() == 4 * self.slots() + self.scheme.ciphertext_bytes(self.slots())
-        });
-        let (overlaps, ciphertext) = message.ok_or(Error::Invalid)?.split_at(4 * self.slots());
+        let message = verified(&transcripts, trusted, signer, signed)?;
+        let overlap_bytes = self.slots() * size_of::<u32>();
+        if message.len() != overlap_bytes + self.scheme.ciphertext_bytes(self.slots()) {
+            return Err(Error::Invalid);
+        }
+        let (overlaps, ciphertext) = message.split_at(overlap_bytes);
         Ok(Attempt(Box::new(move || {
             self.scheme
                 .decrypt(functional, ciphertext)
@@ -229,13 +226,10 @@ impl Iris {
             is_possible &= (dot.abs() <= common.into())
                 & (twice_differing % 2 == 0)
                 & (common as usize <= self.layout.bits());
-            accepted |= self.rules.accepts(
-                self.layout,
-                Distance {
-                    differing: (twice_differing / 2) as u32,
-                    common,
-                },
-            );
+            let differing = (twice_differing / 2) as u32;
+            accepted |= self
+                .rules
+                .accepts(self.layout, Distance { differing, common });
         }
         is_possible & accepted
     }

@@ -63,14 +63,10 @@ impl LocalLogin {
     /// The device's half of a login.
     pub fn prove(&self, sample: Sample<'_>) -> Result<(Context<'static>, Vec<u8>), Error> {
         let context = fresh_context();
-        Ok((
-            context,
-            Device::new(&self.key)?.login(
-                &context,
-                (sample, Some(&self.capture)),
-                &mut Prg::from_os(),
-            )?,
-        ))
+        let device = Device::new(&self.key)?;
+        let captured = (sample, Some(&self.capture));
+        let message = device.login(&context, captured, &mut Prg::from_os())?;
+        Ok((context, message))
     }
 
     /// The server's half.
@@ -79,9 +75,9 @@ impl LocalLogin {
             master: &self.master,
             capture_devices: &[self.capture.public()],
         };
-        Ok(server
-            .login(&Account::new(&self.record)?, &self.policy, context, message)?
-            .is_accepted())
+        let account = Account::new(&self.record)?;
+        let attempt = server.login(&account, &self.policy, context, message)?;
+        Ok(attempt.is_accepted())
     }
 
     /// Logs in once, and says whether that was accepted.

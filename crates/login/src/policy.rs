@@ -1,7 +1,7 @@
 //! What is matched, and how closely.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_templates::embedding::{MetricKind, check_vector};
+use veilmatch_templates::embedding::{MetricError, MetricKind, check_vector};
 use veilmatch_templates::iris::{Layout, Rules, Template};
 
 use crate::{CentreHash, Error};
@@ -59,7 +59,8 @@ impl Policy {
             threshold,
             centre_hash: None,
         };
-        policy.check(Scheme::Ristretto).map(|()| policy)
+        policy.check(Scheme::Ristretto)?;
+        Ok(policy)
     }
 
     pub(crate) fn centre_hash(&self) -> Option<CentreHash> {
@@ -80,54 +81,39 @@ impl Policy {
 
     /// Checks that a scheme can serve this policy.
     pub fn check(&self, scheme: Scheme) -> Result<(), Error> {
-        let fault = match (*self, scheme) {
-            (Self::Iris { layout, .. }, Scheme::Lattice) if layout.bits() > 1 << 15 => {
-                format!("layout {layout} has over 32,768 bits")
-            }
-            (Self::Iris { layout, rules }, Scheme::Lattice) if rules.shifts(layout).len() > 255 => {
-                "a login tries at most 127 rotations each way".to_owned()
-            }
-            (Self::Iris { layout, rules }, Scheme::Lattice) => {
-                return rules
-                    .check(layout)
-                    .map_err(|cause| Error::Input(cause.to_string()));
-            }
-            (Self::Iris { .. }, _) | (_, Scheme::Lattice) => {
-                "the lattice scheme is for irises, and the others for embeddings".to_owned()
-            }
-            (Self::Face { length, .. }, _) if !(64..=4096).contains(&length) => {
-                format!("an embedding must have 64 to 4,096 entries, not {length}")
-            }
-            (Self::Face { threshold, .. }, _) if !(-1.0..=1.0).contains(&threshold) => {
-                format!("a cosine threshold is a similarity from -1 to 1, not {threshold}")
-            }
-            (Self::Face { .. }, _) => return Ok(()),
-        };
-        Err(Error::Input(fault))
+        match *self {
+            Self::Iris { layout, rules } if scheme == Scheme::Lattice => check_iris(layout, rules),
+            Self::Face {
+                length, threshold, ..
+            } if scheme != Scheme::Lattice => check_face(length, threshold),
+            _ => refuse("the lattice scheme is for irises, and the others for embeddings"),
+        }
     }
 
     /// Checks that a sample is fit to enrol or log in with.
     pub fn admit(&self, sample: Sample<'_>) -> Result<(), Error> {
-        let fault = match (*self, sample) {
-            (Self::Face { length, .. }, Sample::Face(vector)) if vector.len() == length => {
-                return check_vector(MetricKind::Cosine, vector)
-                    .map_err(|fault| Error::Input(fault.to_string()));
+        match *self {
+            Self::Face { length, .. } => {
+                let Sample::Face(vector) = sample else {
+                    return refuse("the account takes embeddings");
+                };
+                if vector.len() != length {
+                    return Err(Error::input(MetricError::MixedLengths {
+                        found: vector.len(),
+                        in_use: length,
+                    }));
+                }
+                check_vector(MetricKind::Cosine, vector).map_err(Error::input)
             }
-            (Self::Face { length, .. }, Sample::Face(vector)) => {
-                format!(
-                    "mixed lengths: it has {} entries, where {length} are in use",
-                    vector.len()
-                )
-            }
-            (Self::Face { .. }, _) => "the account takes embeddings".to_owned(),
-            (Self::Iris { layout, rules }, Sample::Iris(eye)) => {
-                return rules
+            Self::Iris { layout, rules } => {
+                let Sample::Iris(eye) = sample else {
+                    return refuse("the account takes iris codes");
+                };
+                rules
                     .admit_eye(layout, eye)
-                    .map_err(|fault| Error::Input(format!("the eye {fault}")));
+                    .map_err(|fault| Error::Input(format!("the eye {fault}")))
             }
-            (Self::Iris { .. }, _) => "the account takes iris codes".to_owned(),
-        };
-        Err(Error::Input(fault))
+        }
     }
 
     /// More bytes than any enrolment or login under this policy has.
@@ -166,4 +152,30 @@ impl Policy {
             .map(|size| size as u64),
         }
     }
+}
+
+fn check_face(length: usize, threshold: f64) -> Result<(), Error> {
+    if !(64..=4096).contains(&length) {
+        return refuse(format!(
+            "an embedding must have 64 to 4,096 entries, not {length}"
+        ));
+    }
+    if !(-1.0..=1.0).contains(&threshold) {
+        return Err(Error::input(MetricError::NotACosine(threshold)));
+    }
+    Ok(())
+}
+
+fn check_iris(layout: Layout, rules: Rules) -> Result<(), Error> {
+    if layout.bits() > 1 << 15 {
+        return refuse(format!("layout {layout} has over 32,768 bits"));
+    }
+    if rules.shifts(layout).len() > 255 {
+        return refuse("a login tries at most 127 rotations each way");
+    }
+    rules.check(layout).map_err(Error::input)
+}
+
+fn refuse(cause: impl Into<String>) -> Result<(), Error> {
+    Err(Error::Input(cause.into()))
 }

@@ -20,10 +20,11 @@ pub struct Account<'a> {
 impl<'a> Account<'a> {
     /// Reads what [`Server::enrol`] gave.
     pub fn new(record: &'a [u8]) -> Result<Self, Error> {
-        Label::read(ACCOUNT_MAGIC, record)
-            .or_else(|| Label::read(CENTRED_MAGIC, record))
-            .map(|(label, body)| Self { label, body })
-            .ok_or_else(|| Error::Input("the account's record is damaged".to_owned()))
+        let read = |magic| Label::read(magic, record);
+        let Some((label, body)) = read(ACCOUNT_MAGIC).or_else(|| read(CENTRED_MAGIC)) else {
+            return Err(Error::Input("the account's record is damaged".to_owned()));
+        };
+        Ok(Self { label, body })
     }
 
     /// What tells this enrolment from any other under the same name.
@@ -42,6 +43,7 @@ pub struct Server<'a> {
 
 impl Server<'_> {
     /// The message that starts an enrolment. The context's nonce names it, and must be fresh.
+    /// Only Ristretto has one: the server's half of the joint key. It is not an operator's token.
     pub fn invite(
         &self,
         scheme: Scheme,
@@ -50,11 +52,15 @@ impl Server<'_> {
         rng: &mut Prg,
     ) -> Result<Vec<u8>, Error> {
         let transcript = enrolling(scheme, policy, context)?;
-        Ok(if scheme == Scheme::Ristretto {
-            ristretto::invite(&transcript, self.master, &context.nonce, rng)
-        } else {
-            Vec::new()
-        })
+        if scheme != Scheme::Ristretto {
+            return Ok(Vec::new());
+        }
+        Ok(ristretto::invite(
+            &transcript,
+            self.master,
+            &context.nonce,
+            rng,
+        ))
     }
 
     /// Checks a device's enrolment, and gives the record to keep.
@@ -81,15 +87,12 @@ impl Server<'_> {
         } else {
             ACCOUNT_MAGIC
         };
-        Ok(Secret::concat(&[
-            &Label {
-                scheme,
-                policy,
-                enrolment: transcript.with(upload).digest(),
-            }
-            .write(magic),
-            &body,
-        ]))
+        let label = Label {
+            scheme,
+            policy,
+            enrolment: transcript.with(upload).digest(),
+        };
+        Ok(Secret::concat(&[&label.write(magic), &body]))
     }
 
     /// Checks a login's proof or signature, to be decided under the server's present policy.
@@ -134,37 +137,25 @@ impl Server<'_> {
         message: &'m [u8],
     ) -> Result<Attempt<'m>, Error> {
         let transcript = label.transcript(context);
-        match (*policy, label.policy) {
-            (
-                Policy::Face {
-                    length, threshold, ..
-                },
-                _,
-            ) if label.scheme == Scheme::Pairing => {
-                pairing::check(&transcript, body, length, face_cutoff(threshold), message)
-            }
-            (
-                Policy::Face {
-                    length, threshold, ..
-                },
-                _,
-            ) => ristretto::check(
-                &transcript,
-                self.master,
-                body,
-                length,
-                face_cutoff(threshold),
-                message,
-            ),
-            (_, Policy::Iris { rules, .. }) => lattice::Iris::new(policy)?.check(
-                &transcript,
-                self.capture_devices,
-                rules,
-                body,
-                message,
-            ),
-            _ => Err(Error::Invalid),
+        if let Policy::Face {
+            length, threshold, ..
+        } = *policy
+        {
+            let cutoff = face_cutoff(threshold);
+            return if label.scheme == Scheme::Pairing {
+                pairing::check(&transcript, body, length, cutoff, message)
+            } else {
+                ristretto::check(&transcript, self.master, body, length, cutoff, message)
+            };
         }
+        let Policy::Iris {
+            rules: enrolled, ..
+        } = label.policy
+        else {
+            return Err(Error::Invalid);
+        };
+        let iris = lattice::Iris::new(policy)?;
+        iris.check(&transcript, self.capture_devices, enrolled, body, message)
     }
 }
 
@@ -173,10 +164,10 @@ impl Server<'_> {
 fn scheme_of(message: &[u8], policy: &Policy) -> Result<Scheme, Error> {
     let usual = policy.default_scheme();
     policy.check(usual)?;
-    Ok(match *policy {
-        Policy::Face { length, .. } if message.len() == pairing::login_bytes(length) => {
-            Scheme::Pairing
-        }
-        _ => usual,
-    })
+    if let Policy::Face { length, .. } = *policy
+        && message.len() == pairing::login_bytes(length)
+    {
+        return Ok(Scheme::Pairing);
+    }
+    Ok(usual)
 }

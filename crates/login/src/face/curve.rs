@@ -254,10 +254,13 @@ impl<'a> Reader<'a> {
         let mut encoding = P::Repr::default();
         let size = encoding.as_ref().len();
         encoding.as_mut().copy_from_slice(self.bytes(size)?);
-        P::from_bytes(&encoding)
+        let point = P::from_bytes(&encoding)
             .into_option()
-            .filter(|point| !bool::from(point.is_identity()))
-            .ok_or(Error::Invalid)
+            .ok_or(Error::Invalid)?;
+        if point.is_identity().into() {
+            return Err(Error::Invalid);
+        }
+        Ok(point)
     }
 
     pub fn points<P: Group + GroupEncoding>(&mut self, count: usize) -> Result<Vec<P>, Error> {
@@ -265,6 +268,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self) -> Result<(), Error> {
-        self.0.is_empty().then_some(()).ok_or(Error::Invalid)
+        if !self.0.is_empty() {
+            return Err(Error::Invalid);
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Template and probe are each under ElGamal with shared randomness, in the second group and the
 //! first. A product of pairings cancels every layer and leaves their inner product.
+//! `docs/login-protocol.md` has the whole protocol, in the same letters.
 
 use std::sync::LazyLock;
 
@@ -87,16 +88,8 @@ pub(crate) fn enrol(
         .chain(hidden.iter())
         .map(|&scalar| second_generator.times(scalar))
         .collect();
-    let points = [
-        encode(&in_second),
-        encode(
-            &for_probe
-                .iter()
-                .map(|&s| GENERATOR.times(s))
-                .collect::<Vec<_>>(),
-        ),
-    ]
-    .concat();
+    let in_first: Vec<_> = for_probe.iter().map(|&s| GENERATOR.times(s)).collect();
+    let points = [encode(&in_second), encode(&in_first)].concat();
     let announcement = schnorr::announce::<Point>(transcript.clone().with(&points), key, rng);
     (seed, [points, announcement].concat())
 }
@@ -168,21 +161,12 @@ pub(crate) fn login(
     let keys = Keys::new(Reader(seed).bytes(KEY_BYTES)?, probe.len());
     let randomness = random_scalars::<Scalar>(rng, 1);
     let (key, _, for_probe, _) = keys.split();
-    let ciphertext = encode(&encrypt(
-        &keys,
-        &probe
-            .iter()
-            .map(|&entry| from_i64(entry))
-            .collect::<Scalars<_>>(),
-        randomness[0],
-    ));
+    let entries: Scalars<Scalar> = probe.iter().map(|&entry| from_i64(entry)).collect();
+    let ciphertext = encode(&encrypt(&keys, &entries, randomness[0]));
     let statement =
         Statement(|weights: &[Scalar]| GENERATOR.times(inner_product(weights, for_probe)));
-    let proof = Witness::new(probe, randomness[0], key, rng).prove(
-        transcript.clone().with(&ciphertext),
-        &statement,
-        rng,
-    );
+    let witness = Witness::new(probe, randomness[0], key, rng);
+    let proof = witness.prove(transcript.clone().with(&ciphertext), &statement, rng);
     Ok([ciphertext, proof].concat())
 }
 
@@ -228,10 +212,8 @@ pub(crate) fn check(
         .map(|point| *point.to_affine().as_ref())
         .collect();
     Ok(Attempt(Box::new(move || {
-        reaches(
-            blst_fp12::miller_loop_n(&template, &probe).final_exp(),
-            cutoff,
-        )
+        let product = blst_fp12::miller_loop_n(&template, &probe).final_exp();
+        reaches(product, cutoff)
     })))
 }
 

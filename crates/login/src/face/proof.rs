@@ -2,7 +2,7 @@
 //!
 //! It commits to the vector, padded to length exactly 602, and proves that length modulo the group's
 //! order. A masked random projection shows that no entry is large enough to wrap. Two *links*, which
-//! each scheme supplies, tie the commitment to the ciphertext.
+//! each scheme supplies, tie the commitment to the ciphertext. `docs/login-protocol.md` has its steps.
 
 use group::ff::{Field, PrimeField};
 use veilmatch_kernels::{Prg, Secret};
@@ -201,13 +201,8 @@ impl<P: Curve> Witness<P> {
         let commit = |value, blinder| P::generator() * value + bases.split().0 * blinder;
         let square = commit(inner_product(&nonces[..vector.len()], &nonces), blinders[0]);
         let cross = commit(inner_product(vector, &nonces).double(), blinders[1]);
-        let challenge = challenge(
-            transcript,
-            &projected,
-            cross,
-            square,
-            &linear_map(&bases, &projection, links, &nonces, P::secret_sum),
-        );
+        let mapped = linear_map(&bases, &projection, links, &nonces, P::secret_sum);
+        let challenge = challenge(transcript, &projected, cross, square, &mapped);
         let responses = nonces
             .iter()
             .zip(witness.iter())
@@ -272,10 +267,9 @@ pub(crate) fn verify<P: Curve>(
         second,
     ];
     let mut mapped = linear_map(&bases, &projection, links, &responses, P::vartime_sum);
-    mapped
-        .iter_mut()
-        .zip(images)
-        .for_each(|(mapped, image)| *mapped -= image * claimed);
+    for (mapped, image) in mapped.iter_mut().zip(images) {
+        *mapped -= image * claimed;
+    }
 
     let excess = inner_product(&responses[..length + PADDING], &responses)
         - claimed.square() * from_i64::<P::Scalar>(MAX_SQUARE);
@@ -285,7 +279,8 @@ pub(crate) fn verify<P: Curve>(
     );
     #[cfg(test)]
     crate::decoy::tests::count_verification();
-    (challenge(transcript, projected, cross, square, &mapped) == claimed)
-        .then_some(())
-        .ok_or(Error::Invalid)
+    if challenge(transcript, projected, cross, square, &mapped) != claimed {
+        return Err(Error::Invalid);
+    }
+    Ok(())
 }

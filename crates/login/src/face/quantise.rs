@@ -25,7 +25,7 @@ pub fn quantise(vector: &[f64]) -> Result<Secret<i64>, Error> {
     if !vector.iter().all(|entry| entry.is_finite()) {
         return Err(Error::Input("it holds NaN or infinity".to_owned()));
     }
-    let unit = unit_vector(vector).map_err(|cause| Error::Input(cause.to_string()))?;
+    let unit = unit_vector(vector).map_err(Error::input)?;
     let mut roundings = (0..).map(|attempt| rounded(&unit, attempt));
     Ok(roundings
         .find(|rounded| is_faithful(rounded, &unit))

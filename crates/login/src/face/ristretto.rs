@@ -2,6 +2,8 @@
 //!
 //! The template is under ElGamal to the sum of the server's key S and the device's key D. The device
 //! takes the inner product on those ciphertexts, re-randomises it and removes its own layer.
+//! Each entry xᵢ of the template is a pair: first Aᵢ = rᵢG, and second Eᵢ = xᵢG + rᵢ(S + D).
+//! `docs/login-protocol.md` has the whole protocol, in the same letters.
 
 use curve25519_dalek::ristretto::RistrettoBasepointTable;
 use curve25519_dalek::traits::Identity;
@@ -18,12 +20,9 @@ use crate::{Attempt, Error};
 
 /// With one key for all accounts, a thief could enrol stolen ciphertexts as their own and read them.
 fn server_secret(master: &[u8; 32], enrolment: &[u8; 32]) -> Zeroizing<Scalar> {
-    Zeroizing::new(from_wide(&Zeroizing::new(
-        Transcript::new("server key")
-            .with(master)
-            .with(enrolment)
-            .digest(),
-    )))
+    let transcript = Transcript::new("server key").with(master).with(enrolment);
+    let wide = Zeroizing::new(transcript.digest());
+    Zeroizing::new(from_wide(&wide))
 }
 
 /// The encrypted template, and the first half of the login's ciphertext.
@@ -84,19 +83,13 @@ pub(crate) fn enrol(
         .iter()
         .zip(randomness.iter())
         .map(|(&entry, r)| Point::mul_base(&from_i64(entry)) + &table * r);
-    let ciphertexts = encode(
-        &randomness
-            .iter()
-            .map(Point::mul_base)
-            .chain(seconds)
-            .collect::<Vec<_>>(),
-    );
+    let firsts = randomness.iter().map(Point::mul_base);
+    let points: Vec<Point> = firsts.chain(seconds).collect();
+    let ciphertexts = encode(&points);
     let announcement =
         schnorr::announce::<Point>(transcript.clone().with(&ciphertexts), key[0], rng);
-    Ok((
-        Secret::concat(&[key[0].as_bytes(), &encode(&[joint_key]), &ciphertexts]),
-        [ciphertexts, announcement].concat(),
-    ))
+    let kept = Secret::concat(&[key[0].as_bytes(), &encode(&[joint_key]), &ciphertexts]);
+    Ok((kept, [ciphertexts, announcement].concat()))
 }
 
 /// The server keeps the enrolment's id, D and the ciphertexts.
@@ -125,6 +118,7 @@ pub(crate) fn key_bytes(length: usize) -> usize {
     64 * (1 + length)
 }
 
+/// U = ΣyᵢAᵢ + kG and V = ΣyᵢEᵢ + k(S + D) - dU for the probe y and a fresh k, and the proof of both.
 pub(crate) fn login(
     transcript: &Transcript,
     key: &[u8],
@@ -138,23 +132,20 @@ pub(crate) fn login(
     let seconds = reader.points(probe.len())?;
     let randomness = random_scalars::<Scalar>(rng, 1);
     let first = short_sum(probe, &firsts) + Point::mul_base(&randomness[0]);
-    let ciphertext = encode(&[
+    let second = short_sum::<Point>(probe, &seconds) + joint_key * randomness[0] - first * *secret;
+    let ciphertext = encode(&[first, second]);
+    let statement = Statement {
+        firsts,
+        seconds,
+        joint_key,
         first,
-        short_sum::<Point>(probe, &seconds) + joint_key * randomness[0] - first * *secret,
-    ]);
-    let proof = Witness::new(probe, randomness[0], *secret, rng).prove(
-        transcript.clone().with(&ciphertext),
-        &Statement {
-            firsts,
-            seconds,
-            joint_key,
-            first,
-        },
-        rng,
-    );
+    };
+    let witness = Witness::new(probe, randomness[0], *secret, rng);
+    let proof = witness.prove(transcript.clone().with(&ciphertext), &statement, rng);
     Ok([ciphertext, proof].concat())
 }
 
+/// Checks the proof. The attempt then takes the server's layer off: V - sU = ⟨x, y⟩G.
 pub(crate) fn check(
     transcript: &Transcript,
     master: &[u8; 32],

@@ -35,7 +35,9 @@ pub(crate) fn accept<P: Curve>(
     let key: P = reader.point()?;
     let claimed: P::Scalar = reader.scalar()?;
     let response: P::Scalar = reader.scalar()?;
-    (challenge(transcript, key, P::generator() * response - key * claimed) == claimed)
-        .then_some(key)
-        .ok_or(Error::Invalid)
+    let commitment = P::generator() * response - key * claimed;
+    if challenge(transcript, key, commitment) != claimed {
+        return Err(Error::Invalid);
+    }
+    Ok(key)
 }

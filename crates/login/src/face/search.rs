@@ -21,18 +21,16 @@ pub(crate) fn reaches<S: Scores>(element: S, cutoff: i64) -> bool {
     let window = MAX_SQUARE - cutoff + 1;
     let steps = window.isqrt() + 1;
     let walk = |start: S, step: S| {
-        S::fingerprints(
-            &std::iter::successors(Some(start), |last| Some(last.plus(step)))
-                .take(steps as usize)
-                .collect::<Vec<_>>(),
-        )
+        let path = std::iter::successors(Some(start), |last| Some(last.plus(step)));
+        let elements: Vec<S> = path.take(steps as usize).collect();
+        S::fingerprints(&elements)
     };
+    // The score is cutoff + baby + count·steps exactly where a giant step lands on a baby step.
     let babies: HashMap<_, i64> = walk(S::of(cutoff), S::of(1)).into_iter().zip(0..).collect();
-    let giants = walk(element, S::of(-steps)).into_iter().zip(0..);
-    giants.fold(false, |found, (giant, count): (_, i64)| {
-        found
-            | babies
-                .get(&giant)
-                .is_some_and(|baby| count * steps + baby < window)
-    })
+    let mut found = false;
+    for (giant, count) in walk(element, S::of(-steps)).into_iter().zip(0i64..) {
+        let baby = babies.get(&giant);
+        found |= baby.is_some_and(|baby| count * steps + baby < window);
+    }
+    found
 }
