@@ -7,14 +7,13 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use veilmatch_gate::{Plan, Reveal};
 use veilmatch_node::encoding::{Fixed, digest, encode};
-use veilmatch_node::keys::{PublicKey, SecretKey};
+use veilmatch_node::keys::PublicKey;
 #[cfg(feature = "server")]
 use veilmatch_node::metrics::Monitors;
 use veilmatch_node::{Error, Problem, Result};
-use veilmatch_templates::embedding::{MetricError, MetricKind, MetricSpec, StandardMetric};
+use veilmatch_templates::embedding::{MetricError, MetricSpec, StandardMetric};
 
 const STOCK_DAYS: u16 = 30;
-const VERDICTS_PER_DAY: u32 = 2000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,16 +71,6 @@ pub(crate) struct Service {
     pub key: PublicKey,
 }
 
-impl Service {
-    pub fn check_caller(&self, caller: PublicKey, role: &str) -> Result<(), Problem> {
-        if caller == self.key {
-            Ok(())
-        } else {
-            Err(forbidden(role))
-        }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SensorEntry {
@@ -90,17 +79,10 @@ pub(crate) struct SensorEntry {
     pub verdicts_per_day: Option<u32>,
 }
 
-impl SensorEntry {
-    /// How many verdicts the verifier gives it in any 24 hours.
-    pub fn budget(&self) -> u32 {
-        self.verdicts_per_day.unwrap_or(VERDICTS_PER_DAY)
-    }
-}
-
 /// One role's settings. Which role it is follows from where the door file has its key.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct RoleConfig {
+pub(crate) struct MemberConfig {
     pub door: PathBuf,
     pub key: PathBuf,
     pub listen: Option<String>,
@@ -123,16 +105,6 @@ pub(crate) struct RoleConfig {
     pub metrics: Option<String>,
     #[cfg(feature = "server")]
     pub monitors: Option<Monitors>,
-}
-
-pub(crate) fn threshold_tag(dealer: &SecretKey, threshold: f64) -> Fixed<32> {
-    digest(
-        "veilmatch gate threshold 1",
-        &[
-            &*dealer.derive("veilmatch gate threshold key 1"),
-            &threshold.to_le_bytes(),
-        ],
-    )
 }
 
 pub(crate) fn forbidden(role: &str) -> Problem {
@@ -159,17 +131,6 @@ impl Door {
             .get_or_init(|| digest("veilmatch gate terms 1", &[&encode(&terms)]))
     }
 
-    pub fn check_terms(&self, theirs: Fixed<32>) -> Result<(), Problem> {
-        let differ = || {
-            Problem::new(
-                409,
-                "other-terms",
-                "the two door files differ in metric, centre, model, reveal, dealer or threshold tag",
-            )
-        };
-        (theirs == self.terms()).then_some(()).ok_or_else(differ)
-    }
-
     /// How many seconds material may be kept.
     pub fn stock_term(&self) -> u64 {
         u64::from(self.stock_days.map_or(STOCK_DAYS, NonZeroU16::get)) * 24 * 3600
@@ -193,38 +154,16 @@ impl Door {
             .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))
     }
 
-    /// The threshold as the metric takes it. A door that was set up with a fraction of a Hamming count
-    /// keeps rounding it down.
-    pub fn threshold(&self, stored: f64) -> f64 {
-        if self.metric.kind == MetricKind::Hamming {
-            stored.floor()
-        } else {
-            stored
-        }
-    }
-
     pub fn plan(&self, references: usize) -> Result<Plan, Problem> {
         Plan::new(self.metric()?, references, self.reveal).map_err(Problem::malformed)
     }
 
     pub fn agent(&self, name: &str) -> Result<&Service, Problem> {
-        self.agents
-            .iter()
-            .find(|agent| agent.name == name)
-            .ok_or_else(|| {
-                Problem::new(
-                    404,
-                    "unknown-agent",
-                    "the door file has no agent of that name",
-                )
-            })
-    }
-
-    pub fn agent_with(&self, key: PublicKey) -> Result<&Service, Problem> {
-        self.agents
-            .iter()
-            .find(|agent| agent.key == key)
-            .ok_or_else(|| forbidden("an agent"))
+        let Some(agent) = self.agents.iter().find(|agent| agent.name == name) else {
+            let detail = "the door file has no agent of that name";
+            return Err(Problem::new(404, "unknown-agent", detail));
+        };
+        Ok(agent)
     }
 
     pub fn sensor(&self, key: PublicKey) -> Result<&SensorEntry, Problem> {

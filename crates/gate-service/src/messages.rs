@@ -1,16 +1,13 @@
-//! What the roles post to each other, in the compact form.
+//! What a sensor and the other roles post to each other, in the compact form.
 
 use serde::{Deserialize, Serialize};
+use veilmatch_node::Kind;
 use veilmatch_node::encoding::{Fixed, Hidden};
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Kind, Problem};
 
 /// Names one query's material at both parties, and its session.
 pub(crate) type SessionId = Fixed<16>;
 pub(crate) type Materials = Vec<(SessionId, Hidden)>;
-
-/// The most material that one message carries, in bytes.
-pub(crate) const MAX_DELIVERY: usize = 900 << 20;
 
 /// The most pieces that a sensor may hold for one agent.
 pub(crate) const MAX_STOCK: usize = 1024;
@@ -23,30 +20,12 @@ pub(crate) struct Edition {
     pub references: usize,
 }
 
-impl Edition {
-    /// Refuses work that was begun for other references.
-    pub fn check(self, expected: Self) -> Result<(), Problem> {
-        if self != expected {
-            return Err(Problem::of(Retry::Changed, "the references have changed"));
-        }
-        Ok(())
-    }
-}
-
 /// A sensor asks the dealer for material.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
     pub agent: String,
     pub edition: Edition,
     pub count: usize,
-}
-
-/// The dealer gives an agent its halves.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Delivery {
-    pub sensor: PublicKey,
-    pub edition: Edition,
-    pub materials: Materials,
 }
 
 /// A sensor's next move in a session with an agent.

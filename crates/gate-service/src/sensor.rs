@@ -1,4 +1,8 @@
 //! The sensor, which captures faces and learns nothing.
+//!
+//! A query takes four steps. `visit` asks the agent which edition of its references it has, `claim`
+//! spends one piece of material at both parties, `play` exchanges the masked probe for the masked
+//! scores, and `finish` gives the verifier this side's share.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +14,7 @@ use veilmatch_gate::{Gallery, Material, Plan, Ready, Sensor, Share, Step};
 use veilmatch_node::encoding::{Bytes, Hidden};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Problem, Result, process};
-use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role as Side};
+use veilmatch_templates::embedding::{Encoded, Metric, MetricKind, Role};
 
 use crate::door::{Door, Service};
 use crate::member::Member;
@@ -20,7 +24,8 @@ use crate::messages::{
 use crate::stock::Stock;
 
 /// A stock is topped up to this many pieces, or this many bytes, whenever it is half gone.
-const FULL_STOCK: (usize, usize) = (32, 64 << 20);
+const FULL_STOCK_PIECES: usize = 32;
+const FULL_STOCK_BYTES: usize = 64 << 20;
 /// How long a dealer that failed is left alone, so that not every face waits for it.
 const DEALER_REST: Duration = Duration::from_secs(60);
 /// How often a session starts again because material was spent or the references changed.
@@ -28,7 +33,7 @@ const MAX_ATTEMPTS: usize = 2000;
 
 /// A sensor of a door. Its calls block, and any number may run at once.
 pub struct DoorSensor {
-    role: Member,
+    member: Member,
     model: Option<String>,
     stock: PathBuf,
     /// Each agent's masked references.
@@ -47,26 +52,26 @@ struct Visit<'a> {
     stock: Stock,
 }
 
-fn corrupt(error: veilmatch_gate::Error) -> Error {
-    Error::Corrupt(error.to_string())
-}
+/// An agent's answer to a query lacks the count that its plan calls for.
+#[derive(Debug, thiserror::Error)]
+#[error("the agent left out its tally")]
+struct MissingTally;
 
 impl DoorSensor {
     /// Reads a sensor's configuration, for probes from this model or else the one that it names. It contacts nobody.
     pub fn open(config_path: &Path, model: Option<&str>) -> Result<Self> {
-        let role = Member::open(config_path)?;
-        role.door()?.sensor(role.key.public()).map_err(|_| {
-            Error::Input(format!(
-                "the door file has no sensor with the key {}",
-                role.key.public()
-            ))
-        })?;
+        let member = Member::open(config_path)?;
+        let key = member.key.public();
+        if member.door()?.sensor(key).is_err() {
+            let cause = format!("the door file has no sensor with the key {key}");
+            return Err(Error::Input(cause));
+        }
         Ok(Self {
-            stock: role.needs_path("stock", &role.settings.stock)?,
+            stock: member.needs_path("stock", &member.settings.stock)?,
             model: model
                 .map(str::to_owned)
-                .or_else(|| role.settings.model.clone()),
-            role,
+                .or_else(|| member.settings.model.clone()),
+            member,
             masked: Mutex::default(),
             dealer_failed: Mutex::default(),
             runtime: process::shared_client_runtime()?,
@@ -75,15 +80,15 @@ impl DoorSensor {
 
     /// How the door compares vectors.
     pub fn metric(&self) -> Result<MetricKind> {
-        Ok(self.role.door()?.metric.kind)
+        Ok(self.member.door()?.metric.kind)
     }
 
     /// Checks that a vector is one that the door's metric takes.
     pub fn check(&self, probe: &[f64]) -> Result<()> {
-        self.role
+        self.member
             .door()?
             .metric()?
-            .encode(Side::Probe, probe)
+            .encode(Role::Probe, probe)
             .map(drop)
             .map_err(Error::input)
     }
@@ -95,19 +100,21 @@ impl DoorSensor {
                 "a sensor may stock material for at most {MAX_STOCK} queries"
             )));
         }
-        let door = self.role.door()?;
-        self.runtime
-            .block_on(async { self.refill(&self.visit(&door, agent).await?, pieces).await })
+        let door = self.member.door()?;
+        self.runtime.block_on(async {
+            let visit = self.visit(&door, agent).await?;
+            self.refill(&visit, pieces).await
+        })
     }
 
     /// Matches a probe against an agent's references. The result goes to the verifier, under the
     /// session id that this returns.
     pub fn probe(&self, agent: &str, probe: &[f64]) -> Result<String> {
-        let door = self.role.door()?;
+        let door = self.member.door()?;
         door.check_model(self.model.as_deref())?;
         let probe = door
             .metric()?
-            .encode(Side::Probe, probe)
+            .encode(Role::Probe, probe)
             .map_err(Error::input)?;
         self.runtime.block_on(async {
             for _ in 0..MAX_ATTEMPTS {
@@ -120,8 +127,8 @@ impl DoorSensor {
                     }
                     claimed => claimed?,
                 };
-                self.finish(&visit, id, self.play(&visit, id, ready, &probe).await)
-                    .await?;
+                let share = self.play(&visit, id, ready, &probe).await;
+                self.finish(&visit, id, share).await?;
                 self.top_up(&visit, left).await;
                 return Ok(id.hex());
             }
@@ -135,7 +142,10 @@ impl DoorSensor {
         let agent = door
             .agent(agent)
             .map_err(|problem| Error::Input(problem.detail))?;
-        let edition: Edition = self.role.call(agent, "/v1/edition", &door.terms()).await?;
+        let edition: Edition = self
+            .member
+            .call(agent, "/v1/edition", &door.terms())
+            .await?;
         let plan = door.plan(edition.references)?;
         let stock = Stock::open(&self.stock, &agent.key, &edition.version, door.stock_term())?;
         Ok(Visit {
@@ -171,7 +181,7 @@ impl DoorSensor {
                 count: pieces - held,
             };
             let materials: Materials = self
-                .role
+                .member
                 .call(&visit.door.dealer, "/v1/order", &order)
                 .await?;
             visit.stock.put(&materials, process::now())?;
@@ -180,26 +190,25 @@ impl DoorSensor {
         Ok(held)
     }
 
+    /// The agent's masked references, which are fetched once for each edition.
     async fn masked(&self, visit: &Visit<'_>) -> Result<Arc<Sensor>> {
         let known = || self.masked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, sensor)) = known()
-            .get(&visit.agent.key)
-            .cloned()
-            .filter(|(edition, _)| *edition == visit.edition)
+        if let Some((edition, sensor)) = known().get(&visit.agent.key)
+            && *edition == visit.edition
         {
-            return Ok(sensor);
+            return Ok(sensor.clone());
         }
         let mut parts: Vec<Hidden> = Vec::new();
-        for part in 0..Gallery::part_count(&visit.plan) {
-            parts.push(
-                self.role
-                    .call(visit.agent, "/v1/gallery", &(visit.edition, part))
-                    .await?,
-            );
+        for number in 0..Gallery::part_count(&visit.plan) {
+            let wanted = (visit.edition, number);
+            let part = self
+                .member
+                .call(visit.agent, "/v1/gallery", &wanted)
+                .await?;
+            parts.push(part);
         }
-        let sensor = Arc::new(Sensor::new(
-            Gallery::from_bytes(visit.plan, &parts).map_err(corrupt)?,
-        ));
+        let gallery = Gallery::from_bytes(visit.plan, &parts).map_err(Error::peer)?;
+        let sensor = Arc::new(Sensor::new(gallery));
         known().insert(visit.agent.key, (visit.edition, sensor.clone()));
         Ok(sensor)
     }
@@ -218,23 +227,25 @@ impl DoorSensor {
                 continue;
             };
             let prepare = async {
-                let material = Material::from_bytes(visit.plan, &piece.spend()?);
-                material
-                    .and_then(|material| sensor.prepare(material))
-                    .map_err(corrupt)
+                // The piece's checksum held, so a misfit is what the dealer sent.
+                let bytes = piece.spend()?;
+                let material = Material::from_bytes(visit.plan, &bytes).map_err(Error::peer)?;
+                sensor.prepare(material).map_err(Error::peer)
             };
             // The claim leaves first, so that the two parties wait for their disks at the same time.
             let (claimed, ready) =
                 tokio::join!(self.send(visit, id, Move::Claim(visit.edition)), prepare);
-            return claimed.and(ready).map(|ready| (id, ready, ids.len()));
+            claimed?;
+            return Ok((id, ready?, ids.len()));
         }
         Err(Problem::of(Retry::Spent, "the stock is spent").into())
     }
 
     async fn send(&self, visit: &Visit<'_>, id: SessionId, next: Move) -> Result<Countermove> {
-        self.role.call(visit.agent, "/v1/move", &(id, next)).await
+        self.member.call(visit.agent, "/v1/move", &(id, next)).await
     }
 
+    /// Asks the agent, and gives this sensor's share of the result.
     async fn play(
         &self,
         visit: &Visit<'_>,
@@ -242,24 +253,15 @@ impl DoorSensor {
         ready: Ready,
         probe: &Encoded,
     ) -> Result<Share> {
-        let (waiting, query) = ready.ask(probe).map_err(corrupt)?;
-        let Countermove {
-            masked,
-            tally: theirs,
-        } = self.send(visit, id, Move::Query(Bytes(query))).await?;
-        match (
-            waiting
-                .receive(masked.as_deref().unwrap_or_default())
-                .map_err(corrupt)?,
-            theirs,
-        ) {
-            (Step::Done(share), _) => Ok(share),
-            (Step::Tally(tally, own), Some(theirs)) => self
-                .send(visit, id, Move::Tally(own))
-                .await
-                .map(|_| tally.finish(theirs)),
-            (Step::Tally(..), None) => {
-                Err(Error::Corrupt("the agent left out its tally".to_owned()))
+        let (waiting, query) = ready.ask(probe).map_err(Error::input)?;
+        let answer = self.send(visit, id, Move::Query(Bytes(query))).await?;
+        let masked = answer.masked.as_deref().unwrap_or_default();
+        match waiting.receive(masked).map_err(Error::peer)? {
+            Step::Done(share) => Ok(share),
+            Step::Tally(tally, own) => {
+                let theirs = answer.tally.ok_or_else(|| Error::peer(MissingTally))?;
+                self.send(visit, id, Move::Tally(own)).await?;
+                Ok(tally.finish(theirs))
             }
         }
     }
@@ -273,21 +275,18 @@ impl DoorSensor {
     ) -> Result<()> {
         let subject = Subject {
             session,
-            sensor: self.role.key.public(),
+            sensor: self.member.key.public(),
             agent: visit.agent.key,
             terms: visit.door.terms(),
             references: visit.edition.references,
         };
         let report = async |share| {
-            self.role
-                .call(
-                    &visit.door.verifier,
-                    "/v1/report",
-                    &Report {
-                        subject: subject.clone(),
-                        share,
-                    },
-                )
+            let report = Report {
+                subject: subject.clone(),
+                share,
+            };
+            self.member
+                .call(&visit.door.verifier, "/v1/report", &report)
                 .await
         };
         match share {
@@ -303,6 +302,6 @@ impl DoorSensor {
 
 impl Visit<'_> {
     fn full_stock(&self) -> usize {
-        (FULL_STOCK.1 / Material::size(&self.plan)).clamp(1, FULL_STOCK.0)
+        (FULL_STOCK_BYTES / Material::size(&self.plan)).clamp(1, FULL_STOCK_PIECES)
     }
 }

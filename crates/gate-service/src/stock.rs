@@ -4,7 +4,7 @@
 //! to that very file, so a copy or a restored backup of it is refused. So is a piece that has outlived
 //! its term, which bounds how long a dealer that cannot be heard goes on opening the door.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -91,15 +91,6 @@ pub(crate) fn undated_since(root: &Path) -> Result<u64> {
     Ok(String::from_utf8_lossy(&text).trim().parse().unwrap_or(0))
 }
 
-/// Tries what storing a piece takes.
-pub(crate) fn check_writable(root: &Path) -> Result<()> {
-    undated_since(root)?;
-    let mut file = files::scratch(root)?;
-    file.write_all(MAGIC)
-        .and_then(|()| file.sync_all())
-        .map_err(|error| files::storage_error(root, error))
-}
-
 /// What tells a file from any copy of it, or any other that takes its name.
 pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
     digest(
@@ -108,19 +99,21 @@ pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
     )
 }
 
+/// As much of a folder as can be listed.
+fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 impl Stock {
     /// Pieces last for `term` seconds. Also erases what the peer had for any other version.
     pub fn open(root: &Path, peer: &Fixed<32>, version: &Fixed<32>, term: u64) -> Result<Self> {
         let peers = root.join(peer.hex());
         let own = version.hex();
         files::create_folder(&peers.join(&own))?;
-        for old in fs::read_dir(&peers)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.file_name() != *own)
-        {
-            fs::remove_dir_all(old.path()).ok();
+        for version in entries(&peers) {
+            if version.file_name() != *own {
+                fs::remove_dir_all(version.path()).ok();
+            }
         }
         let oldest = process::now().saturating_sub(term);
         Ok(Self {
@@ -152,10 +145,7 @@ impl Stock {
                 .ok()
                 .map(|id| Bytes(id.to_be_bytes()))
         };
-        fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
+        entries(&self.folder)
             .filter_map(|entry| parse(entry.file_name().to_str()?))
             .collect()
     }
@@ -172,37 +162,37 @@ impl Stock {
         files::sync_folder(&self.folder).map_err(|error| files::storage_error(&self.folder, error))
     }
 
-    /// Spends a piece. None if it is gone, damaged, expired or a copy. One taker at most gets it.
-    pub fn take(&self, id: &SessionId) -> Result<Option<Secret<u8>>> {
-        self.reserve(id)?.map(Reserved::spend).transpose()
-    }
-
-    /// The first half of [`Self::take`], which waits for no disk.
+    /// Takes a piece out, without waiting for the disk. None if it is gone, damaged, expired or a copy.
+    /// One taker at most gets it.
     pub fn reserve(&self, id: &SessionId) -> Result<Option<Reserved<'_>>> {
         let path = self.folder.join(id.hex());
-        let reserve = || {
-            let mut file = File::options().read(true).write(true).open(&path)?;
-            file.lock()?;
-            let metadata = file.metadata()?;
-            let mut bytes = Secret::<u8>::zeroed(metadata.len() as usize);
-            file.read_exact(&mut bytes)?;
-            // Emptying spends it under any other name. Removal keeps a backup from being copied into it.
-            file.set_len(0)?;
-            fs::remove_file(&path)?;
-            file.unlock()?;
-            let piece = Piece::parse(&bytes);
-            Ok(piece
-                .filter(|piece| piece.belongs_in(&metadata, id) && !self.has_expired(piece))
-                .map(|piece| Reserved {
-                    folder: &self.folder,
-                    file,
-                    material: piece.material.into(),
-                }))
+        match self.take_out(&path, id) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            outcome => outcome.map_err(|error| files::storage_error(&path, error)),
+        }
+    }
+
+    fn take_out(&self, path: &Path, id: &SessionId) -> io::Result<Option<Reserved<'_>>> {
+        let mut file = File::options().read(true).write(true).open(path)?;
+        file.lock()?;
+        let metadata = file.metadata()?;
+        let mut bytes = Secret::<u8>::zeroed(metadata.len() as usize);
+        file.read_exact(&mut bytes)?;
+        // Emptying spends it under any other name. Removal keeps a backup from being copied into it.
+        file.set_len(0)?;
+        fs::remove_file(path)?;
+        file.unlock()?;
+        let Some(piece) = Piece::parse(&bytes) else {
+            return Ok(None);
         };
-        reserve().or_else(|error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound => Ok(None),
-            _ => Err(files::storage_error(&path, error)),
-        })
+        if !piece.belongs_in(&metadata, id) || self.has_expired(&piece) {
+            return Ok(None);
+        }
+        Ok(Some(Reserved {
+            folder: &self.folder,
+            file,
+            material: piece.material.into(),
+        }))
     }
 }
 
@@ -214,18 +204,16 @@ pub(crate) struct Reserved<'a> {
 }
 
 impl Reserved<'_> {
+    /// Gives the material, once its removal is on disk.
     pub fn spend(self) -> Result<Secret<u8>> {
-        let synced = self
-            .file
-            .sync_all()
-            .and_then(|()| files::sync_folder(self.folder));
-        synced
-            .map(|()| self.material)
-            .map_err(|error| files::storage_error(self.folder, error))
+        let failed = |error| files::storage_error(self.folder, error);
+        self.file.sync_all().map_err(failed)?;
+        files::sync_folder(self.folder).map_err(failed)?;
+        Ok(self.material)
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "server"))]
 mod tests {
     use super::*;
 

@@ -1,9 +1,10 @@
 use veilmatch_gate::{Gallery, Material, Sensor};
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden};
-use veilmatch_templates::embedding::{Metric, Role as Side};
+use veilmatch_templates::embedding::{Metric, Role};
 
 use super::*;
-use crate::messages::{Delivery, MAX_STOCK, Move, SessionId};
+use crate::messages::{MAX_STOCK, Move, SessionId};
+use crate::server::dealer::Delivery;
 use crate::stock::Stock;
 
 fn other(edition: Edition) -> Edition {
@@ -55,7 +56,7 @@ fn claimed(site: &Site) -> (SessionId, Move) {
     let probe = door
         .metric()
         .unwrap()
-        .encode(Side::Probe, &[1.0, 0.0])
+        .encode(Role::Probe, &[1.0, 0.0])
         .unwrap();
     play(site, id, Move::Claim(edition)).unwrap();
     (id, Move::Query(Bytes(ready.ask(&probe).unwrap().1)))

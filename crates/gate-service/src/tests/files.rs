@@ -1,9 +1,9 @@
 use super::*;
 use crate::DoorSensor;
-use crate::agent::Agent;
-use crate::dealer::Dealer;
 use crate::door::Service;
 use crate::messages::MAX_STOCK;
+use crate::server::agent::Agent;
+use crate::server::dealer::Dealer;
 
 #[track_caller]
 fn assert_bad_input<T>(outcome: Result<T>, expected: &str) {

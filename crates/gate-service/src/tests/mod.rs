@@ -24,7 +24,7 @@ use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::{Error, Result, config, process};
 use veilmatch_templates::embedding::{MetricKind, MetricSpec};
 
-use crate::door::{Door, RoleConfig};
+use crate::door::{Door, MemberConfig};
 use crate::member::Member;
 use crate::messages::{Edition, Materials, Order};
 use crate::{Event, NewDoor, init_local, serve};
@@ -134,7 +134,7 @@ impl Site {
         self.edit(&format!("{role}-door.toml"), change);
     }
 
-    fn edit_settings(&self, role: &str, change: impl FnOnce(&mut RoleConfig)) {
+    fn edit_settings(&self, role: &str, change: impl FnOnce(&mut MemberConfig)) {
         self.edit(&format!("{role}.toml"), change);
     }
 

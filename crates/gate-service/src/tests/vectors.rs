@@ -5,9 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch_node::encoding::{Bytes, Fixed, Hidden, decode, encode};
 
-use crate::messages::{
-    Countermove, Delivery, Edition, Materials, Move, Order, Report, SessionId, Subject,
-};
+use crate::messages::{Countermove, Edition, Materials, Move, Order, Report, SessionId, Subject};
+use crate::server::dealer::Delivery;
 
 const EDITION: Edition = Edition {
     version: Bytes([0xed; 32]),

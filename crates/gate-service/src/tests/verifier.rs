@@ -2,7 +2,7 @@ use veilmatch_node::encoding::{Bytes, Fixed};
 
 use super::*;
 use crate::messages::{Report, SessionId, Subject};
-use crate::verifier::MAX_WAITING;
+use crate::server::verifier::MAX_WAITING;
 
 fn subject(site: &Site) -> Subject {
     Subject {

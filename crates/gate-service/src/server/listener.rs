@@ -16,10 +16,9 @@ use veilmatch_node::keys::PublicKey;
 use veilmatch_node::server::Caller;
 use veilmatch_node::{Problem, Result};
 
+use super::dealer::MAX_DELIVERY;
+use super::readiness::Unready;
 use crate::door::{Door, forbidden};
-use crate::member::Member;
-use crate::messages::MAX_DELIVERY;
-use crate::readiness::Unready;
 
 /// How long a role that is starting waits for another, which may be down.
 pub(crate) const START_UP_CALL_TIME: Duration = Duration::from_secs(5);
@@ -31,7 +30,7 @@ pub(crate) trait Listener: Send + Sync + 'static {
     /// Whether the door file gives this role to a key.
     fn is_given_to(door: &Door, key: PublicKey) -> bool;
 
-    fn routes(self: &Arc<Self>) -> Router;
+    fn routes(self: &Arc<Self>, intake: &Arc<Intake>) -> Router;
 
     /// Tries what a request needs, besides the door file.
     fn check(&self, door: &Door) -> impl Future<Output = Result<(), Unready>> + Send;
@@ -52,7 +51,7 @@ impl Default for Intake {
     }
 }
 
-impl Member {
+impl Intake {
     /// A route for the door's members, whose handler gets the caller's key and message.
     pub fn route<S, M, A, F>(
         self: &Arc<Self>,
@@ -66,34 +65,32 @@ impl Member {
         A: Serialize,
         F: Future<Output = Result<A, Problem>> + Send + 'static,
     {
-        let role = self.clone();
+        let intake = self.clone();
         let state = state.clone();
         let handle = move |request: Request| async move {
-            let caller = request
-                .extensions()
-                .get::<Caller>()
-                .filter(|caller| caller.is_member)
-                .and_then(|caller| caller.key);
-            let answer = async {
-                Ok::<_, Problem>(encode(
-                    &handler(
-                        state,
-                        caller.ok_or_else(|| forbidden("a member"))?,
-                        role.intake.bodies.decode(request).await?,
-                    )
-                    .await?,
-                ))
+            let answer: Result<_, Problem> = async {
+                let caller = member_key(&request)?;
+                let message = intake.bodies.decode(request).await?;
+                let answer = handler(state, caller, message).await?;
+                Ok(encode(&answer))
             }
             .await;
-            role.intake
-                .requests
-                .get_or_create(&[
-                    ("path", path),
-                    ("outcome", if answer.is_ok() { "ok" } else { "refused" }),
-                ])
-                .inc();
+            let outcome = if answer.is_ok() { "ok" } else { "refused" };
+            let labels = [("path", path), ("outcome", outcome)];
+            intake.requests.get_or_create(&labels).inc();
             answer
         };
         Router::new().route(path, post(handle))
+    }
+}
+
+fn member_key(request: &Request) -> Result<PublicKey, Problem> {
+    match request.extensions().get() {
+        Some(&Caller {
+            is_member: true,
+            key: Some(key),
+            ..
+        }) => Ok(key),
+        _ => Err(forbidden("a member")),
     }
 }

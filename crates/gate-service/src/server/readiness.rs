@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::block_in_place;
 
-use crate::listener::Listener;
+use super::listener::Listener;
 use crate::member::Member;
 
 /// Anyone may ask, and a check writes to disk, so its result stands for this long.
@@ -54,20 +54,20 @@ struct State {
 
 /// Runs a role's check when asked, one at a time.
 pub(crate) struct Readiness<D> {
-    role: Arc<Member>,
+    member: Arc<Member>,
     duty: Arc<D>,
     state: Mutex<State>,
 }
 
 impl<D: Listener> Readiness<D> {
-    pub fn new(role: Arc<Member>, duty: Arc<D>) -> Arc<Self> {
+    pub fn new(member: Arc<Member>, duty: Arc<D>) -> Arc<Self> {
         let state = State {
             last: Err(Unready::Stalled),
             finished: None,
             running_since: None,
         };
         Arc::new(Self {
-            role,
+            member,
             duty,
             state: Mutex::new(state),
         })
@@ -108,9 +108,9 @@ impl<D: Listener> Readiness<D> {
     }
 
     async fn check(&self) -> Result<(), Unready> {
-        let door = self.role.door().map_err(Unready::Door.logged())?;
+        let door = self.member.door().map_err(Unready::Door.logged())?;
         door.metric().map_err(Unready::Door.logged())?;
-        if !D::is_given_to(&door, self.role.key.public()) {
+        if !D::is_given_to(&door, self.member.key.public()) {
             return Err(Unready::Unlisted);
         }
         self.duty.check(&door).await

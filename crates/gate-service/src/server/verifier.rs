@@ -1,6 +1,7 @@
-//! The verifier, which alone learns results.
+//! The verifier, which alone learns results. It sees no vector, only each party's share of a result.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,14 +12,14 @@ use veilmatch_gate::{Decision, Share};
 use veilmatch_node::client::Pool;
 use veilmatch_node::encoding::{Fixed, Hidden};
 use veilmatch_node::keys::PublicKey;
-use veilmatch_node::{Error, Problem, Result, process};
+use veilmatch_node::{Error, Problem, Result, config, process};
 
+use super::listener::{Intake, Listener, START_UP_CALL_TIME};
+use super::readiness::Unready;
+use super::verifier_store::VerifierStore;
 use crate::door::{Door, SensorEntry, forbidden};
-use crate::listener::{Listener, START_UP_CALL_TIME};
 use crate::member::Member;
 use crate::messages::{Report, Subject};
-use crate::readiness::Unready;
-use crate::verifier_store::VerifierStore;
 
 /// How long one party's share waits for the other's.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,11 +46,25 @@ pub struct Event {
 
 pub(crate) type OnEvent = Box<dyn Fn(Event) -> std::io::Result<()> + Send + Sync>;
 
-/// The first party's share, or none once a session has been given up.
-type Waiting = HashMap<Subject, Option<(PublicKey, Hidden)>>;
+/// A session of which one party has reported.
+enum Half {
+    /// That party, and its share.
+    Waiting(PublicKey, Hidden),
+    GivenUp,
+}
+
+type Waiting = HashMap<Subject, Half>;
+
+/// What a report makes of its session.
+enum Pairing {
+    /// The other party has yet to report, or the session's end has been told already.
+    NothingNew,
+    Aborted,
+    Both([Share; 2]),
+}
 
 pub(crate) struct Verifier {
-    role: Arc<Member>,
+    member: Arc<Member>,
     store: VerifierStore,
     waiting: Mutex<Waiting>,
     on_event: OnEvent,
@@ -63,12 +78,12 @@ impl Listener for Verifier {
         door.verifier.key == key
     }
 
-    fn routes(self: &Arc<Self>) -> Router {
+    fn routes(self: &Arc<Self>, intake: &Arc<Intake>) -> Router {
         Router::new()
-            .merge(self.role.route("/v1/report", self, report))
-            .merge(self.role.route("/v1/terms", self, terms))
-            .merge(self.role.route("/v1/threshold", self, threshold))
-            .merge(self.role.route("/v1/reminder", self, reminder))
+            .merge(intake.route("/v1/report", self, report))
+            .merge(intake.route("/v1/terms", self, terms))
+            .merge(intake.route("/v1/threshold", self, threshold))
+            .merge(intake.route("/v1/reminder", self, reminder))
     }
 
     async fn check(&self, door: &Door) -> Result<(), Unready> {
@@ -89,11 +104,7 @@ async fn threshold(
     caller: PublicKey,
     tag: Fixed<32>,
 ) -> Result<(), Problem> {
-    verifier
-        .role
-        .door()?
-        .dealer
-        .check_caller(caller, "the dealer")?;
+    verifier.member.door()?.check_dealer(caller)?;
     Ok(verifier.store.set_threshold_tag(&caller, tag)?)
 }
 
@@ -103,11 +114,7 @@ async fn reminder(
     caller: PublicKey,
     tag: Fixed<32>,
 ) -> Result<(), Problem> {
-    verifier
-        .role
-        .door()?
-        .dealer
-        .check_caller(caller, "the dealer")?;
+    verifier.member.door()?.check_dealer(caller)?;
     if verifier.store.threshold_tag(&caller)?.is_none() {
         verifier.store.set_threshold_tag(&caller, tag)?;
     }
@@ -148,36 +155,10 @@ async fn report(
     };
     let plan = door.plan(subject.references)?;
 
-    let mut waiting = verifier.waiting();
-    if matches!(waiting.get(&subject), Some(None)) {
-        return share.map_or(Ok(()), |_| {
-            Err(Problem::new(409, "aborted", "the session was aborted"))
-        });
-    }
-    let shares = match (waiting.remove(&subject).flatten(), share) {
-        (Some((first, theirs)), Some(ours)) if first != caller => {
-            Some([Share(theirs.0), Share(ours.0)])
-        }
-        (Some(_), _) => {
-            waiting.insert(subject, None);
-            None
-        }
-        (None, _) if waiting.len() >= MAX_WAITING => {
-            return Err(Problem::unavailable("too many sessions are open"));
-        }
-        (None, share) => {
-            let gave_up = share.is_none();
-            waiting.insert(subject.clone(), share.map(|share| (caller, share)));
-            tokio::spawn(verifier.clone().expire(subject, aborted.clone()));
-            if !gave_up {
-                return Ok(());
-            }
-            None
-        }
-    };
-    drop(waiting);
-    let Some(shares) = shares else {
-        return verifier.tell(aborted);
+    let shares = match verifier.pair(subject, caller, share, &aborted)? {
+        Pairing::Both(shares) => shares,
+        Pairing::Aborted => return verifier.tell(aborted),
+        Pairing::NothingNew => return Ok(()),
     };
     // Before they are combined: a party can shape its share so that failing to combine is a verdict too.
     if let Err(refusal) = verifier.charge(sensor) {
@@ -194,24 +175,37 @@ async fn report(
     }
 }
 
+/// The folder that `data` names, or else one that is named after the configuration file.
+fn data_folder(member: &Member) -> PathBuf {
+    let stem = member.path.file_stem().unwrap_or_default();
+    let usual = PathBuf::from(format!("{}-data", stem.display()));
+    let folder = member.settings.data.as_ref().unwrap_or(&usual);
+    config::beside(&member.path, folder)
+}
+
 impl Verifier {
     /// Asks the dealer for its threshold, which may have changed while this was down.
-    pub async fn start(role: &Arc<Member>, on_event: OnEvent) -> Result<Self> {
-        let store = VerifierStore::open(&role.data_folder()).map_err(|error| match error {
+    pub async fn start(member: &Arc<Member>, on_event: OnEvent) -> Result<Self> {
+        let store = VerifierStore::open(&data_folder(member)).map_err(|error| match error {
             Error::Input(cause) => {
                 Error::Input(format!("{cause}; set `data` to a folder for the verifier"))
             }
             other => other,
         })?;
-        let dealer = &role.door()?.dealer;
-        match timeout(START_UP_CALL_TIME, role.call(dealer, "/v1/threshold", &())).await {
+        let dealer = &member.door()?.dealer;
+        match timeout(
+            START_UP_CALL_TIME,
+            member.call(dealer, "/v1/threshold", &()),
+        )
+        .await
+        {
             Ok(Ok(tag)) => store.set_threshold_tag(&dealer.key, tag)?,
             _ => tracing::warn!(
                 "the dealer does not answer, so the last threshold that it gave stands"
             ),
         }
         Ok(Self {
-            role: role.clone(),
+            member: member.clone(),
             store,
             waiting: Mutex::default(),
             on_event,
@@ -219,9 +213,50 @@ impl Verifier {
         })
     }
 
+    /// Puts a party's report with the other's. `aborted` is told if the other's never comes.
+    fn pair(
+        self: &Arc<Self>,
+        subject: Subject,
+        caller: PublicKey,
+        share: Option<Hidden>,
+        aborted: &Event,
+    ) -> Result<Pairing, Problem> {
+        let mut waiting = self.waiting();
+        match waiting.remove(&subject) {
+            Some(Half::Waiting(first, theirs)) => {
+                if first != caller
+                    && let Some(ours) = share
+                {
+                    return Ok(Pairing::Both([Share(theirs.0), Share(ours.0)]));
+                }
+                waiting.insert(subject, Half::GivenUp);
+                Ok(Pairing::Aborted)
+            }
+            Some(Half::GivenUp) => {
+                waiting.insert(subject, Half::GivenUp);
+                if share.is_some() {
+                    return Err(Problem::new(409, "aborted", "the session was aborted"));
+                }
+                Ok(Pairing::NothingNew)
+            }
+            None if waiting.len() >= MAX_WAITING => {
+                Err(Problem::unavailable("too many sessions are open"))
+            }
+            None => {
+                tokio::spawn(self.clone().expire(subject.clone(), aborted.clone()));
+                let Some(share) = share else {
+                    waiting.insert(subject, Half::GivenUp);
+                    return Ok(Pairing::Aborted);
+                };
+                waiting.insert(subject, Half::Waiting(caller, share));
+                Ok(Pairing::NothingNew)
+            }
+        }
+    }
+
     /// The door file, if it has these terms and the dealer has not retired them.
     fn door_under(&self, terms: Fixed<32>) -> Result<Arc<Door>, Problem> {
-        let door = self.role.door()?;
+        let door = self.member.door()?;
         door.check_terms(terms)?;
         self.check_tag(&door)?;
         Ok(door)
@@ -266,10 +301,11 @@ impl Verifier {
     /// a late share starts no other.
     async fn expire(self: Arc<Self>, subject: Subject, aborted: Event) {
         tokio::time::sleep(PATIENCE).await;
-        let Some(unanswered) = self.waiting().get_mut(&subject).map(Option::take) else {
-            return;
+        let before = match self.waiting().get_mut(&subject) {
+            Some(half) => std::mem::replace(half, Half::GivenUp),
+            None => return,
         };
-        if unanswered.is_some() {
+        if let Half::Waiting(..) = before {
             self.tell(aborted).ok();
         }
         tokio::time::sleep(Pool::CALL_TIME).await;
