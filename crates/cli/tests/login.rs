@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use common::login::Login;
-use common::process::eventually;
+use common::process::{await_words, eventually};
 use serde_json::{Value, json};
 use veilmatch::kernels::Prg;
 use veilmatch::login::service::Client;
@@ -55,18 +55,13 @@ async fn refusal(connection: &mut Connection, path: &str, body: Value) -> String
 
 /// Waits until `/readyz` says something that has these words in it.
 fn await_readiness(login: &Login, words: &str) {
-    eventually(|| {
+    await_words(words, || {
         let answer = connected(login, "server.key", async |connection| {
             connection.call(Method::GET, "/readyz", Vec::new()).await
         });
-        let answer = answer.map_or_else(
-            |cause| cause.to_string(),
-            |text| String::from_utf8_lossy_owned(text.into()),
-        );
-        if answer.contains(words) {
-            Ok(())
-        } else {
-            Err(answer)
+        match answer {
+            Ok(text) => String::from_utf8_lossy_owned(text.into()),
+            Err(cause) => cause.to_string(),
         }
     });
 }
@@ -286,6 +281,27 @@ fn the_lockout_is_exact_and_durable_and_strangers_cannot_trigger_it() {
     assert!(login.verify("victim", &["owner.npy"]).contains("locked"));
     login.operator("unlock", "victim");
     assert_eq!(login.verify("victim", &["owner.npy"]), "accepted");
+}
+
+#[test]
+fn a_server_whose_proof_does_not_hold_is_at_fault_and_gets_no_enrolment() {
+    let mut login = Login::configured(&["--length", "64", "--threshold", "0.8"]);
+    login.start();
+    let token = login.operator("invite", "account");
+    // The proof is bound to the server's name.
+    login.edit("client.toml", |text| text.replace("localhost", "elsewhere"));
+    let client = Client::open(&login.path("client.toml")).unwrap();
+    let device = login.path("device");
+    let outcome = client.enrol(
+        "account",
+        &token,
+        &device,
+        Sample::Face(&[1.0; 64]),
+        None,
+        None,
+    );
+    assert!(matches!(outcome, Err(Error::Peer(_))), "{outcome:?}");
+    assert!(!device.exists());
 }
 
 #[test]

@@ -1,4 +1,7 @@
 //! The server.
+//!
+//! A login or an enrolment is two posts on one connection. `challenge` gives a nonce, and `response`
+//! spends it and ends in `Service::log_in` or `Service::enrol`.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -97,10 +100,8 @@ async fn read<T: DeserializeOwned>(
     request: Request,
 ) -> Result<(T, impl Send + use<T>), Problem> {
     let (body, memory) = limits.read(request).await?;
-    Ok((
-        serde_json::from_slice(&body).map_err(Problem::unparsable)?,
-        memory,
-    ))
+    let message = serde_json::from_slice(&body).map_err(Problem::unparsable)?;
+    Ok((message, memory))
 }
 
 impl Service {
@@ -129,6 +130,26 @@ impl Service {
         })
     }
 
+    /// Starts an enrolment, if its token holds: the scheme, the policy and the server's first message.
+    fn invite(
+        &self,
+        settings: &ServerConfig,
+        hello: &Hello,
+        token: &str,
+        context: &Context<'_>,
+    ) -> Result<(Scheme, Policy, Bytes), Problem> {
+        block_in_place(|| {
+            self.administered()?
+                .check_token(&hello.account, token, process::now())
+        })?;
+        let scheme = settings.offer(hello.scheme)?;
+        settings.check_model(hello.model.as_deref())?;
+        let invitation = self.with_server(settings, |server| {
+            server.invite(scheme, &settings.policy, context, &mut Prg::from_os())
+        });
+        Ok((scheme, settings.policy, Bytes(invitation.map_err(invalid)?)))
+    }
+
     async fn conclude(
         &self,
         pending: &Pending,
@@ -143,7 +164,9 @@ impl Service {
         } = pending;
         let context = self.context(&hello.account, *nonce, caller);
         let worker = self.workers.acquire().await;
-        if let Some((terms, token)) = enrolment.zip(hello.token.as_ref()) {
+        if let Some(terms) = *enrolment
+            && let Some(token) = &hello.token
+        {
             return block_in_place(|| {
                 self.enrol(terms, token, hello.model.as_deref(), &context, message)
             });
@@ -334,35 +357,24 @@ async fn challenge(
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Json<Challenge>, Problem> {
-    let ((hello, _), nonce, settings): ((Hello, _), _, _) = (
-        read(&service.small_bodies, request).await?,
-        Fixed::random(),
-        service.settings.current()?,
-    );
-    [
-        Some(&*hello.account),
-        hello.token.as_deref().map(str::trim),
-        hello.model.as_deref(),
-    ]
-    .into_iter()
-    .flatten()
-    .try_for_each(check_id)
-    .map_err(Problem::malformed)?;
-    let invite = |token: &String| {
-        block_in_place(|| {
-            service
-                .administered()?
-                .check_token(&hello.account, token, process::now())
-        })?;
-        let scheme = settings.offer(hello.scheme)?;
-        settings.check_model(hello.model.as_deref())?;
+    let (hello, _): (Hello, _) = read(&service.small_bodies, request).await?;
+    let nonce = Fixed::random();
+    let settings = service.settings.current()?;
+    check_id(&hello.account).map_err(Problem::malformed)?;
+    if let Some(token) = &hello.token {
+        check_id(token.trim()).map_err(Problem::malformed)?;
+    }
+    if let Some(model) = &hello.model {
+        check_id(model).map_err(Problem::malformed)?;
+    }
+
+    let mut enrolment = None;
+    let mut centre = None;
+    if let Some(token) = &hello.token {
         let context = service.context(&hello.account, nonce, &caller);
-        let invitation = service.with_server(&settings, |server| {
-            server.invite(scheme, &settings.policy, &context, &mut Prg::from_os())
-        });
-        Ok::<_, Problem>((scheme, settings.policy, Bytes(invitation.map_err(invalid)?)))
-    };
-    let enrolment = hello.token.as_ref().map(invite).transpose()?;
+        enrolment = Some(service.invite(&settings, &hello, token, &context)?);
+        centre = settings.centre.clone();
+    }
     let pending = Pending {
         hello: Arc::new(hello),
         nonce,
@@ -376,7 +388,6 @@ async fn challenge(
         .lock()
         .unwrap_or_else(PoisonError::into_inner)
         .insert(pending);
-    let centre = settings.centre.clone().filter(|_| enrolment.is_some());
     Ok(Json(Challenge {
         nonce,
         enrolment,
@@ -400,25 +411,17 @@ async fn response(
         .unwrap_or_else(PoisonError::into_inner)
         .remove::<Pending>();
     let (Response { message }, _memory) = read(&service.responses, request).await?;
-    let pending = pending.filter(|pending| pending.is_fresh(Instant::now()));
-    let pending = pending.ok_or_else(|| {
-        Problem::new(
-            409,
-            "no-challenge",
-            "this connection has no challenge, or it is spent or expired",
-        )
-    })?;
+    let Some(pending) = pending.filter(|pending| pending.is_fresh(Instant::now())) else {
+        let detail = "this connection has no challenge, or it is spent or expired";
+        return Err(Problem::new(409, "no-challenge", detail));
+    };
     let verdict = service.conclude(&pending, &caller, &message).await;
-    let outcome = verdict.as_ref().map_or_else(
-        |problem| problem.title.as_str(),
-        |verdict| match verdict {
-            Verdict {
-                accepted: false, ..
-            } => "rejected",
-            Verdict { token: None, .. } => "enrolled",
-            _ => "accepted",
-        },
-    );
+    let outcome = match &verdict {
+        Err(problem) => problem.title.as_str(),
+        Ok(verdict) if !verdict.accepted => "rejected",
+        Ok(verdict) if verdict.token.is_none() => "enrolled",
+        Ok(_) => "accepted",
+    };
     service
         .outcomes
         .get_or_create(&[("outcome", outcome.to_owned())])

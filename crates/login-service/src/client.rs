@@ -45,12 +45,15 @@ pub struct Client {
     runtime: Runtime,
 }
 
+/// The server offered another scheme than was asked for, or none, or its proof does not hold.
+#[derive(Debug, thiserror::Error)]
+#[error("the server's message is not valid")]
+struct InvalidChallenge;
+
 fn unusable(error: veilmatch_login::Error) -> Error {
     match error {
         veilmatch_login::Error::Input(cause) => Error::Input(cause),
-        veilmatch_login::Error::Invalid => {
-            Error::Corrupt("the server's message is not valid".to_owned())
-        }
+        veilmatch_login::Error::Invalid => Error::peer(InvalidChallenge),
     }
 }
 
@@ -140,12 +143,8 @@ impl Client {
     }
 
     fn respond(&self, mut connection: Connection, message: Vec<u8>) -> Result<Verdict> {
-        self.wait(connection.post(
-            "/v1/response",
-            &Response {
-                message: Bytes(message.into()),
-            },
-        ))
+        let message = Bytes(message.into());
+        self.wait(connection.post("/v1/response", &Response { message }))
     }
 
     /// What the server takes.
@@ -172,18 +171,16 @@ impl Client {
             scheme,
             model: model.map(str::to_owned),
         };
-        let (
-            connection,
-            context,
-            Challenge {
-                enrolment, centre, ..
-            },
-        ) = self.greet(&hello)?;
-        let (scheme, policy, invitation) = enrolment
-            .filter(|(offered, ..)| scheme.is_none_or(|asked| asked == *offered))
-            .ok_or(unusable(veilmatch_login::Error::Invalid))?;
+        let (connection, context, challenge) = self.greet(&hello)?;
+        let Some((offered, policy, invitation)) = challenge.enrolment else {
+            return Err(Error::peer(InvalidChallenge));
+        };
+        if scheme.is_some_and(|asked| asked != offered) {
+            return Err(Error::peer(InvalidChallenge));
+        }
+        let centre = challenge.centre;
         let (key, upload) = Device::enrol(
-            scheme,
+            offered,
             Terms { policy, centre },
             &context,
             &invitation,
@@ -199,16 +196,19 @@ impl Client {
         .expect("plain data");
         head.resize(HEAD_BYTES, b' ');
         files::write_with(device_key, false, |file| {
-            file.write_all(&head).and_then(|()| file.write_all(&key))
+            file.write_all(&head)?;
+            file.write_all(&key)
         })?;
         match self.respond(connection, upload) {
             Err(Error::Unavailable(cause)) => Err(Error::Unavailable(format!(
                 "{cause}. Try to log in; if that fails, remove {} and enrol again",
                 device_key.display()
             ))),
-            outcome => outcome
-                .map(drop)
-                .inspect_err(|_| drop(std::fs::remove_file(device_key))),
+            Err(refusal) => {
+                std::fs::remove_file(device_key).ok();
+                Err(refusal)
+            }
+            Ok(_) => Ok(()),
         }
     }
 
@@ -246,13 +246,9 @@ impl Client {
 
     /// Changes an account, as an operator. An invitation gives its token.
     pub fn change(&self, account: &str, change: Change) -> Result<Option<String>> {
-        self.wait(self.connect()?.post(
-            "/v1/accounts",
-            &Order {
-                account: account.to_owned(),
-                change,
-            },
-        ))
+        let account = account.to_owned();
+        let order = Order { account, change };
+        self.wait(self.connect()?.post("/v1/accounts", &order))
     }
 
     /// The keys that check the server's tokens, as a JWK set.

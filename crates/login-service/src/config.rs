@@ -117,7 +117,7 @@ pub fn init(
     model: Option<&str>,
 ) -> Result<()> {
     let terms = terms.into();
-    check_new(&terms).map_err(|error| Error::Input(error.to_string()))?;
+    check_new(&terms).map_err(Error::input)?;
     let listen = config::listen_address(address)?;
     files::create_folder(folder)?;
     let server_key = SecretKey::create(&folder.join("server.key"))?.public();

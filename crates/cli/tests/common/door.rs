@@ -10,7 +10,7 @@ use veilmatch::node::keys::SecretKey;
 use veilmatch::node::tls::Endpoint;
 
 use super::Sandbox;
-use super::process::{Running, eventually, free_ports};
+use super::process::{Running, await_words, free_ports};
 
 /// In the order of their ports.
 pub const SERVICES: [&str; 3] = ["dealer", "verifier", "agent"];
@@ -104,11 +104,7 @@ impl Door {
                     .unwrap(),
             ),
         );
-        eventually(|| {
-            Some(fs::read_to_string(&log).unwrap())
-                .filter(|log| !log.contains("listening"))
-                .map_or(Ok(()), Err)
-        });
+        await_words("listening", || fs::read_to_string(&log).unwrap());
     }
 
     /// Waits until a role's `/readyz`, or its reason for not being ready, says this.
@@ -124,21 +120,14 @@ impl Door {
             .public();
         let stranger = Endpoint::new(&SecretKey::generate());
         let runtime = veilmatch::node::process::client_runtime().unwrap();
-        eventually(|| {
+        await_words(expected, || {
             let answer = runtime.block_on(async {
-                Connection::open(&stranger, &address, key)
-                    .await?
-                    .call(Method::GET, "/readyz", Vec::new())
-                    .await
+                let mut connection = Connection::open(&stranger, &address, key).await?;
+                connection.call(Method::GET, "/readyz", Vec::new()).await
             });
-            let text = answer.map_or_else(
-                |error| error.to_string(),
-                |body| body.escape_ascii().to_string(),
-            );
-            if text.contains(expected) {
-                Ok(())
-            } else {
-                Err(text)
+            match answer {
+                Ok(body) => body.escape_ascii().to_string(),
+                Err(error) => error.to_string(),
             }
         });
     }

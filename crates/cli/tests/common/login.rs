@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::ops::Deref;
 
 use super::Sandbox;
-use super::process::{Running, eventually, free_ports};
+use super::process::{Running, await_words, free_ports};
 
 /// `enrolled.npy` and `owner.npy` are one person, and `stranger.npy` another.
 pub struct Login {
@@ -75,11 +75,7 @@ impl Login {
                 .spawn()
                 .unwrap(),
         ));
-        eventually(|| {
-            Some(fs::read_to_string(&log).unwrap())
-                .filter(|log| !log.contains("listening"))
-                .map_or(Ok(()), Err)
-        });
+        await_words("listening", || fs::read_to_string(&log).unwrap());
     }
 
     pub fn operator(&self, command: &str, account: &str) -> String {

@@ -74,6 +74,19 @@ pub fn eventually<T>(mut condition: impl FnMut() -> Result<T, String>) -> T {
     }
 }
 
+/// Waits up to a minute until some text has these words in it.
+#[track_caller]
+pub fn await_words(words: &str, mut read: impl FnMut() -> String) {
+    eventually(|| {
+        let text = read();
+        if text.contains(words) {
+            Ok(())
+        } else {
+            Err(text)
+        }
+    });
+}
+
 /// Passes loopback connections on to a port.
 pub struct Relay {
     pub port: u16,

@@ -95,19 +95,13 @@ impl Accounts {
             .write(&[Entry::set(STANDINGS, claim.account.as_bytes(), &standing)])
     }
 
-    fn count_failure(&mut self, claim: &Claim<'_>, standing: Standing) -> Result<()> {
+    fn count_failure(&mut self, claim: &Claim<'_>, mut standing: Standing) -> Result<()> {
         let key = claim.account.as_bytes();
         let mut times = self.recent_failures(claim)?;
         times.push(claim.time);
+        standing.failures += 1;
         self.store.write(&[
-            Entry::set(
-                STANDINGS,
-                key,
-                &Standing {
-                    failures: standing.failures + 1,
-                    ..standing
-                },
-            ),
+            Entry::set(STANDINGS, key, &standing),
             Entry::set(FAILURES, key, &times),
         ])
     }

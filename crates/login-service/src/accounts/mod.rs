@@ -136,38 +136,33 @@ impl Accounts {
             ));
         };
         let key = account.as_bytes();
-        let entries = match (change, self.get::<Standing>(STANDINGS, account)?) {
-            (Change::Invite, _) => return Ok(Some(self.invite(account, operator, now)?)),
-            (Change::Unlock, Some(standing)) => vec![
-                Entry::set(
-                    STANDINGS,
-                    key,
-                    &Standing {
-                        failures: 0,
-                        ..standing
-                    },
-                ),
-                Entry::removal(FAILURES, key),
-            ],
-            (Change::Revoke, Some(standing)) => vec![
-                Entry::set(
-                    STANDINGS,
-                    key,
-                    &Standing {
-                        revoked: true,
-                        ..standing
-                    },
-                ),
-                Entry::removal(INVITATIONS, key),
-            ],
-            (Change::Delete | Change::Revoke, standing)
-                if standing.is_some() || self.store.get(INVITATIONS, key)?.is_some() =>
-            {
-                [RECORDS, STANDINGS, INVITATIONS, FAILURES]
-                    .map(|space| Entry::removal(space, key))
-                    .into()
+        let unknown = || Problem::new(404, "no-account", "there is no such account");
+        let standing = self.get::<Standing>(STANDINGS, account)?;
+        let entries = match change {
+            Change::Invite => return Ok(Some(self.invite(account, operator, now)?)),
+            Change::Unlock => {
+                let mut standing = standing.ok_or_else(unknown)?;
+                standing.failures = 0;
+                vec![
+                    Entry::set(STANDINGS, key, &standing),
+                    Entry::removal(FAILURES, key),
+                ]
             }
-            _ => return Err(Problem::new(404, "no-account", "there is no such account")),
+            Change::Revoke if let Some(mut standing) = standing => {
+                standing.revoked = true;
+                vec![
+                    Entry::set(STANDINGS, key, &standing),
+                    Entry::removal(INVITATIONS, key),
+                ]
+            }
+            // Revoking an account that is only invited erases it.
+            Change::Revoke | Change::Delete => {
+                if standing.is_none() && self.store.get(INVITATIONS, key)?.is_none() {
+                    return Err(unknown());
+                }
+                let spaces = [RECORDS, STANDINGS, INVITATIONS, FAILURES];
+                spaces.map(|space| Entry::removal(space, key)).into()
+            }
         };
         self.store.write(&entries)?;
         if matches!(change, Change::Unlock) {
