@@ -24,14 +24,14 @@ type Exchange = Box<dyn FnMut(&[u8]) -> Option<Vec<u8>>>;
 const THRESHOLD: f64 = 0.6;
 
 /// A gate on a 32-bit ring, and a probe that matches its last reference.
-struct Bench {
+struct Scenario {
     metric: StandardMetric,
     plan: Plan,
     gallery: Gallery,
     probe: Vec<f64>,
 }
 
-impl Bench {
+impl Scenario {
     fn new(length: usize, references: usize, reveal: Reveal, ring_bits: u32) -> Outcome<Self> {
         let metric = StandardMetric::new(&MetricSpec::new(MetricKind::Cosine, length))?;
         let faces = FaceSynthesizer::new(length, 1);
@@ -75,9 +75,9 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
     for (length, online_ceiling) in [(128, 0.2), (512, 0.35)] {
         for (reveal, name) in [(Reveal::Matches, "matches"), (Reveal::Any, "any")] {
             let case = format!("{length} dimensions, revealing {name}, per reference");
-            let bench = Bench::new(length, references, reveal, 32)?;
+            let scenario = Scenario::new(length, references, reveal, 32)?;
             let [dealing, preparing, online] =
-                one_to_many(&bench)?.map(|seconds| 1e6 * seconds / references as f64);
+                one_to_many(&scenario)?.map(|seconds| 1e6 * seconds / references as f64);
 
             report(
                 Figure::new(&case, "online, the slower party", online, "µs")
@@ -97,7 +97,7 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
                 Figure::new(
                     &case,
                     "offline bytes per party",
-                    Material::size(&bench.plan) as f64 / references as f64,
+                    Material::size(&scenario.plan) as f64 / references as f64,
                     "bytes",
                 )
                 .at_most(700.0),
@@ -106,12 +106,12 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
     }
 
     let case = "one to one, 512 dimensions";
-    let bench = Bench::new(512, 1, Reveal::Any, 32)?;
+    let scenario = Scenario::new(512, 1, Reveal::Any, 32)?;
     report(
         Figure::new(
             case,
             "a whole match in memory",
-            1e6 * one_to_one(&bench, None)?,
+            1e6 * one_to_one(&scenario, None)?,
             "µs",
         )
         .at_most(15.0 / aes.scale),
@@ -125,7 +125,7 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
         Figure::new(
             case,
             "a whole match over loopback TCP",
-            1e6 * one_to_one(&bench, Some(sockets))?,
+            1e6 * one_to_one(&scenario, Some(sockets))?,
             "µs",
         )
         .at_most(150.0 / aes.scale),
@@ -133,9 +133,9 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
 
     for references in [1, 1000] {
         let case = format!("no dealer, 512 dimensions, {references} references, from cold");
-        let bench = Bench::new(512, references, Reveal::Any, 0)?;
+        let scenario = Scenario::new(512, references, Reveal::Any, 0)?;
         let runs = (0..5)
-            .map(|_| without_dealer(&bench))
+            .map(|_| without_dealer(&scenario))
             .collect::<Outcome<Vec<_>>>()?;
         let ceiling = |limit: f64| (references == 1).then_some(limit);
         report(
@@ -156,17 +156,17 @@ pub fn run(references: usize, report: &mut dyn FnMut(Figure)) -> Outcome {
 }
 
 /// Seconds for the dealer, for the sensor's preparation, and for the slower party online.
-fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
-    let (dealer, sensor, holder) = bench.parties()?;
+fn one_to_many(scenario: &Scenario) -> Outcome<[f64; 3]> {
+    let (dealer, sensor, holder) = scenario.parties()?;
     let mut runs = Vec::new();
     for _ in 0..7 {
         let ([for_sensor, for_holder], dealing) = time(|| dealer.deal(&mut Prg::from_os()));
         let (ready, preparing) = time(|| sensor.prepare(for_sensor));
         let (asked, asking) = time(|| {
             ready?.ask(
-                &bench
+                &scenario
                     .plan
-                    .encode(&bench.metric, Role::Probe, &bench.probe)?,
+                    .encode(&scenario.metric, Role::Probe, &scenario.probe)?,
             )
         });
         let (waiting, query) = asked?;
@@ -175,7 +175,7 @@ fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
         let (sensors_step, receiving) = time(|| waiting.receive(&answer));
         let steps = [sensors_step?, holders_step];
         let (shares, tallying) = time(|| Share::from_steps(steps));
-        bench.check(shares?)?;
+        scenario.check(shares?)?;
         runs.push([
             dealing.cpu,
             preparing.cpu,
@@ -187,9 +187,9 @@ fn one_to_many(bench: &Bench) -> Outcome<[f64; 3]> {
 
 /// Seconds from the probe's floats to the opened result, both parties' work and the sensor's
 /// preparation included. Dealing is not.
-fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
+fn one_to_one(scenario: &Scenario, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
     const MATCHES: usize = 5000;
-    let (dealer, sensor, holder) = bench.parties()?;
+    let (dealer, sensor, holder) = scenario.parties()?;
     let mut rng = Prg::from_os();
     let (for_sensor, for_holder): (Vec<_>, Vec<_>) =
         (0..MATCHES).map(|_| dealer.deal(&mut rng).into()).unzip();
@@ -201,9 +201,8 @@ fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
     let mut exchange: Exchange = match sockets {
         None => Box::new(answer),
         Some([mut near, mut far]) => {
-            [&near, &far]
-                .into_iter()
-                .try_for_each(|socket| socket.set_nodelay(true))?;
+            near.set_nodelay(true)?;
+            far.set_nodelay(true)?;
             std::thread::spawn(move || {
                 let mut query = [0; 4 * 513];
                 while far.read_exact(&mut query).is_ok()
@@ -213,22 +212,21 @@ fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
             });
             Box::new(move |query| {
                 let mut reply = vec![0; 5];
-                near.write_all(query)
-                    .and_then(|()| near.read_exact(&mut reply))
-                    .ok()
-                    .map(|()| reply)
+                near.write_all(query).ok()?;
+                near.read_exact(&mut reply).ok()?;
+                Some(reply)
             })
         }
     };
     let times = for_sensor.into_iter().map(|material| {
         let started = Instant::now();
-        let (waiting, query) = sensor.prepare(material)?.ask(&bench.plan.encode(
-            &bench.metric,
+        let (waiting, query) = sensor.prepare(material)?.ask(&scenario.plan.encode(
+            &scenario.metric,
             Role::Probe,
-            &bench.probe,
+            &scenario.probe,
         )?)?;
         let reply = exchange(&query).ok_or("the holder failed")?;
-        bench.check(Share::from_steps([
+        scenario.check(Share::from_steps([
             waiting.receive(&reply[..4])?,
             Step::Done(Share(reply[4..].into())),
         ])?)?;
@@ -238,18 +236,18 @@ fn one_to_one(bench: &Bench, sockets: Option<[TcpStream; 2]>) -> Outcome<f64> {
 }
 
 /// Seconds and bytes for the base transfers and one query.
-fn without_dealer(bench: &Bench) -> Outcome<(f64, usize)> {
+fn without_dealer(scenario: &Scenario) -> Outcome<(f64, usize)> {
     let mut rng = Prg::from_os();
-    let gallery = bench.gallery.clone();
+    let gallery = scenario.gallery.clone();
     let mut bytes = 0;
     let (shares, timing) = time(|| {
-        let (greeting, hello) = dealerless::Greeting::new(bench.plan, &mut rng);
+        let (greeting, hello) = dealerless::Greeting::new(scenario.plan, &mut rng);
         let (mut holder, reply) =
-            dealerless::Holder::new(gallery, &bench.metric, THRESHOLD, &hello, &mut rng)?;
+            dealerless::Holder::new(gallery, &scenario.metric, THRESHOLD, &hello, &mut rng)?;
         bytes += hello.len() + reply.len();
-        let probe = bench
+        let probe = scenario
             .plan
-            .encode(&bench.metric, Role::Probe, &bench.probe)?;
+            .encode(&scenario.metric, Role::Probe, &scenario.probe)?;
         dealerless::converse(
             &mut greeting.finish(&reply)?,
             &mut holder,
@@ -257,6 +255,6 @@ fn without_dealer(bench: &Bench) -> Outcome<(f64, usize)> {
             |message| bytes += message.len(),
         )
     });
-    bench.check(shares?)?;
+    scenario.check(shares?)?;
     Ok((timing.cpu, bytes))
 }

@@ -137,9 +137,9 @@ fn encryption(scale: f64, report: &mut dyn FnMut(Figure)) -> Outcome {
         ("key generation", generate, 40.0),
         ("decrypt 31 vectors", decrypt, 2.0),
     ];
-    steps.into_iter().for_each(|(step, time, ceiling)| {
-        report(Figure::new(case, step, time, "ms").at_most(ceiling / scale))
-    });
+    for (step, time, ceiling) in steps {
+        report(Figure::new(case, step, time, "ms").at_most(ceiling / scale));
+    }
     report(
         Figure::new(
             case,

@@ -85,10 +85,10 @@ pub struct Common {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&rate| rate > 0.0 && rate < 1.0)
-        .ok_or("expected a number between 0 and 1, such as 0.001")
+    match text.parse() {
+        Ok(rate) if rate > 0.0 && rate < 1.0 => Ok(rate),
+        _ => Err("expected a number between 0 and 1, such as 0.001"),
+    }
 }
 
 #[derive(Serialize)]
@@ -175,9 +175,7 @@ impl Irises {
         let (layout, mut captures) = files.read(arguments.each_eye.layout)?;
         let rules = arguments.rules();
         rules.check(layout).map_err(Failure::input)?;
-        rules
-            .check_rotations(layout)
-            .map_err(|error| Failure::Input(error.to_string()))?;
+        rules.check_rotations(layout).map_err(Failure::input)?;
         let unfit = captures
             .extract_if(.., |capture| rules.admit(layout, capture).is_err())
             .count();
@@ -298,7 +296,9 @@ fn describe_rates(name: &str, rates: Rates) -> String {
         "{name:11}  {:<9}  {matches:19}  {misses:19}",
         rates.threshold
     );
-    if let Some((count, rate)) = rates.mean_face_matches.zip(rates.mean_face_match_rate) {
+    if let Some(count) = rates.mean_face_matches
+        && let Some(rate) = rates.mean_face_match_rate
+    {
         line += &format!("  {count} ({:.2}%)", 100.0 * rate);
     }
     format!("{}\n", line.trim_end())
@@ -355,8 +355,8 @@ fn describe(
         }
         None => format!("\nNo threshold gives {wanted}. Check for one person under two labels.\n"),
     };
-    if let Some((Changes { gate, login }, threshold)) =
-        changes.as_ref().zip(chosen_threshold(report))
+    if let Some(Changes { gate, login }) = changes
+        && let Some(threshold) = chosen_threshold(report)
     {
         let login = login
             .map(|count| format!(" and {count} in login"))

@@ -237,45 +237,7 @@ impl Command {
                 model,
                 terms,
                 ..
-            } => {
-                let Settled {
-                    spec,
-                    threshold,
-                    model: profile_model,
-                    ..
-                } = terms.read()?;
-                // The scale is public, so it takes only the threshold's order of size.
-                let is_distance =
-                    matches!(spec.kind, MetricKind::Euclidean | MetricKind::Mahalanobis)
-                        && threshold > 0.0;
-                let spec = MetricSpec {
-                    finest_threshold: is_distance.then(|| 10f64.powf(threshold.log10().floor())),
-                    ..spec
-                };
-                let door = NewDoor {
-                    metric: spec,
-                    threshold,
-                    reveal: terms.reveal,
-                    references: terms.gallery,
-                    columns: terms.columns.columns(),
-                    model: model.or(profile_model.clone()),
-                    sensor_model: profile_model,
-                };
-                veilmatch::gate::service::init_local(&folder, door, base_port)?;
-                let serve = ["dealer", "agent", "verifier"]
-                    .map(|role| {
-                        format!(
-                            "  veilmatch gate serve --config {}/{role}.toml &\n",
-                            folder.display()
-                        )
-                    })
-                    .concat();
-                Ok(writeln!(
-                    io::stdout(),
-                    "Start the roles, then show a face:\n{serve}  veilmatch gate probe --config {}/sensor.toml FILE",
-                    folder.display()
-                )?)
-            }
+            } => init(&folder, base_port, model, terms),
             Self::Serve { config } => {
                 process::log_to_stderr();
                 Ok(veilmatch::gate::service::serve(&config, |event| {
@@ -283,45 +245,74 @@ impl Command {
                 })?)
             }
             Self::Probe {
-                sensor:
-                    SensorArguments {
-                        config,
-                        agent,
-                        format,
-                    },
-                probes: path,
+                sensor,
+                probes,
                 model,
                 columns,
-            } => {
-                let sensor = DoorSensor::open(&config, model.as_deref())?;
-                let probes = read_embeddings(&path, &columns, sensor.metric()?)?;
-                admit_each(&probes, |probe| sensor.check(probe))?;
-                for (row, probe) in probes.rows().enumerate() {
-                    let session = sensor.probe(&agent, &probe)?;
-                    format.result(
-                        &json!({"probe": row, "session": session}),
-                        &format!("probe {row}: sent to the verifier as session {session}"),
-                    )?;
-                }
-                Ok(())
-            }
-            Self::Stock {
-                sensor:
-                    SensorArguments {
-                        config,
-                        agent,
-                        format,
-                    },
-                queries,
-            } => {
-                let pieces = DoorSensor::open(&config, None)?.stock_up(&agent, queries)?;
-                Ok(format.result(
-                    &json!({"queries": pieces}),
-                    &format!("Ready for {pieces} queries."),
-                )?)
-            }
+            } => sensor.probe(&probes, model.as_deref(), &columns),
+            Self::Stock { sensor, queries } => sensor.stock(queries),
         }
     }
+}
+
+impl SensorArguments {
+    fn probe(
+        &self,
+        path: &Path,
+        model: Option<&str>,
+        columns: &ColumnArguments,
+    ) -> Result<(), Failure> {
+        let sensor = DoorSensor::open(&self.config, model)?;
+        let probes = read_embeddings(path, columns, sensor.metric()?)?;
+        admit_each(&probes, |probe| sensor.check(probe))?;
+        for (row, probe) in probes.rows().enumerate() {
+            let session = sensor.probe(&self.agent, &probe)?;
+            self.format.result(
+                &json!({"probe": row, "session": session}),
+                &format!("probe {row}: sent to the verifier as session {session}"),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn stock(&self, queries: usize) -> Result<(), Failure> {
+        let sensor = DoorSensor::open(&self.config, None)?;
+        let pieces = sensor.stock_up(&self.agent, queries)?;
+        let text = format!("Ready for {pieces} queries.");
+        Ok(self.format.result(&json!({"queries": pieces}), &text)?)
+    }
+}
+
+fn init(folder: &Path, base_port: u16, model: Option<String>, terms: Terms) -> Result<(), Failure> {
+    let Settled {
+        mut spec,
+        threshold,
+        model: profile_model,
+        ..
+    } = terms.read()?;
+    let is_distance = matches!(spec.kind, MetricKind::Euclidean | MetricKind::Mahalanobis);
+    if is_distance && threshold > 0.0 {
+        // The scale is public, so it takes only the threshold's order of size.
+        spec.finest_threshold = Some(10f64.powf(threshold.log10().floor()));
+    }
+    let door = NewDoor {
+        metric: spec,
+        threshold,
+        reveal: terms.reveal,
+        references: terms.gallery,
+        columns: terms.columns.columns(),
+        model: model.or(profile_model.clone()),
+        sensor_model: profile_model,
+    };
+    veilmatch::gate::service::init_local(folder, door, base_port)?;
+    let folder = folder.display();
+    let serve = ["dealer", "agent", "verifier"]
+        .map(|role| format!("  veilmatch gate serve --config {folder}/{role}.toml &\n"))
+        .concat();
+    Ok(writeln!(
+        io::stdout(),
+        "Start the roles, then show a face:\n{serve}  veilmatch gate probe --config {folder}/sensor.toml FILE"
+    )?)
 }
 
 fn run(terms: &Terms, path: &Path, setup: Setup, format: Format) -> Result<(), Failure> {

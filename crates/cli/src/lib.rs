@@ -63,19 +63,23 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
         Ok(Command::Bench(command)) => command.run(),
-        Err(usage) => {
-            return usage
-                .print()
-                .map_or(1, |()| if usage.use_stderr() { 2 } else { 0 });
-        }
+        Err(usage) => return print_usage(&usage),
     };
-    result.map_or_else(Failure::report, |()| 0)
+    match result {
+        Ok(()) => 0,
+        Err(failure) => failure.report(),
+    }
+}
+
+/// Prints a usage error, or the help or version that was asked for, and gives the exit status.
+fn print_usage(usage: &clap::Error) -> u8 {
+    if usage.print().is_err() {
+        return 1;
+    }
+    if usage.use_stderr() { 2 } else { 0 }
 }
 
 fn keygen(file: &Path) -> Result<(), Failure> {
-    Ok(writeln!(
-        io::stdout(),
-        "{}",
-        SecretKey::create(file)?.public()
-    )?)
+    let key = SecretKey::create(file)?;
+    Ok(writeln!(io::stdout(), "{}", key.public())?)
 }

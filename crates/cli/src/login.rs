@@ -184,6 +184,43 @@ impl TermArguments {
     }
 }
 
+impl DeviceArguments {
+    fn enrol(&self, account: &str, token: &str, scheme: Option<Scheme>) -> Result<(), Failure> {
+        let client = Client::open(&self.config)?;
+        let capture = self.reading.one_for(&self.sample, client.policy()?)?;
+        let model = self.model.as_deref();
+        client.enrol(
+            account,
+            token,
+            &self.device,
+            capture.sample(),
+            model,
+            scheme,
+        )?;
+        let key_file = self.device.display();
+        Ok(self.format.result(
+            &json!({"account": account, "status": "enrolled"}),
+            &format!("{account} is enrolled. Keep {key_file} on this device."),
+        )?)
+    }
+
+    fn verify(&self) -> Result<(), Failure> {
+        let policy = Client::policy_of(&self.device)?;
+        let capture = self.reading.one_for(&self.sample, policy)?;
+        let client = Client::open(&self.config)?;
+        let verdict = client.verify(&self.device, capture.sample(), self.model.as_deref())?;
+        let text = match &verdict.token {
+            Some(token) => format!("accepted\n{token}"),
+            None => "rejected".to_owned(),
+        };
+        self.format.result(&verdict, &text)?;
+        if !verdict.accepted {
+            return Err(Failure::Rejected);
+        }
+        Ok(())
+    }
+}
+
 impl OperatorArguments {
     fn change(self, change: Change, done: &str) -> Result<(), Failure> {
         let token = Client::open(&self.config)?.change(&self.account, change)?;
@@ -240,59 +277,12 @@ impl Command {
                 Ok(veilmatch::login::service::serve(&config)?)
             }
             Self::Enroll {
-                device:
-                    DeviceArguments {
-                        config,
-                        device,
-                        model,
-                        sample,
-                        reading,
-                        format,
-                    },
+                device,
                 account,
                 token,
                 scheme,
-            } => {
-                let client = Client::open(&config)?;
-                let capture = reading.one_for(&sample, client.policy()?)?;
-                client.enrol(
-                    &account,
-                    &token,
-                    &device,
-                    capture.sample(),
-                    model.as_deref(),
-                    scheme,
-                )?;
-                Ok(format.result(
-                    &json!({"account": account, "status": "enrolled"}),
-                    &format!(
-                        "{account} is enrolled. Keep {} on this device.",
-                        device.display()
-                    ),
-                )?)
-            }
-            Self::Verify(DeviceArguments {
-                config,
-                device,
-                model,
-                sample,
-                reading,
-                format,
-            }) => {
-                let capture = reading.one_for(&sample, Client::policy_of(&device)?)?;
-                let verdict =
-                    Client::open(&config)?.verify(&device, capture.sample(), model.as_deref())?;
-                let text = match &verdict.token {
-                    Some(token) => format!("accepted\n{token}"),
-                    None => "rejected".to_owned(),
-                };
-                format.result(&verdict, &text)?;
-                if verdict.accepted {
-                    Ok(())
-                } else {
-                    Err(Failure::Rejected)
-                }
-            }
+            } => device.enrol(&account, &token, scheme),
+            Self::Verify(device) => device.verify(),
             Self::Invite(arguments) => arguments.change(Change::Invite, "invited"),
             Self::Unlock(arguments) => arguments.change(Change::Unlock, "unlocked"),
             Self::Revoke(arguments) => arguments.change(Change::Revoke, "revoked"),
@@ -353,20 +343,11 @@ fn run(
     let bar = progress(probes.len(), "logins");
     let mut rows = 0..;
     for probes in probes.chunks(4 * threads::cores()) {
-        for (accepted, probe) in threads::map(probes, |probe| login.attempt(probe.sample()))
-            .into_iter()
-            .zip(&mut rows)
-        {
-            let line = Line {
-                probe,
-                accepted: accepted?,
-            };
-            bar.suspend(|| {
-                format.result(
-                    &line,
-                    &format!("{probe:<5}  {}", if line.accepted { "yes" } else { "no" }),
-                )
-            })?;
+        let outcomes = threads::map(probes, |probe| login.attempt(probe.sample()));
+        for (accepted, probe) in outcomes.into_iter().zip(&mut rows) {
+            let accepted = accepted?;
+            let text = format!("{probe:<5}  {}", if accepted { "yes" } else { "no" });
+            bar.suspend(|| format.result(&Line { probe, accepted }, &text))?;
         }
         bar.inc(probes.len() as u64);
     }

@@ -16,9 +16,10 @@ pub struct Format {
 impl Format {
     /// Prints one result, as JSON or as the line for people.
     pub fn result(self, value: &impl Serialize, line: &str) -> io::Result<()> {
-        match self.json {
-            true => writeln!(io::stdout(), "{}", serde_json::to_string(value)?),
-            false => self.remark(line),
+        if self.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+        } else {
+            self.remark(line)
         }
     }
 

@@ -119,8 +119,7 @@ impl Setup {
 
 impl Settings {
     pub fn parameters(&self, layout: Layout, reveal: Reveal) -> Result<Parameters, Failure> {
-        Parameters::for_setup(layout, self.rules, reveal)
-            .map_err(|error| Failure::Input(error.to_string()))
+        Parameters::for_setup(layout, self.rules, reveal).map_err(Failure::input)
     }
 }
 

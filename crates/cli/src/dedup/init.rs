@@ -62,40 +62,39 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
-        let folder = &self.folder;
-        let shown = self.folder.display();
         let settings = self.setup.settings()?;
-        let text = match (settings.layout, self.node, self.station) {
-            (Some(layout), ..) => {
-                let parameters = settings.parameters(layout, self.reveal)?;
-                let terms = Terms {
-                    parameters,
-                    model: self.model.or(settings.model),
-                    requires: self.require,
-                };
-                if self.local {
-                    setup::local(folder, &terms, self.base_port)?;
-                    let serve = [1, 2, 3]
-                        .map(|node| {
-                            format!("  veilmatch dedup serve --config {shown}/node{node}.toml &\n")
-                        })
-                        .concat();
-                    format!(
-                        "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {shown}/client.toml FILE\n"
-                    )
-                } else {
-                    setup::cluster(folder, &terms, "")?;
-                    format!(
-                        "Add each node's and station's entry to {shown}/cluster.toml, and give every member a copy.\n"
-                    )
-                }
-            }
-            (_, Some(number), _) => setup::node(folder, number, &self.address)?,
-            (.., name) => {
-                let may: Vec<_> = self.may.into_iter().flatten().collect();
-                setup::station(folder, &name.unwrap_or_default(), &may)?
-            }
+        let text = if let Some(layout) = settings.layout {
+            let terms = Terms {
+                parameters: settings.parameters(layout, self.reveal)?,
+                model: self.model.clone().or(settings.model),
+                requires: self.require.clone(),
+            };
+            self.write_cluster(&terms)?
+        } else if let Some(number) = self.node {
+            setup::node(&self.folder, number, &self.address)?
+        } else {
+            let name = self.station.unwrap_or_default();
+            let may: Vec<_> = self.may.into_iter().flatten().collect();
+            setup::station(&self.folder, &name, &may)?
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+
+    /// Writes a cluster file, or a whole local cluster, and says what to do next.
+    fn write_cluster(&self, terms: &Terms) -> Result<String, Failure> {
+        let folder = self.folder.display();
+        if !self.local {
+            setup::cluster(&self.folder, terms, "")?;
+            return Ok(format!(
+                "Add each node's and station's entry to {folder}/cluster.toml, and give every member a copy.\n"
+            ));
+        }
+        setup::local(&self.folder, terms, self.base_port)?;
+        let serve = [1, 2, 3]
+            .map(|node| format!("  veilmatch dedup serve --config {folder}/node{node}.toml &\n"))
+            .concat();
+        Ok(format!(
+            "Start the nodes, then enrol people:\n{serve}  veilmatch dedup enroll --config {folder}/client.toml FILE\n"
+        ))
     }
 }

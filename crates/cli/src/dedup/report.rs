@@ -64,10 +64,10 @@ impl Report {
             .map(|(status, count)| format!("{count} {status}"))
             .collect();
         self.format.remark(&format!("\n{}", counts.join(", ")))?;
-        self.counts.get(&Status::Refused).map_or(Ok(()), |count| {
-            Err(Failure::Other(format!(
-                "the cluster refused {count} of the requests"
-            )))
-        })
+        if let Some(count) = self.counts.get(&Status::Refused) {
+            let cause = format!("the cluster refused {count} of the requests");
+            return Err(Failure::Other(cause));
+        }
+        Ok(())
     }
 }

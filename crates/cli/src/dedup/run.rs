@@ -33,7 +33,9 @@ impl Run {
         let settings = self.setup.settings()?;
         let parameters = |layout| settings.parameters(layout, self.reveal);
         // A layout that cannot work is the first thing to say, whatever the files hold.
-        settings.layout.map(parameters).transpose()?;
+        if let Some(layout) = settings.layout {
+            parameters(layout)?;
+        }
         let (layout, people) = self.files.read(settings.layout)?;
         let parameters = parameters(layout)?;
         let sides = (0..2)

@@ -128,6 +128,25 @@ impl Client {
         report.finish()
     }
 
+    /// The file is read twice: whole, so that a damaged one sends nothing, and then a batch at a time.
+    fn submit(&self, file: &Path) -> Result<(), Failure> {
+        let mut sealed = SealedFile::open(file)?;
+        let mut ids = Vec::new();
+        for envelope in sealed.envelopes()? {
+            ids.push(envelope?.id().to_owned());
+        }
+        if ids.is_empty() {
+            return Err(in_file(file, "the file is empty"));
+        }
+        let station = self.station()?;
+        let mut envelopes = sealed.envelopes()?;
+        let submit = |ids: &[String]| {
+            let batch: Result<Vec<_>, _> = envelopes.by_ref().take(ids.len()).collect();
+            Ok(station.submit(&batch?)?)
+        };
+        self.report(&ids, MAX_BATCH, |id| id, submit)
+    }
+
     fn print(&self, status: &ClusterStatus) -> Result<(), Failure> {
         if !status.ready {
             self.format.result(
@@ -202,19 +221,17 @@ impl Ask {
         files::write_with(output, false, |file| {
             let mut writer = BufWriter::new(file);
             for batch in people.chunks(MAX_BATCH) {
-                for (person, sealed) in batch.iter().zip(
-                    station
-                        .seal(operation, batch, lifetime)
-                        .map_err(io::Error::other)?,
-                ) {
-                    if let Ok(envelope) = &sealed {
-                        writeln!(writer, "{}", serde_json::to_string(envelope)?)?;
+                let sealed = station
+                    .seal(operation, batch, lifetime)
+                    .map_err(io::Error::other)?;
+                for (person, sealed) in batch.iter().zip(sealed) {
+                    match sealed {
+                        Ok(envelope) => {
+                            writeln!(writer, "{}", serde_json::to_string(&envelope)?)?;
+                            answers.push(Answer::new(&person.id, Status::Sealed));
+                        }
+                        Err(rejection) => answers.push(rejection),
                     }
-                    answers.push(
-                        sealed
-                            .err()
-                            .unwrap_or(Answer::new(&person.id, Status::Sealed)),
-                    );
                 }
             }
             writer.flush()
@@ -247,32 +264,7 @@ impl Command {
                 operation,
                 days,
             } => ask.seal(operation, days * DAY, &output),
-            Self::Submit { client, file } => {
-                // Read twice: whole, so that a damaged file sends nothing, and then a batch at a time.
-                let mut sealed = SealedFile::open(&file)?;
-                let ids = sealed
-                    .envelopes()?
-                    .map(|envelope| Ok(envelope?.id().to_owned()))
-                    .collect::<Result<Vec<_>, Failure>>()?;
-                if ids.is_empty() {
-                    return Err(files::input_error(&file, "the file is empty").into());
-                }
-                let station = client.station()?;
-                let mut envelopes = sealed.envelopes()?;
-                client.report(
-                    &ids,
-                    MAX_BATCH,
-                    |id| id,
-                    |batch| {
-                        Ok(station.submit(
-                            &envelopes
-                                .by_ref()
-                                .take(batch.len())
-                                .collect::<Result<Vec<_>, _>>()?,
-                        )?)
-                    },
-                )
-            }
+            Self::Submit { client, file } => client.submit(&file),
             Self::Refresh {
                 client,
                 drop_keys: false,
