@@ -36,7 +36,10 @@ fn rng(seed: u8) -> Prg {
 impl Run {
     fn new(scheme: Scheme, terms: Terms) -> Self {
         let entry = |index: i32| f64::from(index * index * 37 % 101 - 50) / 7.0;
-        let bit = |column: usize, channel| ((column * column + channel) % 3 == 0, column != 5);
+        let bit = |column: usize, channel: usize| {
+            let is_set = (column * column + channel).is_multiple_of(3);
+            (is_set, column != 5)
+        };
         let mut run = Self {
             scheme,
             terms,
