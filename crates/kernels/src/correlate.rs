@@ -198,22 +198,30 @@ impl Correlator {
         let field = self.field;
         let mut centred = self
             .channels
-            .map(|channels| Secret::<u32>::zeroed(channels.div_ceil(2)));
+            .map(|channels| Secret::<u32>::zeroed(spectra.len() * channels.div_ceil(2)));
         let mut checksums = Secret::<u32>::zeroed(spectra.len());
         for (plane, place) in self.places() {
             let column = self.column(plane, self.frequency(place));
             let lines = &mut tile.lines[self.lines(plane, place)];
-            for (&(lane, spectrum), checksum) in spectra.iter().zip(checksums.iter_mut()) {
-                let halves = &mut centred[plane].view_mut()[..column.len()];
-                self.kernel
-                    .update(halves, &spectrum[column.clone()], |_, value| {
-                        field.centre(value)
-                    });
-                lines
-                    .iter_mut()
-                    .zip(&*centred[plane])
-                    .for_each(|(line, &pair)| line.0[lane] = pair);
-                checksum::add_words(checksum, self.piece(plane, place), &centred[plane]);
+            // Every record is read before any is used, so that the waits for memory overlap.
+            let rows = centred[plane].chunks_exact_mut(lines.len());
+            self.kernel.run(
+                #[inline(always)]
+                move || {
+                    for (row, (_, spectrum)) in rows.zip(spectra) {
+                        let halves: &mut [u16] = bytemuck::cast_slice_mut(row);
+                        for (half, &value) in halves.iter_mut().zip(&spectrum[column.clone()]) {
+                            *half = field.centre(value);
+                        }
+                    }
+                },
+            );
+            let rows = centred[plane].chunks_exact(lines.len());
+            for ((row, &(lane, _)), checksum) in rows.zip(spectra).zip(checksums.iter_mut()) {
+                for (line, &pair) in lines.iter_mut().zip(row) {
+                    line.0[lane] = pair;
+                }
+                checksum::add_words(checksum, self.piece(plane, place), row);
             }
         }
         for (&(lane, _), &checksum) in spectra.iter().zip(checksums.iter()) {

@@ -174,25 +174,33 @@ impl Store {
         self.read(Selection::Spaces(self.committed()?.step, spaces), visit)
     }
 
+    /// Visits what is in force under some keys of one space, in order.
+    pub fn read_keys(
+        &self,
+        space: u8,
+        keys: Range<&[u8]>,
+        visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.read(Selection::Keys(self.committed()?.step, space, keys), visit)
+    }
+
     /// What is in force under some keys of one space, in order.
     pub fn range(&self, space: u8, keys: Range<&[u8]>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        self.read(
-            Selection::Keys(self.committed()?.step, space, keys),
-            |entry| {
-                entries.push(entry);
-                Ok(())
-            },
-        )?;
+        self.read_keys(space, keys, |entry| {
+            entries.push(entry);
+            Ok(())
+        })?;
         Ok(entries)
     }
 
     /// One key's value that is in force.
     pub fn get(&self, space: u8, key: &[u8]) -> Result<Option<Secret<u8>>> {
-        Ok(self
-            .range(space, key..&[key, &[0]].concat())?
-            .pop()
-            .and_then(|entry| entry.value))
+        let next_key = [key, &[0]].concat();
+        let Some(entry) = self.range(space, key..&next_key)?.pop() else {
+            return Ok(None);
+        };
+        Ok(entry.value)
     }
 
     /// Each key that is in force in a space, with a step that is no earlier than its last change.

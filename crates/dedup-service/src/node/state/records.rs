@@ -50,24 +50,20 @@ pub(crate) fn read_sent_record(parameters: &Parameters, value: &[u8]) -> Result<
     read_record(parameters, value).map_err(|_| PeerFault::UnreadableRecord.into())
 }
 
+/// The change that a record's entry makes.
+pub(crate) fn change_of(parameters: &Parameters, entry: &Entry) -> Result<Change> {
+    let person = match &entry.value {
+        Some(value) => Some(read_record(parameters, value)?),
+        None => None,
+    };
+    let slot = slot_of(&entry.key)?;
+    Ok(Change { slot, person })
+}
+
 /// The changes that the records among these entries make.
 pub(crate) fn changes_in(parameters: &Parameters, entries: &[Entry]) -> Result<Vec<Change>> {
-    let change = |entry: &Entry| {
-        let person = entry
-            .value
-            .as_ref()
-            .map(|value| read_record(parameters, value))
-            .transpose()?;
-        Ok(Change {
-            slot: slot_of(&entry.key)?,
-            person,
-        })
-    };
-    entries
-        .iter()
-        .filter(|entry| entry.space == RECORDS)
-        .map(change)
-        .collect()
+    let records = entries.iter().filter(|entry| entry.space == RECORDS);
+    records.map(|entry| change_of(parameters, entry)).collect()
 }
 
 pub(crate) fn stored_record(

@@ -9,7 +9,7 @@ use veilmatch_node::{Result, files};
 
 use crate::node::Shared;
 use crate::node::error::{Interruption, link_error};
-use crate::node::state::records::{changes_in, slot_of};
+use crate::node::state::records::{change_of, slot_of};
 use crate::node::state::slot_key;
 use crate::node::state::space::RECORDS;
 
@@ -37,8 +37,16 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
         if shared.is_stopping() {
             return Err(Interruption::ShuttingDown.into());
         }
-        let entries = store.range(RECORDS, &slot_key(slots.start)..&slot_key(slots.end))?;
-        let changes = changes_in(&shared.parameters, &entries)?;
+        let mut changes = Vec::new();
+        // Each entry is unpacked and wiped while it is still in the cache.
+        store.read_keys(
+            RECORDS,
+            &slot_key(slots.start)..&slot_key(slots.end),
+            |entry| {
+                changes.push(change_of(&shared.parameters, &entry)?);
+                Ok(())
+            },
+        )?;
         slice.store(&changes).map_err(link_error)?;
         people += changes.len();
     }
