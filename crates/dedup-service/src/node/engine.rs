@@ -1,4 +1,6 @@
 //! Shard 0's main loop: connect, get in step, and then take steps until something fails.
+//!
+//! [`Engine::work`] is the outline, and [`Engine::run_batch`] is one batch of requests.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -279,7 +281,7 @@ impl Engine {
         }
     }
 
-    /// Decides a batch, commits it, and only then seals its replies.
+    /// Processes a batch, commits it, and only then seals its replies.
     fn run_batch(
         &mut self,
         peers: &Peers,
@@ -295,23 +297,23 @@ impl Engine {
             sealing_keys: &self.sealing_keys,
             marker_key: &self.marker_key,
         };
-        let decided = context.decide(requests)?;
-        if let Some(entries) = &decided.entries {
+        let processed = context.process(requests)?;
+        if let Some(entries) = &processed.entries {
             self.replica
-                .take_timed_step(&self.shared, peers, &decided.tag, entries, started)?;
-            if decided.backs_up {
+                .take_timed_step(&self.shared, peers, &processed.tag, entries, started)?;
+            if processed.backs_up {
                 backup::settle(&self.shared, &self.replica)?;
             }
             self.report_ready()?;
         }
         tracing::info!(
             step = self.replica.position().step,
-            handled = decided.handled(),
-            refused = decided.refused(),
+            handled = processed.handled(),
+            refused = processed.refused(),
             milliseconds = started.elapsed().as_millis() as u64,
             "batch"
         );
-        Ok(decided.seal(&self.shared, requests.deliveries))
+        Ok(processed.seal(&self.shared, requests.deliveries))
     }
 
     fn refresh(&mut self, peers: &Peers, nonce: &Fixed<16>) -> Result<()> {

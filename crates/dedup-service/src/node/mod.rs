@@ -1,11 +1,11 @@
 //! One shard of one of the three nodes.
 //!
-//! Node 1's shard 0 takes requests and proposes batches. Every node's shard 0 validates, decides,
-//! prepares and commits each one on a thread of its own, the *engine*, while the HTTP API and the
-//! links run on Tokio. Any other shard only scans.
+//! [`start`] makes one from its [`config`]. Every node's shard 0 runs the loop in [`engine`] on a thread
+//! of its own, while the HTTP API and the links run on Tokio. Any other shard only scans.
 //!
-//! A request comes in at [`api`], is judged and decided in [`batch`], and is committed to the [`state`]
-//! by [`replication`]. [`peers`] leads to the other nodes, and [`shards`] to this node's other shards.
+//! A request comes in at node 1's [`api`], whose engine proposes it to the other two. Each engine has
+//! [`batch`] process it, and [`replication`] commit the result to the [`state`]. [`peers`] leads to the
+//! other nodes, and [`shards`] to this node's other shards. Backups and the like are in [`maintenance`].
 
 mod api;
 mod batch;

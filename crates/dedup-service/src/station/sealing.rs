@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{MatchShare, PersonShare, Reveal};
 use veilmatch_kernels::Prg;
 use veilmatch_node::Result;
-use veilmatch_node::encoding::Fixed;
+use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::SealingKey;
 use veilmatch_node::process::now;
 use veilmatch_templates::iris::{Outcome, Person, Refusal};
@@ -78,43 +78,54 @@ impl Station {
         sealed.ok_or_else(|| PeerFault::UnusableSealingKey.into())
     }
 
-    /// An answer counts only when all three nodes have signed the same. A request that was handled
-    /// before says so, unless this is the station's own retry.
-    pub(super) fn read(&self, header: &Header, receipt: Receipt, is_retry: bool) -> Result<Answer> {
+    /// Opens the three nodes' replies to a request. They count only if all three signed the same verdict.
+    fn open_agreeing_replies(&self, header: &Header, sealed: &[Bytes; 3]) -> Result<[Reply; 3]> {
+        let open = |node: usize| {
+            Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key)
+                .ok_or(PeerFault::UnsignedReply)
+        };
+        let replies = [open(0)?, open(1)?, open(2)?];
+        let [first, others @ ..] = &replies;
+        let agrees = |other: &Reply| {
+            other.status == first.status
+                && other.reason == first.reason
+                && other.earlier == first.earlier
+        };
+        if !others.iter().all(agrees) {
+            return Err(PeerFault::RepliesDisagree.into());
+        }
+        Ok(replies)
+    }
+
+    /// The answer that all three nodes gave. A request that was handled before says so, unless this
+    /// is the station's own retry.
+    pub(super) fn agreed_answer(
+        &self,
+        header: &Header,
+        receipt: Receipt,
+        is_retry: bool,
+    ) -> Result<Answer> {
         let because = |status, reason: String| Answer {
             reason: Some(reason),
             ..Answer::new(&header.id, status)
         };
         let sealed = match receipt {
             Receipt::Problem(problem) => return Ok(because(Status::Refused, problem.detail)),
-            Receipt::Replies(_) if header.station != self.key.public() => {
-                return Ok(because(
-                    Status::Done,
-                    "the answer is sealed to the station that asked".to_owned(),
-                ));
-            }
             Receipt::Replies(sealed) => sealed,
         };
-        let replies = [0, 1, 2]
-            .map(|node| Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key));
-        let [Some(first), Some(second), Some(third)] = &replies else {
-            return Err(PeerFault::UnsignedReply.into());
-        };
-        let agrees = |other: &&Reply| {
-            other.status == first.status
-                && other.reason == first.reason
-                && other.earlier == first.earlier
-        };
-        if ![second, third].iter().all(agrees) {
-            return Err(PeerFault::RepliesDisagree.into());
+        if header.station != self.key.public() {
+            let reason = "the answer is sealed to the station that asked";
+            return Ok(because(Status::Done, reason.to_owned()));
         }
+        let replies = self.open_agreeing_replies(header, &sealed)?;
+        let [reply, ..] = &replies;
 
         let mut answer = Answer {
-            reason: first.reason.clone(),
-            ..Answer::new(&header.id, first.status)
+            reason: reply.reason.clone(),
+            ..Answer::new(&header.id, reply.status)
         };
         if let [Some(first), Some(second), Some(third)] =
-            &[first, second, third].map(Reply::match_share)
+            &replies.each_ref().map(Reply::match_share)
         {
             let mut ids = MatchShare::ids([first, second, third]);
             let unnamed = MatchShare::count([first, second, third]).saturating_sub(ids.len());
@@ -125,15 +136,15 @@ impl Station {
         } else if header.operation.searches() && self.parameters.reveal() == Reveal::Ids {
             answer.matches = (answer.status != Status::Duplicate).then(Vec::new);
         }
-
-        let handled = format!(
-            "this envelope was handled before, and ended as {}",
-            first.status
-        );
         if is_retry {
             return Ok(answer);
         }
-        match first.earlier {
+
+        let handled = format!(
+            "this envelope was handled before, and ended as {}",
+            reply.status
+        );
+        match reply.earlier {
             None => {}
             Some(Earlier::Stands) => answer.reason = answer.reason.or(Some(handled)),
             Some(Earlier::Superseded) => {

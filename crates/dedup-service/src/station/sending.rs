@@ -141,7 +141,7 @@ impl Station {
             receipt => {
                 // An envelope from a file may have been handled long before this call.
                 let is_own_retry = request.is_retry && source == Source::Station;
-                self.read(&request.envelope.header, receipt, is_own_retry)
+                self.agreed_answer(&request.envelope.header, receipt, is_own_retry)
                     .map(Outcome::Answered)
             }
         };

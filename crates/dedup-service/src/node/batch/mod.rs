@@ -1,6 +1,15 @@
-//! Deciding a batch of requests: each node judges them, they agree on which go ahead, and those are carried out.
+//! Processing a batch of requests, at each of the three nodes.
+//!
+//! 1. Node 1 sends the other two a [`proposal`].
+//! 2. Each node judges every request by itself, in [`validation`], and opens its share.
+//! 3. They come to an [`agreement`] on which requests go ahead.
+//! 4. The three-party [`protocol`] decides those that come with a person.
+//! 5. The [`tasks`] are carried out, into a [`draft`] of the next step, which the engine commits.
 
+pub mod agreement;
+mod draft;
 pub mod proposal;
+mod protocol;
 mod tasks;
 pub mod validation;
 
@@ -10,20 +19,21 @@ use veilmatch_node::process::now;
 use veilmatch_node::store::Entry;
 use veilmatch_node::{Error, Problem, Result};
 
+use self::agreement::{Judgement, agree_on_refusals};
+use self::draft::Draft;
 use self::proposal::Results;
-use self::tasks::{Accepted, Draft};
+use self::protocol::run_protocol;
+use self::tasks::Accepted;
 use self::validation::{Task, Validator};
 use super::Shared;
 use super::maintenance::backup::old_shares;
 use super::peers::Peers;
-use super::replication::Exchange;
 use super::state::MarkerKey;
 use super::state::replica::NodeReplica;
 use super::state::secrets::SealingKeys;
 use crate::cluster::Cluster;
 use crate::envelope::{Delivery, Header};
 use crate::operation::Status;
-use crate::problem::PeerFault;
 use crate::reply::Reply;
 
 /// How far node 1's clock may be from another node's, in seconds.
@@ -36,7 +46,7 @@ pub(crate) struct Requests<'a> {
     pub deliveries: &'a [&'a Delivery],
 }
 
-/// All that deciding a batch reads. It changes none of it.
+/// All that processing a batch reads. It changes none of it.
 pub(crate) struct BatchContext<'a> {
     pub shared: &'a Shared,
     pub peers: &'a Peers,
@@ -47,7 +57,7 @@ pub(crate) struct BatchContext<'a> {
 }
 
 /// A batch whose replies must wait until its step is committed.
-pub(crate) struct Decided<'a> {
+pub(crate) struct Processed<'a> {
     /// Tells this attempt at the step from any other.
     pub tag: Fixed<32>,
     /// The step, unless the batch changes nothing.
@@ -62,8 +72,8 @@ pub(crate) struct Decided<'a> {
 }
 
 impl BatchContext<'_> {
-    /// Decides as many of the first requests as every node can take in one batch.
-    pub fn decide<'a>(&self, requests: &Requests<'a>) -> Result<Decided<'a>> {
+    /// Processes as many of the first requests as every node can take in one batch.
+    pub fn process<'a>(&self, requests: &Requests<'a>) -> Result<Processed<'a>> {
         let skew = requests.time.abs_diff(now());
         if skew > MAX_CLOCK_SKEW {
             return Err(Error::Input(format!(
@@ -94,7 +104,11 @@ impl BatchContext<'_> {
                 )
             },
         );
-        let refusals = agree_on_refusals(self.peers, tag, &own)?;
+        let refusals = own
+            .iter()
+            .map(|request| request.as_ref().err().cloned())
+            .collect();
+        let refusals = agree_on_refusals(self.peers, Judgement { tag, refusals })?;
         let mut accepted = Vec::new();
         for (request, refusal) in own.into_iter().zip(&refusals) {
             if refusal.is_none()
@@ -105,9 +119,10 @@ impl BatchContext<'_> {
         }
 
         let backs_up = accepted.iter().any(|request| request.task == Task::BackUp);
-        let replies = tasks::carry_out(self, &validator, accepted, &mut draft)?;
+        let decisions = run_protocol(self, &mut accepted)?;
+        let replies = tasks::carry_out(self, &validator, accepted, decisions, &mut draft)?;
         let match_bytes = state.gallery.match_share_bytes();
-        Ok(Decided {
+        Ok(Processed {
             tag,
             entries: draft.finish(),
             backs_up,
@@ -167,40 +182,7 @@ fn accept<'a>(
     })
 }
 
-/// A request goes ahead only if no node refuses it. The batch ends where the shortest node's does.
-fn agree_on_refusals(
-    peers: &Peers,
-    tag: Fixed<32>,
-    own: &[Result<Accepted<'_>, Problem>],
-) -> Result<Vec<Option<Problem>>> {
-    let own: Vec<_> = own
-        .iter()
-        .map(|request| request.as_ref().err().cloned())
-        .collect();
-    let heard = peers.exchange((tag, own))?;
-    if heard.iter().any(|(theirs, _)| *theirs != tag) {
-        return Err(PeerFault::OtherBatch.into());
-    }
-    let lists = heard.map(|(_, refusals)| refusals);
-    let count = lists.iter().map(Vec::len).min().unwrap_or(0);
-    let refusals_of = |index: usize| lists.each_ref().map(|list| list[index].as_ref());
-    Ok((0..count).map(refusals_of).map(first_refusal).collect())
-}
-
-/// It names its node, unless all three refuse.
-fn first_refusal(refusals: [Option<&Problem>; 3]) -> Option<Problem> {
-    let node = refusals.iter().position(Option::is_some)?;
-    let problem = refusals[node]?.clone();
-    if refusals.iter().all(Option::is_some) {
-        return Some(problem);
-    }
-    Some(Problem {
-        detail: format!("node {}: {problem}", node + 1),
-        ..problem
-    })
-}
-
-impl Decided<'_> {
+impl Processed<'_> {
     pub fn handled(&self) -> usize {
         self.replies.len()
     }
