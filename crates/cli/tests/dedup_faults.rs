@@ -97,12 +97,10 @@ fn killing_nodes_at_random_loses_nothing() {
             assert_eq!(round % 2, 0, "a patient client failed");
             cluster.wait_until_ready();
             eventually(|| {
-                client
-                    .status()
-                    .unwrap()
-                    .success()
-                    .then_some(())
-                    .ok_or("sending again fails".to_owned())
+                if !client.status().unwrap().success() {
+                    return Err("sending again fails".to_owned());
+                }
+                Ok(())
             });
         }
         assert_eq!(
@@ -181,11 +179,11 @@ fn a_wiped_node_is_rebuilt_only_when_both_other_operators_approve() {
         cluster.approve_repair((lost + 1) % 3 + 1, lost);
         // A crash in the middle only starts the repair again.
         eventually(|| {
-            fs::read_to_string(cluster.path(&format!("node{lost}.log")))
-                .unwrap()
-                .contains(&format!("node {lost} is being"))
-                .then_some(())
-                .ok_or(String::new())
+            let log = fs::read_to_string(cluster.path(&format!("node{lost}.log"))).unwrap();
+            if !log.contains(&format!("node {lost} is being")) {
+                return Err(log);
+            }
+            Ok(())
         });
         cluster.start(lost);
         cluster.wait_until_ready();

@@ -203,13 +203,8 @@ impl Cluster {
         if !nodes.iter().map(|node| node.number).eq(1..=3) {
             return Err(NodesError::NotThree);
         }
-        if nodes
-            .iter()
-            .map(|node| node.key)
-            .collect::<HashSet<_>>()
-            .len()
-            < 3
-        {
+        let keys: HashSet<_> = nodes.iter().map(|node| node.key).collect();
+        if keys.len() < 3 {
             return Err(NodesError::SharedKey);
         }
         let shards = nodes[0].shards.len();

@@ -86,10 +86,9 @@ impl BodyLimits {
                 return Err(too_large());
             }
             caller.seat.received(data.len());
-            let more = self
-                .claim(caller, data.len() as u32)
-                .await
-                .ok_or_else(busy)?;
+            let Some(more) = self.claim(caller, data.len() as u32).await else {
+                return Err(busy());
+            };
             match &mut claim {
                 Some(claim) => claim.merge(more),
                 None => claim = Some(more),

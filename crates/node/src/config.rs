@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Result;
 use crate::files::input_error;
+use crate::{Error, Result};
 
 fn read_text(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|error| input_error(path, error))
@@ -16,22 +16,21 @@ fn read_text(path: &Path) -> Result<String> {
 
 /// The message gives the line but does not quote it, in case the file holds a key.
 fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| match error.span().filter(|span| !span.is_empty()) {
-        Some(span) => {
-            let line = text
-                .bytes()
-                .take(span.start)
-                .filter(|&byte| byte == b'\n')
-                .count()
-                + 1;
-            crate::Error::Input(format!(
-                "{}, line {line}: {}",
-                path.display(),
-                error.message()
-            ))
-        }
-        None => input_error(path, error.message()),
-    })
+    let error = match toml::from_str(text) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    let span = error.span().unwrap_or_default();
+    if span.is_empty() {
+        return Err(input_error(path, error.message()));
+    }
+    let before = text.bytes().take(span.start);
+    let line = 1 + before.filter(|&byte| byte == b'\n').count();
+    Err(Error::Input(format!(
+        "{}, line {line}: {}",
+        path.display(),
+        error.message()
+    )))
 }
 
 /// Reads a TOML file.
@@ -54,14 +53,14 @@ pub fn beside(config: &Path, path: &Path) -> PathBuf {
 
 /// The two parts of an address.
 pub fn host_and_port(address: &str) -> Result<(&str, u16)> {
-    let parts = address
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some((host, port.parse().ok()?)));
-    parts.ok_or_else(|| {
-        crate::Error::Input(format!(
-            "the address {address} must be a host and a port, as in host.example:7400"
-        ))
-    })
+    if let Some((host, port)) = address.rsplit_once(':')
+        && let Ok(port) = port.parse()
+    {
+        return Ok((host, port));
+    }
+    Err(Error::Input(format!(
+        "the address {address} must be a host and a port, as in host.example:7400"
+    )))
 }
 
 /// Where to listen in order to be reached at `address`: on loopback if it is there, and otherwise

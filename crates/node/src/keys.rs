@@ -77,10 +77,9 @@ impl SecretKey {
             std::fs::read_to_string(path).map_err(|error| input_error(path, error))?,
         );
         let not_a_key = || input_error(path, "not a veilmatch secret key");
-        let encoded = text
-            .trim()
-            .strip_prefix(FILE_PREFIX)
-            .ok_or_else(not_a_key)?;
+        let Some(encoded) = text.trim().strip_prefix(FILE_PREFIX) else {
+            return Err(not_a_key());
+        };
         let seed = Zeroizing::new(STANDARD.decode(encoded).map_err(|_| not_a_key())?);
         if seed.len() != 32 {
             return Err(not_a_key());

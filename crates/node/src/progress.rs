@@ -102,8 +102,10 @@ impl Progress {
     pub fn own_stall(&self) -> Option<String> {
         let latest = self.latest();
         let still = latest.advanced.elapsed();
+        if still < STALL_TIME {
+            return None;
+        }
         let cause = match latest.activity {
-            _ if still < STALL_TIME => return None,
             Activity::Waiting => return None,
             Activity::UsingStorage => "its storage does not answer",
             Activity::Working => "its work, or a peer's, stands still",
@@ -117,9 +119,11 @@ impl Progress {
 
     /// Says how this process or a neighbour has stalled, if one has.
     pub fn stall(&self) -> Option<String> {
-        let heard = self.latest().neighbours_stall.clone();
-        let heard = heard.filter(|(when, _)| when.elapsed() < HEARSAY_TIME);
-        self.own_stall().or(heard.map(|(_, stall)| stall))
+        if let Some(own) = self.own_stall() {
+            return Some(own);
+        }
+        let (heard, stall) = self.latest().neighbours_stall.clone()?;
+        (heard.elapsed() < HEARSAY_TIME).then_some(stall)
     }
 }
 

@@ -86,10 +86,8 @@ impl Part {
             ));
         }
         let station = cluster.station(Some(header.station))?;
-        if !self
-            .is_signed
-            .get_or_init(|| keys::verify(&header.station, &self.digest(), &self.signature))
-        {
+        let verify = || keys::verify(&header.station, &self.digest(), &self.signature);
+        if !self.is_signed.get_or_init(verify) {
             return Err(altered());
         }
         if !station.has(header.operation.permission()) {
@@ -118,10 +116,10 @@ impl Part {
                 run `status` while online, and seal the request again";
             return Err(Problem::of(ProblemKind::Stale, detail));
         };
-        let eyes = unpack_eyes(parameters, &packed);
-        Ok(PersonShare {
-            eyes: eyes.ok_or_else(|| Problem::malformed("a share has the wrong size"))?,
-        })
+        let Some(eyes) = unpack_eyes(parameters, &packed) else {
+            return Err(Problem::malformed("a share has the wrong size"));
+        };
+        Ok(PersonShare { eyes })
     }
 }
 

@@ -180,7 +180,10 @@ impl Engine {
                 troubles.push(format!("node {node}, {trouble}"));
             }
         }
-        Ok((!troubles.is_empty()).then(|| troubles.join("; ")))
+        if troubles.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(troubles.join("; ")))
     }
 
     /// One batch of requests if there are any, then one piece of a refresh if there is one.

@@ -114,10 +114,11 @@ impl Shared {
         self.progress.advance();
         self.metrics.ready.set(trouble.is_none().into());
         let mut status = self.status();
-        match &trouble {
-            _ if trouble == status.trouble => {}
-            Some(trouble) => tracing::warn!(trouble, step = status.step, "not ready"),
-            None => tracing::info!(enrolled = status.enrolled, step = status.step, "ready"),
+        if trouble != status.trouble {
+            match &trouble {
+                Some(trouble) => tracing::warn!(trouble, step = status.step, "not ready"),
+                None => tracing::info!(enrolled = status.enrolled, step = status.step, "ready"),
+            }
         }
         if let Some(trouble) = &trouble {
             self.pending.fail_all(trouble);

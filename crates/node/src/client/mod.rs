@@ -32,8 +32,9 @@ impl Connection {
     /// Connects, and checks that the service holds `key`.
     pub async fn open(endpoint: &Endpoint, address: &str, key: PublicKey) -> Result<Self> {
         let stream = endpoint.dial_http(address, key).await?;
-        let channel = tls::channel_binding(&stream)
-            .ok_or_else(|| lost(address, "the handshake is unfinished"))?;
+        let Some(channel) = tls::channel_binding(&stream) else {
+            return Err(lost(address, "the handshake is unfinished"));
+        };
         let (sender, driver) = handshake(TokioIo::new(stream))
             .await
             .map_err(|error| lost(address, error))?;

@@ -82,8 +82,10 @@ impl<'a> Backup<'a> {
     }
 
     /// Gives the store this secret, and then the backup's data.
-    pub fn restore(self, secret: &[u8]) -> Result<()> {
-        if let Some(mut store) = self.present.filter(|store| store.tables.file().is_none()) {
+    pub fn restore(mut self, secret: &[u8]) -> Result<()> {
+        if let Some(mut store) = self.present.take()
+            && store.tables.file().is_none()
+        {
             store.set_secret(secret)?;
             return self.contents.copy_to(&mut store);
         }
@@ -116,14 +118,14 @@ impl Store {
             let write = || {
                 let mut backup = Self::in_file(file.path(), &self.owner)?.watched_by(progress);
                 if self.tables.file().is_some() {
-                    backup.check()
+                    backup.check()?;
                 } else {
-                    self.copy_to(&mut backup)
+                    self.copy_to(&mut backup)?;
                 }
+                drop(backup);
+                remove_journal(file.path())
             };
-            write()
-                .and_then(|()| remove_journal(file.path()))
-                .map_err(io::Error::other)
+            write().map_err(io::Error::other)
         };
         progress.during(Activity::UsingStorage, || {
             files::write_with(path, true, fill)

@@ -94,15 +94,14 @@ impl Store {
         if !path.exists() {
             files::create(path, &[])?;
         }
-        Sqlite::open(path)
-            .and_then(|tables| Self::claim(tables, owner))
-            .map_err(|error| match error {
-                Error::Input(cause) => files::input_error(original, cause),
-                source => Error::storage(Failure::Opening {
-                    path: original.to_owned(),
-                    source,
-                }),
-            })
+        let open = || Self::claim(Sqlite::open(path)?, owner);
+        open().map_err(|error| match error {
+            Error::Input(cause) => files::input_error(original, cause),
+            source => Error::storage(Failure::Opening {
+                path: original.to_owned(),
+                source,
+            }),
+        })
     }
 
     fn claim(tables: impl Tables + 'static, owner: &str) -> Result<Self> {
@@ -136,10 +135,10 @@ impl Store {
     }
 
     fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        self.tables
-            .fact(name)?
-            .map(|bytes| decode(&bytes))
-            .transpose()
+        let Some(bytes) = self.tables.fact(name)? else {
+            return Ok(None);
+        };
+        decode(&bytes).map(Some)
     }
 
     /// The position of what is in force.

@@ -53,15 +53,10 @@ pub(super) fn pending<'a>(
     migrations: &'a [&'a str],
     version: u32,
 ) -> Result<impl Iterator<Item = (&'a str, u32)>> {
-    let newer = || {
-        Error::Input(format!(
+    let Some(pending) = migrations.get(version as usize..) else {
+        return Err(Error::Input(format!(
             "its format is version {version}, from a newer release of veilmatch"
-        ))
+        )));
     };
-    Ok(migrations
-        .get(version as usize..)
-        .ok_or_else(newer)?
-        .iter()
-        .copied()
-        .zip(version + 1..))
+    Ok(pending.iter().copied().zip(version + 1..))
 }

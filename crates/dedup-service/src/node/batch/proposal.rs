@@ -27,11 +27,10 @@ pub(crate) type Results = Vec<Result<Bytes, Problem>>;
 pub(crate) fn receipts([first, second, third]: [Results; 3]) -> Vec<Receipt> {
     let mut receipts = Vec::new();
     for ((first, second), third) in first.into_iter().zip(second).zip(third) {
-        receipts.push(match [first, second, third] {
-            [Ok(first), Ok(second), Ok(third)] => Receipt::Replies([first, second, third]),
-            [Err(problem), _, _] | [_, Err(problem), _] | [_, _, Err(problem)] => {
-                Receipt::Problem(problem)
-            }
+        let all_three = || Ok([first?, second?, third?]);
+        receipts.push(match all_three() {
+            Ok(replies) => Receipt::Replies(replies),
+            Err(problem) => Receipt::Problem(problem),
         });
     }
     receipts

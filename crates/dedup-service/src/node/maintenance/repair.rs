@@ -124,9 +124,9 @@ fn join(
         if space == RECORDS {
             let (id, part) = read_sent_record(parameters, &value)?;
             let (_, other_part) = read_sent_record(parameters, &other_value)?;
-            let record = masks
-                .join(part, &other_part)
-                .ok_or(PeerFault::SurvivorsDiffer)?;
+            let Some(record) = masks.join(part, &other_part) else {
+                return Err(PeerFault::SurvivorsDiffer.into());
+            };
             entries.extend(entries_of(&Change {
                 slot: slot_of(&key)?,
                 person: Some((id, record)),

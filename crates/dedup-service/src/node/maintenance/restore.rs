@@ -59,14 +59,14 @@ pub fn restore(config_path: &Path, backup: &Path) -> Result<Restored> {
 
     // An earlier restore's may not have been applied yet.
     let earlier = secrets.carried.take();
-    let mut carried = match backup
-        .present()
-        .map(|store| Carried::read(store, backup_step, &secrets))
-    {
-        Some(Ok(carried)) => carried,
-        None | Some(Err(Error::Corrupt(_))) => Carried::default(),
-        Some(Err(error)) => return Err(error),
-    };
+    let mut carried = Carried::default();
+    if let Some(store) = backup.present() {
+        match Carried::read(store, backup_step, &secrets) {
+            Ok(found) => carried = found,
+            Err(Error::Corrupt(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
     if let Some(earlier) = earlier {
         carried.is_known = earlier.is_known;
         carried.merge(earlier);
@@ -91,10 +91,22 @@ fn state_and_step(store: &Store) -> Result<(PublicState, u64)> {
 impl Carried {
     fn read(store: &Store, backup_step: u64, secrets: &Secrets) -> Result<Self> {
         let (state, last_step) = state_and_step(store)?;
-        let deletions = match &secrets.marker_key {
-            _ if state.is_version_1() => Some(state.version_1_deletions()?),
-            Some(key) => Some(state.deletions_after(backup_step, key)?),
-            None => None,
+        Self::since(backup_step, last_step, &state, secrets.marker_key.as_ref())
+    }
+
+    /// What a state at `last_step` has of the time since a backup.
+    pub fn since(
+        backup_step: u64,
+        last_step: u64,
+        state: &PublicState,
+        key: Option<&MarkerKey>,
+    ) -> Result<Self> {
+        let deletions = if state.is_version_1() {
+            Some(state.version_1_deletions()?)
+        } else if let Some(key) = key {
+            Some(state.deletions_after(backup_step, key)?)
+        } else {
+            None
         };
         let is_known = deletions.is_some() && last_step > backup_step;
         let since = deletions

@@ -171,11 +171,9 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
     }
 
     fn finish(&self, shard: usize, _: &Search<'_>) -> Result<Vec<XorShare>, LinkError> {
-        let Member { link, .. } = self
-            .coordinator
-            .members
-            .get(&shard)
-            .ok_or(LinkError::Stale(shard))?;
+        let Some(Member { link, .. }) = self.coordinator.members.get(&shard) else {
+            return Err(LinkError::Stale(shard));
+        };
         let lost =
             |source| LinkError::LinkDown(Interruption::ShardLost { shard, source }.to_string());
         match link.hear(Duration::MAX).map_err(lost)? {

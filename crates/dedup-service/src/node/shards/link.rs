@@ -91,10 +91,9 @@ impl ShardLink {
         let mut attachments = Vec::new();
         for length in lengths {
             let frame = self.frame(Duration::MAX)?.unwrap_or_default();
-            let bytes: &[u8] = frame
-                .view()
-                .get(..length)
-                .ok_or(PeerFault::ShortAttachment)?;
+            let Some(bytes) = frame.view::<u8>().get(..length) else {
+                return Err(PeerFault::ShortAttachment.into());
+            };
             attachments.push(Secret::from(bytes));
         }
         Ok(Some((message, attachments)))

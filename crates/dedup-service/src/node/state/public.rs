@@ -55,10 +55,10 @@ impl PublicState {
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, space: u8, key: &[u8]) -> Result<Option<T>> {
-        self.0
-            .get(&(space, key.to_vec()))
-            .map(|value| decode(value))
-            .transpose()
+        let Some(value) = self.0.get(&(space, key.to_vec())) else {
+            return Ok(None);
+        };
+        decode(value).map(Some)
     }
 
     pub(super) fn in_space(&self, space: u8) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -298,11 +298,10 @@ impl Tables for Postgres {
             return Ok(());
         }
         self.looked = now;
-        let purged: u64 = self
-            .fact(PURGED)?
-            .map(|bytes| decode(&bytes))
-            .transpose()?
-            .unwrap_or(0);
+        let purged: u64 = match self.fact(PURGED)? {
+            Some(bytes) => decode(&bytes)?,
+            None => 0,
+        };
         if purged.abs_diff(now) < 3600 * u64::from(self.settings.purge_hours.get()) {
             return Ok(());
         }
