@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{Parameters, PersonShare};
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed};
-use veilmatch_node::keys::{self, SEAL_OVERHEAD, SecretKey, Signature};
+use veilmatch_node::keys::{self, PublicKey, SEAL_OVERHEAD, SecretKey, Signature};
 use veilmatch_templates::iris::MAX_ID_BYTES;
 
 use super::{Envelope, Header, VERSION, hash_share, signed_digest};
@@ -32,6 +32,17 @@ pub(crate) struct Delivery {
     pub part: Part,
     /// Whether it came from the station that signed it, and not from a courier.
     pub by_its_station: bool,
+}
+
+impl Delivery {
+    /// A part that came from a caller who proved this key, if any.
+    pub fn new(part: Part, caller: Option<PublicKey>) -> Self {
+        let by_its_station = caller == Some(part.header.station);
+        Self {
+            part,
+            by_its_station,
+        }
+    }
 }
 
 impl Envelope {

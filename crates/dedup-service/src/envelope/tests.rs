@@ -8,6 +8,7 @@ use super::*;
 use crate::cluster::{Cluster, Format, Permission, StationEntry};
 use crate::eyes::unpack_eyes;
 use crate::operation::Status;
+use crate::problem::ProblemKind;
 use crate::reply::Reply;
 
 struct Fixture {
@@ -108,6 +109,29 @@ fn changing_any_byte_of_a_part_or_a_reply_gets_it_refused() {
     assert_eq!(open(&sealed, header, 0).unwrap().status, Status::Unique);
     assert!(open(&sealed, header, 1).is_none() && open(&sealed, &other_request, 0).is_none());
     assert!(flips(sealed.0).all(|changed| open(&changed, header, 0).is_none()));
+}
+
+#[test]
+fn a_share_that_the_station_did_not_sign_is_refused_though_it_opens() {
+    let fixture = fixture();
+    let [genuine, ..] = fixture.envelope.clone().into_parts();
+    let share = genuine
+        .open(&fixture.parameters, 0, Some(&fixture.nodes[0]))
+        .unwrap();
+    // Anyone can seal to a node.
+    let packed = pack_eyes(&[], &share.eyes);
+    let resealed = keys::seal(
+        &fixture.nodes[0].sealing_key(),
+        &genuine.header.digest(),
+        &packed,
+    );
+    let without_share = encode(&genuine.about("p1"));
+    let (_empty_share, signed) = without_share.split_last().unwrap();
+    let forged: Part = decode(&[signed, &encode(&resealed.unwrap())].concat()).unwrap();
+
+    assert!(forged.sender(&fixture.cluster).is_ok());
+    let refusal = forged.open(&fixture.parameters, 0, Some(&fixture.nodes[0]));
+    assert!(refusal.is_err_and(|problem| problem.is_of(ProblemKind::Altered)));
 }
 
 #[test]

@@ -12,6 +12,8 @@ mod batch;
 pub mod config;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fixture;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 pub mod maintenance;

@@ -224,3 +224,6 @@ impl Station {
         }
     }
 }
+
+#[cfg(all(test, feature = "server"))]
+mod tests;

@@ -152,11 +152,7 @@ async fn requests(
         pending.push(answer);
         match parts {
             Ok(parts) => {
-                let by_its_station = caller.key == Some(parts[0].header.station);
-                let deliveries = parts.map(|part| Delivery {
-                    part,
-                    by_its_station,
-                });
+                let deliveries = parts.map(|part| Delivery::new(part, caller.key));
                 jobs.push(Job {
                     deliveries,
                     receipt,

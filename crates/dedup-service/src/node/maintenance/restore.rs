@@ -228,3 +228,42 @@ impl Carried {
         Ok(entries)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Permission;
+    use crate::envelope::Header;
+    use crate::node::fixture::Node;
+
+    /// Whether this order, if a node carried it past a restore, would delete "kept" again.
+    fn stands(node: &Node, order: Header) -> bool {
+        let deletion = Deletion {
+            step: 60,
+            id_hash: id_hash("kept"),
+            order: Some(node.deliver(order).part.about("")),
+        };
+        let carried = Carried {
+            deletions: [(deletion.id_hash, deletion)].into(),
+            ..Carried::default()
+        };
+        let slots = carried.deleted_slots(&node.state, &node.catalogue, &node.cluster);
+        slots.unwrap() == [(0, true)]
+    }
+
+    #[test]
+    fn only_an_administrators_order_to_delete_this_very_record_stands() {
+        let node = Node::permissive();
+        let order = |step| Header {
+            step,
+            ..node.header(Operation::Delete, "kept")
+        };
+        assert!(stands(&node, order(30)));
+        assert!(!stands(&node, order(29)));
+        assert!(!stands(&node, node.header(Operation::Check, "kept")));
+        assert!(!stands(&node, node.header(Operation::Delete, "another")));
+
+        let node = Node::new(&[Permission::Enrol]);
+        assert!(!stands(&node, node.header(Operation::Delete, "kept")));
+    }
+}

@@ -128,6 +128,21 @@ mod tests {
     }
 
     #[test]
+    fn merging_keeps_the_later_budget_and_then_the_higher_count() {
+        let spent = Verifications { since: 5, count: 9 };
+        for other in [
+            Verifications { since: 5, count: 8 },
+            Verifications {
+                since: 4,
+                count: 99,
+            },
+        ] {
+            assert_eq!(spent.merged(other).count, 9);
+            assert_eq!(other.merged(spent).count, 9);
+        }
+    }
+
+    #[test]
     fn a_budget_for_one_id_lapses_after_its_days_and_is_then_forgotten() {
         let key = Fixed::random();
         let mut state = PublicState::default();

@@ -155,3 +155,6 @@ fn reply_to(operation: Operation, verdict: Verdict) -> Reply {
     };
     Reply::new(status)
 }
+
+#[cfg(test)]
+mod tests;

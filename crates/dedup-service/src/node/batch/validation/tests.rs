@@ -1,129 +1,11 @@
-use veilmatch_dedup::{Gallery, Listing, Parameters, PartyId, Record, Workers};
 use veilmatch_node::encoding::Fixed;
-use veilmatch_node::keys::SecretKey;
-use veilmatch_templates::iris::{Layout, Rules};
 
 use super::*;
-use crate::cluster::{Eye, Format};
-use crate::envelope::{Envelope, VERSION};
-use crate::node::state::{Deletion, change_entry, id_hash};
-
-const NOW: u64 = 1_000_000;
-const STEP: u64 = 50;
-
-/// A node at which "kept" was stored at step 30, and "gone" was deleted at step 40.
-struct Node {
-    station: SecretKey,
-    cluster: Cluster,
-    state: PublicState,
-    catalogue: Catalogue,
-    marker_key: MarkerKey,
-}
-
-fn calendar() -> Calendar {
-    Calendar {
-        step: STEP,
-        restored_at: 20,
-        epoch: 3,
-        previous_epoch_until: NOW,
-        ..Calendar::default()
-    }
-}
+use crate::cluster::Eye;
+use crate::envelope::VERSION;
+use crate::node::fixture::{NOW, Node, STEP, calendar};
 
 impl Node {
-    fn new(may: &[Permission]) -> Self {
-        let station = SecretKey::generate();
-        let cluster = Cluster {
-            format: Format::First,
-            id: Fixed::random(),
-            model: None,
-            layout: Layout::IRIS_MPC,
-            reveal: Reveal::Ids,
-            requires: vec![Eye::Left, Eye::Right],
-            rules: Rules::default(),
-            nodes: Vec::new(),
-            stations: vec![StationEntry::new("north", station.public(), may)],
-        };
-        let parameters = Parameters::new(cluster.layout, cluster.rules, cluster.reveal).unwrap();
-        let mut catalogue = Gallery::new(PartyId::ALL[0], parameters, Workers::default()).catalogue;
-        catalogue.set(
-            0,
-            Some(Listing::of(
-                "kept",
-                &Record {
-                    eyes: [None, None],
-                    sharing: 0,
-                },
-            )),
-        );
-        let marker_key = MarkerKey::generate();
-        let mut state = PublicState::default();
-        state.apply(&calendar().entry());
-        state.apply(&change_entry(0, Some(30)));
-        state.apply(
-            &Deletion {
-                step: 40,
-                id_hash: id_hash("gone"),
-                order: None,
-            }
-            .entry(&marker_key),
-        );
-        Self {
-            station,
-            cluster,
-            state,
-            catalogue,
-            marker_key,
-        }
-    }
-
-    fn permissive() -> Self {
-        Self::new(&[Permission::Enrol, Permission::Check, Permission::Administer])
-    }
-
-    fn header(&self, operation: Operation, id: &str) -> Header {
-        Header {
-            version: VERSION,
-            cluster: self.cluster.id,
-            request: Fixed::random(),
-            station: self.station.public(),
-            reply_key: self.station.sealing_key(),
-            operation,
-            id: id.to_owned(),
-            epoch: 3,
-            step: STEP,
-            expires: NOW,
-        }
-    }
-
-    fn deliver(&self, header: Header) -> Delivery {
-        let [part, ..] = Envelope::seal(header, &self.station, None)
-            .unwrap()
-            .into_parts();
-        Delivery {
-            part,
-            by_its_station: true,
-        }
-    }
-
-    fn validator(&self) -> Validator<'_> {
-        let Self {
-            cluster,
-            state,
-            catalogue,
-            marker_key,
-            ..
-        } = self;
-        Validator {
-            cluster,
-            reveal: cluster.reveal,
-            state,
-            catalogue,
-            marker_key,
-            time: NOW,
-        }
-    }
-
     /// Each ruling as its task's or its problem's name.
     fn rulings(&self, deliveries: &[Delivery]) -> Vec<String> {
         let rulings = self
@@ -149,26 +31,6 @@ impl Node {
         let deliver =
             |&(operation, id): &(Operation, &str)| self.deliver(self.header(operation, id));
         self.rulings(&requests.iter().map(deliver).collect::<Vec<_>>())
-    }
-
-    fn answer(&mut self, header: &Header, status: Status, time: u64) -> FirstAnswer {
-        let envelope = Some(self.deliver(header.clone()).part.digest());
-        let first = FirstAnswer {
-            status,
-            reason: None,
-            step: 25,
-            time,
-            envelope,
-        };
-        self.state.apply(&first.entry(header));
-        first
-    }
-
-    fn spend(&mut self, answers_today: u64, searches: u64) {
-        let mut usage = self.state.usage(&self.station.public(), NOW).unwrap();
-        usage.answers_today = answers_today;
-        usage.searches = searches;
-        self.state.apply(&usage.entry(&self.station.public()));
     }
 }
 
@@ -344,11 +206,10 @@ fn a_handled_request_is_repeated_and_only_its_own_station_gets_the_ids_again() {
     assert_eq!(node.ruling(header.clone()), "Repeat");
     node.answer(&header, Status::Duplicate, NOW - RECALL_TIME);
     assert_eq!(node.ruling(header.clone()), "Recall");
-    let carried = Delivery {
-        by_its_station: false,
-        ..node.deliver(header.clone())
-    };
-    assert_eq!(node.rulings(&[carried]), ["Repeat"]);
+    for courier in [None, Some(Fixed::random())] {
+        let carried = Delivery::new(node.deliver(header.clone()).part, courier);
+        assert_eq!(node.rulings(&[carried]), ["Repeat"]);
+    }
     assert_eq!(
         node.ruling(Header {
             id: "another".into(),
@@ -368,6 +229,44 @@ fn a_handled_request_is_repeated_and_only_its_own_station_gets_the_ids_again() {
         ..header
     };
     assert_eq!(node.state.first_answer(&anothers).unwrap(), None);
+}
+
+#[test]
+fn a_repeat_is_searched_again_only_where_ids_are_revealed_and_its_keys_are_kept() {
+    let mut node = Node::permissive();
+    let current = node.header(Operation::Check, "new");
+    let stale = Header {
+        epoch: 1,
+        ..node.header(Operation::Check, "new")
+    };
+    node.answer(&current, Status::Duplicate, NOW);
+    node.answer(&stale, Status::Duplicate, NOW);
+    assert_eq!(node.ruling(current.clone()), "Recall");
+    assert_eq!(node.ruling(stale), "Repeat");
+    node.cluster.reveal = Reveal::Bit;
+    assert_eq!(node.ruling(current), "Repeat");
+}
+
+#[test]
+fn a_request_without_shares_outlives_the_keys_of_its_epoch() {
+    let node = Node::permissive();
+    let deletion = Header {
+        epoch: 1,
+        ..node.header(Operation::Delete, "kept")
+    };
+    assert_eq!(node.ruling(deletion), "Delete");
+}
+
+#[test]
+fn an_outdated_replacement_is_no_way_round_a_quota() {
+    let mut node = Node::permissive();
+    let outdated = Header {
+        step: 29,
+        ..node.header(Operation::Replace, "kept")
+    };
+    assert_eq!(node.ruling(outdated.clone()), "Confirm");
+    node.spend(0, 250);
+    assert_eq!(node.ruling(outdated), "quota");
 }
 
 #[test]
