@@ -127,7 +127,8 @@ impl Node {
     }
 
     pub fn answer(&mut self, header: &Header, status: Status, time: u64) -> FirstAnswer {
-        let envelope = Some(self.deliver(header.clone()).part.digest());
+        let part = self.deliver(header.clone()).part;
+        let envelope = Some(self.marker_key.mark_envelope(&part));
         let first = FirstAnswer {
             status,
             reason: None,

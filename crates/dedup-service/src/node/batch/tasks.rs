@@ -51,7 +51,7 @@ pub(super) fn carry_out<'a>(
             Task::Refresh { drop_keys } => draft.start_refresh(*drop_keys),
         };
         if reply.earlier.is_none() {
-            draft.remember(part, &reply);
+            draft.remember(validator.marker_key, part, &reply);
         }
         replies.push((header, reply));
     }

@@ -17,7 +17,7 @@ pub(crate) struct FirstAnswer {
     pub reason: Option<String>,
     pub step: u64,
     pub time: u64,
-    /// The digest of the envelope that got it. Version 1 kept none.
+    /// The envelope that got it, as the marker key marks it. Version 1 kept none.
     pub envelope: Option<Fixed<32>>,
 }
 

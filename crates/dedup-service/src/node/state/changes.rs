@@ -58,6 +58,15 @@ impl MarkerKey {
         digest("veilmatch dedup marker 1", &[&self.0, id_hash])
     }
 
+    /// Stands for an envelope. All else in an order to delete can be known, so its plain digest
+    /// would confirm a guess at its id.
+    pub fn mark_envelope(&self, part: &Part) -> Fixed<32> {
+        digest(
+            "veilmatch dedup envelope marker 1",
+            &[&self.0, &part.digest()],
+        )
+    }
+
     fn cipher(&self) -> DeterministicKey {
         DeterministicKey::derive("veilmatch dedup deletion 1", &self.0)
     }

@@ -52,9 +52,9 @@ impl Draft {
     }
 
     /// Keeps a request's answer, for when its envelope comes again.
-    pub fn remember(&mut self, part: &Part, reply: &Reply) {
+    pub fn remember(&mut self, marker_key: &MarkerKey, part: &Part, reply: &Reply) {
         let Calendar { step, time, .. } = self.calendar;
-        let envelope = Some(part.digest());
+        let envelope = Some(marker_key.mark_envelope(part));
         let first = FirstAnswer {
             status: reply.status,
             reason: reply.reason.clone(),

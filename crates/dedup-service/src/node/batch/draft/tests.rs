@@ -1,4 +1,5 @@
 use veilmatch_dedup::Action;
+use veilmatch_node::encoding::encode;
 use veilmatch_templates::iris::Refusal;
 
 use super::*;
@@ -19,7 +20,7 @@ impl Node {
         let part = self.deliver(header.clone()).part;
         let mut draft = self.draft(time);
         let reply = carry_out(&mut draft, &self.validator(), &part);
-        draft.remember(&part, &reply);
+        draft.remember(&self.marker_key, &part, &reply);
         for entry in draft.finish().unwrap() {
             self.state.apply(&entry);
         }
@@ -140,6 +141,18 @@ fn a_deletion_leaves_a_marker_which_an_older_order_does_not_replace() {
     };
     assert_eq!(node.delete(&older), Status::Absent);
     assert_eq!(deleted_at(&node, "gone"), 40);
+}
+
+#[test]
+fn what_is_stored_of_a_deletion_confirms_no_guess_at_its_id() {
+    let mut node = Node::permissive();
+    let order = node.header(Operation::Delete, "kept");
+    node.delete(&order);
+    let stored = encode(&node.state);
+    let order = node.deliver(order).part;
+    for guess in [order.digest(), order.header.digest(), id_hash("kept")] {
+        assert!(!stored.windows(guess.len()).any(|bytes| *bytes == *guess));
+    }
 }
 
 #[test]

@@ -192,7 +192,7 @@ impl<'a> Validator<'a> {
     fn repeat(&self, delivery: &Delivery, first: FirstAnswer, opens: bool) -> Ruling {
         match first.envelope {
             None => return Ok(Task::Repeat(first)),
-            Some(digest) if digest == delivery.part.digest() => {}
+            Some(marker) if marker == self.marker_key.mark_envelope(&delivery.part) => {}
             // Its shares would be searched for free.
             Some(_) => {
                 return Err(Problem::of(
