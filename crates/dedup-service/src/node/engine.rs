@@ -17,6 +17,7 @@ use super::api::pending::Job;
 use super::batch::proposal::{Proposal, Results, receipts};
 use super::batch::validation::Validator;
 use super::batch::{BatchContext, Requests};
+use super::clock::{self, Skew};
 use super::error::link_error;
 use super::maintenance::{backup, refresh, repair, resume};
 use super::peers::Peers;
@@ -107,6 +108,9 @@ impl Engine {
         while let Some(obstacle) = self.get_in_step(peers)? {
             self.wait(obstacle.to_string(), IDLE_TICK)?;
         }
+        while let Some(skew) = self.clock_skew(peers)? {
+            self.wait(skew.to_string(), IDLE_TICK)?;
+        }
         self.marker_key = resume::resume(&self.shared, peers, &mut self.replica)?;
         while let Some(trouble) = self.unready_shards(peers, dialler)? {
             self.wait(trouble, IDLE_TICK / 10)?;
@@ -165,6 +169,18 @@ impl Engine {
         }
         self.report(Some(format!("node {} has been repaired", lost.point())));
         Ok(())
+    }
+
+    /// Says which node's clock is too far from node 1's, if one is.
+    fn clock_skew(&self, peers: &Peers) -> Result<Option<Skew>> {
+        self.shared.cluster_with(peers)?;
+        let times = peers.exchange(now())?;
+        for node in LEADER.peers() {
+            if let Err(skew) = clock::check(node, times[node.index()], times[LEADER.index()]) {
+                return Ok(Some(skew));
+            }
+        }
+        Ok(None)
     }
 
     /// Says which shards of which nodes are not ready, if any.

@@ -9,6 +9,7 @@
 
 mod api;
 mod batch;
+mod clock;
 pub mod config;
 mod engine;
 mod error;

@@ -25,19 +25,16 @@ use self::proposal::Results;
 use self::protocol::run_protocol;
 use self::tasks::Accepted;
 use self::validation::{Task, Validator};
-use super::Shared;
 use super::maintenance::backup::old_shares;
 use super::peers::Peers;
 use super::state::MarkerKey;
 use super::state::replica::NodeReplica;
 use super::state::secrets::SealingKeys;
+use super::{Shared, clock};
 use crate::cluster::Cluster;
 use crate::envelope::{Delivery, Header};
 use crate::operation::Status;
 use crate::reply::Reply;
-
-/// How far node 1's clock may be from another node's, in seconds.
-const MAX_CLOCK_SKEW: u64 = 300;
 
 /// The requests that node 1 proposed, as one node has them.
 pub(crate) struct Requests<'a> {
@@ -74,12 +71,7 @@ pub(crate) struct Processed<'a> {
 impl BatchContext<'_> {
     /// Processes as many of the first requests as every node can take in one batch.
     pub fn process<'a>(&self, requests: &Requests<'a>) -> Result<Processed<'a>> {
-        let skew = requests.time.abs_diff(now());
-        if skew > MAX_CLOCK_SKEW {
-            return Err(Error::Input(format!(
-                "its clock is {skew} seconds from that of node 1"
-            )));
-        }
+        clock::check(self.shared.me, now(), requests.time).map_err(Error::input)?;
         let state = &self.replica.state;
         let tag = requests.digest(&self.replica.position().history);
         let mut draft = Draft::after(&state.public, requests.time, self.marker_key)?;
