@@ -12,6 +12,8 @@ use common::postgres::Server;
 use common::process::eventually;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use veilmatch::dedup::service::{Operation, Station};
+use veilmatch::node::Error;
 
 fn with_people(count: usize) -> Cluster {
     let cluster = Cluster::started(&[]);
@@ -322,6 +324,22 @@ fn a_cut_link_or_a_frozen_node_times_out_and_heals() {
     assert!(cluster.refusal().contains("node 1: it does not answer"));
     cluster.nodes[0].as_ref().unwrap().signal("CONT");
     assert_enrolled(&cluster, 0..1, 2);
+}
+
+#[test]
+fn a_cluster_that_stalls_during_a_request_is_unavailable_and_has_refused_nothing() {
+    let mut cluster = Cluster::configured("8x128x2", &[]);
+    let [.., third_to_second] = cluster.relay_links(Duration::ZERO);
+    cluster.start_all();
+    let station = Station::open(&cluster.path("client.toml"), Duration::from_secs(1)).unwrap();
+    let person = cluster.people.person(0);
+    // The nodes take a while to notice this, so the request gets in and then waits.
+    third_to_second.set_cut(true);
+    let asking = std::thread::spawn(move || station.ask(Operation::Enrol, &[person]));
+    std::thread::sleep(Duration::from_secs(2));
+    cluster.nodes[0].as_ref().unwrap().signal("STOP");
+    let outcome = asking.join().unwrap();
+    assert!(matches!(outcome, Err(Error::Unavailable(_))), "{outcome:?}");
 }
 
 /// A cluster whose node 2 keeps its data in PostgreSQL, not yet started.

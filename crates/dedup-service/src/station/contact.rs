@@ -40,33 +40,36 @@ pub struct ClusterStatus {
 }
 
 impl Station {
-    /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
+    /// Gives node 1 the envelopes, and waits for a receipt for each.
     pub(super) async fn post(&self, envelopes: &[&Envelope]) -> Result<Vec<Receipt>> {
-        let post = async {
-            if envelopes.is_empty() {
-                return Ok(Vec::new());
-            }
-            let leader = &self.nodes[0];
-            let receipts: Vec<Receipt> = self
-                .pool
-                .post(&leader.address, leader.key, "/v1/requests", &envelopes)
-                .await?;
-            if receipts.len() != envelopes.len() {
-                return Err(PeerFault::MissingReceipts.into());
-            }
-            Ok(receipts)
-        };
+        if envelopes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let leader = &self.nodes[0];
+        let receipts: Vec<Receipt> = self
+            .pool
+            .post(&leader.address, leader.key, "/v1/requests", &envelopes)
+            .await?;
+        if receipts.len() != envelopes.len() {
+            return Err(PeerFault::MissingReceipts.into());
+        }
+        Ok(receipts)
+    }
+
+    /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
+    pub(super) async fn while_ready<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let watch = async {
             loop {
                 sleep(WATCH_EVERY).await;
-                if let Err(Error::Unavailable(cause)) = self.when_ready(Instant::now(), None).await
+                if let Err(error @ Error::Unavailable(_)) =
+                    self.when_ready(Instant::now(), None).await
                 {
-                    return Error::Refused(Problem::unavailable(cause));
+                    return error;
                 }
             }
         };
         tokio::select! {
-            receipts = post => receipts,
+            outcome = work => Ok(outcome),
             error = watch => Err(error),
         }
     }

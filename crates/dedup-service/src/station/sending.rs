@@ -121,12 +121,13 @@ impl Station {
                 .map(|_| Receipt::Problem(problem.clone()))
                 .collect()
         };
-        let receipts = match self.runtime.block_on(self.post(&envelopes)) {
+        let posted = self
+            .runtime
+            .block_on(self.while_ready(self.post(&envelopes)))?;
+        let receipts = match posted {
             Ok(receipts) => receipts,
             Err(Error::Unavailable(cause)) => for_each(Problem::unavailable(cause)),
-            Err(Error::Refused(problem)) if source == Source::File && !problem.is_transient() => {
-                for_each(problem)
-            }
+            Err(Error::Refused(problem)) if source == Source::File => for_each(problem),
             Err(error) => return Err(error),
         };
         let outcome = |(request, receipt): (&Waiting, Receipt)| match receipt {
