@@ -238,6 +238,25 @@ fn a_record_that_one_shard_finds_missing_is_repaired_and_a_backup_restores() {
 }
 
 #[test]
+fn only_shard_0_takes_requests() {
+    let Some(cluster) = started(2) else {
+        return;
+    };
+    let text = std::fs::read_to_string(cluster.path("cluster.toml")).unwrap();
+    let first_after = |label| text.split(label).nth(1).unwrap().split('"').next().unwrap();
+    let misdirected = text.replacen(first_after("address = \""), first_after("shards = [\""), 1);
+    cluster.write("misdirected.toml", misdirected);
+    cluster.edit("client.toml", |text| {
+        text.replace("cluster.toml", "misdirected.toml")
+    });
+    let error = cluster.fails(
+        1,
+        &["dedup", "delete", "--config", "client.toml", "someone"],
+    );
+    assert!(error.contains("requests go to shard 0"), "{error}");
+}
+
+#[test]
 fn shards_that_are_set_up_wrongly_are_refused_by_name() {
     let cluster = common::cluster::Cluster::configured("8x128x2", &[]);
     let serve = |shard| {
