@@ -7,10 +7,12 @@ use veilmatch_templates::iris::Rules;
 
 use crate::envelope::{Delivery, Envelope, Part};
 use crate::eyes::unpack_eyes;
+use crate::node::batch::agreement::Judgement;
 use crate::node::batch::proposal::{Proposal, Results};
 use crate::node::maintenance::repair::RepairPiece;
+use crate::node::maintenance::resume::RestoreVote;
 use crate::node::replication::recovery::Standing;
-use crate::node::shards::link::{Order, Report};
+use crate::node::shards::link::{Head, Order, Report};
 use crate::node::state::records::read_record;
 use crate::node::state::secrets::Secrets;
 use crate::reply::{NodeStatus, Receipt, Reply};
@@ -55,8 +57,10 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         unpack_eyes(&parameters, input);
         decode::<Secrets>(input).ok();
         decode::<Listing>(input).ok();
-        decode::<(Order, Vec<usize>)>(input).ok();
-        decode::<Report>(input).ok();
+        decode::<Head<Order>>(input).ok();
+        decode::<Head<Report>>(input).ok();
+        decode::<Judgement>(input).ok();
+        decode::<RestoreVote>(input).ok();
         decode::<RepairPiece>(input).ok();
         decode::<Results>(input).ok();
         decode::<Standing>(input).ok();

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use veilmatch_node::Result;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::process::now;
@@ -16,6 +17,21 @@ use crate::node::state::replica::NodeReplica;
 use crate::node::state::secrets::Secrets;
 use crate::node::state::space::LISTINGS;
 use crate::node::state::{MarkerKey, upgrade};
+
+/// The marker key that one node has, or else would have the cluster use.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct KeyOffer {
+    pub key: MarkerKey,
+    pub is_new: bool,
+}
+
+/// What one node makes of the deletions that were carried past a restore.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RestoreVote {
+    pub time: u64,
+    /// Each slot whose record was deleted, and whether that stands.
+    pub deleted: Vec<(usize, bool)>,
+}
 
 /// Finishes whatever a backup, an upgrade or a restore has left, and returns the cluster's marker key.
 pub(crate) fn resume(
@@ -64,13 +80,15 @@ fn agree_on_marker_key(
 ) -> Result<MarkerKey> {
     let wanted = replica.state.public.calendar()?.marker_key_tag;
     let held = secrets.marker_key.as_ref().map(MarkerKey::tag);
-    let offer = secrets
-        .marker_key
-        .clone()
-        .unwrap_or_else(MarkerKey::generate);
-    let mut offers = peers.exchange((offer, held.is_none()))?;
-    offers.sort_by_key(|(key, is_new)| (Some(key.tag()) != wanted, *is_new));
-    let [(key, _), ..] = offers;
+    let mut offers = peers.exchange(KeyOffer {
+        key: secrets
+            .marker_key
+            .clone()
+            .unwrap_or_else(MarkerKey::generate),
+        is_new: held.is_none(),
+    })?;
+    offers.sort_by_key(|offer| (Some(offer.key.tag()) != wanted, offer.is_new));
+    let [KeyOffer { key, .. }, ..] = offers;
     if held != Some(key.tag()) {
         secrets.marker_key = Some(key.clone());
         secrets.write(&mut replica.store)?;
@@ -127,12 +145,15 @@ impl CatchUp<'_> {
         let cluster = self.shared.cluster_with(self.peers)?;
         let deleted =
             carried.deleted_slots(state, &self.replica.state.gallery.catalogue, &cluster)?;
-        let [(time, first), (_, second), (_, third)] = self.peers.exchange((now(), deleted))?;
+        let votes = self.peers.exchange(RestoreVote {
+            time: now(),
+            deleted,
+        })?;
+        let [leaders, ..] = &votes;
         let mut erased = Vec::new();
-        for ((&(slot, stands), (_, stands_at_second)), (_, stands_at_third)) in
-            first.iter().zip(second).zip(third)
-        {
-            if stands && stands_at_second && stands_at_third {
+        for (index, &(slot, _)) in leaders.deleted.iter().enumerate() {
+            let stands = |vote: &RestoreVote| vote.deleted.get(index) == Some(&(slot, true));
+            if votes.iter().all(stands) {
                 erased.push(slot);
             }
         }
@@ -140,15 +161,15 @@ impl CatchUp<'_> {
         if !carried.is_known {
             tracing::warn!("no node has the deletions and quota counts since the backup");
         }
-        if erased.len() < first.len() {
-            let people = first.len() - erased.len();
+        let people = leaders.deleted.len() - erased.len();
+        if people > 0 {
             tracing::warn!(
                 people,
                 "deleted people are back, for want of a present administrator's signature"
             );
         }
         tracing::info!(deleted_again = erased.len(), "restored");
-        let entries = carried.entries(state, &erased, time, self.marker_key)?;
+        let entries = carried.entries(state, &erased, leaders.time, self.marker_key)?;
         self.take_step_together(&entries)
     }
 

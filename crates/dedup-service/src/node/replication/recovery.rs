@@ -21,6 +21,13 @@ pub(crate) struct Settings {
     pub shards: usize,
 }
 
+/// The first that a node says on a new link.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub settings: Settings,
+    pub committed: Position,
+}
+
 /// Where a node is, once it has settled its open step.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Standing {
@@ -75,15 +82,18 @@ impl<J: Journal, S: State> Replica<J, S> {
             self.unload();
             return Err(Error::storage(ChangedUnseen));
         }
-        let greetings = peers.exchange((settings, self.position))?;
-        for (node, (theirs, _)) in PartyId::ALL.into_iter().zip(greetings) {
-            if theirs != settings {
+        let greetings = peers.exchange(Greeting {
+            settings,
+            committed: self.position,
+        })?;
+        for (node, theirs) in PartyId::ALL.into_iter().zip(greetings) {
+            if theirs.settings != settings {
                 return Ok(Conclusion::Blocked(Obstacle::OtherSettings {
                     node: node.point(),
                 }));
             }
         }
-        self.finish_open_step(greetings.map(|(_, committed)| committed))?;
+        self.finish_open_step(greetings.map(|greeting| greeting.committed))?;
 
         let state = match &self.damage {
             Some(damage) => Err(damage.clone()),

@@ -48,6 +48,13 @@ pub(crate) enum Report {
 /// A public message, and its secret attachments.
 pub(crate) type Message<T> = (T, Vec<Secret<u8>>);
 
+/// A message's first frame. Frames are padded, so it gives the length of each attachment.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Head<T> {
+    pub message: T,
+    pub lengths: Vec<usize>,
+}
+
 pub(crate) struct ShardLink {
     channel: Channel,
     incoming: Receiver<Result<Frame>>,
@@ -76,7 +83,7 @@ impl ShardLink {
     pub fn tell(&self, message: &impl Serialize, attachments: &[&[u8]]) {
         let lengths: Vec<usize> = attachments.iter().map(|bytes| bytes.len()).collect();
         self.channel
-            .send(0, Frame::from_bytes(&encode(&(message, lengths))));
+            .send(0, Frame::from_bytes(&encode(&Head { message, lengths })));
         for attachment in attachments {
             self.channel.send(0, Frame::from_bytes(attachment));
         }
@@ -87,7 +94,7 @@ impl ShardLink {
         let Some(frame) = self.frame(wait)? else {
             return Ok(None);
         };
-        let (message, lengths): (T, Vec<usize>) = decode_message(frame.view())?;
+        let Head { message, lengths } = decode_message(frame.view())?;
         let mut attachments = Vec::new();
         for length in lengths {
             let frame = self.frame(Duration::MAX)?.unwrap_or_default();

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{Change, Error as LinkError, Link, Record, Search, Slice};
 use veilmatch_kernels::Prg;
 use veilmatch_node::store::{PostgresSettings, Store};
@@ -25,6 +26,15 @@ pub(crate) struct ShardWorker {
     postgres: PostgresSettings,
     owner: String,
     slice: Option<Slice>,
+}
+
+/// What the same shard of the three nodes must all say.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ShardGreeting {
+    pub protocol: u32,
+    pub shard: usize,
+    /// Of the slice that it holds.
+    pub digest: [u8; 32],
 }
 
 fn out_of_turn() -> Error {
@@ -126,7 +136,11 @@ impl ShardWorker {
     /// A peer's connection may be left over from an earlier attempt, so this tries until one works.
     fn connect(&mut self, dialler: &Dialler, link: &ShardLink, digest: [u8; 32]) -> Result<Peers> {
         let shared = self.shared.clone();
-        let greeting = (PROTOCOL_VERSION, shared.shard.number, digest);
+        let greeting = ShardGreeting {
+            protocol: PROTOCOL_VERSION,
+            shard: shared.shard.number,
+            digest,
+        };
         let waiting = |reason: String| {
             shared.report(Some(reason.clone()));
             link.tell(&Report::Waiting(reason), &[]);
