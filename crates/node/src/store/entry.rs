@@ -73,3 +73,27 @@ impl Entry {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_checksum_is_pinned_and_covers_every_part_of_a_row() {
+        let pinned = Entry::set(1, b"key", &"value").checksum(2);
+        assert_eq!(
+            pinned.to_string(),
+            "3EVNxjvClGsyrNHTo+zQ9ZSDESjwx70A5ddX5JY/CpA="
+        );
+        for (entry, step) in [
+            (Entry::set(3, b"key", &"value"), 2),
+            (Entry::set(1, b"other", &"value"), 2),
+            (Entry::set(1, b"key", &"other"), 2),
+            (Entry::set(1, b"key", &"value"), 3),
+        ] {
+            assert_ne!(entry.checksum(step), pinned);
+        }
+        let empty = Entry::set(1, b"key", &());
+        assert_ne!(Entry::removal(1, b"key").checksum(2), empty.checksum(2));
+    }
+}
