@@ -74,15 +74,51 @@ impl<'a> Object<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for Value<'de> {
+/// The value that `text` starts with, and its length.
+pub(super) fn first_value(text: &str) -> serde_json::Result<(Value<'_>, usize)> {
+    parse_first::<true>(text).or_else(|_| parse_first::<false>(text))
+}
+
+fn parse_first<const PLAIN_CODES: bool>(text: &str) -> serde_json::Result<(Value<'_>, usize)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Parsed<PLAIN_CODES>>();
+    let Some(parsed) = values.next() else {
+        return Err(Error::custom("there is no value"));
+    };
+    Ok((parsed?.0, values.byte_offset()))
+}
+
+/// The value that is the whole of `text`.
+pub(super) fn only_value(text: &str) -> serde_json::Result<Value<'_>> {
+    serde_json::from_str::<Parsed<false>>(text).map(|parsed| parsed.0)
+}
+
+/// With `PLAIN_CODES`, every code and mask must be a [`PlainText`].
+struct Parsed<'a, const PLAIN_CODES: bool>(Value<'a>);
+
+impl<'de, const PLAIN_CODES: bool> Deserialize<'de> for Parsed<'de, PLAIN_CODES> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer
+            .deserialize_any(AnyValue::<PLAIN_CODES>)
+            .map(Self)
     }
 }
 
-struct AnyValue;
+/// Text with no escapes. `serde_json` finds its end several times sooner when it is asked for bytes.
+struct PlainText<'a>(&'a str);
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Deserialize<'de> for PlainText<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        if bytes.iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
+            return Err(Error::custom("a control character"));
+        }
+        str::from_utf8(bytes).map(Self).map_err(Error::custom)
+    }
+}
+
+struct AnyValue<const PLAIN_CODES: bool>;
+
+impl<'de, const PLAIN_CODES: bool> Visitor<'de> for AnyValue<PLAIN_CODES> {
     type Value = Value<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -120,7 +156,7 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
         // Only an object or a list can hold a template, and pictures come as long lists of numbers.
         let mut items = Vec::new();
-        while let Some(item) = list.next_element()? {
+        while let Some(Parsed::<PLAIN_CODES>(item)) = list.next_element()? {
             if let Value::Object(_) | Value::List(_) = item {
                 items.push(item);
             }
@@ -130,11 +166,13 @@ impl<'de> Visitor<'de> for AnyValue {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut fields = Vec::new();
-        while let Some(Value::Text(name)) = map.next_key()? {
+        while let Some(Parsed::<false>(Value::Text(name))) = map.next_key()? {
             let value = if is_named(&name, "id") {
                 id(map.next_value()?).map_err(A::Error::custom)?
+            } else if PLAIN_CODES && matches!(&*name, "iris_codes" | "mask_codes") {
+                Value::Text(map.next_value::<PlainText>()?.0.into())
             } else {
-                map.next_value()?
+                map.next_value::<Parsed<PLAIN_CODES>>()?.0
             };
             fields.push((name, value));
         }
@@ -150,6 +188,6 @@ fn id(value: &RawValue) -> serde_json::Result<Value<'_>> {
     } else if written.starts_with(['{', '[']) {
         Ok(Value::Other)
     } else {
-        serde_json::from_str(written)
+        only_value(written)
     }
 }

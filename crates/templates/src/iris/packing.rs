@@ -3,10 +3,16 @@
 use std::array::from_fn;
 
 use veilmatch_kernels::{Kernel, Secret};
+use zeroize::optimization_barrier;
 
 use super::Layout;
 
 const WINDOW: usize = size_of::<u64>();
+/// How many squares of cells are transposed side by side.
+const SQUARES: usize = 8;
+
+#[repr(align(64))]
+struct CacheAligned<T>(T);
 
 /// How many bits move at once: the most of a cell that never straddles a byte.
 fn run_bits(layout: Layout) -> usize {
@@ -25,18 +31,13 @@ fn run_starts(layout: Layout) -> Vec<Vec<usize>> {
 }
 
 pub(super) fn unpack(layout: Layout, packed: &[u8]) -> Secret<u64> {
-    // With the first bit lowest, a run is in the order that a word has it.
-    let mut stream = Secret::<u8>::zeroed(packed.len() + WINDOW);
-    Kernel::best().update(&mut stream[..packed.len()], packed, |_, byte| {
-        byte.reverse_bits()
-    });
     let rows_are_whole_bytes = (layout.columns() * layout.cell_bits()).is_multiple_of(8);
     match layout.cell_bits() {
-        1 if rows_are_whole_bytes => gather_cells::<64>(layout, &stream),
-        2 if rows_are_whole_bytes => gather_cells::<32>(layout, &stream),
-        4 if rows_are_whole_bytes => gather_cells::<16>(layout, &stream),
-        ..=8 => gather::<8>(layout, &stream),
-        _ => gather::<1>(layout, &stream),
+        1 if rows_are_whole_bytes => gather_squares::<64>(layout, packed),
+        2 if rows_are_whole_bytes => gather_squares::<32>(layout, packed),
+        4 if rows_are_whole_bytes => gather_squares::<16>(layout, packed),
+        ..=8 => gather::<8>(layout, packed),
+        _ => gather::<1>(layout, packed),
     }
 }
 
@@ -54,7 +55,12 @@ pub(super) fn pack(layout: Layout, words: &[u64]) -> Secret<u8> {
 }
 
 /// A window on the stream holds one run of each of `COLUMNS` neighbouring columns.
-fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
+fn gather<const COLUMNS: usize>(layout: Layout, packed: &[u8]) -> Secret<u64> {
+    // With the first bit lowest, a run is in the order that a word has it.
+    let mut stream = Secret::<u8>::zeroed(packed.len() + WINDOW);
+    Kernel::best().update(&mut stream[..packed.len()], packed, |_, byte| {
+        byte.reverse_bits()
+    });
     let starts = run_starts(layout);
     let run = run_bits(layout);
     let cell = layout.cell_bits();
@@ -70,7 +76,7 @@ fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
                         .rev()
                         .map(|start| start + block * COLUMNS * cell)
                     {
-                        let window = window_at(stream, index / 8) >> (index % 8);
+                        let window = window_at(&stream, index / 8) >> (index % 8);
                         for (column, bits) in gathered.iter_mut().enumerate() {
                             *bits =
                                 *bits << run | window >> (column * cell % 64) & ((1 << run) - 1);
@@ -87,39 +93,107 @@ fn gather<const COLUMNS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
     words
 }
 
-/// [`gather`] for the usual layouts, whose windows hold exactly `CELLS` cells. Every shift is then a constant.
-fn gather_cells<const CELLS: usize>(layout: Layout, stream: &[u8]) -> Secret<u64> {
+/// [`gather`] for the usual layouts, whose words hold exactly `CELLS` cells. A word from each of `CELLS`
+/// rows is then a square of cells, and its transpose is a word for each of `CELLS` columns.
+fn gather_squares<const CELLS: usize>(layout: Layout, packed: &[u8]) -> Secret<u64> {
     let row_bytes = layout.columns() * layout.cell_bits() / 8;
     let column_words = layout.channels().div_ceil(64);
     let mut words = Secret::zeroed(layout.columns() * column_words);
     Kernel::best().run(
         #[inline(always)]
         || {
-            let cell = 64 / CELLS;
+            let CacheAligned(squares) = &mut CacheAligned([[0; SQUARES]; CELLS]);
             for word in 0..column_words {
-                let rows = word * CELLS..layout.rows().min((word + 1) * CELLS);
-                for (block, columns) in words.chunks_mut(CELLS * column_words).enumerate() {
-                    let mut gathered = [0; CELLS];
-                    for row in rows.clone().rev() {
-                        let window = window_at(stream, row * row_bytes + block * WINDOW);
-                        for (column, bits) in gathered.iter_mut().enumerate() {
-                            *bits = *bits << cell | window >> (column * cell) & ((1 << cell) - 1);
-                        }
+                let strips = words.chunks_mut(SQUARES * CELLS * column_words);
+                for (strip, columns) in strips.enumerate() {
+                    for (row, windows) in (word * CELLS..layout.rows()).zip(&mut *squares) {
+                        *windows = windows_at(packed, row * row_bytes + strip * SQUARES * WINDOW);
                     }
-                    if let Ok(whole) = <&mut [u64; CELLS]>::try_from(&mut *columns)
-                        && column_words == 1
-                    {
-                        *whole = gathered;
-                        continue;
-                    }
-                    for (column, &bits) in columns.chunks_mut(column_words).zip(&gathered) {
-                        column[word] = bits;
-                    }
+                    transpose(squares);
+                    place_columns(squares, &mut columns[word..], column_words);
+                    squares.as_flattened_mut().fill(0);
+                    optimization_barrier(squares);
                 }
             }
         },
     );
     words
+}
+
+/// The words from this byte on, each with its first bit lowest. Past the end they are zero.
+#[inline(always)]
+fn windows_at(packed: &[u8], start: usize) -> [u64; SQUARES] {
+    let rest = &packed[start..];
+    let mut bytes = match rest.first_chunk() {
+        Some(whole) => *whole,
+        None => padded(rest),
+    };
+    for byte in &mut bytes {
+        *byte = byte.reverse_bits();
+    }
+    let windows: [u64; SQUARES] = bytemuck::cast(bytes);
+    windows.map(u64::from_le)
+}
+
+#[inline(never)]
+fn padded(short: &[u8]) -> [u8; SQUARES * WINDOW] {
+    let mut bytes = [0; _];
+    bytes[..short.len()].copy_from_slice(short);
+    bytes
+}
+
+/// Swaps each square's upper right and lower left quarters, then those of every quarter, and so on.
+#[inline(always)]
+fn transpose<const CELLS: usize>(squares: &mut [[u64; SQUARES]; CELLS]) {
+    swap_quarters::<CELLS, 32>(squares);
+    swap_quarters::<CELLS, 16>(squares);
+    swap_quarters::<CELLS, 8>(squares);
+    swap_quarters::<CELLS, 4>(squares);
+    swap_quarters::<CELLS, 2>(squares);
+    swap_quarters::<CELLS, 1>(squares);
+}
+
+/// One step of [`transpose`], for quarters that are `BITS` wide. None is narrower than a cell.
+#[inline(always)]
+fn swap_quarters<const CELLS: usize, const BITS: usize>(squares: &mut [[u64; SQUARES]; CELLS]) {
+    let rows = BITS * CELLS / 64;
+    if rows == 0 {
+        return;
+    }
+    let left_halves = u64::MAX / ((1 << BITS) + 1);
+    for both in squares.chunks_exact_mut(2 * rows) {
+        let (uppers, lowers) = both.split_at_mut(rows);
+        for (upper, lower) in uppers.iter_mut().zip(lowers) {
+            let differing: [u64; SQUARES] =
+                from_fn(|square| (upper[square] >> BITS ^ lower[square]) & left_halves);
+            *upper = from_fn(|square| upper[square] ^ differing[square] << BITS);
+            *lower = from_fn(|square| lower[square] ^ differing[square]);
+            // This has the compiler vectorise across the squares, and not across the rows.
+            optimization_barrier(upper);
+        }
+    }
+}
+
+/// Puts the transposed squares' words `step` apart, for as many columns as there are.
+/// Inlined, it would use gather instructions, which are slower than plain moves.
+#[inline(never)]
+fn place_columns<const CELLS: usize>(
+    squares: &[[u64; SQUARES]; CELLS],
+    columns: &mut [u64],
+    step: usize,
+) {
+    for (square, columns) in (0..SQUARES).zip(columns.chunks_mut(CELLS * step)) {
+        // The usual case is quicker for its known length.
+        if step == 1
+            && let Some(whole) = columns.as_mut_array::<CELLS>()
+        {
+            *whole = from_fn(|column| squares[column][square]);
+            continue;
+        }
+        for (word, row) in columns.iter_mut().step_by(step).zip(squares) {
+            *word = row[square];
+        }
+    }
 }
 
 #[inline(always)]
@@ -171,10 +245,15 @@ mod tests {
 
     #[test]
     fn every_bit_goes_where_its_row_column_and_cell_say_and_comes_back() {
-        for (rows, columns, cell) in (1..=18)
-            .chain([64, 70])
-            .flat_map(|cell| [(3, 8, cell), (8, 13, cell), (24, 1, cell), (67, 72, cell)])
-        {
+        for (rows, columns, cell) in (1..=18).chain([64, 70]).flat_map(|cell| {
+            [
+                (3, 8, cell),
+                (8, 13, cell),
+                (24, 1, cell),
+                (67, 72, cell),
+                (5, 520, cell),
+            ]
+        }) {
             let layout = Layout::new(rows, columns, cell).unwrap();
             let packed = Prg::from_key(&[1; 16]).uniform::<u8>(layout.bytes());
             let words = unpack(layout, &packed);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::decoder::{Decoder, Entry, Eyes, agreed_side};
 use super::fault::Fault;
-use super::json::Value;
+use super::json::{Value, only_value};
 use super::naming::{Name, Namer, Source, is_same_place, sources};
 use super::records::{error_on_line, for_each_record};
 use super::{IdFrom, Layout, PackedEye, Person, Side, Template, check_id};
@@ -126,7 +126,7 @@ pub fn parse_eye(record: &str, options: ReadOptions) -> Result<PackedEye, InputE
 }
 
 fn parse(record: &str) -> Result<Value<'_>, Fault> {
-    serde_json::from_str(record).map_err(|error| Fault::Syntax(error.to_string()))
+    only_value(record).map_err(|error| Fault::Syntax(error.to_string()))
 }
 
 fn in_memory(place: &str, fault: Fault) -> InputError {

@@ -8,7 +8,7 @@ use memchr::{memchr_iter, memrchr};
 use veilmatch_kernels::Secret;
 
 use super::fault::Fault;
-use super::json::Value;
+use super::json::{Value, first_value};
 use crate::input::{Text, read_bytes};
 use crate::{InputError, MAX_FILE_BYTES, check_memory};
 
@@ -147,19 +147,17 @@ impl<V: FnMut(&Value<'_>, usize) -> Result<(), Fault>> Records<'_, V> {
 
     /// Visits the record that `text` starts with and returns its length, unless its end is still to come.
     fn record(&mut self, text: &str, is_last: bool) -> Result<Option<usize>, Fault> {
-        let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        match values.next().transpose() {
-            Ok(Some(value)) => (self.visit)(&value, self.line)?,
-            Err(error) if is_last || !error.is_eof() => {
-                return Err(syntax_fault(text, &error, self.line));
-            }
-            _ => return Ok(None),
-        }
+        let (value, length) = match first_value(text) {
+            Ok(found) => found,
+            Err(error) if error.is_eof() && !is_last => return Ok(None),
+            Err(error) => return Err(syntax_fault(text, &error, self.line)),
+        };
+        (self.visit)(&value, self.line)?;
         self.count += 1;
         if self.place == Place::BeforeItem {
             self.place = Place::AfterItem;
         }
-        Ok(Some(values.byte_offset()))
+        Ok(Some(length))
     }
 }
 
