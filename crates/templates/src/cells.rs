@@ -7,6 +7,8 @@ use std::ops::Deref;
 
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 
+use crate::decimal::leading_number;
+
 /// A cell's text, without its quotes or the spaces around it.
 #[derive(Clone)]
 pub(crate) struct TextCell<'a> {
@@ -64,9 +66,13 @@ pub(crate) fn split_plain<'a>(
     mut each: impl FnMut(&'a str, Option<f64>),
 ) {
     loop {
+        // Python writes a space after each comma.
+        if separator != b' ' {
+            text = text.strip_prefix(' ').unwrap_or(text);
+        }
         let bytes = text.as_bytes();
-        let length = match fast_float2::parse_partial(bytes) {
-            Ok((number, length)) if bytes.get(length).is_none_or(|&next| next == separator) => {
+        let length = match leading_number(bytes) {
+            Some((number, length)) if bytes.get(length).is_none_or(|&next| next == separator) => {
                 each(&text[..length], Some(number));
                 length
             }

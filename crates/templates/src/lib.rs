@@ -3,6 +3,7 @@
 //! The plaintext matchers here define the right answer for every protocol in veilmatch.
 
 mod cells;
+mod decimal;
 pub mod embedding;
 mod formats;
 mod input;

@@ -145,6 +145,7 @@ impl Cell for Cow<'_, str> {
 }
 
 impl Cell for TextCell<'_> {
+    #[inline]
     fn number(&self) -> Option<f64> {
         self.number.or_else(|| number(self))
     }
