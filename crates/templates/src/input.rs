@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use csv::StringRecord;
-use serde_json::value::RawValue;
 
 use crate::cells::{Rows, line_ends};
 use crate::{check_memory, formats};
@@ -157,33 +156,5 @@ impl<'a> Text<'a> {
         Ok(rows
             .map(|row| (row.line, row.cells.iter().map(|cell| &**cell).collect()))
             .collect())
-    }
-
-    /// The JSON values that follow one another in the text, unparsed.
-    pub fn json_values(&self) -> Result<Vec<&'a RawValue>, InputError> {
-        let mut stream = serde_json::Deserializer::from_str(self.body).into_iter();
-        let mut values = Vec::new();
-        loop {
-            let rest = self.body[stream.byte_offset()..].trim_start();
-            match stream.next() {
-                None => return Ok(values),
-                Some(Ok(value)) => values.push(value),
-                Some(Err(error)) => {
-                    // Python writes these, though JSON has no such words.
-                    let line = self
-                        .body
-                        .lines()
-                        .nth(error.line().saturating_sub(1))
-                        .unwrap_or_default();
-                    let word = ["NaN", "Infinity"]
-                        .into_iter()
-                        .find(|word| line.contains(word));
-                    let cause = word.map_or(format!("not valid JSON: {error}"), |word| {
-                        format!("{word} is not a usable number")
-                    });
-                    return Err(self.error_at(rest, cause));
-                }
-            }
-        }
     }
 }

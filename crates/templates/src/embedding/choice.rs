@@ -7,24 +7,6 @@ use super::check::EMBEDDING_WIDTH;
 use super::columns::{Column, describe, family, inventory};
 use super::fault::{CellFault, Fault, listed};
 
-/// What detectors and pandas call numbers that are no part of a vector.
-const MEASURES: [&str; 14] = [
-    "w",
-    "h",
-    "width",
-    "height",
-    "left",
-    "top",
-    "right",
-    "bottom",
-    "age",
-    "score",
-    "confidence",
-    "quality",
-    "dim",
-    "dimension",
-];
-
 /// The columns that say they hold the vector: one of lists, or many numbered ones.
 pub(super) fn declared_vector(table: &[Column]) -> Result<Option<Vec<usize>>, Fault> {
     let find = |test: &dyn Fn(&Column) -> bool| -> Vec<usize> {
@@ -145,11 +127,7 @@ pub(super) fn check_short_vector(
     if vector.len() == 1 && rows >= EMBEDDING_WIDTH {
         return Err(Fault::ColumnOrRows);
     }
-    let is_measure = |&index: &usize| {
-        let column = &table[index];
-        MEASURES.contains(&&*column.key) || column.has_geometry_name() || column.is_confidence()
-    };
-    if vector.iter().any(is_measure) {
+    if vector.iter().any(|&index| table[index].has_measure_name()) {
         return Err(Fault::NoVector(inventory(table)));
     }
     Ok(())

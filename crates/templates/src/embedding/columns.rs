@@ -31,6 +31,27 @@ const VECTOR_NAMES: [&str; 8] = [
 const GEOMETRY_WORDS: [&str; 8] = [
     "box", "landmark", "kps", "keypoint", "rect", "location", "area", "pose",
 ];
+/// Where detectors say that they found a face.
+const BOX_NAMES: [&str; 5] = ["box", "bbox", "boundingbox", "facialarea", "detection"];
+/// What detectors and pandas call numbers that are no part of a vector.
+const MEASURE_NAMES: [&str; 14] = [
+    "w",
+    "h",
+    "width",
+    "height",
+    "left",
+    "top",
+    "right",
+    "bottom",
+    "age",
+    "score",
+    "confidence",
+    "quality",
+    "dim",
+    "dimension",
+];
+/// What the first coordinate of a point is called.
+const AXIS_NAMES: [&str; 3] = ["x", "x0", "x1"];
 
 /// Names of id columns. The first that a table has is its id.
 const ID_NAMES: [&str; 14] = [
@@ -100,6 +121,18 @@ impl Column {
 
     pub fn has_geometry_name(&self) -> bool {
         !self.has_vector_name() && GEOMETRY_WORDS.iter().any(|word| self.key.contains(word))
+    }
+
+    pub fn has_box_name(&self) -> bool {
+        BOX_NAMES.contains(&&*self.key)
+    }
+
+    pub fn has_measure_name(&self) -> bool {
+        MEASURE_NAMES.contains(&&*self.key) || self.has_geometry_name() || self.is_confidence()
+    }
+
+    pub fn has_axis_name(&self) -> bool {
+        AXIS_NAMES.contains(&&*self.key)
     }
 
     pub fn has_id_name(&self) -> bool {

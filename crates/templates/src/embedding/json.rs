@@ -2,13 +2,13 @@
 //!
 //! A document is a list of records, perhaps inside a reply's wrapping. A record holds exactly one vector.
 
-use serde_json::value::RawValue;
 use zeroize::Zeroizing;
 
 use super::cell::{Cell, Content};
 use super::columns::Column;
 use super::fault::{CellFault, Fault};
 use super::gather::{Gatherer, Label};
+use super::json_text::Json;
 use super::json_value::{Object, is_nested, items, keyed_members, members};
 use super::origin::Place;
 use super::table::append_list;
@@ -17,8 +17,6 @@ use crate::cells::line_ends;
 use crate::input::{InputError, Text};
 
 const MAX_DEPTH: usize = 8;
-/// Where detectors say that they found a face.
-const BOX_KEYS: [&str; 5] = ["box", "bbox", "boundingbox", "facialarea", "detection"];
 
 pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, InputError> {
     let gatherer = Gatherer::new(text.path, columns);
@@ -31,11 +29,11 @@ pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, Inpu
         entries: Zeroizing::default(),
     };
     // The usual file is one list, which is then scanned only once before its numbers are read.
-    match serde_json::from_str::<Vec<&RawValue>>(text.body) {
-        Ok(records) if records.first().is_some_and(|first| is_nested(first)) => {
+    match Json::items_in(text.body) {
+        Some(records) if records.first().is_some_and(|&first| is_nested(first)) => {
             reader.records(&records)?
         }
-        _ => match text.json_values()?[..] {
+        _ => match Json::all_in(text)?[..] {
             [document] => reader.document(document, 0)?,
             ref records => reader.records(records)?,
         },
@@ -54,8 +52,8 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn move_to(&mut self, value: &RawValue) {
-        let offset = value.get().as_ptr().addr() - self.text.body.as_ptr().addr();
+    fn move_to(&mut self, value: Json<'_>) {
+        let offset = value.written().as_ptr().addr() - self.text.body.as_ptr().addr();
         if offset > self.offset {
             self.line += line_ends(&self.text.body[self.offset..offset]);
             self.offset = offset;
@@ -73,7 +71,7 @@ impl<'a> Reader<'a> {
         self.gatherer.error(self.place(), fault)
     }
 
-    fn document(&mut self, value: &'a RawValue, depth: usize) -> Result<(), InputError> {
+    fn document(&mut self, value: Json<'a>, depth: usize) -> Result<(), InputError> {
         self.move_to(value);
         if depth > MAX_DEPTH {
             return Err(self.error(Fault::TooDeep));
@@ -113,35 +111,32 @@ impl<'a> Reader<'a> {
     }
 
     /// The key of the boxes, if these are a detector's faces: nameless, and in different places.
-    fn box_key(&self, faces: &[&'a RawValue]) -> Option<String> {
+    fn box_key(&self, faces: &[Json<'a>]) -> Option<String> {
         let wanted = self.gatherer.columns;
-        let placed = |face: &'a RawValue| {
+        let placed = |face: Json<'a>| {
             let face = Object::parse(face, wanted).filter(|face| face.id(&[], wanted).is_none())?;
-            let at = face
-                .columns
-                .iter()
-                .position(|column| BOX_KEYS.contains(&&*column.key))?;
-            Some((face.columns[at].name.clone()?, face.values[at].get()))
+            let at = face.columns.iter().position(Column::has_box_name)?;
+            Some((face.columns[at].name.clone()?, face.values[at].written()))
         };
-        let (key, first) = placed(faces.first()?)?;
-        let (_, second) = placed(faces.get(1)?)?;
+        let (key, first) = placed(*faces.first()?)?;
+        let (_, second) = placed(*faces.get(1)?)?;
         (first != second).then_some(key)
     }
 
     /// An object with many vectors under one key, and perhaps as many ids under another.
     fn side_by_side(
         &mut self,
-        value: &'a RawValue,
+        value: Json<'a>,
         object: &Object<'a>,
         key: usize,
-        vectors: &[&'a RawValue],
+        vectors: &[Json<'a>],
     ) -> Result<(), InputError> {
         let wanted = self.gatherer.columns;
-        let lists: Vec<Option<Vec<&RawValue>>> = object
+        let lists: Vec<Option<Vec<Json<'_>>>> = object
             .values
             .iter()
             .enumerate()
-            .map(|(at, value)| items(value).filter(|_| at != key))
+            .map(|(at, &value)| items(value).filter(|_| at != key))
             .collect();
         let as_columns = object.columns.iter().zip(&lists).map(|(column, list)| {
             Column::new(
@@ -182,7 +177,7 @@ impl<'a> Reader<'a> {
         self.named_records(ids.zip(object.values.iter().copied()))
     }
 
-    fn records(&mut self, records: &[&'a RawValue]) -> Result<(), InputError> {
+    fn records(&mut self, records: &[Json<'a>]) -> Result<(), InputError> {
         // One face from each of many photographs is saved just as all the faces in one are.
         if self.gatherer.columns.vector.is_none() && self.box_key(records).is_some() {
             return Err(self.error(Fault::FacesOrPhotographs(records.len())));
@@ -192,7 +187,7 @@ impl<'a> Reader<'a> {
 
     fn named_records(
         &mut self,
-        records: impl ExactSizeIterator<Item = (Option<String>, &'a RawValue)>,
+        records: impl ExactSizeIterator<Item = (Option<String>, Json<'a>)>,
     ) -> Result<(), InputError> {
         self.gatherer.expected_rows = records.len();
         let wanted = self.gatherer.columns.vector.as_deref();
@@ -212,7 +207,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn record(&mut self, value: &'a RawValue, mut within: Within<'a>) -> Result<(), InputError> {
+    fn record(&mut self, value: Json<'a>, mut within: Within<'a>) -> Result<(), InputError> {
         within.depth += 1;
         if within.depth > MAX_DEPTH {
             return Err(self.error(Fault::TooDeep));
@@ -282,7 +277,7 @@ impl<'a> Reader<'a> {
     }
 
     /// One list, or a value for each entry.
-    fn vector(&mut self, values: &[&RawValue], within: Within<'_>) -> Result<(), InputError> {
+    fn vector(&mut self, values: &[Json<'_>], within: Within<'_>) -> Result<(), InputError> {
         self.entries.clear();
         let read = match values {
             [list] => append_list(list, &mut self.entries),

@@ -1,10 +1,6 @@
 //! JSON values seen as a table's cells and columns, without parsing more of them than is needed.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::Columns;
 use super::cell::{self, Cell, Content};
@@ -12,6 +8,7 @@ use super::check::EMBEDDING_WIDTH;
 use super::choice::declared_vector;
 use super::columns::{Column, id_candidates, inventory};
 use super::fault::{CellFault, Fault};
+use super::json_text::Json;
 use super::table::named_vector;
 
 /// The keys under which services and databases wrap what they return.
@@ -35,13 +32,13 @@ const WRAPPERS: [&str; 14] = [
 /// An object's keys and values, in order and with any repeats.
 pub(super) struct Object<'a> {
     pub columns: Vec<Column>,
-    pub values: Vec<&'a RawValue>,
+    pub values: Vec<Json<'a>>,
 }
 
 impl<'a> Object<'a> {
     /// An option may reach into an inner object, as `payload.name` does.
-    pub fn parse(value: &'a RawValue, wanted: &Columns) -> Option<Self> {
-        let mut fields = fields(value)?;
+    pub fn parse(value: Json<'a>, wanted: &Columns) -> Option<Self> {
+        let mut fields = value.fields()?;
         for path in [&wanted.id, &wanted.vector]
             .into_iter()
             .flatten()
@@ -94,11 +91,11 @@ impl<'a> Object<'a> {
     }
 
     /// What a reply's one wrapping key holds.
-    pub fn wrapped(&self) -> Option<&'a RawValue> {
+    pub fn wrapped(&self) -> Option<Json<'a>> {
         let fields = self.columns.iter().zip(&self.values);
         let mut found =
-            fields.filter(|(column, value)| WRAPPERS.contains(&&*column.key) && is_nested(value));
-        let (_, first) = found.next()?;
+            fields.filter(|(column, value)| WRAPPERS.contains(&&*column.key) && is_nested(**value));
+        let (_, &first) = found.next()?;
         found.next().is_none().then_some(first)
     }
 
@@ -113,113 +110,85 @@ impl<'a> Object<'a> {
     }
 }
 
-fn fields(value: &RawValue) -> Option<Vec<(String, &RawValue)>> {
-    struct Fields;
-
-    impl<'de> Visitor<'de> for Fields {
-        type Value = Vec<(String, &'de RawValue)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
-        }
-    }
-
-    if !value.get().starts_with('{') {
-        return None;
-    }
-    serde_json::Deserializer::from_str(value.get())
-        .deserialize_map(Fields)
-        .ok()
-}
-
-fn field<'a>(object: &'a RawValue, key: &str) -> Option<&'a RawValue> {
-    fields(object)?
+fn field<'a>(object: Json<'a>, key: &str) -> Option<Json<'a>> {
+    object
+        .fields()?
         .into_iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(key))
         .map(|(_, value)| value)
 }
 
-pub(super) fn is_nested(value: &RawValue) -> bool {
-    value.get().starts_with(['[', '{'])
+pub(super) fn is_nested(value: Json<'_>) -> bool {
+    value.written().starts_with(['[', '{'])
 }
 
-fn holds_nested(value: &RawValue) -> bool {
-    value.get().starts_with('[')
-        && memchr::memchr2(b'[', b'{', &value.get().as_bytes()[1..]).is_some()
+fn holds_nested(value: Json<'_>) -> bool {
+    value.written().starts_with('[')
+        && memchr::memchr2(b'[', b'{', &value.written().as_bytes()[1..]).is_some()
 }
 
 /// A list's items, or the values of an object in which pandas has numbered them.
-pub(super) fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    match fields(value) {
+pub(super) fn items(value: Json<'_>) -> Option<Vec<Json<'_>>> {
+    match value.fields() {
         Some(fields) => fields
             .into_iter()
             .map(|(key, item)| key.parse::<u64>().ok().map(|_| item))
             .collect(),
-        None => serde_json::from_str(value.get()).ok(),
+        None => Json::items_in(value.written()),
     }
 }
 
 /// The items of a list of vectors or records, as opposed to a list of numbers.
-pub(super) fn members(value: &RawValue) -> Option<Vec<&RawValue>> {
+pub(super) fn members(value: Json<'_>) -> Option<Vec<Json<'_>>> {
     if !holds_nested(value) {
         return None;
     }
     items(value).filter(|items| {
         items
             .iter()
-            .all(|item| is_nested(item) || item.get() == "null")
+            .all(|&item| is_nested(item) || item.written() == "null")
     })
 }
 
 /// The values of an object whose keys are row numbers or ids, and whose values are vectors or records.
-pub(super) fn keyed_members(value: &RawValue) -> Option<Vec<&RawValue>> {
-    let fields = fields(value).filter(|fields| fields.len() > 1 || items(value).is_some())?;
-    let values: Vec<&RawValue> = fields.into_iter().map(|(_, value)| value).collect();
-    let are_numbered = items(value).is_some() && values.iter().any(|value| is_nested(value));
-    (are_numbered || values.iter().all(|value| value.get().starts_with('{'))).then_some(values)
+pub(super) fn keyed_members(value: Json<'_>) -> Option<Vec<Json<'_>>> {
+    let fields = value
+        .fields()
+        .filter(|fields| fields.len() > 1 || items(value).is_some())?;
+    let values: Vec<Json<'_>> = fields.into_iter().map(|(_, value)| value).collect();
+    let are_numbered = items(value).is_some() && values.iter().any(|&value| is_nested(value));
+    (are_numbered || values.iter().all(|value| value.written().starts_with('{'))).then_some(values)
 }
 
-fn string(value: &RawValue) -> Option<Cow<'_, str>> {
-    if !value.get().starts_with('"') {
-        return None;
-    }
-    let borrowed = serde_json::from_str(value.get()).map(Cow::Borrowed);
-    borrowed
-        .or_else(|_| serde_json::from_str(value.get()).map(Cow::Owned))
-        .ok()
-}
-
-impl Cell for &RawValue {
+impl Cell for Json<'_> {
     fn number(&self) -> Option<f64> {
-        self.get().parse().ok()
+        self.written().parse().ok()
     }
 
     fn other_content(&self) -> Content {
-        match self.get().as_bytes() {
+        match self.written().as_bytes() {
             b"null" => Content::Missing,
             [b'{', ..] => Content::List(0),
-            [b'[', ..] if holds_nested(self) => Content::List(0),
+            [b'[', ..] if holds_nested(*self) => Content::List(0),
             list @ [b'[', ..] => Content::List(memchr::memchr_iter(b',', list).count() + 1),
-            _ => string(self).map_or(Content::Text, |text| text.other_content()),
+            _ => self
+                .string()
+                .map_or(Content::Text, |text| text.other_content()),
         }
     }
 
     fn append_list(&self, vector: &mut Vec<f64>) -> Result<(), CellFault> {
-        match string(self) {
+        match self.string() {
             Some(text) => text.append_list(vector),
-            None if holds_nested(self) => Err(CellFault::NotAllNumbers),
-            None => cell::append_list(self.get(), vector),
+            None if holds_nested(*self) => Err(CellFault::NotAllNumbers),
+            None => cell::append_list(self.written(), vector),
         }
     }
 
     fn id(&self) -> Option<String> {
-        match string(self) {
+        match self.string() {
             Some(text) => Cow::from(text.trim()).id(),
-            None => self.number().map(|_| self.get().to_owned()),
+            None => self.number().map(|_| self.written().to_owned()),
         }
     }
 }

@@ -11,6 +11,7 @@ mod fault;
 mod gather;
 mod header;
 mod json;
+mod json_text;
 mod json_value;
 mod metric;
 mod metric_error;
