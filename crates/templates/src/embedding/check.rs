@@ -30,6 +30,12 @@ pub enum NotAnEmbedding {
          subtract the model's zero point, which is often 128"
     )]
     ZeroPoint(f64),
+    /// Quantised entries that were scaled, but never centred.
+    #[error(
+        "the entries are evenly spaced levels clustered round {0:.3}, as quantised ones are when they are \
+         scaled, so strangers would match; subtract the model's zero point, which is often 128, before scaling"
+    )]
+    ScaledZeroPoint(f64),
     /// Columns on another scale than the rest.
     #[error(
         "the rest is dwarfed by {}, as by a time, a box or an id, so strangers would match; \
@@ -79,7 +85,9 @@ pub fn check_vector(kind: MetricKind, vector: &[f64]) -> Result<(), NotAnEmbeddi
 
 /// Entries that are merely never negative have a mean of under twice their deviation.
 fn check_centred(vector: &[f64]) -> Result<(), NotAnEmbedding> {
-    if vector.iter().any(|entry| entry.fract() != 0.0) {
+    let is_whole = vector.iter().all(|entry| entry.fract() == 0.0);
+    let changes_sign = |&[before, entry]: &[f64; 2]| before * entry < 0.0;
+    if !is_whole && vector.array_windows().any(changes_sign) {
         return Ok(());
     }
     let count = vector.len() as f64;
@@ -89,10 +97,29 @@ fn check_centred(vector: &[f64]) -> Result<(), NotAnEmbedding> {
         .map(|entry| (entry - mean).powi(2))
         .sum::<f64>()
         / count;
-    if mean.abs() > 7.0 && mean * mean > 4.0 * variance {
+    if is_whole && mean.abs() > 7.0 && mean * mean > 4.0 * variance {
         return Err(NotAnEmbedding::ZeroPoint(mean));
     }
+    // Other fractions round a mean may be a model's common part, which a centre takes away.
+    if mean * mean > 6.0 * variance && is_quantised(vector) {
+        return Err(NotAnEmbedding::ScaledZeroPoint(mean));
+    }
     Ok(())
+}
+
+/// Whether the entries lie on evenly spaced levels: more than a few, and no more than a byte has.
+fn is_quantised(vector: &[f64]) -> bool {
+    let mut sorted = Secret::<f64>::from(vector);
+    sorted.sort_unstable_by(f64::total_cmp);
+    let gaps = || {
+        let gaps = sorted.array_windows().map(|[low, high]| high - low);
+        gaps.filter(|&gap| gap > 0.0)
+    };
+    let step = gaps().fold(f64::INFINITY, f64::min);
+    let levels: f64 = gaps().map(|gap| (gap / step).round()).sum();
+    // Text keeps only some decimals, so the step is known only roughly.
+    let is_in_step = |gap: f64| (gap / step - (gap / step).round()).abs() < 0.05 * gap / step;
+    gaps().count() >= 8 && levels < 256.0 && gaps().all(is_in_step)
 }
 
 /// Refuses a few entries that are ten times the rest and make up over [`DWARFING_SHARE`] of the squared length.

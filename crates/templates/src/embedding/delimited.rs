@@ -89,15 +89,15 @@ pub(super) fn read(text: Text<'_>, columns: &Columns) -> Result<Embeddings, Inpu
         passed_line = passed_line.or(empty_line);
         table.read_row(Place::Line(row.line), &row.cells, &mut gatherer)?;
     }
+    let embeddings = table.finish(gatherer)?;
     // A spreadsheet's empty row looks the same as pandas' row of NaN, which would have had a number.
     match passed_line {
-        Some(line) if is_one_column => return Err(text.error_on_line(line, Fault::BlankOrNull)),
-        Some(line) if !table.has_ids() => {
-            gatherer.warn(Place::Line(line), "this row is empty, and is not counted")
+        Some(line) if is_one_column => Err(text.error_on_line(line, Fault::BlankOrNull)),
+        Some(line) if embeddings.ids().is_none() => {
+            Err(text.error_on_line(line, Fault::GapOrMissing))
         }
-        _ => {}
+        _ => Ok(embeddings),
     }
-    gatherer.finish()
 }
 
 /// One vector with an entry on each line, as `numpy.savetxt` writes it.

@@ -21,6 +21,11 @@ pub(super) enum Fault {
          remove the line, or add a column of ids"
     )]
     BlankOrNull,
+    #[error(
+        "the row is empty, which could be a gap or a missing vector, as pandas writes NaN; \
+         remove the row, or add a column of ids"
+    )]
+    GapOrMissing,
     #[error("no row holds numbers")]
     NoNumbers,
     #[error("there is no id under --id-column {0}")]
@@ -65,6 +70,11 @@ pub(super) enum Fault {
          write one vector on one line, or name the column with --vector-columns for the other"
     )]
     ColumnOrRows,
+    #[error(
+        "these {rows} rows of {length} could be short vectors, or embeddings that run down the columns or over \
+         several lines; write each embedding as one row, or name the columns of short vectors with --vector-columns"
+    )]
+    Sideways { rows: usize, length: usize },
     #[error(
         "it holds {0} embeddings, as for several faces in one photograph; \
          keep one, or give each its own record"

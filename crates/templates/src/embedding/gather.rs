@@ -25,7 +25,7 @@ pub(super) struct Label {
 }
 
 pub(super) struct Gatherer<'a> {
-    path: &'a Path,
+    pub path: &'a Path,
     pub columns: &'a Columns,
     /// How many rows to make room for at first.
     pub expected_rows: usize,

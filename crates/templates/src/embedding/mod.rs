@@ -20,6 +20,7 @@ mod npz;
 mod origin;
 mod parquet;
 mod read;
+mod sideways;
 mod standard;
 mod strays;
 mod synth;

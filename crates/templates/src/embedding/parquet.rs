@@ -70,7 +70,7 @@ fn read_rows(path: &Path, bytes: Wiped, columns: &Columns) -> Result<Embeddings,
     for (index, row) in first_rows.into_iter().map(Ok).chain(rows).enumerate() {
         table.read_row(Place::Row(index), &row?, &mut gatherer)?;
     }
-    gatherer.finish()
+    table.finish(gatherer)
 }
 
 impl Cell for Field {

@@ -8,6 +8,7 @@ use super::cell::Content;
 use super::columns::Column;
 use super::gather::Gatherer;
 use super::origin::Place;
+use super::sideways::check_not_transposed;
 use super::strays::Sample;
 use super::table::{Table, check_strays};
 use super::{Columns, Embeddings, Vectors, delimited, json, npy, npz, parquet};
@@ -83,11 +84,16 @@ impl Embeddings {
     }
 }
 
-/// Refuses an array with ids, times or scores beside the model's entries. Messages call it `name`.
+/// Refuses an array with ids, times or scores beside the model's entries, or with one embedding as a
+/// column. Messages call it `name`.
 pub fn check_edges(vectors: &dyn Vectors, name: &str) -> Result<(), InputError> {
     let sample = Sample::new((0..vectors.count()).map(|row| vectors.row(row)));
-    check_strays(&sample, |column| column + 1)
-        .map_err(|fault| InputError::in_file(Path::new(name), fault))
+    let named = |fault| InputError::in_file(Path::new(name), fault);
+    // An array states its shape, but a column is also how one vector is often kept.
+    if sample.width() == 1 {
+        check_not_transposed(vectors).map_err(named)?;
+    }
+    check_strays(&sample, |column| column + 1).map_err(named)
 }
 
 /// A table may start with a bracket too: with a list that NumPy or PostgreSQL printed, or one before an id.

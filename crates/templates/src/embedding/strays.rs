@@ -17,7 +17,7 @@ impl Sample {
         Self(rows.take(SAMPLE_ROWS).collect())
     }
 
-    fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.0.first().map_or(0, |row| row.len())
     }
 

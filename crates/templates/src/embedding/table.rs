@@ -3,14 +3,15 @@
 use veilmatch_kernels::Secret;
 use zeroize::Zeroizing;
 
-use super::Columns;
 use super::cell::{Cell, Content};
 use super::choice::{check_short_vector, declared_vector, remaining_vector};
 use super::columns::{Column, describe, id_candidates, select};
 use super::fault::{CellFault, Fault, listed};
 use super::gather::{Gatherer, Label};
 use super::origin::Place;
+use super::sideways::{check_not_transposed, check_not_wrapped};
 use super::strays::Sample;
+use super::{Columns, Embeddings};
 use crate::InputError;
 
 /// A table's columns, and which of them are read.
@@ -145,8 +146,22 @@ impl Table {
         })
     }
 
-    pub fn has_ids(&self) -> bool {
-        self.ids.len() == 1
+    /// The rows that were read, unless they could as well be embeddings laid out in another way.
+    pub fn finish(&self, gatherer: Gatherer<'_>) -> Result<Embeddings, InputError> {
+        let path = gatherer.path;
+        let first = &self.columns[self.vector[0]];
+        let is_settled =
+            gatherer.columns.vector.is_some() || first.content.is_list() || first.has_axis_name();
+        let embeddings = gatherer.finish()?;
+        if is_settled {
+            return Ok(embeddings);
+        }
+        let in_file = |fault| InputError::in_file(path, fault);
+        check_not_transposed(&embeddings).map_err(in_file)?;
+        if first.name.is_none() && embeddings.ids().is_none() {
+            check_not_wrapped(&embeddings).map_err(in_file)?;
+        }
+        Ok(embeddings)
     }
 
     pub fn read_row<C: Cell>(

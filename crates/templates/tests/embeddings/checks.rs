@@ -43,6 +43,29 @@ fn what_would_match_strangers_is_refused_by_name() {
 }
 
 #[test]
+fn a_zero_point_is_found_after_scaling_too() {
+    for face in gallery(50, 128, 2) {
+        let bytes = mapped(&face, |entry| (entry * 400.0).round() + 128.0);
+        let norm = bytes.iter().map(|entry| entry * entry).sum::<f64>().sqrt();
+        for scale in [1.0 / 255.0, 1.0 / norm, 1.37] {
+            let singles = mapped(&bytes, |entry| f64::from((entry * scale) as f32));
+            let printed = mapped(&bytes, |entry| (entry * scale * 1e5).round() / 1e5);
+            for scaled in [singles, printed] {
+                assert!(matches!(
+                    check_vector(Cosine, &scaled),
+                    Err(NotAnEmbedding::ScaledZeroPoint(_))
+                ));
+                assert_eq!(check_vector(Euclidean, &scaled), Ok(()));
+            }
+        }
+        let dequantised = mapped(&bytes, |entry| (entry - 128.0) / 255.0);
+        assert_eq!(check_vector(Cosine, &dequantised), Ok(()));
+        let with_common_part = mapped(&face, |entry| entry + 0.5);
+        assert_eq!(check_vector(Cosine, &with_common_part), Ok(()));
+    }
+}
+
+#[test]
 fn a_refused_row_is_named_by_its_line() {
     let text = lines(|person, face| {
         if person == 1 {

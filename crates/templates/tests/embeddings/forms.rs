@@ -44,7 +44,7 @@ fn npz(arrays: &[(&str, &[u8])]) -> Vec<u8> {
 fn every_text_form_gives_the_same_vectors() {
     for text in [
         "0.5,-1.25,3\n2,0,-0.75\n1.5,4,8\n",
-        "\u{feff}x0,x1,x2\r\n0.5,-1.25,3\r\n\r\n,,\r\n2,0,-0.75\r\n1.5, 4, 8e0,\r\n",
+        "\u{feff}x0,x1,x2\r\n0.5,-1.25,3\r\n\r\n2,0,-0.75\r\n1.5, 4, 8e0,\r\n,,\r\n",
         "Faces, north gate\n\nID;A;B;C\n17;0,5;-1,25;3\n4;2;0;-0,75\n9;1,5;4;8\n",
         "ann\t0.5\t-1.25\t3\nbo\t2\t0\t-0.75\n\"c, d\"\t1.5\t4\t8",
         ",0,1,2\n0,0.5,-1.25,3.0\n1,2.0,0.0,-0.75\n2,1.5,4.0,8.0\n",

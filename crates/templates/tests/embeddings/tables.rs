@@ -165,10 +165,46 @@ fn a_row_with_no_vector_is_refused_wherever_it_is() {
 }
 
 #[test]
-fn an_empty_row_is_reported_where_rows_go_by_number() {
-    let faces = read("0.5,0.25\n,\n0.1,0.3\n").unwrap();
-    assert!(faces.warnings()[0].contains("line 2: this row is empty"));
-    assert!(faces.place(1).ends_with("faces, line 3"));
+fn an_empty_row_is_refused_where_it_could_shift_the_rows_below() {
+    for (text, line) in [
+        (",\n0.5,0.25\n0.1,0.3\n", "line 1"),
+        ("x,y\n,\n0.5,0.25\n0.1,0.3\n", "line 2"),
+        ("0.5,0.25\n,\n0.1,0.3\n", "line 2"),
+        ("id,x,y\nann,0.5,0.25\n,,\n,0.1,0.3\n", "line 3"),
+    ] {
+        assert_refused(text, &[line, "a gap or a missing vector"]);
+    }
+    for text in [
+        "0.5,0.25\n0.1,0.3\n,\n",
+        ",\nx,y\n0.5,0.25\n\n0.1,0.3\n",
+        "id,x,y\nann,0.5,0.25\n,,\nbo,0.1,0.3\n",
+    ] {
+        assert_eq!(rows(&read(text).unwrap()), [[0.5, 0.25], [0.1, 0.3]]);
+    }
+}
+
+#[test]
+fn embeddings_down_the_columns_or_over_several_lines_are_not_read_as_short_vectors() {
+    let faces = people();
+    let across = |entry: usize| joined(faces.iter().map(|face| face[entry]), ",");
+    let transposed = joined((0..128).map(across), "\n");
+    let indexed = joined((0..128).map(|at| format!("{at},{}", across(at))), "\n");
+    let wrapped = joined(faces[0].chunks(8).map(|line| joined(line, " ")), "\n");
+    let column = joined(faces[0].iter().map(|entry| format!("[{entry}]")), ",");
+    for text in [
+        &transposed,
+        &format!(",ann,bo,cy,di\n{indexed}"),
+        &wrapped,
+        &format!("[{column}]"),
+    ] {
+        assert_refused(text, &["run down the columns", "--vector-columns"]);
+    }
+
+    let count = |points: Result<Embeddings, _>| points.unwrap().count();
+    assert_eq!(count(read_with(&transposed, None, Some("1-"))), 128);
+    assert_eq!(count(read(format!("x,y,z,t\n{transposed}"))), 128);
+    assert_eq!(count(read(transposed.replace('-', ""))), 128);
+    assert_eq!(count(read(joined((0..100).map(across), "\n"))), 100);
 }
 
 #[test]
