@@ -125,6 +125,8 @@ def test_inner_products_are_exact():
         (lambda: Gate(FACES, threshold=0.5).match("face.jpg"), "expected embeddings"),
         (lambda: Gate(FACES, threshold=0.5, model="dlib").match(FACES[0], model="Facenet"), "from the model"),
         (lambda: Login(FACES[0], threshold=0.5, model="dlib").verify(FACES[0]), "name it"),
+        (lambda: Gate(FACES), "need a profile, or a threshold"),
+        (lambda: Login(FACES[0], threshold=0.5, rotations=3), "are for irises"),
         (lambda: Login(np.zeros(128), threshold=0.5), "zero vector"),
         (lambda: veilmatch.read_embeddings("missing.npy"), "No such file"),
     ],

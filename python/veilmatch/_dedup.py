@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any, Unpack
 
 from . import _inputs, _native
-from ._errors import InputError
 from ._inputs import People
-from ._profile import Profile
 from ._rules import Rules
+from ._settings import settings
 from ._waiting import interruptible
 
 # Whole batches, and few enough that an interrupted call soon ends.
@@ -73,34 +72,18 @@ class Registry:
         ignore_eye_side: bool = False,
         **rules: Unpack[Rules],
     ) -> None:
-        # Templates are taken to be of a profile's model, unless the caller names another.
-        self._assumed_model = None
-        if profile is not None:
-            known = Profile.read(profile, model=model, layout=layout, threshold=rules.get("threshold"))
-            if known.layout is None:
-                raise InputError(f"{profile}: this profile is for embeddings, not for irises")
-            model = known.model
-            layout = known.layout
-            rules["threshold"] = known.threshold
-            self._assumed_model = model
-        self._layout = layout
-        self._model = model
-        self._rules = _inputs.settings(rules)
+        self._settings = settings(profile, model=model, layout=layout, **rules)
         self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
-        self._native = _native.Registry(layout, self._rules)
+        self._native = _native.Registry(self._settings)
 
     def enroll(self, people: People, *, model: str | None = None) -> list[Answer]:
         """Checks each person against all who were enrolled before, and enrols those who are unique.
 
         A person is a dict with an `id`, and open-iris templates under `left`, `right` or both.
         """
-        _native.check_model(self._model, model or self._assumed_model)
-        found = _inputs.people(people, layout=self._layout, **self._reading)
-        if self._layout is None and (first := next((eye for _, eyes in found for eye in eyes if eye), None)):
-            self._native = _native.Registry(first[0], self._rules)
-            self._layout = first[0]
-        sides = {side for _, eyes in found for side, eye in enumerate(eyes) if eye}
-        self._native.check_room(len(found), len(sides))
+        self._settings.check_model(model)
+        found = _inputs.people(people, layout=self._native.layout(), **self._reading)
+        self._native.prepare(found)
         return _answers(self._native.enrol, found)
 
     def delete(self, id: str) -> bool:
@@ -128,17 +111,12 @@ class DedupClient:
         invert_mask: bool | None = None,
         ignore_eye_side: bool = False,
     ) -> None:
-        self._native = _native.Station(config, timeout)
-        if profile is not None:
-            if model is not None:
-                raise InputError("a profile stands in for model; give one of them")
-            self._native.check_profile(profile)
-            model = self._native.model()
-        self._model = model
+        self._settings = settings(profile, model=model)
+        self._native = _native.Station(config, timeout, self._settings)
         self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
 
     def _ask(self, operation: str, people: People) -> list[Answer]:
-        _native.check_model(self._native.model(), self._model)
+        self._native.check_model(self._settings)
         found = _inputs.people(people, layout=self._native.layout(), **self._reading)
         return _answers(partial(self._native.ask, operation), found)
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _embeddings, _inputs, _native
-from ._errors import InputError
-from ._profile import Profile
+from ._settings import settings
 from ._waiting import interruptible
 
 
@@ -48,25 +47,14 @@ class Gate:
         matrix: Any = None,
         model: str | None = None,
     ) -> None:
+        self._settings = settings(profile, model=model, metric=metric, threshold=threshold)
         rows = _embeddings.table(gallery)
-        fields: dict[str, Any] = {"kind": metric or "cosine", "length": rows.shape[1]}
-        self._profile_model = None
-        if profile is not None:
-            known = Profile.read(profile, threshold=threshold, metric=metric, model=model)
-            if known.layout is not None:
-                raise InputError(f"{profile}: this profile is for irises, not for embeddings")
-            fields = {"kind": known.metric, "length": known.length, "centre": known.centre}
-            threshold = known.threshold
-            self._profile_model = known.model
-        if threshold is None:
-            raise InputError("a gate needs a profile, or a threshold, which depends on the model")
-        self._model = model or self._profile_model
-        spec = _inputs.settings(fields | {"bound": bound, "matrix": matrix})
-        self._native = interruptible(lambda: _native.Gate(rows, spec, threshold, reveal, setup))
+        scaling = _inputs.to_json({"bound": bound, "matrix": matrix})
+        self._native = interruptible(lambda: _native.Gate(rows, self._settings, scaling, reveal, setup))
 
     def match(self, probe: Any, *, model: str | None = None) -> Decision:
         """Matches one embedding against the gallery."""
-        _native.check_model(self._model, model or self._profile_model)
+        self._settings.check_model(model)
         return Decision(*self._native.query(_embeddings.vector(probe)))
 
 

@@ -34,7 +34,7 @@ def read_people(
 
     The keywords are the command's options, and `invert_mask=False` is its `--keep-mask`.
     """
-    options = settings(
+    options = to_json(
         {
             "layout": layout,
             "alternating_eyes": alternating_eyes,
@@ -94,7 +94,7 @@ def _plain(value: Any) -> Any:
 
 def eye(source: Any, layout: str | None, invert_mask: bool | None = None) -> Eye:
     """An open-iris template: the object, its serialised dict, or the pipeline's whole result."""
-    options = settings({"layout": layout, "invert_mask": invert_mask})
+    options = to_json({"layout": layout, "invert_mask": invert_mask})
     return _native.parse_eye(json.dumps(_plain(source)), options)
 
 
@@ -106,9 +106,9 @@ def people(source: People, **options: Any) -> list[Person]:
             records.append(json.dumps(_plain(person)))
         except InputError as error:
             raise InputError(f"person {index}: {error}") from None
-    return _native.parse_people(records, settings(options))
+    return _native.parse_people(records, to_json(options))
 
 
-def settings(value: Any) -> str:
+def to_json(value: Any) -> str:
     """Settings as JSON, in which NumPy's numbers and arrays are welcome too."""
     return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))

@@ -4,9 +4,8 @@ import json
 from typing import Any, Literal, Unpack
 
 from . import _embeddings, _inputs, _native
-from ._errors import InputError
-from ._profile import Profile
 from ._rules import Rules
+from ._settings import settings
 from ._waiting import interruptible
 
 Scheme = Literal["ristretto", "pairing", "lattice"]
@@ -40,36 +39,18 @@ class Login:
         **rules: Unpack[Rules],
     ) -> None:
         self._invert_mask = invert_mask
-        self._profile_model = None
-        length = centre = None
-        is_iris = scheme == "lattice"
-        if profile is not None:
-            known = Profile.read(profile, threshold=rules.get("threshold"), layout=layout, model=model)
-            if known.metric not in (None, "cosine"):
-                raise InputError(f"{profile}: login takes only a profile whose metric is cosine")
-            is_iris = known.layout is not None
-            layout = known.layout
-            length = known.length
-            centre = known.centre
-            rules["threshold"] = known.threshold
-            self._profile_model = known.model
-        self._model = model or self._profile_model
-        self._policy: dict[str, Any]
-        if is_iris:
-            found = _inputs.eye(template, layout, invert_mask)[0]
-            self._policy = {"iris": {"layout": found if profile is None else layout, "rules": rules}}
-        elif "threshold" in rules:
-            self._policy = {"face": {"length": length or len(_embeddings.vector(template)), **rules}}
+        self._settings = settings(profile, model=model, layout=layout, **rules)
+        capture: Any
+        if _native.Login.takes_irises(self._settings, scheme):
+            capture = _inputs.eye(template, self._settings.layout(), invert_mask)
         else:
-            raise InputError("faces need a profile, or a threshold, which depends on the model")
-        policy = _inputs.settings(self._policy)
-        capture = _capture(template, self._policy, invert_mask)
-        chosen = scheme or ("lattice" if is_iris else "ristretto")
-        self._native = interruptible(lambda: _native.Login(chosen, policy, _inputs.settings(centre), capture))
+            capture = _embeddings.vector(template)
+        self._native = interruptible(lambda: _native.Login(self._settings, scheme, capture))
+        self._policy = json.loads(self._native.policy())
 
     def verify(self, probe: Any, *, model: str | None = None) -> bool:
         """Logs in once, and says whether that was accepted."""
-        _native.check_model(self._model, model or self._profile_model)
+        self._settings.check_model(model)
         return self._native.attempt(_capture(probe, self._policy, self._invert_mask))
 
 
@@ -80,7 +61,8 @@ class LoginClient:
         self, config: _inputs.Path, *, model: str | None = None, invert_mask: bool | None = None
     ) -> None:
         self._invert_mask = invert_mask
-        self._native, self._model = _native.LoginClient(config), model
+        self._native = _native.LoginClient(config)
+        self._model = model
 
     def enroll(
         self, account: str, token: str, device: _inputs.Path, template: Any, *, scheme: Scheme | None = None

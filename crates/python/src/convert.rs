@@ -91,6 +91,14 @@ impl<T: Copy + Into<f64> + Sync> Vectors for Borrowed<'_, T> {
 }
 
 impl Table<'_> {
+    /// How many entries a row has.
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Single(array) => array.shape()[1],
+            Self::Double(array) => array.shape()[1],
+        }
+    }
+
     /// The rows, with no copy made.
     pub fn vectors(&self) -> PyResult<Box<dyn Vectors + '_>> {
         fn borrow<'a, T: Element + Copy + Into<f64> + Sync>(
@@ -106,9 +114,4 @@ impl Table<'_> {
             Self::Double(array) => borrow(array),
         }
     }
-}
-
-#[pyfunction]
-pub fn check_model(recorded: Option<&str>, given: Option<&str>) -> PyResult<()> {
-    veilmatch::templates::check_model(recorded, given).map_err(input)
 }

@@ -5,11 +5,20 @@ use std::sync::Mutex;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+use serde::Deserialize;
 use veilmatch::gate::service::DoorSensor;
 use veilmatch::gate::{Decision, LocalGate};
 use veilmatch::templates::embedding::{MetricSpec, StandardMetric};
 
 use crate::convert::{Table, choice, failure, input, service, setting};
+use crate::settings::Settings;
+
+/// The parts of a metric that no profile holds.
+#[derive(Deserialize)]
+struct Scaling {
+    bound: Option<f64>,
+    matrix: Option<Vec<Vec<f64>>>,
+}
 
 #[pyclass(frozen)]
 pub struct Gate(Mutex<LocalGate<Box<StandardMetric>>>);
@@ -20,24 +29,25 @@ impl Gate {
     fn new(
         py: Python<'_>,
         gallery: Table<'_>,
-        spec: &str,
-        threshold: f64,
+        settings: &Settings,
+        scaling: &str,
         reveal: &str,
         setup: &str,
     ) -> PyResult<Self> {
-        let gallery = gallery.vectors()?;
-        let spec = setting::<MetricSpec>(spec)?;
+        let profile = settings.0.for_faces(gallery.length()).map_err(input)?;
+        let threshold = profile.threshold;
+        let Scaling { bound, matrix } = setting(scaling)?;
+        let spec = MetricSpec {
+            bound,
+            matrix,
+            ..profile.spec()
+        };
         let reveal = choice(reveal)?;
         let setup = choice(setup)?;
+        let gallery = gallery.vectors()?;
         let gallery = &*gallery;
         py.detach(|| {
-            // Probes are yet to come, so they get room beyond the gallery and need not be whole numbers.
-            let fitted = spec.clone().fitted(&[gallery], threshold);
-            let spec = MetricSpec {
-                bound: spec.bound.or(fitted.bound.map(|bound| 4.0 * bound)),
-                whole_numbers: false,
-                ..fitted
-            };
+            let spec = spec.fitted_to_gallery(gallery, threshold);
             let metric = Box::new(StandardMetric::new(&spec).map_err(input)?);
             LocalGate::new(metric, threshold, gallery, reveal, setup)
                 .map(|gate| Self(Mutex::new(gate)))

@@ -7,7 +7,7 @@ mod gate;
 mod ipfe;
 mod irises;
 mod login;
-mod profile;
+mod settings;
 
 use std::ffi::OsString;
 
@@ -25,7 +25,6 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        convert::check_model,
         dedup::{Registry, Station},
         embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
@@ -33,6 +32,6 @@ mod _native {
         irises::{parse_eye, parse_people, read_people},
         login::{Login, LoginClient},
         main,
-        profile::read_profile,
+        settings::Settings,
     };
 }

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use veilmatch::login::service::Client;
-use veilmatch::login::{LocalLogin, Policy, Sample, Terms};
+use veilmatch::login::{LocalLogin, Policy, Sample, Scheme, Terms};
+use veilmatch::templates::Profile;
 
-use crate::convert::{Eye, choice, input, service, setting, template, to_json};
+use crate::convert::{Eye, choice, input, service, template, to_json};
+use crate::settings::Settings;
 
 #[derive(FromPyObject)]
 pub enum Capture<'py> {
@@ -22,47 +24,67 @@ impl Capture<'_> {
         work: impl FnOnce(Sample<'_>) -> PyResult<T> + Send,
     ) -> PyResult<T> {
         match self {
-            Self::Face(vector) => vector
-                .as_slice()
-                .map_err(input)
-                .and_then(|vector| py.detach(|| work(Sample::Face(vector)))),
+            Self::Face(vector) => {
+                let vector = vector.as_slice().map_err(input)?;
+                py.detach(|| work(Sample::Face(vector)))
+            }
             Self::Iris(eye) => py.detach(|| work(Sample::Iris(&template(eye)?))),
         }
     }
 }
 
+fn terms(Settings(settings): &Settings, sample: Sample<'_>) -> PyResult<Terms> {
+    let terms = match sample {
+        Sample::Face(vector) => {
+            let profile = settings.for_faces(vector.len()).map_err(input)?;
+            Terms::try_from(Profile::Face(profile))
+        }
+        Sample::Iris(eye) => Terms::iris(eye.layout(), settings.iris_rules().map_err(input)?),
+    };
+    terms.map_err(input)
+}
+
 #[pyclass(frozen)]
-pub struct Login(LocalLogin);
+pub struct Login {
+    login: LocalLogin,
+    policy: Policy,
+}
 
 #[pymethods]
 impl Login {
     #[new]
     fn new(
         py: Python<'_>,
-        scheme: &str,
-        policy: &str,
-        centre: &str,
+        settings: &Settings,
+        scheme: Option<&str>,
         capture: Capture<'_>,
     ) -> PyResult<Self> {
-        let scheme = choice(scheme)?;
-        let terms = match setting(policy)? {
-            Policy::Face {
-                length, threshold, ..
-            } => Terms::face(length, threshold, setting(centre)?).map_err(input)?,
-            iris @ Policy::Iris { layout, rules } => {
-                rules.check_rotations(layout).map_err(input)?;
-                iris.into()
-            }
-        };
+        let scheme = scheme.map(choice).transpose()?;
         capture.with(py, |sample| {
-            LocalLogin::enrol(scheme, terms, sample)
-                .map(Self)
-                .map_err(input)
+            let terms = terms(settings, sample)?;
+            let policy = terms.policy;
+            let scheme = scheme.unwrap_or(policy.default_scheme());
+            let login = LocalLogin::enrol(scheme, terms, sample).map_err(input)?;
+            Ok(Self { login, policy })
         })
     }
 
+    /// Whether the template that is to be enrolled must be read as an iris.
+    #[staticmethod]
+    fn takes_irises(settings: &Settings, scheme: Option<&str>) -> PyResult<bool> {
+        let scheme: Option<Scheme> = scheme.map(choice).transpose()?;
+        Ok(match settings.0.profile() {
+            Some(profile) => matches!(profile, Profile::Iris(_)),
+            None => scheme == Some(Scheme::Lattice),
+        })
+    }
+
+    fn policy(&self) -> PyResult<String> {
+        to_json(&self.policy)
+    }
+
     fn attempt(&self, py: Python<'_>, capture: Capture<'_>) -> PyResult<bool> {
-        capture.with(py, |sample| self.0.attempt(sample).map_err(input))
+        capture.with(py, |sample| self.login.attempt(sample).map_err(input))
     }
 }
 

@@ -13,6 +13,7 @@ mod memory;
 mod model;
 mod profile;
 mod proportion;
+mod settings;
 
 pub use input::{InputError, MAX_FILE_BYTES};
 pub use labels::Labels;
@@ -20,3 +21,4 @@ pub use memory::check_memory;
 pub use model::{ModelError, check_model};
 pub use profile::{FaceProfile, IrisProfile, Profile};
 pub use proportion::{Proportion, ProportionError};
+pub use settings::{Settings, Stated, UnusableSettings};

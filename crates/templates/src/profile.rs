@@ -85,6 +85,10 @@ enum Fault {
         "a profile cannot hold Mahalanobis's matrix; whiten the embeddings, and use Euclidean distance"
     )]
     Mahalanobis,
+    #[error("this profile is for irises, not for embeddings")]
+    ForIrises,
+    #[error("this profile is for embeddings, not for irises")]
+    ForEmbeddings,
     #[error(transparent)]
     Metric(#[from] MetricError),
     #[error("the threshold {0}")]
@@ -176,6 +180,20 @@ impl Profile {
         }
     }
 
+    pub(crate) fn into_face(self, source: &Path) -> Result<FaceProfile, InputError> {
+        match self {
+            Self::Face(profile) => Ok(profile),
+            Self::Iris(_) => Err(InputError::in_file(source, Fault::ForIrises)),
+        }
+    }
+
+    pub(crate) fn into_iris(self, source: &Path) -> Result<IrisProfile, InputError> {
+        match self {
+            Self::Iris(profile) => Ok(profile),
+            Self::Face(_) => Err(InputError::in_file(source, Fault::ForEmbeddings)),
+        }
+    }
+
     /// The text of its file.
     pub fn to_toml(&self) -> String {
         toml::to_string(self).expect("a profile is plain data")
@@ -193,13 +211,7 @@ impl Profile {
 impl FaceProfile {
     /// As [`Profile::load`], where only embeddings will do.
     pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
-        match Profile::load(&source)? {
-            Profile::Face(profile) => Ok(profile),
-            Profile::Iris(_) => Err(InputError::in_file(
-                source.as_ref(),
-                "this profile is for irises, not for embeddings",
-            )),
-        }
+        Profile::load(&source)?.into_face(source.as_ref())
     }
 
     /// Refuses embeddings of another length than the model's.
@@ -230,13 +242,7 @@ impl FaceProfile {
 impl IrisProfile {
     /// As [`Profile::load`], where only irises will do.
     pub fn load(source: impl AsRef<Path>) -> Result<Self, InputError> {
-        match Profile::load(&source)? {
-            Profile::Iris(profile) => Ok(profile),
-            Profile::Face(_) => Err(InputError::in_file(
-                source.as_ref(),
-                "this profile is for embeddings, not for irises",
-            )),
-        }
+        Profile::load(&source)?.into_iris(source.as_ref())
     }
 }
 

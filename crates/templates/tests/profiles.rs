@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use veilmatch_templates::embedding::{Centre, Metric, MetricKind, Role, StandardMetric};
-use veilmatch_templates::iris::Layout;
-use veilmatch_templates::{FaceProfile, InputError, IrisProfile, Profile, Proportion};
+use veilmatch_templates::iris::{Layout, Rules};
+use veilmatch_templates::{
+    FaceProfile, InputError, IrisProfile, Profile, Proportion, Settings, Stated,
+};
 
 const FACE: &str = "format = \"veilmatch-profile-1\"\nmodel = \"tiny\"\nlength = 2\nmetric = \"cosine\"\n\
                     threshold = 0.5\ncentre = [0.8, 0]\n";
@@ -97,4 +99,38 @@ fn a_profiles_metric_centres_both_sides() {
     assert!(!matches([24.0, 7.0], [2.4, -0.7]));
     assert!(matches([24.0, 7.0], [0.4, 0.3]));
     assert!(metric.encode(Role::Probe, &[0.0, 0.0]).is_err());
+}
+
+#[test]
+fn a_profile_stands_in_for_stated_settings_and_never_beside_them() {
+    let stated = Stated {
+        model: Some("mine".to_owned()),
+        threshold: Some(0.3),
+        ..Stated::default()
+    };
+    let dlib = Some(Path::new("dlib"));
+    let error = Settings::new(dlib, stated.clone()).unwrap_err().to_string();
+    assert!(
+        error.contains("stands in for threshold and model"),
+        "{error}"
+    );
+
+    let own = Settings::new(None, stated).unwrap();
+    assert_eq!(own.for_faces(64).unwrap().metric, MetricKind::Cosine);
+    assert_eq!(f64::from(own.iris_rules().unwrap().threshold), 0.3);
+    assert!(own.check_model(Some("mine")).is_ok());
+    assert!(own.check_model(None).is_err());
+
+    let profiled = Settings::new(dlib, Stated::default()).unwrap();
+    assert_eq!(
+        profiled.for_faces(64).unwrap(),
+        FaceProfile::load("dlib").unwrap()
+    );
+    assert!(profiled.iris_rules().is_err());
+    assert!(profiled.check_model(None).is_ok());
+    assert!(profiled.check_model(Some("mine")).is_err());
+
+    let nothing = Settings::new(None, Stated::default()).unwrap();
+    assert!(nothing.for_faces(64).is_err());
+    assert_eq!(nothing.iris_rules().unwrap(), Rules::default());
 }

@@ -88,6 +88,18 @@ impl MetricSpec {
         }
         self
     }
+
+    /// As [`Self::fitted`], where the probes are yet to come. They get four times the gallery's room, and
+    /// need not be whole numbers.
+    pub fn fitted_to_gallery(self, gallery: &dyn Vectors, threshold: f64) -> Self {
+        let stated_bound = self.bound;
+        let fitted = self.fitted(&[gallery], threshold);
+        Self {
+            bound: stated_bound.or(fitted.bound.map(|bound| 4.0 * bound)),
+            whole_numbers: false,
+            ..fitted
+        }
+    }
 }
 
 /// One of the [`MetricKind`]s at a fixed scale.
