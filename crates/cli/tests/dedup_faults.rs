@@ -386,6 +386,20 @@ fn a_frozen_database_makes_the_cluster_not_ready_until_it_thaws() {
 }
 
 #[test]
+fn a_refresh_waits_until_the_store_that_a_node_was_moved_from_is_erased() {
+    let Some(server) = Server::on_loopback() else {
+        return;
+    };
+    let mut cluster = on_postgres(&server);
+    cluster.start_all();
+    cluster.write("node2-data/data.sqlite", "old shares");
+    let refresh = ["dedup", "refresh", "--config", "client.toml"];
+    assert!(cluster.fails(1, &refresh).contains("erase it first"));
+    fs::remove_file(cluster.path("node2-data/data.sqlite")).unwrap();
+    cluster.ok(&refresh);
+}
+
+#[test]
 fn a_node_waits_for_a_database_that_is_not_up_yet() {
     let Some(server) = Server::on_loopback() else {
         return;

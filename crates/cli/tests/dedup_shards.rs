@@ -239,9 +239,11 @@ fn a_record_that_one_shard_finds_missing_is_repaired_and_a_backup_restores() {
 
 #[test]
 fn only_shard_0_takes_requests() {
-    let Some(cluster) = started(2) else {
+    let Some(mut cluster) = Sharded::configured("8x128x2", &[]) else {
         return;
     };
+    cluster.move_to_postgres();
+    cluster.restart_with(2);
     let text = std::fs::read_to_string(cluster.path("cluster.toml")).unwrap();
     let first_after = |label| text.split(label).nth(1).unwrap().split('"').next().unwrap();
     let misdirected = text.replacen(first_after("address = \""), first_after("shards = [\""), 1);
