@@ -27,8 +27,8 @@ pub enum Error {
     #[error(transparent)]
     Storage(Cause),
     /// This host's data is not what was written.
-    #[error("{0}")]
-    Corrupt(String),
+    #[error(transparent)]
+    Corrupt(Cause),
     /// The other end broke the protocol.
     #[error(transparent)]
     Peer(Cause),
@@ -52,7 +52,7 @@ impl Error {
 
     /// Damage to this host's data.
     pub fn corrupt(damage: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Corrupt(damage.to_string())
+        Self::Corrupt(Arc::new(damage))
     }
 
     /// A fault of the other end.
