@@ -18,6 +18,7 @@ use veilmatch_node::{Error, Result};
 
 use crate::node::Shared;
 use crate::node::config::Transport;
+#[cfg(feature = "cuda")]
 use crate::node::error::link_error;
 use crate::node::peers::connections::Connections;
 #[cfg(feature = "cuda")]
