@@ -298,3 +298,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_code_is_read_alike_with_or_without_escapes() {
+    let (expected, json) = eye(Layout::OPEN_IRIS, 1);
+    assert!(json.contains('/'));
+    for text in [&json, &json.replace('/', "\\/"), &json.replace('/', "\\n/")] {
+        assert_eq!(read(text).unwrap()[0].eyes[0], expected);
+    }
+    let error = read(json.replace('/', "\t/")).unwrap_err();
+    assert!(error.contains("control character"), "{error}");
+    let error = read(r#"{"iris_codes": 5, "mask_codes": "AA=="}"#).unwrap_err();
+    assert!(error.contains("iris_codes must be base64 text"), "{error}");
+}

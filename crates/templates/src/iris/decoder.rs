@@ -105,7 +105,7 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
             let text = object
                 .get(name)?
                 .ok_or(Fault::Missing(name))?
-                .text()
+                .code()
                 .ok_or(Fault::NotText(name))?;
             packed::decode(text).map_err(|error| Fault::NotBase64(name, error))
         };

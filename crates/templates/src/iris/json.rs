@@ -11,6 +11,8 @@ use super::fault::Fault;
 pub(super) enum Value<'a> {
     Null,
     Text(Cow<'a, str>),
+    /// A code or a mask that is a [`PlainText`].
+    Code(&'a [u8]),
     List(Vec<Self>),
     Object(Object<'a>),
     /// A number, `true` or `false`.
@@ -35,6 +37,14 @@ impl<'a> Value<'a> {
         match self {
             Self::Object(object) => Ok(object),
             _ => Err(Fault::NotAnObject),
+        }
+    }
+
+    /// The text of a code or a mask.
+    pub fn code(&self) -> Option<&[u8]> {
+        match self {
+            Self::Code(bytes) => Some(bytes),
+            other => other.text().map(str::as_bytes),
         }
     }
 
@@ -104,7 +114,7 @@ impl<'de, const PLAIN_CODES: bool> Deserialize<'de> for Parsed<'de, PLAIN_CODES>
 }
 
 /// Text with no escapes. `serde_json` finds its end several times sooner when it is asked for bytes.
-struct PlainText<'a>(&'a str);
+struct PlainText<'a>(&'a [u8]);
 
 impl<'de> Deserialize<'de> for PlainText<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -112,7 +122,7 @@ impl<'de> Deserialize<'de> for PlainText<'de> {
         if bytes.iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
             return Err(Error::custom("a control character"));
         }
-        str::from_utf8(bytes).map(Self).map_err(Error::custom)
+        Ok(Self(bytes))
     }
 }
 
@@ -170,7 +180,7 @@ impl<'de, const PLAIN_CODES: bool> Visitor<'de> for AnyValue<PLAIN_CODES> {
             let value = if is_named(&name, "id") {
                 id(map.next_value()?).map_err(A::Error::custom)?
             } else if PLAIN_CODES && matches!(&*name, "iris_codes" | "mask_codes") {
-                Value::Text(map.next_value::<PlainText>()?.0.into())
+                Value::Code(map.next_value::<PlainText>()?.0)
             } else {
                 map.next_value::<Parsed<PLAIN_CODES>>()?.0
             };

@@ -63,14 +63,18 @@ fn encode(bytes: &[u8]) -> Base64 {
 }
 
 /// Takes base64 with or without padding, and wrapped over lines as MIME and PostgreSQL write it.
-pub(super) fn decode(text: &str) -> Result<Secret<u8>, DecodeSliceError> {
-    let decode_unwrapped = |text: &str| {
-        let mut bytes = Secret::zeroed(text.trim_end_matches('=').len() * 3 / 4);
-        BASE64.decode_slice(text, &mut bytes).map(|_| bytes)
-    };
-    decode_unwrapped(text).or_else(|_| {
-        let mut joined = Zeroizing::new(String::with_capacity(text.len()));
-        joined.extend(text.split_whitespace());
-        decode_unwrapped(&joined)
-    })
+pub(super) fn decode(text: &[u8]) -> Result<Secret<u8>, DecodeSliceError> {
+    if let Ok(bytes) = decode_unwrapped(text) {
+        return Ok(bytes);
+    }
+    let mut joined = Zeroizing::new(String::with_capacity(text.len()));
+    joined.extend(String::from_utf8_lossy(text).split_whitespace());
+    decode_unwrapped(joined.as_bytes())
+}
+
+fn decode_unwrapped(text: &[u8]) -> Result<Secret<u8>, DecodeSliceError> {
+    let padding = text.iter().rev().take_while(|&&byte| byte == b'=').count();
+    let mut bytes = Secret::zeroed((text.len() - padding) * 3 / 4);
+    BASE64.decode_slice(text, &mut bytes)?;
+    Ok(bytes)
 }

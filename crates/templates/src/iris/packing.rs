@@ -111,8 +111,11 @@ fn gather_squares<const CELLS: usize>(layout: Layout, packed: &[u8]) -> Secret<u
                     }
                     transpose(squares);
                     place_columns(squares, &mut columns[word..], column_words);
-                    squares.as_flattened_mut().fill(0);
-                    optimization_barrier(squares);
+                    // Wiped row by row, which is quicker at this size than a call to `memset`.
+                    for row in &mut *squares {
+                        *row = [0; SQUARES];
+                        optimization_barrier(row);
+                    }
                 }
             }
         },
