@@ -1,8 +1,10 @@
 //! Loading a shard's slice of the gallery from the store.
 
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
 use std::time::Instant;
 
-use veilmatch_dedup::Slice;
+use veilmatch_dedup::{Change, Slice};
 use veilmatch_kernels::Spill;
 use veilmatch_node::store::Store;
 use veilmatch_node::{Result, files};
@@ -21,7 +23,6 @@ pub(crate) fn empty_slice(shared: &Shared) -> Slice {
 pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
     let started = Instant::now();
     let mut slice = empty_slice(shared);
-    let mut people = 0;
     if let Some(memory) = shared.memory {
         let progress = shared.progress.clone();
         let spill = Spill::watched(files::scratch(&shared.data)?, move || {
@@ -29,6 +30,23 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
         });
         slice = slice.streaming(memory, spill);
     }
+    // Reading and filling take about as long as each other, so each has a thread.
+    let (sender, receiver) = mpsc::sync_channel(1);
+    let people = thread::scope(|scope| {
+        let filling = scope.spawn(|| fill(&mut slice, receiver));
+        read_blocks(shared, store, sender)?;
+        filling.join().expect("filling a slice does not panic")
+    })?;
+    tracing::info!(
+        people,
+        milliseconds = started.elapsed().as_millis() as u64,
+        "loaded"
+    );
+    Ok(slice)
+}
+
+/// Sends each of this shard's blocks of records, for as long as they are taken.
+fn read_blocks(shared: &Shared, store: &Store, sender: SyncSender<Vec<Change>>) -> Result<()> {
     let end = match store.last_key(RECORDS)? {
         Some(key) => slot_of(&key)? + 1,
         None => 0,
@@ -37,23 +55,27 @@ pub(crate) fn load_slice(shared: &Shared, store: &Store) -> Result<Slice> {
         if shared.is_stopping() {
             return Err(Interruption::ShuttingDown.into());
         }
+        let first = slot_key(slots.start);
+        let next = slot_key(slots.end);
         let mut changes = Vec::new();
         // Each entry is unpacked and wiped while it is still in the cache.
-        store.read_keys(
-            RECORDS,
-            &slot_key(slots.start)..&slot_key(slots.end),
-            |entry| {
-                changes.push(change_of(&shared.parameters, &entry)?);
-                Ok(())
-            },
-        )?;
+        store.read_keys(RECORDS, &first..&next, |entry| {
+            changes.push(change_of(&shared.parameters, &entry)?);
+            Ok(())
+        })?;
+        if sender.send(changes).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Stores each block that arrives, and returns how many people that makes.
+fn fill(slice: &mut Slice, blocks: Receiver<Vec<Change>>) -> Result<usize> {
+    let mut people = 0;
+    for changes in blocks {
         slice.store(&changes).map_err(link_error)?;
         people += changes.len();
     }
-    tracing::info!(
-        people,
-        milliseconds = started.elapsed().as_millis() as u64,
-        "loaded"
-    );
-    Ok(slice)
+    Ok(people)
 }
