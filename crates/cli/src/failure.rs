@@ -58,7 +58,7 @@ impl From<veilmatch::dedup::Error> for Failure {
 impl From<veilmatch::node::Error> for Failure {
     fn from(error: veilmatch::node::Error) -> Self {
         match error {
-            veilmatch::node::Error::Input(message) => Self::Input(message),
+            veilmatch::node::Error::Input(cause) => Self::Input(cause.to_string()),
             other => Self::Other(other.to_string()),
         }
     }
@@ -84,5 +84,5 @@ impl From<veilmatch::login::Error> for Failure {
 
 /// Bad input in a file.
 pub fn in_file(path: &Path, cause: impl Display) -> Failure {
-    veilmatch::node::files::input_error(path, cause).into()
+    veilmatch::node::files::input_error(path, cause.to_string()).into()
 }

@@ -164,7 +164,7 @@ pub(crate) enum NodesError {
 
 impl From<NodesError> for Error {
     fn from(error: NodesError) -> Self {
-        Self::Input(error.to_string())
+        Self::input(error)
     }
 }
 

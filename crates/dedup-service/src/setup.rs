@@ -75,9 +75,7 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
 pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> {
     party_numbered(number)?;
     let Some((address, shards)) = addresses.split_first() else {
-        return Err(veilmatch_node::Error::Input(
-            "a node needs an address".to_owned(),
-        ));
+        return Err(veilmatch_node::Error::input("a node needs an address"));
     };
     for shard in shards {
         config::host_and_port(shard)?;

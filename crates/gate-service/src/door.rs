@@ -145,13 +145,13 @@ impl Door {
         if self.format != Format::of(&self.metric) {
             let cause =
                 "a door file of format 2 has a centre under [metric], and one of format 1 has none";
-            return Err(Error::Input(cause.to_owned()));
+            return Err(Error::input(cause));
         }
         self.derived
             .metric
             .get_or_init(|| StandardMetric::new(&self.metric))
             .as_ref()
-            .map_err(|cause| Error::Input(format!("the door file's metric: {cause}")))
+            .map_err(|cause| Error::input(format!("the door file's metric: {cause}")))
     }
 
     pub fn plan(&self, references: usize) -> Result<Plan, Problem> {

@@ -64,7 +64,7 @@ impl DoorSensor {
         let key = member.key.public();
         if member.door()?.sensor(key).is_err() {
             let cause = format!("the door file has no sensor with the key {key}");
-            return Err(Error::Input(cause));
+            return Err(Error::input(cause));
         }
         Ok(Self {
             stock: member.needs_path("stock", &member.settings.stock)?,
@@ -96,7 +96,7 @@ impl DoorSensor {
     /// Stocks material for this many queries to an agent, and returns how many pieces there are.
     pub fn stock_up(&self, agent: &str, pieces: usize) -> Result<usize> {
         if pieces > MAX_STOCK {
-            return Err(Error::Input(format!(
+            return Err(Error::input(format!(
                 "a sensor may stock material for at most {MAX_STOCK} queries"
             )));
         }
@@ -132,16 +132,14 @@ impl DoorSensor {
                 self.top_up(&visit, left).await;
                 return Ok(id.hex());
             }
-            Err(Error::Unavailable(
-                "the agent accepts none of this sensor's material".to_owned(),
+            Err(Error::unavailable(
+                "the agent accepts none of this sensor's material",
             ))
         })
     }
 
     async fn visit<'a>(&self, door: &'a Door, agent: &str) -> Result<Visit<'a>> {
-        let agent = door
-            .agent(agent)
-            .map_err(|problem| Error::Input(problem.detail))?;
+        let agent = door.agent(agent).map_err(Error::input)?;
         let edition: Edition = self
             .member
             .call(agent, "/v1/edition", &door.terms())

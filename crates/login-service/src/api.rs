@@ -91,7 +91,7 @@ fn invalid(error: veilmatch_login::Error) -> Problem {
     match error {
         veilmatch_login::Error::Invalid => Problem::new(401, "invalid", error),
         // The policy or a record is at fault, which is for the operator to hear.
-        veilmatch_login::Error::Input(cause) => veilmatch_node::Error::Input(cause).into(),
+        veilmatch_login::Error::Input(cause) => veilmatch_node::Error::input(cause).into(),
     }
 }
 

@@ -52,7 +52,7 @@ struct InvalidChallenge;
 
 fn unusable(error: veilmatch_login::Error) -> Error {
     match error {
-        veilmatch_login::Error::Input(cause) => Error::Input(cause),
+        veilmatch_login::Error::Input(cause) => Error::input(cause),
         veilmatch_login::Error::Invalid => Error::peer(InvalidChallenge),
     }
 }
@@ -113,7 +113,7 @@ impl Client {
 
     /// Arithmetic stays outside this, since it would hold up other threads' connections.
     fn wait<T>(&self, talking: impl Future<Output = Result<T>>) -> Result<T> {
-        let silent = |_| Error::Unavailable(format!("{} does not answer", self.settings.address));
+        let silent = |_| Error::unavailable(format!("{} does not answer", self.settings.address));
         self.runtime.block_on(async {
             tokio::time::timeout(PATIENCE, talking)
                 .await
@@ -200,7 +200,7 @@ impl Client {
             file.write_all(&key)
         })?;
         match self.respond(connection, upload) {
-            Err(Error::Unavailable(cause)) => Err(Error::Unavailable(format!(
+            Err(Error::Unavailable(cause)) => Err(Error::unavailable(format!(
                 "{cause}. Try to log in; if that fails, remove {} and enrol again",
                 device_key.display()
             ))),

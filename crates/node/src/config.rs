@@ -26,7 +26,7 @@ fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     }
     let before = text.bytes().take(span.start);
     let line = 1 + before.filter(|&byte| byte == b'\n').count();
-    Err(Error::Input(format!(
+    Err(Error::input(format!(
         "{}, line {line}: {}",
         path.display(),
         error.message()
@@ -58,7 +58,7 @@ pub fn host_and_port(address: &str) -> Result<(&str, u16)> {
     {
         return Ok((host, port));
     }
-    Err(Error::Input(format!(
+    Err(Error::input(format!(
         "the address {address} must be a host and a port, as in host.example:7400"
     )))
 }

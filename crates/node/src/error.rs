@@ -8,6 +8,9 @@ use crate::Problem;
 /// What went wrong, in the terms of the code that found it. `downcast_ref` gives its own type.
 pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
+/// An error of any type. Text converts to one too.
+pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
 /// A result with this crate's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,11 +18,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The user can fix it by changing a file or an argument.
-    #[error("{0}")]
-    Input(String),
+    #[error(transparent)]
+    Input(Cause),
     /// The other end cannot be reached, or cannot work just now. Trying again may help.
-    #[error("{0}")]
-    Unavailable(String),
+    #[error(transparent)]
+    Unavailable(Cause),
     /// The other end said no.
     #[error(transparent)]
     Refused(Problem),
@@ -35,14 +38,14 @@ pub enum Error {
 }
 
 impl Error {
-    /// A fault in what the user gave.
-    pub fn input(fault: impl std::error::Error) -> Self {
-        Self::Input(fault.to_string())
+    /// A fault in what the user gave: an error, or a sentence that says what to change.
+    pub fn input(fault: impl Into<AnyError>) -> Self {
+        Self::Input(fault.into().into())
     }
 
     /// Trouble that may pass.
-    pub fn unavailable(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Unavailable(cause.to_string())
+    pub fn unavailable(cause: impl Into<AnyError>) -> Self {
+        Self::Unavailable(cause.into().into())
     }
 
     /// A failure of this host's disk or database.
@@ -72,10 +75,7 @@ pub(crate) enum Outage {
     #[error("cannot reach {address}: {source}")]
     Unreachable { address: String, source: io::Error },
     #[error("lost the connection to {address}: {source}")]
-    Lost {
-        address: String,
-        source: Box<dyn std::error::Error + Send + Sync>,
-    },
+    Lost { address: String, source: AnyError },
 }
 
 impl From<Outage> for Error {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::{Error, Result};
+use crate::{AnyError, Error, Result};
 
 /// What a file's name starts with until it is complete.
 pub const UNFINISHED: &str = ".unfinished-";
@@ -15,14 +15,18 @@ pub const UNFINISHED: &str = ".unfinished-";
 #[derive(Debug, thiserror::Error)]
 enum FileError {
     #[error("{}: {source}", path.display())]
+    Unfit { path: PathBuf, source: AnyError },
+    #[error("{}: {source}", path.display())]
     Disk { path: PathBuf, source: io::Error },
     #[error("{} is in use by another process", .0.display())]
     InUse(PathBuf),
 }
 
 /// Names the path in an error that the user can fix.
-pub fn input_error(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Input(format!("{}: {cause}", path.display()))
+pub fn input_error(path: &Path, cause: impl Into<AnyError>) -> Error {
+    let path = path.to_owned();
+    let source = cause.into();
+    Error::input(FileError::Unfit { path, source })
 }
 
 /// Names the path in a failure of the disk.

@@ -26,5 +26,5 @@ pub mod server;
 pub mod store;
 pub mod tls;
 
-pub use error::{Cause, Error, Result};
+pub use error::{AnyError, Cause, Error, Result};
 pub use problem::{Kind, Problem};

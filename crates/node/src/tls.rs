@@ -124,7 +124,7 @@ impl Endpoint {
             .rsplit_once(':')
             .is_some_and(|(host, _)| host.trim_end_matches('.').ends_with(".onion"));
         if is_onion && self.socks.is_none() {
-            return Err(Error::Input(format!(
+            return Err(Error::input(format!(
                 "{address} is an onion address; set socks to Tor's SOCKS port"
             )));
         }

@@ -416,7 +416,7 @@ fn a_postgresql_that_is_recovering_is_only_unavailable() {
     std::fs::write(server.path("data/standby.signal"), "").unwrap();
     server.resume();
     assert!(
-        matches!(place.open_as("tests"), Err(Error::Unavailable(cause)) if cause.contains("recovering"))
+        matches!(place.open_as("tests"), Err(Error::Unavailable(cause)) if cause.to_string().contains("recovering"))
     );
     server.sql("postgres", "SELECT pg_promote()");
     place.open();

@@ -25,7 +25,7 @@ pub fn failure(cause: impl ToString) -> PyErr {
 pub fn service(error: veilmatch::node::Error) -> PyErr {
     match error {
         veilmatch::node::Error::Input(cause) => input(cause),
-        veilmatch::node::Error::Unavailable(cause) => UnavailableError::new_err(cause),
+        veilmatch::node::Error::Unavailable(cause) => UnavailableError::new_err(cause.to_string()),
         veilmatch::node::Error::Refused(problem) => RefusedError::new_err(problem.detail),
         other => failure(other),
     }

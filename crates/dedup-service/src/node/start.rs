@@ -203,8 +203,8 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
 #[cfg(not(feature = "cuda"))]
 fn workers(backend: Backend, _: Parameters) -> Result<Workers> {
     if backend == Backend::Cuda {
-        return Err(Error::Input(
-            "the cuda back end cannot be used: this build has no CUDA support".to_owned(),
+        return Err(Error::input(
+            "the cuda back end cannot be used: this build has no CUDA support",
         ));
     }
     Ok(Workers::default())
@@ -214,7 +214,7 @@ fn workers(backend: Backend, _: Parameters) -> Result<Workers> {
 fn workers(backend: Backend, parameters: Parameters) -> Result<Workers> {
     let warn = |cause| tracing::warn!("using the CPU, not the GPU: {cause}");
     veilmatch_cuda::workers(backend, parameters, warn)
-        .map_err(|cause| Error::Input(format!("the cuda back end cannot be used: {cause}")))
+        .map_err(|cause| Error::input(format!("the cuda back end cannot be used: {cause}")))
 }
 
 #[cfg(not(feature = "cuda"))]

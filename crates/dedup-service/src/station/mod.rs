@@ -109,7 +109,7 @@ impl Station {
     /// Enrols, checks, verifies, replaces or imports people, in order.
     pub fn ask(&self, operation: Operation, people: &[Person]) -> Result<Vec<Answer>> {
         if operation.action().is_none() {
-            return Err(Error::Input("this operation takes no templates".to_owned()));
+            return Err(Error::input("this operation takes no templates"));
         }
         let send = |people| {
             self.send_each(people, Source::Station, |person, sealing| {
@@ -194,7 +194,7 @@ impl Station {
             Ok(sealing) if sealing.cluster == self.cluster => sealing,
             _ => {
                 let advice = "this station has no keys to seal to; run `veilmatch dedup status` once while online";
-                return Err(Error::Input(advice.to_owned()));
+                return Err(Error::input(advice));
             }
         };
         threads::map(people, |person| {

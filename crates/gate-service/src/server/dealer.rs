@@ -99,7 +99,7 @@ impl Dealer {
     fn check_tag(&self, door: &Door) -> Result<()> {
         if door.threshold_tag != self.tag {
             let tag = self.tag;
-            return Err(Error::Input(format!(
+            return Err(Error::input(format!(
                 "for this threshold, every door file must have threshold_tag = \"{tag}\""
             )));
         }

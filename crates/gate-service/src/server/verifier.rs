@@ -188,7 +188,7 @@ impl Verifier {
     pub async fn start(member: &Arc<Member>, on_event: OnEvent) -> Result<Self> {
         let store = VerifierStore::open(&data_folder(member)).map_err(|error| match error {
             Error::Input(cause) => {
-                Error::Input(format!("{cause}; set `data` to a folder for the verifier"))
+                Error::input(format!("{cause}; set `data` to a folder for the verifier"))
             }
             other => other,
         })?;

@@ -8,7 +8,7 @@ use crate::server::dealer::Dealer;
 #[track_caller]
 fn assert_bad_input<T>(outcome: Result<T>, expected: &str) {
     match outcome {
-        Err(Error::Input(cause)) => assert!(cause.contains(expected), "{cause}"),
+        Err(Error::Input(cause)) => assert!(cause.to_string().contains(expected), "{cause}"),
         other => panic!("not bad input: {:?}", other.err()),
     }
 }

@@ -15,7 +15,7 @@ pub use self::pool::Pool;
 use crate::error::Outage;
 use crate::keys::PublicKey;
 use crate::tls::{self, Endpoint};
-use crate::{Error, Problem, Result};
+use crate::{AnyError, Error, Problem, Result};
 
 const MAX_ANSWER: usize = 1 << 30;
 const JSON: &str = "application/json";
@@ -92,7 +92,7 @@ fn request(
         .header(header::HOST, address)
         .header(header::CONTENT_TYPE, media_type);
     head.body(Full::from(body))
-        .map_err(|error| Error::Input(format!("cannot ask {address} for {uri}: {error}")))
+        .map_err(|error| Error::input(format!("cannot ask {address} for {uri}: {error}")))
 }
 
 /// The body of a successful answer, or else its problem.
@@ -128,7 +128,7 @@ fn from_json<T: DeserializeOwned>(address: &str, answer: &[u8]) -> Result<T> {
     })
 }
 
-fn lost(address: &str, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+fn lost(address: &str, cause: impl Into<AnyError>) -> Error {
     let address = address.to_owned();
     let source = cause.into();
     Outage::Lost { address, source }.into()

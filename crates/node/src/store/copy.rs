@@ -136,8 +136,8 @@ impl Store {
     /// store counts as damaged, and it can be done again.
     pub fn move_to(&self, target: &mut Self) -> Result<()> {
         if target.tables.fact(COMMITTED)?.is_some() {
-            return Err(Error::Input(
-                "the new store holds data already, and is left as it is".to_owned(),
+            return Err(Error::input(
+                "the new store holds data already, and is left as it is",
             ));
         }
         if let Some(secret) = self.secret()? {

@@ -80,8 +80,8 @@ impl Store {
 
     #[cfg(not(feature = "postgres"))]
     fn in_postgres(_: &PostgresSettings, _: Access, _: &str) -> Result<Self> {
-        Err(Error::Input(
-            "this build of veilmatch has no PostgreSQL support".to_owned(),
+        Err(Error::input(
+            "this build of veilmatch has no PostgreSQL support",
         ))
     }
 
@@ -117,7 +117,7 @@ impl Store {
         match store.fact::<String>(OWNER)? {
             Some(found) if found == owner => {}
             Some(found) => {
-                return Err(Error::Input(format!(
+                return Err(Error::input(format!(
                     "it holds the data of {found}, not of {owner}"
                 )));
             }

@@ -54,7 +54,7 @@ pub(super) fn pending<'a>(
     version: u32,
 ) -> Result<impl Iterator<Item = (&'a str, u32)>> {
     let Some(pending) = migrations.get(version as usize..) else {
-        return Err(Error::Input(format!(
+        return Err(Error::input(format!(
             "its format is version {version}, from a newer release of veilmatch"
         )));
     };

@@ -18,7 +18,7 @@ pub fn approve_repair(config_path: &Path, number: u16, key: PublicKey) -> Result
         .three_nodes()
         .map_err(|cause| files::input_error(&cluster_path, cause))?;
     if number == settings.node {
-        return Err(Error::Input(format!(
+        return Err(Error::input(format!(
             "the repair of node {number} is approved by the other two nodes' operators"
         )));
     }

@@ -134,7 +134,7 @@ impl Dialler {
             _ => entry.address_of(shard),
         };
         let Some(address) = address else {
-            return Err(Error::Input(format!(
+            return Err(Error::input(format!(
                 "the cluster file has no shard {shard} any more"
             )));
         };

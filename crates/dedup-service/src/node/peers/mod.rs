@@ -52,7 +52,7 @@ impl Peers {
         // This round also brings the nodes level.
         let counts = self.exchange(cards)?;
         if counts != [cards; 3] {
-            return Err(Error::Input(format!(
+            return Err(Error::input(format!(
                 "NCCL needs as many cards at every node, and they offer it {counts:?}"
             )));
         }

@@ -35,7 +35,7 @@ impl PostgresSettings {
     pub(super) fn connect(&self, access: Access) -> Result<Client> {
         let mut server: Config = without_tls_options(&self.url)
             .parse()
-            .map_err(|error| Error::Input(format!("postgres.url: {}", Error::from(error))))?;
+            .map_err(|error| Error::input(format!("postgres.url: {}", Error::from(error))))?;
         let password = std::fs::read_to_string(&self.password_file).map(Zeroizing::new);
         let password = password.map_err(|error| input_error(&self.password_file, error))?;
         server
@@ -119,12 +119,11 @@ impl PostgresSettings {
         let is_bounded =
             !keeps_segments && (1..=LONGEST_SEGMENT).contains(&segment_seconds.cast_unsigned());
         if !is_durable {
-            Err(Error::Input(
-                "PostgreSQL has fsync off, so it could lose people who were told they are enrolled"
-                    .to_owned(),
+            Err(Error::input(
+                "PostgreSQL has fsync off, so it could lose people who were told they are enrolled",
             ))
         } else if !is_bounded && !self.allow_unbounded_log {
-            Err(Error::Input(format!(
+            Err(Error::input(format!(
                 "PostgreSQL's log could keep deleted shares indefinitely; set wal_recycle = off, wal_keep_size = 0 and \
                  archive_timeout to between 1 and {LONGEST_SEGMENT} seconds"
             )))

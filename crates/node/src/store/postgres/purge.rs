@@ -76,8 +76,8 @@ impl Purge {
             {
                 Ok(None)
             }
-            Ok(()) => Err(Error::Input(
-                "PostgreSQL's user must own veilmatch's tables, in order to purge them".to_owned(),
+            Ok(()) => Err(Error::input(
+                "PostgreSQL's user must own veilmatch's tables, in order to purge them",
             )),
         }
     }
