@@ -11,11 +11,11 @@ use crate::input::{InputError, Text, read_bytes};
 /// What a column of people is called, alone or before `id` or `name`.
 const PERSON_HEADINGS: [&str; 5] = ["person", "label", "subject", "identity", "name"];
 /// What tools write where they have no value. All such rows would pass for one person.
-const NOBODY: [&str; 11] = [
+pub(crate) const NOBODY: [&str; 11] = [
     "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "<NA>",
 ];
 /// How far down a header may be, under titles.
-const HEADER_ROWS: usize = 10;
+pub(crate) const HEADER_ROWS: usize = 10;
 
 /// A row's line and its cells.
 type Row = (usize, StringRecord);
@@ -239,7 +239,7 @@ impl Labels {
 }
 
 /// The rows, split at the separator that most lines have.
-fn read_table(text: Text<'_>) -> Result<Vec<Row>, InputError> {
+pub(crate) fn read_table(text: Text<'_>) -> Result<Vec<Row>, InputError> {
     for separator in ['\t', ';', '|'] {
         let rows = text.table(separator)?;
         if 2 * rows.iter().filter(|(_, cells)| cells.len() > 1).count() > rows.len() {
