@@ -6,6 +6,7 @@ mod capture;
 mod choice;
 mod columns;
 mod dedup;
+mod embed;
 mod embeddings;
 mod eye_rules;
 mod failure;
@@ -36,6 +37,8 @@ enum Command {
     /// Prove a device's owner to a server that never sees their face or iris.
     #[command(subcommand)]
     Login(login::Command),
+    /// Turn photographs into a file of people, by dlib's face model.
+    Embed(embed::Command),
     /// Find error rates and a threshold from a labelled sample.
     #[command(subcommand)]
     Calibrate(calibrate::Command),
@@ -59,6 +62,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Dedup(command)) => command.run(),
         Ok(Command::Gate(command)) => command.run(),
         Ok(Command::Login(command)) => command.run(),
+        Ok(Command::Embed(command)) => command.run(),
         Ok(Command::Calibrate(command)) => command.run(),
         Ok(Command::Keygen { file }) => keygen(&file),
         Ok(Command::Synth(command)) => command.run(),
