@@ -141,7 +141,7 @@ using Kernels = std::map<std::string_view, Binder>;
 const Kernels& KERNELS = *new Kernels{
     NAMED(uniform), NAMED(below),      NAMED(prepare), NAMED(place_sums), NAMED(invert),     NAMED(sums),
     NAMED(narrow),  NAMED(widen),      NAMED(above),   NAMED(complement), NAMED(either),     NAMED(add_residues),
-    NAMED(planes),  NAMED(pick_lines), NAMED(chacha),  NAMED(poly_parts), NAMED(poly_tag),
+    NAMED(planes),  NAMED(pick_lines), NAMED(chacha),  NAMED(poly_parts), NAMED(poly_tag),   NAMED(fractions),
 };
 
 struct UniqueId {

@@ -16,7 +16,7 @@ INLINE u64 thread_count() { return u64(gridDim.x) * THREADS; }
 
 #define FOR_EACH(index, count) for (u64 index = thread_number(); index < (count); index += thread_count())
 
-// Applies `f` to each of four words, or to the words in the same places of two such quads.
+// Applies `f` to each of four words, or to the words in the same places of several such quads.
 template <typename F, typename... Quads>
 INLINE uint4 map_quads(F f, Quads... quads) {
     return {f(quads.x...), f(quads.y...), f(quads.z...), f(quads.w...)};

@@ -100,6 +100,16 @@ INLINE u32 times(u64 weight, u32 factor) {
     return factor * u32(weight >> 16) + (factor * u32(weight & 0xffff) >> 16);
 }
 
+KERNEL fractions(u64 quads, uint4* addends, const uint4* firsts, const uint4* seconds, u64 first_weight,
+                 u64 second_weight, u64 subtracts) {
+    const auto fraction = [=](u32 addend, u32 first, u32 second) {
+        const u32 own = times(first_weight, (first & 0xffff) + (first >> 16)) +
+                        times(second_weight, (second & 0xffff) + (second >> 16));
+        return subtracts ? own - addend : own + addend;
+    };
+    FOR_EACH(i, quads) addends[i] = map_quads(fraction, addends[i], firsts[i], seconds[i]);
+}
+
 template <u32 SIZE>
 INLINE void swap_blocks(u32 (&rows)[32], u32 mask) {
     UNROLL for (u32 pair = 0; pair < 16; pair++) {

@@ -3,7 +3,7 @@
 //! SAFETY, throughout: the assertions give each operand the length that its kernel assumes.
 
 use veilmatch_kernels::device::{
-    Affine, Device, MOST_SUMS, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term,
+    Affine, Device, Fraction, MOST_SUMS, MOST_TERMS, Parcel, SQUARE, SQUARE_LINES, Span, Term,
 };
 use veilmatch_kernels::{Field, LANES, Prg, Secret};
 
@@ -24,6 +24,11 @@ fn generator(prg: &mut Prg, blocks: usize) -> Secret<u64> {
     let (key, first) = prg.delegate(blocks * BLOCK_BYTES);
     let [low, high] = bytemuck::cast(*key);
     Secret::from(&[low, high, first][..])
+}
+
+/// A fraction as kernels take it.
+fn weight(fraction: Fraction) -> u64 {
+    u64::from(fraction.high) << 16 | u64::from(fraction.low)
 }
 
 /// The length of each vector in a sum.
@@ -195,13 +200,25 @@ impl Device for Queue {
         unsafe { self.with_bits("either", dealt, &bits, &numbers) }
     }
 
+    fn fractions(
+        &self,
+        weights: [Fraction; 2],
+        pairs: [&CardSpan; 2],
+        addends: Buffer,
+        subtracts: bool,
+    ) -> Buffer {
+        assert!(pairs.iter().all(|pairs| pairs.quads() == addends.quads()));
+        let buffers = [&*addends, pairs[0], pairs[1]].map(CardSpan::address);
+        let parameters = [&buffers[..], &weights.map(weight), &[subtracts.into()]].concat();
+        unsafe { self.launch("fractions", addends.quads(), &parameters) };
+        addends
+    }
+
     fn planes(&self, function: &Affine, counts: &CardSpan, wraps: &CardSpan) -> Buffer {
         assert!(counts.words() == 2 * wraps.words() && function.width <= 32);
         let words = bit_words(counts.words());
         let planes = self.allocate(function.width * words);
-        let weights = function
-            .weights
-            .map(|weight| u64::from(weight.high) << 16 | u64::from(weight.low));
+        let weights = function.weights.map(weight);
         let addresses = [planes.address(), counts.address(), wraps.address()];
         let numbers = [function.offset.into(), function.width as u64];
         unsafe {

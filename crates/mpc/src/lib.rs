@@ -7,7 +7,7 @@
 //! | Type | Who holds it | The value is | Good for |
 //! |---|---|---|---|
 //! | [`ShamirShare`] | All three | The line through the shares, at 0, modulo a prime | Storing, and one product |
-//! | [`AdditiveShare`], [`AdditivePairs`] | All three | The sum of the shares, modulo the prime | Sums, and [`Wire::open_all_zero`] |
+//! | [`AdditiveShare`], [`AdditivePairs`] | All three | The sum of the shares, modulo the prime | Sums, [`Wire::open_all_zero`] and [`AtLeast`] |
 //! | [`HolderPairs`] | Two holders | The same | Signs, by a [`Form`] |
 //! | [`HolderBits`] | Two holders | The XOR of the shares | The gates of a [`Circuit`], whose third party deals |
 //! | [`XorShare`] | All three | The XOR of the shares | Leaving a circuit, and [`Wire::open_bits`] |
@@ -22,6 +22,7 @@ mod session;
 mod shamir;
 mod shares;
 mod sign;
+mod two_primes;
 mod wire;
 mod zero_test;
 
@@ -34,4 +35,5 @@ pub use party::{PartyId, on_each_party};
 pub use session::{Session, Terms, Ticket};
 pub use shares::{AdditivePairs, AdditiveShare, HolderBits, HolderPairs, ShamirShare, XorShare};
 pub use sign::{Addend, Form, Wraps};
+pub use two_primes::AtLeast;
 pub use wire::Wire;

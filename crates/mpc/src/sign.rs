@@ -25,7 +25,7 @@ pub struct Addend<D: Device> {
 }
 
 /// `numerator / modulus` modulo 1, rounded down to 48 bits.
-fn fraction(numerator: i64, modulus: i64) -> Fraction {
+pub(crate) fn fraction(numerator: i64, modulus: i64) -> Fraction {
     let fixed = (i128::from(numerator.rem_euclid(modulus)) << 48) / i128::from(modulus);
     Fraction {
         high: (fixed >> 16) as u32,
@@ -55,6 +55,14 @@ impl Form {
             offset,
             width,
         })
+    }
+
+    /// For pairs that are each one word: a term of a 32-bit fraction of `modulus`, to which `constant` is
+    /// added. The terms must fall short by no more than six products do.
+    pub(crate) fn of_fraction(modulus: i64, constant: i64) -> Self {
+        let Self(affine) = Self::new(modulus, [0; 3], constant);
+        let weights = [1, 1 << 16, 0].map(|high| Fraction { high, low: 0 });
+        Self(Affine { weights, ..affine })
     }
 
     /// Negative where the high residue, which is below half the prime, is below `minimum`, which is at least 1.
@@ -87,7 +95,7 @@ impl Form {
         Addend { planes, width }
     }
 
-    /// Whether the value is negative, for a form whose modulus is the prime and so needs no wraps.
+    /// Whether the value is negative, for a form that gives wraps no weight.
     pub fn is_negative<D: Device>(
         &self,
         circuit: &mut Circuit<'_, D>,

@@ -176,6 +176,23 @@ impl Device for Kernel {
         );
     }
 
+    fn fractions(
+        &self,
+        weights: [Fraction; 2],
+        [firsts, seconds]: [&[u32]; 2],
+        mut addends: Words,
+        subtracts: bool,
+    ) -> Words {
+        let sign = if subtracts { u32::MAX } else { 1 };
+        let term =
+            move |side: usize, pair: u32| weights[side].times((pair & 0xffff) + (pair >> 16));
+        self.combine(&mut addends, firsts, seconds, |addend, first, second| {
+            let own = term(0, first).wrapping_add(term(1, second));
+            own.wrapping_add(addend.wrapping_mul(sign))
+        });
+        addends
+    }
+
     fn planes(&self, function: &Affine, pairs: &[u32], wraps: &[u32]) -> Words {
         let Affine {
             weights: [low, high, wrap],

@@ -141,6 +141,15 @@ pub trait Device {
     /// The first holder knows the first term, the second holder the second, and r₁r₂ was dealt. The OR
     /// is h₁ + h₂ − h₁·h₂. With twice the modulus added, a share is positive and below four times it.
     fn either(&self, modulus: u16, is_second: bool, dealt: &mut Self::Span, bits: [&Self::Span; 4]);
+    /// Replaces each word of `addends` by a fraction in 32-bit fixed point: the sum of each of its two
+    /// `pairs` times that one's weight, plus the word, or less it. A pair's residues are below 2¹⁵.
+    fn fractions(
+        &self,
+        weights: [Fraction; 2],
+        pairs: [&Self::Span; 2],
+        addends: Self::Buffer,
+        subtracts: bool,
+    ) -> Self::Buffer;
     /// The function's top bits for each comparison, as one run of bits after another, lowest first.
     fn planes(&self, function: &Affine, pairs: &Self::Span, wraps: &Self::Span) -> Self::Buffer;
     /// A word for each of these lines, with a bit for each lane. No line gives zero.
