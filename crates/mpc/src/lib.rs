@@ -6,6 +6,7 @@
 //!
 //! | Type | Who holds it | The value is | Good for |
 //! |---|---|---|---|
+//! | [`MaskedBits`] | All three | Public bits, under three streams of which each party lacks one | A client's input |
 //! | [`ShamirShare`] | All three | The line through the shares, at 0, modulo a prime | Storing, and one product |
 //! | [`AdditiveShare`], [`AdditivePairs`] | All three | The sum of the shares, modulo the prime | Sums, [`Wire::open_all_zero`] and [`AtLeast`] |
 //! | [`HolderPairs`] | Two holders | The same | Signs, by a [`Form`] |
@@ -16,6 +17,7 @@ mod circuit;
 mod error;
 mod inbox;
 mod link;
+mod masked;
 mod nonzero;
 mod party;
 mod session;
@@ -30,6 +32,7 @@ pub use circuit::{Circuit, Duty};
 pub use error::{Cause, Error, PeerFault};
 pub use inbox::{Inbox, MemoryLink};
 pub use link::{Link, Message, Stream, closing_on_failure};
+pub use masked::{MaskedBits, SEED_BYTES};
 pub use nonzero::random_digest;
 pub use party::{PartyId, on_each_party};
 pub use session::{Session, Terms, Ticket};
