@@ -1,10 +1,11 @@
-"""Iris deduplication."""
+"""Deduplication by irises and faces."""
 
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import Literal, Unpack
 
 from . import _inputs, _native
 from ._inputs import People
@@ -46,11 +47,20 @@ class ClusterStatus:
     """What a station sealed without having heard from the cluster since then must be sealed again."""
 
 
-def _answers(call: Callable[[list[Any]], str], items: list[Any]) -> list[Answer]:
-    batches = (items[first : first + _AT_A_TIME] for first in range(0, len(items), _AT_A_TIME))
-    return [
-        Answer(**answer) for batch in batches for answer in json.loads(interruptible(partial(call, batch)))
-    ]
+def _answers(call: Callable[[int, int], str], count: int) -> list[Answer]:
+    """Asks for each run of `count` items, by its first index and its end."""
+    answers: list[Answer] = []
+    for first in range(0, count, _AT_A_TIME):
+        run = interruptible(partial(call, first, min(first + _AT_A_TIME, count)))
+        answers.extend(Answer(**answer) for answer in json.loads(run))
+    return answers
+
+
+def _read(reader: _native.Registry | _native.Station, people: People, options: str) -> _native.People:
+    found = reader.read(_inputs.records(people), options)
+    for warning in found.warnings():
+        warnings.warn(warning, stacklevel=3)
+    return found
 
 
 class Registry:
@@ -58,8 +68,9 @@ class Registry:
 
     `rules` are those of `veilmatch dedup run`: `threshold`, `rotations`, `eyes`, `sides`, `min_valid`,
     `min_overlap`, `mirror` and `paired_masks`. Without a `layout`, the first template's is taken.
-    A `profile` stands in for `model`, `layout` and `threshold`. `invert_mask` and `ignore_eye_side` are
-    those of `read_people`.
+    Faces match at the cosine `face_threshold` or above; give `face_length` too if the first people have none.
+    A `profile` stands in for `model`, `layout` and `threshold`, or for those two. `invert_mask` and
+    `ignore_eye_side` are those of `read_people`.
     """
 
     def __init__(
@@ -70,21 +81,25 @@ class Registry:
         profile: _inputs.Path | None = None,
         invert_mask: bool | None = None,
         ignore_eye_side: bool = False,
+        face_threshold: float | None = None,
+        face_length: int | None = None,
+        fuse: Literal["either", "both"] = "either",
         **rules: Unpack[Rules],
     ) -> None:
-        self._settings = settings(profile, model=model, layout=layout, **rules)
-        self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
+        faces = {"face_threshold": face_threshold, "face_length": face_length, "fuse": fuse}
+        self._settings = settings(profile, model=model, layout=layout, faces=faces, **rules)
+        self._reading = _inputs.to_json({"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side})
         self._native = _native.Registry(self._settings)
 
     def enroll(self, people: People, *, model: str | None = None) -> list[Answer]:
         """Checks each person against all who were enrolled before, and enrols those who are unique.
 
-        A person is a dict with an `id`, and open-iris templates under `left`, `right` or both.
+        A person is a dict with an `id` and any of: open-iris templates under `left` and `right`, and a raw
+        embedding under `face`.
         """
         self._settings.check_model(model)
-        found = _inputs.people(people, layout=self._native.layout(), **self._reading)
-        self._native.prepare(found)
-        return _answers(self._native.enrol, found)
+        found = _read(self._native, people, self._reading)
+        return _answers(partial(self._native.enrol, found), len(found))
 
     def delete(self, id: str) -> bool:
         """Erases a person, and says whether there was one."""
@@ -113,12 +128,12 @@ class DedupClient:
     ) -> None:
         self._settings = settings(profile, model=model)
         self._native = _native.Station(config, timeout, self._settings)
-        self._reading = {"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side}
+        self._reading = _inputs.to_json({"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side})
 
     def _ask(self, operation: str, people: People) -> list[Answer]:
         self._native.check_model(self._settings)
-        found = _inputs.people(people, layout=self._native.layout(), **self._reading)
-        return _answers(partial(self._native.ask, operation), found)
+        found = _read(self._native, people, self._reading)
+        return _answers(partial(self._native.ask, operation, found), len(found))
 
     def enroll(self, people: People) -> list[Answer]:
         """Enrols those who are unique. Sending the same people again is safe."""
@@ -142,7 +157,7 @@ class DedupClient:
 
     def delete(self, *ids: str) -> list[Answer]:
         """Erases people: `deleted` or `absent`."""
-        return _answers(self._native.delete, list(ids))
+        return _answers(lambda first, end: self._native.delete(list(ids[first:end])), len(ids))
 
     def status(self) -> ClusterStatus:
         """Asks all three nodes how they stand."""

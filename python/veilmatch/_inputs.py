@@ -16,7 +16,6 @@ from ._waiting import interruptible
 
 Path = str | os.PathLike[str]
 Eye = tuple[str, bytes, bytes]
-Person = tuple[str, tuple[Eye | None, Eye | None]]
 People = Iterable[Mapping[str, Any]] | Mapping[str, Any]
 
 _EYE_FIELDS = ("iris_codes", "mask_codes", "iris_template", "error", "metadata", "eye_side")
@@ -30,7 +29,7 @@ def read_people(
     invert_mask: bool | None = None,
     ignore_eye_side: bool = False,
 ) -> list[dict[str, Any]]:
-    """Reads files and folders of iris templates as dicts with `id`, `left` and `right`.
+    """Reads files and folders of people as dicts with `id` and any of `left`, `right` and `face`.
 
     The keywords are the command's options, and `invert_mask=False` is its `--keep-mask`.
     """
@@ -82,6 +81,8 @@ def _plain(value: Any) -> Any:
         if name in ("iris_codes", "mask_codes"):
             fields[name], layout = _serialised(item, name)
             layouts.add(layout)
+        elif isinstance(item, np.ndarray) and str(name).lower() == "face":
+            fields[name] = item.tolist()
         else:
             fields[str(name)] = _plain(item)
     layouts.discard(None)
@@ -98,15 +99,15 @@ def eye(source: Any, layout: str | None, invert_mask: bool | None = None) -> Eye
     return _native.parse_eye(json.dumps(_plain(source)), options)
 
 
-def people(source: People, **options: Any) -> list[Person]:
-    """One dict with `id`, `left` and `right`, or many. The options are those of `read_people`."""
-    records = []
+def records(source: People) -> list[str]:
+    """Each person as JSON, from one dict with `id` and any of `left`, `right` and `face`, or many."""
+    texts = []
     for index, person in enumerate([source] if isinstance(source, Mapping) else source):
         try:
-            records.append(json.dumps(_plain(person)))
+            texts.append(json.dumps(_plain(person)))
         except InputError as error:
             raise InputError(f"person {index}: {error}") from None
-    return _native.parse_people(records, to_json(options))
+    return texts
 
 
 def to_json(value: Any) -> str:

@@ -12,8 +12,9 @@ def settings(
     layout: str | None = None,
     metric: str | None = None,
     threshold: float | None = None,
+    faces: dict[str, Any] | None = None,
     **rules: Any,
 ) -> _native.Settings:
-    """A profile, or what it stands in for. `rules` are the others that irises have."""
+    """A profile, or what it stands in for. `rules` are the others that irises have, and `faces` dedup's."""
     stated = {"model": model, "layout": layout, "metric": metric, "threshold": threshold}
-    return _native.Settings(profile, _inputs.to_json(stated | {"rules": rules or None}))
+    return _native.Settings(profile, _inputs.to_json(stated | (faces or {}) | {"rules": rules or None}))

@@ -13,7 +13,7 @@ use veilmatch::templates::{FaceProfile, IrisProfile, Labels, Profile};
 
 use crate::choice::one_of;
 use crate::columns::ColumnArguments;
-use crate::dedup::arguments::{PeopleFiles, RuleArguments};
+use crate::dedup::arguments::{IrisFiles, RuleArguments};
 use crate::embeddings::read_embeddings;
 use crate::failure::{Failure, in_file};
 use crate::gate::METRICS;
@@ -50,7 +50,7 @@ pub struct Faces {
 #[derive(Args)]
 pub struct Irises {
     #[command(flatten)]
-    files: PeopleFiles,
+    files: IrisFiles,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -160,6 +160,7 @@ impl Faces {
                 centre: sample.centre().cloned(),
                 metric,
                 threshold,
+                false_match_rate: false_match_rate(&findings.report),
             }))
         })
     }
@@ -274,11 +275,18 @@ impl Common {
     }
 }
 
+fn chosen_rates(report: &Report) -> Option<Rates> {
+    report.given.or(report.recommended)
+}
+
 fn chosen_threshold(report: &Report) -> Option<f64> {
-    report
-        .given
-        .or(report.recommended)
-        .map(|rates| rates.threshold)
+    chosen_rates(report).map(|rates| rates.threshold)
+}
+
+/// A sample with no false match does not show that there are none, so it counts as having one.
+fn false_match_rate(report: &Report) -> Option<f64> {
+    let seen = chosen_rates(report)?.false_matches;
+    Some(seen.max(1) as f64 / report.impostor_pairs as f64)
 }
 
 fn describe_rates(name: &str, rates: Rates) -> String {

@@ -44,7 +44,7 @@ fn two_cards_give_the_cpus_messages_through_the_whole_protocol() {
     ));
     assert_eq!(
         (status, checks.lines().count()),
-        (Some(0), 7),
+        (Some(0), 8),
         "{checks}{errors}"
     );
 }

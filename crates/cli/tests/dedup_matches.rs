@@ -20,6 +20,7 @@ fn crowd() -> Vec<Person> {
         Person {
             id: format!("123e4567-e89b-12d3-a456-{number:012}"),
             eyes: [Some(eye.clone()), Some(eye)],
+            face: None,
         }
     };
     let mut people: Vec<_> = (0..MATCHES).map(|number| person(number, 0.29)).collect();

@@ -1,8 +1,8 @@
 //! Cards as dedup's accelerator, and checking one before it is trusted.
 
-use veilmatch_dedup::accelerator::{Accelerator, Counter, CountsWanted, IrisScan};
+use veilmatch_dedup::accelerator::{Accelerator, Counter, CountsWanted, Scan};
 use veilmatch_dedup::{Action, Backend, Error as ScanError, Parameters, Transcript, Workers};
-use veilmatch_kernels::{Correlator, LANES, Recipe};
+use veilmatch_kernels::{Correlator, LANES};
 use veilmatch_mpc::{AdditivePairs, XorShare};
 use veilmatch_templates::iris::Synthesizer;
 
@@ -47,7 +47,12 @@ fn checked_cards(parameters: Parameters) -> Result<&'static [Card], Error> {
 /// One card, in every duty, must send what the CPU does.
 fn check(card: &'static Card, parameters: Parameters) -> Result<(), Error> {
     let people = Synthesizer::new(parameters.layout(), 1);
-    let batch = [people.person(1), people.person(2), people.again(1, 3)];
+    let mut batch = [people.person(1), people.person(2), people.again(1, 3)];
+    if let Some(rules) = parameters.faces() {
+        for (person, number) in batch.iter_mut().zip([1, 2, 2]) {
+            person.face = Some(rules.synthetic_face(number));
+        }
+    }
     let requests: Vec<_> = batch.iter().map(|person| (Action::Enrol, person)).collect();
     let transcript = |workers| {
         Transcript::of(parameters, [workers; 3], &[&requests]).map_err(Error::CheckFailed)
@@ -77,36 +82,37 @@ impl Accelerator for Cards {
         self.0.len()
     }
 
-    fn scan_irises(&self, scan: IrisScan<'_, '_>) -> Result<Vec<XorShare>, ScanError> {
-        let correlator = scan.correlator();
+    fn scan(&self, scan: Scan<'_, '_>) -> Result<Vec<XorShare>, ScanError> {
         let blocks_per_card = scan.largest_chunk().blocks();
         scan.run(&OnCards {
             cards: self.0,
             blocks_per_card,
-            correlator,
-            recipe: correlator.recipe(),
         })
     }
 }
 
-struct OnCards<'a> {
+struct OnCards {
     cards: &'static [Card],
     /// The cards take runs of this many blocks in turn.
     blocks_per_card: usize,
-    correlator: &'a Correlator,
-    recipe: Recipe,
 }
 
-impl Counter for OnCards<'_> {
+impl Counter for OnCards {
     type Device = Queue;
     /// A copy for each card.
     type Probes = Vec<CardProbes>;
 
-    fn probes(&self, spectra: &[&[u16]], factor: u16) -> Result<Self::Probes, ScanError> {
+    fn probes(
+        &self,
+        correlator: &Correlator,
+        spectra: &[&[u16]],
+        factor: u16,
+    ) -> Result<Self::Probes, ScanError> {
+        let recipe = correlator.recipe();
         let on_each = self
             .cards
             .iter()
-            .map(|card| Queue::new(card).probes(&self.recipe, spectra, factor));
+            .map(|card| Queue::new(card).probes(&recipe, spectra, factor));
         Ok(on_each.collect::<Result<_, _>>()?)
     }
 
@@ -131,7 +137,7 @@ impl Counter for OnCards<'_> {
             let mut streamed = Vec::new();
             for (stored, first_line) in side.tiles {
                 if stored.copy.get().is_none() {
-                    let copy = queue.tile(stored.tile(self.correlator, &mut spare)?)?;
+                    let copy = queue.tile(stored.tile(side.correlator, &mut spare)?)?;
                     if !copy.may_stay {
                         streamed.push((copy, first_line));
                         continue;

@@ -13,6 +13,7 @@ use veilmatch_node::encoding::Fixed;
 use veilmatch_node::files::input_error;
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Error, Result};
+use veilmatch_templates::face::FaceSettings;
 use veilmatch_templates::iris::{Layout, Rules};
 
 #[cfg(feature = "server")]
@@ -30,8 +31,10 @@ pub(crate) struct Cluster {
     pub reveal: Reveal,
     /// What a record must have, unless its station may make exceptions.
     #[serde(default = "both_eyes")]
-    pub requires: Vec<Eye>,
+    pub requires: Vec<Biometric>,
     pub rules: Rules,
+    /// How faces are taken, if they are.
+    pub faces: Option<FaceSettings>,
     #[serde(default, rename = "node", skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeEntry>,
     #[serde(default, rename = "station", skip_serializing_if = "Vec::is_empty")]
@@ -120,15 +123,17 @@ fn default_verifications() -> u64 {
 /// A part of a record that a cluster can require.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Eye {
+pub enum Biometric {
     /// The left iris.
     Left,
     /// The right iris.
     Right,
+    /// The face.
+    Face,
 }
 
-fn both_eyes() -> Vec<Eye> {
-    vec![Eye::Left, Eye::Right]
+fn both_eyes() -> Vec<Biometric> {
+    vec![Biometric::Left, Biometric::Right]
 }
 
 /// What a station may be allowed to do.
@@ -144,7 +149,7 @@ pub enum Permission {
     Check,
     /// Import, replace, delete, refresh, back up, and see how many are enrolled.
     Administer,
-    /// Store a person who lacks an eye that the cluster requires.
+    /// Store a person who lacks a part that the cluster requires.
     Exception,
 }
 
@@ -178,11 +183,22 @@ pub(crate) fn party_numbered(number: u16) -> Result<PartyId, NodesError> {
 
 impl Cluster {
     pub fn parameters(&self, path: &Path) -> Result<Parameters> {
-        Parameters::new(self.layout, self.rules, self.reveal)
-            .map_err(|cause| input_error(path, cause))
+        let irises = Parameters::new(self.layout, self.rules, self.reveal)
+            .map_err(|cause| input_error(path, cause))?;
+        let Some(faces) = &self.faces else {
+            if self.requires.contains(&Biometric::Face) {
+                return Err(input_error(
+                    path,
+                    "it requires a face, and has no [faces] table",
+                ));
+            }
+            return Ok(irises);
+        };
+        let rules = faces.rules().map_err(|cause| input_error(path, cause))?;
+        Ok(irises.with_faces(rules))
     }
 
-    /// What a node's store is marked with: all that its shares depend on.
+    /// What a node's store is marked with: all that its irises' shares depend on. A face says so itself.
     #[cfg(feature = "server")]
     pub fn store_owner(&self, node: u16) -> String {
         let masks = if self.rules.paired_masks {

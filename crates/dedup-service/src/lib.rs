@@ -18,10 +18,10 @@
 mod attack_model;
 mod cluster;
 mod envelope;
-mod eyes;
 #[cfg(feature = "server")]
 mod node;
 mod operation;
+mod packing;
 mod problem;
 mod reply;
 pub mod setup;

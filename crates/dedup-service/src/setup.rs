@@ -8,9 +8,11 @@ use veilmatch_dedup::Parameters;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::{PublicKey, SecretKey};
 use veilmatch_node::{Result, config, files};
+use veilmatch_templates::embedding::Centre;
+use veilmatch_templates::face::FaceSettings;
 
+pub use crate::cluster::{Biometric, Permission};
 use crate::cluster::{Cluster, Format, StationEntry};
-pub use crate::cluster::{Eye, Permission};
 #[cfg(feature = "server")]
 use crate::cluster::{NodeEntry, party_numbered};
 #[cfg(feature = "server")]
@@ -26,7 +28,9 @@ pub struct Terms {
     /// The model that makes every template, if one is named.
     pub model: Option<String>,
     /// What a record must have, unless its station has [`Permission::Exception`].
-    pub requires: Vec<Eye>,
+    pub requires: Vec<Biometric>,
+    /// How faces are taken, if they are.
+    pub faces: Option<FaceSettings>,
 }
 
 fn create(folder: &Path, name: &str, text: &str) -> Result<()> {
@@ -46,6 +50,18 @@ fn member(table: &str, entry: impl Serialize) -> String {
     )
 }
 
+fn check_faces(faces: &FaceSettings) -> Result<()> {
+    Centre::check_present(faces.centre.as_ref(), faces.threshold.into())
+        .map_err(veilmatch_node::Error::input)
+}
+
+/// What to add to the file of a cluster of irises, for it to take faces too.
+pub fn faces(faces: &FaceSettings) -> Result<String> {
+    check_faces(faces)?;
+    let table = BTreeMap::from([("faces", faces)]);
+    Ok(format!("\n{}", config::to_text("Public.", &table)))
+}
+
 /// Starts a cluster file, followed by these members' entries.
 pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
     let cluster = Cluster {
@@ -56,9 +72,12 @@ pub fn cluster(folder: &Path, terms: &Terms, members: &str) -> Result<()> {
         reveal: terms.parameters.reveal(),
         requires: terms.requires.clone(),
         rules: *terms.parameters.rules(),
+        faces: terms.faces.clone(),
         nodes: Vec::new(),
         stations: Vec::new(),
     };
+    terms.faces.iter().try_for_each(check_faces)?;
+    cluster.parameters(&folder.join(CLUSTER_FILE))?;
     create(
         folder,
         CLUSTER_FILE,

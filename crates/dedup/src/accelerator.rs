@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_mpc::{Error, XorShare};
 
 pub use crate::gallery::StoredTile;
-pub use crate::modality::iris::{Counter, CountsWanted, IrisScan, ProbesAndTiles};
+pub use crate::modality::{Counter, CountsWanted, ProbesAndTiles, Scan};
 
 /// Some cards, each of which scans its own part of the gallery.
 pub trait Accelerator: Debug + Sync {
@@ -17,7 +17,7 @@ pub trait Accelerator: Debug + Sync {
     fn cards(&self) -> usize;
 
     /// Runs a scan with a counter of its own.
-    fn scan_irises(&self, scan: IrisScan<'_, '_>) -> Result<Vec<XorShare>, Error>;
+    fn scan(&self, scan: Scan<'_, '_>) -> Result<Vec<XorShare>, Error>;
 }
 
 /// What a user asks a party to scan on.

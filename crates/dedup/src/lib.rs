@@ -1,4 +1,4 @@
-//! Iris deduplication by three parties, none of which sees a template.
+//! Deduplication of irises and faces by three parties, none of which sees a template.
 //!
 //! A capture station splits a person into three [`PersonShare`]s. Each party's [`Gallery`] holds one
 //! share of everyone enrolled, and its [`Party`] decides batches of [`Request`]s by talking to the other two over a
@@ -47,7 +47,7 @@ pub use request::{Action, Batch, Decision, MAX_BATCH, Request, Verdict};
 pub use reshare::RepairMasks;
 pub use transcript::Transcript;
 pub use veilmatch_mpc::{
-    Cause, Error, Inbox, Link, MemoryLink, Message, PartyId, PeerFault, ShamirShare, Stream,
-    XorShare, on_each_party,
+    Cause, Error, Inbox, Link, MaskedBits, MemoryLink, Message, PartyId, PeerFault, SEED_BYTES,
+    ShamirShare, Stream, XorShare, on_each_party,
 };
 pub use workers::{ChunkSize, Workers};

@@ -122,7 +122,7 @@ impl<L: Link> LocalCluster<L> {
         });
         Self {
             parameters,
-            workers: parties[0].gallery.slice.iris.workers,
+            workers: parties[0].gallery.slice.matcher.workers,
             parties,
             links,
             rng,

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Field, LANES, Planes};
+use veilmatch_templates::face::FaceRules;
 use veilmatch_templates::iris::{Layout, Rules, RulesError, TooFewColumns};
 use veilmatch_templates::{InputError, IrisProfile, Proportion, check_memory};
 
 use crate::MAX_BATCH;
+use crate::modality::face;
 
 /// What a party needs while it decides a batch, as measured in copies of the batch's shares.
 const COPIES_OF_A_BATCH: usize = 8;
@@ -82,6 +84,7 @@ pub struct Parameters {
     rules: Rules,
     reveal: Reveal,
     field: Field,
+    faces: Option<FaceRules>,
 }
 
 impl Parameters {
@@ -97,6 +100,7 @@ impl Parameters {
             rules,
             reveal,
             field,
+            faces: None,
         })
     }
 
@@ -105,6 +109,14 @@ impl Parameters {
         let parameters = Self::new(layout, rules, reveal)?;
         rules.check_rotations(layout)?;
         Ok(parameters)
+    }
+
+    /// The same, for a registry that takes faces too.
+    pub fn with_faces(self, faces: FaceRules) -> Self {
+        Self {
+            faces: Some(faces),
+            ..self
+        }
     }
 
     /// Checks that a profile's layout and threshold are the ones in use.
@@ -128,7 +140,8 @@ impl Parameters {
     /// on this many `sides` between them.
     pub fn check_local_room(&self, people: usize, sides: usize) -> Result<(), InputError> {
         let held = people.next_multiple_of(LANES) + COPIES_OF_A_BATCH * people.min(MAX_BATCH);
-        let bytes = 3 * held as u64 * (sides * self.share_len() * size_of::<u16>()) as u64;
+        let residues = sides * self.share_len() + 2 * self.face_share_len();
+        let bytes = 3 * held as u64 * (residues * size_of::<u16>()) as u64;
         check_memory(
             bytes,
             &format!("holding three parties' shares of {people} people"),
@@ -143,6 +156,21 @@ impl Parameters {
     /// What counts as a match.
     pub fn rules(&self) -> &Rules {
         &self.rules
+    }
+
+    /// How faces are matched, if they are taken.
+    pub fn faces(&self) -> Option<&FaceRules> {
+        self.faces.as_ref()
+    }
+
+    /// The number of 16-bit residues in one party's share of a face, modulo each of its two primes.
+    pub fn face_share_len(&self) -> usize {
+        self.faces().map_or(0, face::stored_len)
+    }
+
+    /// The number of masked bytes that a station sends for a face.
+    pub fn masked_face_len(&self) -> usize {
+        self.faces().map_or(0, face::sent_bytes)
     }
 
     /// What the requester learns.
@@ -197,7 +225,18 @@ impl Parameters {
             min_overlap.millionths(),
             mirror.into(),
             paired_masks.into(),
-            self.reveal as u32,
+            self.reveal as u32 | self.faces().map_or(0, face_fingerprint),
         ]
     }
+}
+
+/// A hash of the rules for faces, with its lowest bit clear and the next one set.
+fn face_fingerprint(rules: &FaceRules) -> u32 {
+    let fields = [
+        &rules.space().0[..],
+        &rules.cutoff().to_le_bytes(),
+        &[rules.fuse() as u8],
+    ];
+    let hash: [u32; 8] = bytemuck::cast(*blake3::hash(&fields.concat()).as_bytes());
+    hash[0] << 2 | 0b10
 }

@@ -15,8 +15,8 @@ use veilmatch_kernels::{Kernel, Prg, Secret};
 use veilmatch_mpc::{AdditivePairs, Circuit, Session};
 use veilmatch_templates::iris::{Layout, Person, Rules, Template};
 
-use crate::modality::Modality;
-use crate::modality::iris::{Iris, Threshold};
+use crate::modality::Matcher;
+use crate::modality::iris::Threshold;
 use crate::*;
 
 const TRIALS: u32 = 96;
@@ -256,6 +256,62 @@ fn the_threshold_hides_the_counts_and_every_pad_is_needed() {
     }
 }
 
+/// The observer cannot tell two worlds apart, and could without the first pad that it lacks.
+fn assert_hidden(observer: PartyId, view: impl Fn(u8, Option<usize>) -> (Vec<u32>, usize)) {
+    let differs = |target| distinguishable(&view(0, target).0, &view(1, target).0);
+    assert!(!differs(None), "{observer} can tell the inputs apart");
+    assert!(
+        differs(Some(0)),
+        "{observer} does not notice that a pad is gone"
+    );
+}
+
+#[test]
+fn the_second_holder_learns_nothing_from_the_helpers_part_of_a_faces_score() {
+    let observer = PartyId::ALL[1];
+    let test = veilmatch_mpc::AtLeast::new(crate::modality::face::fields(), 500_000);
+    assert_hidden(observer, |world, target| {
+        observe(observer, target, |me, link, rng| {
+            let mut session = Session::agree(link, me, &[0; 32], rng)?;
+            let term = if me == observer {
+                5
+            } else {
+                700 * u32::from(world)
+            };
+            let scores = AdditivePairs(Message::from_fn(2 * SQUARE, |_| term));
+            test.test(&mut Circuit::new(session.wire(), Kernel::best(), 0), scores)
+                .map(drop)
+        })
+    });
+}
+
+#[test]
+fn a_holder_learns_nothing_from_turning_masked_bits_into_shares() {
+    let [dealer, _, observer] = PartyId::ALL;
+    assert_hidden(observer, |world, target| {
+        observe(observer, target, |me, link, rng| {
+            let mut session = Session::agree(link, me, &[0; 32], rng)?;
+            // The worlds differ in the one seed that the observer lacks, and so in the bits.
+            let seed = |party: PartyId| {
+                [if party == dealer {
+                    world
+                } else {
+                    party.point() as u8
+                }; 32]
+            };
+            let bits = crate::MaskedBits {
+                seeds: Secret::concat(&[&seed(me), &seed(me.previous())]),
+                masked: Secret::zeroed(12),
+            };
+            let field = parameters().field();
+            session
+                .wire()
+                .shamir_of_bits(field, &[&bits], 12, dealer)
+                .map(drop)
+        })
+    });
+}
+
 /// Shares of `person` among which the observer's is the same whoever the person is.
 fn person_shares(observer: PartyId, person: &Person, seed: u8) -> [PersonShare; 3] {
     let parameters = parameters();
@@ -296,6 +352,7 @@ fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
     (0..MAX_BATCH)
         .map(|_| PersonShare {
             eyes: [eye(), eye()],
+            face: None,
         })
         .collect()
 }
@@ -303,8 +360,8 @@ fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
 #[test]
 fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     let parameters = parameters();
-    let iris = PartyId::ALL.map(|me| {
-        Iris::new(
+    let matchers = PartyId::ALL.map(|me| {
+        Matcher::new(
             me,
             parameters,
             Workers {
@@ -316,10 +373,11 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
     let stored = Record {
         eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))),
         sharing: 0,
+        face: None,
     };
     let admit = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
-        let refusals = iris[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
-        Ok(refusals.iter().any(Option::is_none))
+        let records = matchers[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
+        Ok(records.iter().any(Result::is_ok))
     };
     let compare = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
         let records: Vec<_> = shares
@@ -327,10 +385,13 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
             .map(|share| Record {
                 eyes: share.eyes.clone(),
                 sharing: 0,
+                face: None,
             })
             .collect();
         let pairs: Vec<_> = records.iter().map(|new| (new, &stored)).collect();
-        Ok(iris[me.index()].are_equal(session, &pairs)?.contains(&true))
+        Ok(matchers[me.index()]
+            .are_equal(session, &pairs)?
+            .contains(&true))
     };
     type AnyPasses<'a> =
         &'a (dyn Fn(PartyId, &mut Session<'_>, &[PersonShare]) -> Result<bool, Error> + Sync);
@@ -377,6 +438,7 @@ fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
     let stored = Record {
         eyes: [eye(0), eye(0)],
         sharing: 0,
+        face: None,
     };
     let observer = PartyId::ALL[0];
     let [same, other] = [0, 1].map(|difference| {
@@ -384,8 +446,9 @@ fn records_with_different_eyes_are_not_compared_on_the_eye_that_they_share() {
             let new = Record {
                 eyes: [eye(if me == observer { 0 } else { difference }), None],
                 sharing: 0,
+                face: None,
             };
-            Iris::new(me, parameters, Workers::default())
+            Matcher::new(me, parameters, Workers::default())
                 .are_equal(
                     &mut Session::agree(link, me, &[0; 32], rng)?,
                     &[(&new, &stored)],
@@ -407,6 +470,7 @@ fn person(id: &str, layout: Layout, seed: u8, valid_columns: usize) -> Person {
     Person {
         id: id.to_owned(),
         eyes: [eye(), eye()],
+        face: None,
     }
 }
 

@@ -36,8 +36,8 @@ impl Party<'_> {
 }
 
 fn refreshed(field: Field, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {
-    for eye in record.eyes.iter_mut().flatten() {
-        eye.refresh(field, me, coins);
+    for (share, field) in record.shares_mut(field) {
+        share.refresh(field, me, coins);
     }
     Record {
         sharing: coins.uniform(1)[0],
@@ -75,30 +75,21 @@ impl<'a> RepairMasks<'a> {
 
     /// A survivor's part of the lost record. Both survivors go through the records in one order.
     pub fn part(&mut self, mut record: Record) -> Record {
-        for eye in record.eyes.iter_mut().flatten() {
-            eye.mask_for_repair(self.field, &mut self.wire, self.lost);
+        for (share, field) in record.shares_mut(self.field) {
+            share.mask_for_repair(field, &mut self.wire, self.lost);
         }
         record
     }
 
     /// The lost record, unless the survivors' parts are not of one sharing.
     pub fn join(&self, mut first: Record, second: &Record) -> Option<Record> {
-        let lengths = |record: &Record| {
-            record
-                .eyes
-                .each_ref()
-                .map(|eye| eye.as_ref().map(|eye| eye.len()))
-        };
+        let lengths = |record: &Record| record.shares().map(|share| share.map(|share| share.len()));
         if first.sharing != second.sharing || lengths(&first) != lengths(second) {
             return None;
         }
-        for (eye, part) in first
-            .eyes
-            .iter_mut()
-            .flatten()
-            .zip(second.eyes.iter().flatten())
-        {
-            eye.join_repair(self.field, part);
+        let parts = second.shares().into_iter().flatten();
+        for ((share, field), part) in first.shares_mut(self.field).zip(parts) {
+            share.join_repair(field, part);
         }
         Some(first)
     }
@@ -122,6 +113,7 @@ mod tests {
             parameters,
             shares.unwrap().map(|share| Record {
                 eyes: share.eyes,
+                face: None,
                 sharing: 1,
             }),
         )

@@ -58,6 +58,7 @@ fn one_eyed(id: &str, eye: Template) -> Person {
     Person {
         id: id.to_owned(),
         eyes: [Some(eye), None],
+        face: None,
     }
 }
 
@@ -451,6 +452,7 @@ fn crowd(layout: Layout, rules: &Rules, seed: u64, count: usize) -> Vec<Person> 
         let mut person = Person {
             id: rng.random_range(0..4 * count).to_string(),
             eyes: [eye(&mut rng, original), eye(&mut rng, original + 1)],
+            face: None,
         };
         match rng.random_range(0..8) {
             0 => person.eyes.swap(0, 1),

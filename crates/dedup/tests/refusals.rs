@@ -48,6 +48,7 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
         let blank_but_for_one_eye_at = move |shares: &mut [PersonShare; 3], party: usize| {
             shares.fill(PersonShare {
                 eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))),
+                face: None,
             });
             shares[party].eyes[1] = None;
         };
@@ -155,6 +156,7 @@ fn valid_bits_are_counted_on_shares() {
                     &Person {
                         id: "x".into(),
                         eyes,
+                        face: None,
                     },
                     &mut rng,
                 )
@@ -261,7 +263,10 @@ fn an_id_is_enrolled_again_only_with_the_very_same_eyes() {
 
 #[test]
 fn a_batch_has_no_id_twice_nothing_after_a_replacement_and_a_limit() {
-    let share = PersonShare { eyes: [None, None] };
+    let share = PersonShare {
+        eyes: [None, None],
+        face: None,
+    };
     let enrol = |id: &str| request(Action::Enrol, id, &share);
     assert!(batch_of(enrol("a")).push(enrol("a")).is_err());
     assert!(
@@ -297,6 +302,7 @@ fn parties_with_other_requests_ids_or_shard_counts_decide_nothing() {
             let record = Record {
                 eyes: [Some(ShamirShare::zeroed(usual.share_len())), None],
                 sharing: 1,
+                face: None,
             };
             party.store(&[Change {
                 slot: 0,
@@ -372,6 +378,7 @@ fn a_repair_needs_one_lost_party_and_parts_of_one_sharing() {
     let part = |sharing, lengths: [Option<usize>; 2]| Record {
         eyes: lengths.map(|len| len.map(ShamirShare::zeroed)),
         sharing,
+        face: None,
     };
     let first = part(1, [Some(8), None]);
     assert!(masks.join(first.clone(), &first).is_some());
@@ -412,6 +419,7 @@ fn parties_that_are_out_of_step_decide_nothing() {
         let record = |sharing| Record {
             eyes: [Some(ShamirShare::zeroed(usual.share_len())), None],
             sharing,
+            face: None,
         };
         party
             .store(&[Change {

@@ -75,6 +75,7 @@ fn change(slot: usize, sharing: u64) -> Change {
             Record {
                 eyes: [Some(ShamirShare(eye)), None],
                 sharing,
+                face: None,
             },
         )),
     }

@@ -10,7 +10,7 @@ use crate::{Checksums, Damaged, Tile};
 /// What is read and then checked at a time, while it is in cache.
 const PIECE: usize = 256 << 10;
 
-/// Numbered tiles in a scratch file, which any number of threads can read at once.
+/// Tiles in a scratch file, which any number of threads can read at once.
 pub struct Spill(Arc<Disk>);
 
 struct Disk {
@@ -52,10 +52,10 @@ impl Spill {
         }))
     }
 
-    /// Overwrites the tile of this number.
-    pub fn write(&self, number: usize, tile: &Tile) -> io::Result<Spilled> {
+    /// Writes a tile at this many bytes into the file.
+    pub fn write(&self, offset: usize, tile: &Tile) -> io::Result<Spilled> {
         let bytes: &[u8] = bytemuck::cast_slice(tile.words());
-        let offset = (number * bytes.len()) as u64;
+        let offset = offset as u64;
         self.0.file.write_all_at(bytes, offset)?;
         Ok(Spilled {
             disk: self.0.clone(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use veilmatch::kernels::Secret;
 use veilmatch::templates::embedding::Vectors;
-use veilmatch::templates::iris::{Person, Template};
+use veilmatch::templates::iris::Template;
 
 pyo3::import_exception!(veilmatch._errors, VeilmatchError);
 pyo3::import_exception!(veilmatch._errors, InputError);
@@ -49,26 +49,12 @@ pub fn to_json(value: &impl Serialize) -> PyResult<String> {
 
 /// An eye's layout, packed code and packed mask.
 pub type Eye = (String, PyBackedBytes, PyBackedBytes);
-pub type People = Vec<(String, [Option<Eye>; 2])>;
 
 pub fn template((layout, code, mask): &Eye) -> PyResult<Template> {
     layout
         .parse()
         .and_then(|layout| Template::from_packed(layout, code, mask))
         .map_err(input)
-}
-
-pub fn people(people: &People) -> PyResult<Vec<Person>> {
-    let eye = |eye: &Option<Eye>| eye.as_ref().map(template).transpose();
-    people
-        .iter()
-        .map(|(id, [left, right])| {
-            Ok(Person {
-                id: id.clone(),
-                eyes: [eye(left)?, eye(right)?],
-            })
-        })
-        .collect()
 }
 
 /// A C-ordered table of floats, as NumPy holds it.

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
-use veilmatch::templates::iris::{self, PackedEye};
+use veilmatch::templates::iris::{self, FaceField, PackedEye};
 
 use crate::convert::{input, setting};
 
@@ -15,7 +14,6 @@ const EYES_AT_A_TIME: usize = 256;
 
 /// An eye's layout, packed code and packed mask.
 type Eye<'py> = (String, Bound<'py, PyBytes>, Bound<'py, PyBytes>);
-type Person<'py> = (String, (Option<Eye<'py>>, Option<Eye<'py>>));
 
 fn to_python<'py>(py: Python<'py>, eye: &PackedEye) -> Eye<'py> {
     let [code, mask] = eye.bytes().map(|bytes| PyBytes::new(py, bytes));
@@ -28,25 +26,6 @@ pub fn parse_eye<'py>(py: Python<'py>, record: &str, options: &str) -> PyResult<
         py,
         &iris::parse_eye(record, setting(options)?).map_err(input)?,
     ))
-}
-
-#[pyfunction]
-pub fn parse_people<'py>(
-    py: Python<'py>,
-    records: Vec<PyBackedStr>,
-    options: &str,
-) -> PyResult<Vec<Person<'py>>> {
-    let options = setting(options)?;
-    let people = py
-        .detach(|| iris::parse_people(&records, options))
-        .map_err(input)?;
-    let person = |(id, eyes): (String, [Option<PackedEye>; 2])| {
-        (
-            id,
-            eyes.map(|eye| eye.map(|eye| to_python(py, &eye))).into(),
-        )
-    };
-    Ok(people.into_iter().map(person).collect())
 }
 
 /// Turns eyes into open-iris's dicts while they are read, so that no second copy of them all is held.
@@ -87,8 +66,8 @@ pub fn read_people<'py>(
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let options = setting(options)?;
     let mut dicts = Dicts::default();
-    let (_, people) = py
-        .detach(|| iris::read_people_as(&paths, options, |eye| dicts.add(eye)))
+    let records = py
+        .detach(|| iris::read_records(&paths, options, FaceField::IfNumbers, |eye| dicts.add(eye)))
         .map_err(input)?;
     dicts.make(py);
     let dicts = dicts.made.into_iter().collect::<PyResult<Vec<_>>>()?;
@@ -103,5 +82,13 @@ pub fn read_people<'py>(
         }
         Ok(person)
     };
-    people.into_iter().map(to_dict).collect()
+    let people = records.people.into_iter().map(to_dict);
+    let people = people.collect::<PyResult<Vec<_>>>()?;
+    for (person, _, face) in records.faces {
+        people[person].set_item("face", &face.entries[..])?;
+        if let Some(profile) = face.profile {
+            people[person].set_item("profile", profile)?;
+        }
+    }
+    Ok(people)
 }

@@ -25,11 +25,11 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        dedup::{Registry, Station},
+        dedup::{People, Registry, Station},
         embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},
-        irises::{parse_eye, parse_people, read_people},
+        irises::{parse_eye, read_people},
         login::{Login, LoginClient},
         main,
         settings::Settings,

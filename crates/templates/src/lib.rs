@@ -5,6 +5,7 @@
 mod cells;
 mod decimal;
 pub mod embedding;
+pub mod face;
 mod formats;
 mod input;
 pub mod iris;

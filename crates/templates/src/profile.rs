@@ -44,6 +44,8 @@ pub struct FaceProfile {
     pub metric: MetricKind,
     /// Where a match starts, once they are centred.
     pub threshold: f64,
+    /// The share of pairs of different people that match there, if it was measured.
+    pub false_match_rate: Option<f64>,
 }
 
 /// How one encoder's iris codes are matched.
@@ -72,6 +74,7 @@ struct File {
     length: Option<usize>,
     metric: Option<MetricKind>,
     threshold: f64,
+    false_match_rate: Option<f64>,
     centre: Option<Centre>,
 }
 
@@ -137,6 +140,7 @@ impl Profile {
                 metric: Some(metric),
                 threshold,
                 centre,
+                false_match_rate,
                 ..
             } => {
                 let profile = FaceProfile {
@@ -145,6 +149,7 @@ impl Profile {
                     centre,
                     metric,
                     threshold,
+                    false_match_rate,
                 };
                 let bound = Some(threshold.abs().max(1e-9));
                 let metric = StandardMetric::new(&MetricSpec {
@@ -255,6 +260,7 @@ impl From<Profile> for File {
                 centre,
                 metric,
                 threshold,
+                false_match_rate,
             }) => Self {
                 format: Format::First,
                 model,
@@ -262,6 +268,7 @@ impl From<Profile> for File {
                 length: Some(length),
                 metric: Some(metric),
                 threshold,
+                false_match_rate,
                 centre,
             },
             Profile::Iris(IrisProfile {
@@ -275,6 +282,7 @@ impl From<Profile> for File {
                 length: None,
                 metric: None,
                 threshold: threshold.into(),
+                false_match_rate: None,
                 centre: None,
             },
         }

@@ -5,9 +5,11 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::embedding::MetricKind;
+use crate::face::{FaceChoice, FaceError, Fuse};
 use crate::iris::{Layout, Rules};
 use crate::{
-    FaceProfile, InputError, IrisProfile, ModelError, Profile, ProportionError, check_model,
+    FaceProfile, InputError, IrisProfile, ModelError, Profile, Proportion, ProportionError,
+    check_model,
 };
 
 /// What a caller states, one setting at a time.
@@ -24,6 +26,12 @@ pub struct Stated {
     pub threshold: Option<f64>,
     /// The other rules for irises, which no profile holds.
     pub rules: Option<Rules>,
+    /// For dedup, the cosine at which faces match.
+    pub face_threshold: Option<Proportion>,
+    /// For dedup, how many entries a face has.
+    pub face_length: Option<usize>,
+    /// For dedup, how a face and irises decide together.
+    pub fuse: Fuse,
 }
 
 /// A profile or stated settings, but never both for one setting.
@@ -57,6 +65,9 @@ pub enum UnusableSettings {
     /// Rules are stated for embeddings.
     #[error("rules such as rotations are for irises, not for embeddings")]
     RulesForFaces,
+    /// Dedup cannot take these faces.
+    #[error(transparent)]
+    Faces(#[from] FaceError),
 }
 
 impl Settings {
@@ -133,6 +144,7 @@ impl Settings {
             centre: None,
             metric: self.stated.metric.unwrap_or(MetricKind::Cosine),
             threshold: self.stated.threshold.ok_or(UnusableSettings::NoThreshold)?,
+            false_match_rate: None,
         })
     }
 
@@ -142,6 +154,29 @@ impl Settings {
             return Ok(None);
         };
         profile.clone().into_iris(source).map(Some)
+    }
+
+    /// How dedup takes faces: by a profile for embeddings, or by what is stated.
+    pub fn face_choice(&self) -> Result<FaceChoice, UnusableSettings> {
+        let profile = match self.profile() {
+            Some(Profile::Face(profile)) => Some(profile.clone()),
+            _ => None,
+        };
+        let Stated {
+            face_threshold,
+            face_length,
+            fuse,
+            ..
+        } = self.stated;
+        Ok(FaceChoice::new(profile, face_threshold, face_length, fuse)?)
+    }
+
+    /// How dedup matches irises. A profile for embeddings leaves every rule for them as it is stated.
+    pub fn dedup_rules(&self) -> Result<Rules, UnusableSettings> {
+        match self.profile() {
+            Some(Profile::Face(_)) => Ok(self.stated.rules.unwrap_or_default()),
+            _ => self.iris_rules(),
+        }
     }
 
     /// How to match irises.

@@ -8,7 +8,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use veilmatch_templates::iris::{
-    IdFrom, Layout, Person, ReadOptions, Side, Synthesizer, Template, parse_people, read_people,
+    FaceField, IdFrom, Layout, Person, ReadOptions, Side, Synthesizer, Template, parse_records,
+    read_people,
 };
 
 type Rng = Xoshiro256PlusPlus;
@@ -198,6 +199,7 @@ fn known_people_in_random_forms_come_back_exactly_or_are_refused() {
             Person {
                 id: (1000 + number).to_string(),
                 eyes,
+                face: None,
             }
         };
         let people: Vec<Person> = (0..count).map(person).collect();
@@ -402,7 +404,7 @@ fn masks_look_inverted_only_where_they_select_a_fill() {
     for (case, first, second, ones, is_refused) in cases {
         let records = [record(1, &first, ones), record(2, &second, ones)];
         let options = ReadOptions::from("16x128x2".parse().ok());
-        match parse_people(&records, options) {
+        match parse_records(&records, options, FaceField::Ignored) {
             Ok(_) => assert!(!is_refused, "{case}"),
             Err(error) => {
                 assert!(
@@ -412,18 +414,17 @@ fn masks_look_inverted_only_where_they_select_a_fill() {
             }
         }
         for (invert_mask, valid_bytes) in [(false, ones), (true, 512 - ones)] {
-            let mut people = parse_people(
+            let mut people = parse_records(
                 &records,
                 ReadOptions {
                     invert_mask: Some(invert_mask),
                     ..options
                 },
+                FaceField::Ignored,
             )
-            .unwrap();
-            assert_eq!(
-                Template::from(people[1].1[0].take().unwrap()).valid_bits(),
-                8 * valid_bytes
-            );
+            .unwrap()
+            .people;
+            assert_eq!(people[1].1[0].take().unwrap().valid_bits(), 8 * valid_bytes);
         }
     }
 }

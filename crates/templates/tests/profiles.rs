@@ -27,6 +27,7 @@ fn both_kinds_are_read_and_written_exactly() {
         centre: Some(Centre::try_from(vec![0.8, 0.0]).unwrap()),
         metric: MetricKind::Cosine,
         threshold: 0.5,
+        false_match_rate: None,
     });
     let iris = Profile::Iris(IrisProfile {
         model: None,

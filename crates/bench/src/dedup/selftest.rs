@@ -10,6 +10,7 @@ use veilmatch_dedup::{
 use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Kernel, Prg};
 use veilmatch_templates::Proportion;
+use veilmatch_templates::face::{FaceSettings, Fuse};
 use veilmatch_templates::iris::{EyeRule, Person, Rules, SideRule, Synthesizer};
 
 type Checked = Result<(), Box<dyn Error>>;
@@ -72,6 +73,15 @@ pub fn selftest(cards: &'static [Card], passed: &mut dyn FnMut(&str)) -> Checked
             "{layout}: the same messages and answers on CPUs, on cards and on both"
         ));
     }
+    // A length that needs padding, in records with and without irises.
+    let faces = FaceSettings {
+        fuse: Fuse::Both,
+        ..FaceSettings::new(125, Proportion::from_thousandths(600))
+    };
+    let parameters = Parameters::new("8x32x2".parse()?, rules(300, 2), Reveal::Ids)?;
+    protocol(cards, parameters.with_faces(faces.rules()?), 70, 35)
+        .map_err(|error| format!("faces: {error}"))?;
+    passed("faces and irises: the same messages and answers on CPUs, on cards and on both");
     Ok(())
 }
 
@@ -156,6 +166,9 @@ fn protocol(
     let people = Synthesizer::new(parameters.layout(), 2);
     let one_eyed = |mut person: Person, number: usize| {
         person.eyes.get_mut(number % 5).map(Option::take);
+        if let Some(faces) = parameters.faces().filter(|_| number % 7 != 3) {
+            person.face = Some(faces.synthetic_face(number as u64));
+        }
         person
     };
     let registry: Vec<_> = (0..enrolled)

@@ -1,21 +1,24 @@
 //! Arguments that several dedup commands share.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::TypedValueParser;
 use veilmatch::dedup::{Parameters, Reveal};
+use veilmatch::templates::face::{FaceChoice, FaceSettings, Fuse, People};
 use veilmatch::templates::iris::{
     EyeRule, IdFrom, Layout, Person, ReadOptions, Rules, SideRule, read_people,
 };
-use veilmatch::templates::{InputError, IrisProfile, Proportion};
+use veilmatch::templates::{InputError, Profile, Proportion};
 
 use crate::choice::one_of;
+use crate::columns::ColumnArguments;
 use crate::eye_rules::{EyeRules, MaskReading};
-use crate::failure::Failure;
+use crate::failure::{Failure, in_file};
 
 #[derive(Args)]
-pub struct PeopleFiles {
+pub struct IrisFiles {
     /// JSON lines of people, open-iris templates or results, or folders of such files.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -33,30 +36,56 @@ pub struct PeopleFiles {
     masks: MaskReading,
 }
 
-impl PeopleFiles {
+/// People who may have faces too.
+#[derive(Args)]
+#[command(mut_arg("paths", |paths| paths.help(PATHS_HELP)))]
+pub struct PeopleFiles {
+    #[command(flatten)]
+    irises: IrisFiles,
+    #[command(flatten)]
+    columns: ColumnArguments,
+}
+
+const PATHS_HELP: &str = "JSON lines of people, open-iris templates or results, folders of such files, or files of face embeddings";
+
+impl IrisFiles {
     pub fn read(&self, layout: Option<Layout>) -> Result<(Layout, Vec<Person>), InputError> {
+        read_people(&self.paths, self.options(layout))
+    }
+
+    fn options(&self, layout: Option<Layout>) -> ReadOptions {
         let &Self {
             alternating_eyes,
             id_from,
             ignore_eye_side,
             ..
         } = self;
-        let options = ReadOptions {
+        ReadOptions {
             alternating_eyes,
             id_from,
             ignore_eye_side,
             ..self.masks.options(layout)
-        };
-        read_people(&self.paths, options)
+        }
+    }
+}
+
+impl PeopleFiles {
+    pub fn read(&self, layout: Option<Layout>, faces: &FaceChoice) -> Result<People, Failure> {
+        let options = self.irises.options(layout);
+        let people = People::read(&self.irises.paths, options, &self.columns.columns(), faces)?;
+        for warning in &people.warnings {
+            writeln!(io::stderr(), "warning: {warning}")?;
+        }
+        Ok(people)
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Iris rules")]
 pub struct RuleArguments {
-    /// Match where differing / common bits is below T; at most 0.5, with up to three decimals.
-    #[arg(long, value_name = "T", default_value_t = Rules::default().threshold, allow_negative_numbers = true)]
-    threshold: Proportion,
+    /// Match where differing / common bits is below T; at most 0.5, with up to three decimals. [default: 0.345]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    threshold: Option<Proportion>,
     /// With both, two eyes must match two different eyes of one record, unless either person has one.
     #[arg(long, default_value = "either", value_parser = one_of([("either", EyeRule::Either), ("both", EyeRule::Both)]))]
     eyes: EyeRule,
@@ -72,54 +101,102 @@ impl RuleArguments {
         Rules {
             eyes: self.eyes,
             sides: self.sides,
-            ..self.each_eye.rules(self.threshold)
+            ..self
+                .each_eye
+                .rules(self.threshold.unwrap_or(Rules::default().threshold))
         }
     }
 }
 
-/// The rules of a new registry, some of which a profile may give.
+#[derive(Args)]
+#[command(next_help_heading = "Face rules")]
+pub struct FaceArguments {
+    /// Faces match at this cosine similarity or above. It has no default, since it depends on the model.
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    face_threshold: Option<Proportion>,
+    /// How many entries a face has.
+    #[arg(long, value_name = "N")]
+    face_length: Option<usize>,
+    /// Whether the face or the irises flag a person, or only both. A kind that either person lacks is left out.
+    #[arg(long, default_value = "either", value_parser = one_of([("either", Fuse::Either), ("both", Fuse::Both)]))]
+    fuse: Fuse,
+}
+
+/// The rules of a new registry, some of which profiles may give.
 #[derive(Args)]
 pub struct Setup {
-    /// A file from `calibrate iris --save`. It stands in for the model, the layout and the threshold.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["layout", "threshold"])]
-    profile: Option<PathBuf>,
+    /// A file from `calibrate --save`, or `dlib`. It stands in for the model, the layout or length, and the
+    /// threshold. Give one for irises, one for faces, or both.
+    #[arg(long, value_name = "FILE")]
+    profile: Vec<PathBuf>,
     #[command(flatten)]
     rules: RuleArguments,
+    #[command(flatten)]
+    faces: FaceArguments,
 }
 
 /// What [`Setup`] comes to.
 pub struct Settings {
+    /// That of the irises, if a profile names it.
     pub model: Option<String>,
     pub layout: Option<Layout>,
+    pub faces: FaceChoice,
     rules: Rules,
 }
 
 impl Setup {
     pub fn settings(&self) -> Result<Settings, Failure> {
-        let rules = self.rules.rules();
-        let Some(path) = &self.profile else {
-            return Ok(Settings {
-                model: None,
-                layout: self.rules.each_eye.layout,
-                rules,
-            });
-        };
-        let IrisProfile {
-            model,
-            layout,
-            threshold,
-        } = IrisProfile::load(path)?;
+        let mut rules = self.rules.rules();
+        let mut layout = self.rules.each_eye.layout;
+        let mut model = None;
+        let mut face_profile = None;
+        for path in &self.profile {
+            match Profile::load(path)? {
+                Profile::Face(_) if face_profile.is_some() => {
+                    return Err(in_file(path, "it is a second profile for faces"));
+                }
+                Profile::Face(profile) => face_profile = Some(profile),
+                Profile::Iris(_) if layout.is_some() || self.rules.threshold.is_some() => {
+                    let cause = "it stands in for the layout and the threshold, and cannot be used with \
+                        --layout, --threshold or a second profile for irises";
+                    return Err(in_file(path, cause));
+                }
+                Profile::Iris(profile) => {
+                    model = profile.model;
+                    layout = Some(profile.layout);
+                    rules.threshold = profile.threshold;
+                }
+            }
+        }
+        let FaceArguments {
+            face_threshold,
+            face_length,
+            fuse,
+        } = self.faces;
+        let faces = FaceChoice::new(face_profile, face_threshold, face_length, fuse);
         Ok(Settings {
             model,
-            layout: Some(layout),
-            rules: Rules { threshold, ..rules },
+            layout,
+            faces: faces.map_err(Failure::input)?,
+            rules,
         })
     }
 }
 
 impl Settings {
-    pub fn parameters(&self, layout: Layout, reveal: Reveal) -> Result<Parameters, Failure> {
-        Parameters::for_setup(layout, self.rules, reveal).map_err(Failure::input)
+    /// A registry of faces alone has the usual layout, for any irises that come later.
+    pub fn parameters(
+        &self,
+        layout: Option<Layout>,
+        faces: Option<&FaceSettings>,
+        reveal: Reveal,
+    ) -> Result<Parameters, Failure> {
+        let layout = layout.unwrap_or(Layout::OPEN_IRIS);
+        let irises = Parameters::for_setup(layout, self.rules, reveal).map_err(Failure::input)?;
+        match faces {
+            Some(faces) => Ok(irises.with_faces(faces.rules().map_err(Failure::input)?)),
+            None => Ok(irises),
+        }
     }
 }
 

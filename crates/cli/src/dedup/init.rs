@@ -5,39 +5,46 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use veilmatch::dedup::Reveal;
-use veilmatch::dedup::service::setup::{self, Eye, Permission, Terms};
+use veilmatch::dedup::service::setup::{self, Biometric, Permission, Terms};
+use veilmatch::templates::face::FaceChoice;
 
 use super::arguments::{Setup, reveal_parser};
 use crate::choice::one_of;
 use crate::failure::Failure;
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("kind").required(true).args(["local", "cluster", "node", "station"])))]
-#[command(group(ArgGroup::new("irises").args(["layout", "profile"])))]
+#[command(group(ArgGroup::new("kind").required(true).args(["local", "cluster", "node", "station", "faces"])))]
+#[command(group(ArgGroup::new("templates").multiple(true).args(["layout", "profile", "face_length"])))]
 pub struct Init {
     /// The folder to write to. Nothing in it is overwritten.
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Three nodes and a station on this machine, for trying and testing.
-    #[arg(long, requires = "irises")]
+    #[arg(long, requires = "templates")]
     local: bool,
     /// The first of the local nodes' three ports.
     #[arg(long, value_name = "P", default_value_t = 7400, value_parser = clap::value_parser!(u16).range(1..=65533))]
     base_port: u16,
     /// Start a cluster file with these rules, for the members' entries to be added to.
-    #[arg(long, requires = "irises")]
+    #[arg(long, requires = "templates")]
     cluster: bool,
+    /// Print what to add to the file of a cluster of irises, for it to take faces too.
+    #[arg(long, conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides", "require", "reveal", "model"])]
+    faces: bool,
+    /// How many people the list will hold, for saying how many of them faces will flag wrongly.
+    #[arg(long, value_name = "N", default_value_t = 10_000, conflicts_with_all = ["node", "station"])]
+    people: usize,
     /// Make node N's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides", "profile"])]
+    #[arg(long, value_name = "N", requires = "address", conflicts_with_all = ["EyeRules", "FaceArguments", "threshold", "eyes", "sides", "profile"])]
     node: Option<u16>,
     /// Where the others reach this node. Give it once for each shard, in order.
     #[arg(long, value_name = "HOST:PORT", requires = "node")]
     address: Vec<String>,
     /// Make a station's key and configuration, and print its entry for the cluster file.
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "threshold", "eyes", "sides", "profile"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "FaceArguments", "threshold", "eyes", "sides", "profile"])]
     station: Option<String>,
     /// What the station may do. `check` searches everyone without enrolling, and `exception` stores a
-    /// person who lacks an eye. A courier needs `nothing`.
+    /// person who lacks a required part. A courier needs `nothing`.
     #[arg(
         long,
         value_delimiter = ',',
@@ -49,10 +56,11 @@ pub struct Init {
     /// What stations learn of a duplicate: one bit, or also the ids it matches.
     #[arg(long, default_value = "bit", value_parser = reveal_parser(), conflicts_with_all = ["node", "station"])]
     reveal: Reveal,
-    /// The eyes that a record must have. Unlike --eyes, it has no bearing on who matches.
-    #[arg(long, value_name = "EYES", value_delimiter = ',', default_value = "left,right", conflicts_with_all = ["node", "station"])]
-    #[arg(value_parser = one_of([("left", Eye::Left), ("right", Eye::Right)]))]
-    require: Vec<Eye>,
+    /// What a record must have. By default that is every kind that has settings here: both eyes, the
+    /// face, or all three. Unlike --eyes, it has no bearing on who matches.
+    #[arg(long, value_name = "PARTS", value_delimiter = ',', conflicts_with_all = ["node", "station"])]
+    #[arg(value_parser = one_of([("left", Biometric::Left), ("right", Biometric::Right), ("face", Biometric::Face)]))]
+    require: Vec<Biometric>,
     /// The model that makes the templates. Stations must then name it.
     #[arg(long, value_name = "NAME", conflicts_with_all = ["node", "station", "profile"])]
     model: Option<String>,
@@ -63,11 +71,30 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<(), Failure> {
         let settings = self.setup.settings()?;
-        let text = if let Some(layout) = settings.layout {
+        let faces = match &settings.faces {
+            FaceChoice::Settled(faces) => Some(faces),
+            FaceChoice::Open {
+                threshold: None, ..
+            } if !self.faces => None,
+            _ => {
+                let advice =
+                    "faces need --face-length and --face-threshold, or a --profile for them";
+                return Err(Failure::Input(advice.to_owned()));
+            }
+        };
+        if let Some(faces) = faces {
+            writeln!(io::stderr(), "{}", faces.false_match_notice(self.people))?;
+        }
+        let text = if let Some(faces) = faces
+            && self.faces
+        {
+            setup::faces(faces)?
+        } else if self.local || self.cluster {
             let terms = Terms {
-                parameters: settings.parameters(layout, self.reveal)?,
-                model: self.model.clone().or(settings.model),
-                requires: self.require.clone(),
+                parameters: settings.parameters(settings.layout, faces, self.reveal)?,
+                model: self.model.clone().or(settings.model.clone()),
+                requires: self.requires(settings.layout.is_some(), faces.is_some()),
+                faces: faces.cloned(),
             };
             self.write_cluster(&terms)?
         } else if let Some(number) = self.node {
@@ -78,6 +105,17 @@ impl Init {
             setup::station(&self.folder, &name, &may)?
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+
+    fn requires(&self, takes_irises: bool, takes_faces: bool) -> Vec<Biometric> {
+        let mut parts = self.require.clone();
+        if self.require.is_empty() && takes_irises {
+            parts.extend([Biometric::Left, Biometric::Right]);
+        }
+        if self.require.is_empty() && takes_faces {
+            parts.push(Biometric::Face);
+        }
+        parts
     }
 
     /// Writes a cluster file, or a whole local cluster, and says what to do next.

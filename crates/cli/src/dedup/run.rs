@@ -1,5 +1,7 @@
 //! `veilmatch dedup run`.
 
+use std::io::{self, Write};
+
 use clap::Args;
 use veilmatch::dedup::service::Answer;
 use veilmatch::dedup::{LocalCluster, MAX_BATCH, MAX_SHARDS, Reveal};
@@ -31,17 +33,17 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<(), Failure> {
         let settings = self.setup.settings()?;
-        let parameters = |layout| settings.parameters(layout, self.reveal);
         // A layout that cannot work is the first thing to say, whatever the files hold.
-        if let Some(layout) = settings.layout {
-            parameters(layout)?;
+        if settings.layout.is_some() {
+            settings.parameters(settings.layout, None, self.reveal)?;
         }
-        let (layout, people) = self.files.read(settings.layout)?;
-        let parameters = parameters(layout)?;
-        let sides = (0..2)
-            .filter(|&side| people.iter().any(|person| person.eyes[side].is_some()))
-            .count();
-        parameters.check_local_room(people.len(), sides)?;
+        let all = self.files.read(settings.layout, &settings.faces)?;
+        let parameters = settings.parameters(all.layout, all.faces.as_ref(), self.reveal)?;
+        let people = &all.people;
+        parameters.check_local_room(people.len(), all.sides())?;
+        if let Some(faces) = &all.faces {
+            writeln!(io::stderr(), "{}", faces.false_match_notice(people.len()))?;
+        }
         let mut cluster = LocalCluster::sharded(
             parameters,
             self.backend.workers(parameters)?,

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use veilmatch::dedup::MAX_BATCH;
 use veilmatch::dedup::service::{Answer, ClusterStatus, MAX_LIFETIME, Operation, Station, Status};
 use veilmatch::node::files;
-use veilmatch::templates::IrisProfile;
+use veilmatch::templates::Profile;
 use veilmatch::templates::iris::{Person, check_id};
 
 use super::arguments::PeopleFiles;
@@ -98,9 +98,9 @@ pub struct Ask {
     /// The model that made the templates, which must be the cluster's.
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// A profile in place of --model. Its layout and threshold must be the cluster's too.
+    /// A profile in place of --model. Its settings must be the cluster's too.
     #[arg(long, value_name = "FILE", conflicts_with = "model")]
-    profile: Option<PathBuf>,
+    profile: Vec<PathBuf>,
 }
 
 impl Client {
@@ -181,18 +181,23 @@ impl Ask {
     fn read(&self) -> Result<(Station, Vec<Person>), Failure> {
         let station = self.client.station()?;
         let mut model = self.model.clone();
-        if let Some(path) = &self.profile {
-            let profile = IrisProfile::load(path)?;
-            station
-                .parameters()
-                .check_profile(&profile)
-                .map_err(|error| in_file(path, error))?;
-            model = profile.model;
+        for path in &self.profile {
+            match Profile::load(path)? {
+                Profile::Face(profile) => station
+                    .check_face_profile(profile)
+                    .map_err(|error| in_file(path, error))?,
+                Profile::Iris(profile) => {
+                    let fits = station.parameters().check_profile(&profile);
+                    fits.map_err(|error| in_file(path, error))?;
+                    model = profile.model;
+                }
+            }
         }
         veilmatch::templates::check_model(station.model(), model.as_deref())
             .map_err(Failure::input)?;
-        let (_, people) = self.files.read(Some(station.parameters().layout()))?;
-        Ok((station, people))
+        let layout = station.parameters().layout();
+        let all = self.files.read(Some(layout), &station.face_choice())?;
+        Ok((station, all.people))
     }
 
     fn run(&self, operation: Operation) -> Result<(), Failure> {
@@ -257,7 +262,15 @@ impl Command {
                 let station = client.station()?;
                 client.report(&ids, MAX_BATCH, |id| id, |batch| Ok(station.delete(batch)?))
             }
-            Self::Status(client) => client.print(&client.station()?.status()?),
+            Self::Status(client) => {
+                let station = client.station()?;
+                let status = station.status()?;
+                client.print(&status)?;
+                if let Some((faces, enrolled)) = station.faces().zip(status.enrolled) {
+                    writeln!(io::stderr(), "{}", faces.false_match_notice(enrolled))?;
+                }
+                Ok(())
+            }
             Self::Seal {
                 ask,
                 output,

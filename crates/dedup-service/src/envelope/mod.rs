@@ -4,13 +4,12 @@
 mod part;
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::PersonShare;
+use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey, Signature};
 
 #[cfg(feature = "server")]
 pub(crate) use self::part::{Delivery, Part};
-use crate::eyes::pack_eyes;
 use crate::operation::{Operation, word};
 
 /// The longest that an envelope may be valid, in seconds.
@@ -94,18 +93,14 @@ fn signed_digest(header: &Header, hashes: &[Fixed<32>; 3]) -> Fixed<32> {
 }
 
 impl Envelope {
-    /// None if a node's key is unusable.
+    /// The shares are packed. None if a node's key is unusable.
     pub(crate) fn seal(
         header: Header,
         key: &SecretKey,
-        shares: Option<([PersonShare; 3], &[SealingKey; 3])>,
+        shares: Option<([Secret<u8>; 3], &[SealingKey; 3])>,
     ) -> Option<Self> {
         let seal = |node: usize| match &shares {
-            Some((shares, keys)) => keys::seal(
-                &keys[node],
-                &header.digest(),
-                &pack_eyes(&[], &shares[node].eyes),
-            ),
+            Some((shares, keys)) => keys::seal(&keys[node], &header.digest(), &shares[node]),
             None => Some(Bytes(Vec::new())),
         };
         let shares = [seal(0)?, seal(1)?, seal(2)?];

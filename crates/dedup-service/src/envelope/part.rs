@@ -11,8 +11,8 @@ use veilmatch_templates::iris::MAX_ID_BYTES;
 
 use super::{Envelope, Header, VERSION, hash_share, signed_digest};
 use crate::cluster::{Cluster, StationEntry};
-use crate::eyes::unpack_eyes;
 use crate::operation::word;
+use crate::packing::{largest_share, unpack_share};
 use crate::problem::ProblemKind;
 
 /// What one node gets of an envelope.
@@ -48,7 +48,7 @@ impl Delivery {
 impl Envelope {
     /// The most that an envelope takes as JSON.
     pub(crate) fn largest(parameters: &Parameters) -> usize {
-        4 * (2 + 4 * parameters.share_len() + SEAL_OVERHEAD) + 6 * MAX_ID_BYTES + 1024
+        4 * (largest_share(parameters) + SEAL_OVERHEAD) + 6 * MAX_ID_BYTES + 1024
     }
 
     pub(crate) fn into_parts(self) -> [Part; 3] {
@@ -127,10 +127,7 @@ impl Part {
                 run `status` while online, and seal the request again";
             return Err(Problem::of(ProblemKind::Stale, detail));
         };
-        let Some(eyes) = unpack_eyes(parameters, &packed) else {
-            return Err(Problem::malformed("a share has the wrong size"));
-        };
-        Ok(PersonShare { eyes })
+        unpack_share(parameters, &packed).map_err(|misfit| Problem::malformed(misfit.to_string()))
     }
 }
 

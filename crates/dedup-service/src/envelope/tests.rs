@@ -6,10 +6,11 @@ use veilmatch_templates::iris::{Rules, Synthesizer};
 
 use super::*;
 use crate::cluster::{Cluster, Format, Permission, StationEntry};
-use crate::eyes::unpack_eyes;
 use crate::operation::Status;
+use crate::packing::{pack_share, unpack_share};
 use crate::problem::ProblemKind;
 use crate::reply::Reply;
+use veilmatch_dedup::PersonShare;
 
 struct Fixture {
     cluster: Cluster,
@@ -37,6 +38,7 @@ fn fixture() -> Fixture {
         rules,
         nodes: Vec::new(),
         stations: vec![entry],
+        faces: None,
     };
     let header = Header {
         version: VERSION,
@@ -59,7 +61,10 @@ fn fixture() -> Fixture {
     let envelope = Envelope::seal(
         header,
         &station,
-        Some((shares, &nodes.each_ref().map(SecretKey::sealing_key))),
+        Some((
+            shares.map(|share| pack_share(&parameters, &share)),
+            &nodes.each_ref().map(SecretKey::sealing_key),
+        )),
     )
     .unwrap();
     Fixture {
@@ -119,7 +124,7 @@ fn a_share_that_the_station_did_not_sign_is_refused_though_it_opens() {
         .open(&fixture.parameters, 0, Some(&fixture.nodes[0]))
         .unwrap();
     // Anyone can seal to a node.
-    let packed = pack_eyes(&[], &share.eyes);
+    let packed = pack_share(&fixture.parameters, &share);
     let resealed = keys::seal(
         &fixture.nodes[0].sealing_key(),
         &genuine.header.digest(),
@@ -167,8 +172,8 @@ proptest! {
     #[test]
     fn eyes_unpack_only_from_what_packs_back(present in 0..5u8, len in prop_oneof![Just(128), Just(256), 0..400usize]) {
         let bytes = [vec![present, 0], vec![7; len]].concat();
-        let eyes = unpack_eyes(&fixture().parameters, &bytes);
+        let eyes = unpack_share(&fixture().parameters, &bytes).ok();
         prop_assert_eq!(eyes.is_some(), matches!((present, len), (1 | 2, 128) | (3, 256)));
-        prop_assert!(eyes.is_none_or(|eyes| *pack_eyes(&[], &eyes) == bytes));
+        prop_assert!(eyes.is_none_or(|eyes| *pack_share(&fixture().parameters, &eyes) == bytes));
     }
 }

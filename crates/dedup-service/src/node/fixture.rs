@@ -9,7 +9,7 @@ use super::batch::validation::Validator;
 use super::state::{
     Calendar, Deletion, FirstAnswer, MarkerKey, PublicState, change_entry, id_hash,
 };
-use crate::cluster::{Cluster, Eye, Format, Permission, StationEntry};
+use crate::cluster::{Biometric, Cluster, Format, Permission, StationEntry};
 use crate::envelope::{Delivery, Envelope, Header, VERSION};
 use crate::operation::{Operation, Status};
 
@@ -44,10 +44,11 @@ impl Node {
             model: None,
             layout: Layout::IRIS_MPC,
             reveal: Reveal::Ids,
-            requires: vec![Eye::Left, Eye::Right],
+            requires: vec![Biometric::Left, Biometric::Right],
             rules: Rules::default(),
             nodes: Vec::new(),
             stations: vec![StationEntry::new("north", station.public(), may)],
+            faces: None,
         };
         let parameters = Parameters::new(cluster.layout, cluster.rules, cluster.reveal).unwrap();
         let mut catalogue = Gallery::new(PartyId::ALL[0], parameters, Workers::default()).catalogue;
@@ -58,6 +59,7 @@ impl Node {
                 &Record {
                     eyes: [None, None],
                     sharing: 0,
+                    face: None,
                 },
             )),
         );
@@ -118,7 +120,7 @@ impl Node {
         } = self;
         Validator {
             cluster,
-            reveal: cluster.reveal,
+            parameters: cluster.parameters("cluster.toml".as_ref()).unwrap(),
             state,
             catalogue,
             marker_key,

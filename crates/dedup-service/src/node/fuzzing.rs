@@ -3,10 +3,11 @@
 use veilmatch_dedup::{Listing, MatchShare, Parameters, Reveal};
 use veilmatch_node::encoding::{Bytes, decode, encode};
 use veilmatch_node::keys::SecretKey;
+use veilmatch_templates::Proportion;
+use veilmatch_templates::face::FaceSettings;
 use veilmatch_templates::iris::Rules;
 
 use crate::envelope::{Delivery, Envelope, Part};
-use crate::eyes::unpack_eyes;
 use crate::node::batch::agreement::Judgement;
 use crate::node::batch::proposal::{Proposal, Results};
 use crate::node::maintenance::repair::RepairPiece;
@@ -15,6 +16,7 @@ use crate::node::replication::recovery::Standing;
 use crate::node::shards::link::{Head, Order, Report};
 use crate::node::state::records::read_record;
 use crate::node::state::secrets::Secrets;
+use crate::packing::{unpack_record, unpack_share};
 use crate::reply::{NodeStatus, Receipt, Reply};
 
 /// Reads its input as each of a node's and a station's messages and records.
@@ -24,6 +26,8 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         ..Rules::default()
     };
     let parameters = Parameters::new("1x4x2".parse().unwrap(), rules, Reveal::Ids).unwrap();
+    let faces = FaceSettings::new(2, Proportion::from_thousandths(500));
+    let parameters = parameters.with_faces(faces.rules().unwrap());
     let key = SecretKey::from_seed([1; 32][..].into());
     move |input: &[u8]| {
         let mut parts = match decode(input) {
@@ -54,7 +58,8 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         }
         Secrets::decode(Some(input));
         read_record(&parameters, input).ok();
-        unpack_eyes(&parameters, input);
+        unpack_share(&parameters, input).ok();
+        unpack_record(&parameters, input, 0).ok();
         decode::<Secrets>(input).ok();
         decode::<Listing>(input).ok();
         decode::<Head<Order>>(input).ok();

@@ -20,6 +20,8 @@ use veilmatch_node::keys::SecretKey;
 use veilmatch_node::process::client_runtime;
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Problem, Result, config, files};
+use veilmatch_templates::FaceProfile;
+use veilmatch_templates::face::{FaceChoice, FaceError, FaceSettings};
 use veilmatch_templates::iris::Person;
 
 pub use self::contact::ClusterStatus;
@@ -48,6 +50,7 @@ pub struct Station {
     cluster: Fixed<16>,
     parameters: Parameters,
     model: Option<String>,
+    faces: Option<FaceSettings>,
     nodes: [NodeEntry; 3],
     key: SecretKey,
     pool: Pool,
@@ -74,6 +77,7 @@ impl Station {
                 .three_nodes()
                 .map_err(|cause| files::input_error(&cluster_path, cause))?,
             model: cluster.model,
+            faces: cluster.faces,
             pool: Pool::new(Endpoint::new(&key)),
             key,
             memory: config_path.with_extension("sealing.toml"),
@@ -90,6 +94,25 @@ impl Station {
     /// The model that the cluster's templates are from, for [`veilmatch_templates::check_model`].
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
+    }
+
+    /// How the cluster takes faces, if it does. [`FaceSettings::face`] makes one for a [`Person`].
+    pub fn faces(&self) -> Option<&FaceSettings> {
+        self.faces.as_ref()
+    }
+
+    /// The same, for [`veilmatch_templates::face::People::read`].
+    pub fn face_choice(&self) -> FaceChoice {
+        self.faces
+            .clone()
+            .map_or(FaceChoice::Refused, FaceChoice::Settled)
+    }
+
+    /// Checks that a profile for embeddings is the cluster's.
+    pub fn check_face_profile(&self, profile: FaceProfile) -> Result<(), FaceError> {
+        self.faces()
+            .ok_or(FaceError::OtherProfile)?
+            .check_profile(profile)
     }
 
     /// Asks all three nodes how they stand, and remembers their keys for [`Self::seal`].

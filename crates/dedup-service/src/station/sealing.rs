@@ -12,6 +12,7 @@ use veilmatch_templates::iris::{Outcome, Person, Refusal};
 use super::Station;
 use crate::envelope::{Envelope, Header, VERSION};
 use crate::operation::{Answer, Operation, Status};
+use crate::packing::pack_share;
 use crate::problem::PeerFault;
 use crate::reply::{Earlier, Receipt, Reply};
 
@@ -73,7 +74,12 @@ impl Station {
         let sealed = Envelope::seal(
             header,
             &self.key,
-            shares.map(|shares| (shares, &sealing.keys)),
+            shares.map(|shares| {
+                (
+                    shares.map(|share| pack_share(&self.parameters, &share)),
+                    &sealing.keys,
+                )
+            }),
         );
         sealed.ok_or_else(|| PeerFault::UnusableSealingKey.into())
     }

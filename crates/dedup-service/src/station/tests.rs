@@ -25,6 +25,7 @@ fn station() -> (Station, [SecretKey; 3]) {
         memory: PathBuf::new(),
         patience: Duration::ZERO,
         runtime: client_runtime().unwrap(),
+        faces: None,
     };
     (station, node_keys)
 }

@@ -4,7 +4,6 @@ use veilmatch_mpc::{Error, Session};
 use veilmatch_templates::iris::{Refusal, check_id};
 
 use super::Party;
-use crate::modality::Modality;
 use crate::{Action, Record, Request, Verdict, Views};
 
 /// A request that passed admission and is not settled by its id alone.
@@ -56,34 +55,35 @@ impl Party<'_> {
         let shares: Vec<_> = requests.iter().map(|request| &request.share).collect();
         let mut verdicts = Vec::new();
         let mut admitted = Vec::new();
-        for (index, refusal) in self
-            .modality()
-            .admit(session, &shares)?
-            .into_iter()
-            .enumerate()
-        {
+        let matcher = self.matcher();
+        for (index, record) in matcher.admit(session, &shares)?.into_iter().enumerate() {
             let request = &requests[index];
             let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
-            let refusal = refusal.or_else(|| refusal_of_id(request, slot));
-            if refusal.is_none() {
-                admitted.push((index, slot));
-            }
+            let refusal = match record {
+                Err(refusal) => Some(refusal),
+                Ok(record) => {
+                    let refusal = refusal_of_id(request, slot);
+                    if refusal.is_none() {
+                        admitted.push((index, slot, record));
+                    }
+                    refusal
+                }
+            };
             verdicts.push(refusal.map(Verdict::Rejected));
         }
 
-        let modality = self.modality();
-        let mut entrants = self.workers().map(admitted, |(index, slot)| {
+        let mut entrants = self.workers().map(admitted, |(index, slot, record)| {
             let Request { action, share, .. } = &requests[index];
             let other_view = if *action == Action::Import {
                 None
             } else {
-                modality.other_view(share)
+                matcher.iris.other_view(share)
             };
             Entrant {
                 index,
                 action: *action,
                 slot,
-                record: modality.record(share),
+                record,
                 other_view,
                 stored: None,
             }
@@ -97,7 +97,7 @@ impl Party<'_> {
             .iter()
             .filter_map(|repeat| Some((&repeat.record, repeat.stored.as_ref()?)))
             .collect();
-        for (repeat, is_same) in repeats.iter().zip(modality.are_equal(session, &pairs)?) {
+        for (repeat, is_same) in repeats.iter().zip(matcher.are_equal(session, &pairs)?) {
             let verdict = if is_same {
                 Verdict::AlreadyStored
             } else {

@@ -20,7 +20,7 @@ use self::admit::Entrant;
 use self::resolve::{Members, Resolution, resolve};
 pub use self::reveal::MatchShare;
 use self::search::Matches;
-use crate::modality::Modality;
+use crate::modality::Matcher;
 use crate::{
     Action, Batch, Change, Decision, Gallery, OtherShards, Parameters, Record, Request, Reveal,
     Slice, Verdict, Workers,
@@ -51,16 +51,16 @@ impl<'a> Party<'a> {
         }
     }
 
-    fn modality(&self) -> &impl Modality {
-        &self.gallery.slice.iris
+    fn matcher(&self) -> &Matcher {
+        &self.gallery.slice.matcher
     }
 
     pub(crate) fn parameters(&self) -> &Parameters {
-        &self.gallery.slice.iris.parameters
+        &self.gallery.slice.matcher.parameters
     }
 
     pub(crate) fn workers(&self) -> &Workers {
-        &self.gallery.slice.iris.workers
+        &self.gallery.slice.matcher.workers
     }
 
     /// Decides a batch, together with the other two parties.
@@ -198,9 +198,9 @@ fn open_session<'a>(
 ) -> Result<Session<'a>, Error> {
     Session::negotiate(
         link,
-        slice.iris.me,
+        slice.matcher.me,
         context.finalize().as_bytes(),
-        slice.iris.workers.terms(),
+        slice.matcher.workers.terms(),
         rng,
     )
 }

@@ -61,7 +61,7 @@ impl Gallery {
     /// The sizes in bytes of `slots` and `ids` in every [`MatchShare`] of the next batch, or zeros
     /// where ids are not revealed. They change only when a gallery of over 65,000 doubles.
     pub fn match_share_bytes(&self) -> [usize; 2] {
-        match self.slice.iris.parameters.reveal() {
+        match self.slice.matcher.parameters.reveal() {
             Reveal::Bit => [0, 0],
             Reveal::Ids => [
                 self.slots_in_reach().next_power_of_two().max(LEAST_SLOTS) / 8,
@@ -117,7 +117,7 @@ pub(super) fn match_shares(
             people.extend(id.map(|id| (slot, Place::of(slot), id)));
         }
         // An id is public, so its product with a share of a bit is a share of the id or of zeros.
-        gallery.slice.iris.workers.map(&mut shares, |share| {
+        gallery.slice.matcher.workers.map(&mut shares, |share| {
             for (slot, place, id) in &people {
                 id_table::add(
                     share.ids.view_mut(),
@@ -159,6 +159,7 @@ mod tests {
                     &Record {
                         eyes: [None, None],
                         sharing: 0,
+                        face: None,
                     },
                 )),
             );

@@ -6,7 +6,7 @@ use veilmatch_mpc::{Error, Link, Session, XorShare, closing_on_failure};
 use super::resolve::{Candidate, Members};
 use super::{Arrival, Entrant, Party, open_session};
 use crate::gallery::Block;
-use crate::modality::{Modality, Sweep};
+use crate::modality::Sweep;
 use crate::{Action, Record, Search, Slice};
 
 /// An entrant's shares of whom it matches.
@@ -42,7 +42,7 @@ impl Search<'_> {
                 people: self.people,
                 blocks: slice.blocks.iter().collect(),
             };
-            slice.iris.score(&mut session, &[sweep])
+            slice.matcher.score(&mut session, &[sweep])
         })
     }
 }
@@ -100,7 +100,7 @@ impl Party<'_> {
                 blocks: claimed.iter().collect(),
             },
         ];
-        let rows = self.modality().score(session, &sweeps)?;
+        let rows = self.matcher().score(session, &sweeps)?;
         let (searcher_rows, verifier_rows) = rows.split_at(searchers.len());
 
         let own_part = |row: &XorShare| XorShare(row[..own_blocks.len()].into());
@@ -158,7 +158,7 @@ impl Party<'_> {
         entrants: &'e [Entrant],
         record: impl Fn(&'e Entrant) -> Option<&'e Record> + Sync,
     ) -> Result<Vec<Block>, Error> {
-        let correlator = &self.gallery.slice.iris.correlator;
+        let correlators = self.matcher().correlators();
         let count = entrants.last().map_or(0, |last| last.index / LANES + 1);
         let blocks = self.workers().map(0..count, |number| {
             let here = entrants
@@ -168,7 +168,7 @@ impl Party<'_> {
                 .map(|entrant| (entrant.index % LANES, record(entrant)))
                 .collect();
             let mut block = Block::default();
-            block.put(correlator, &lanes, None)?;
+            block.put(&correlators, &lanes, None)?;
             Ok(block)
         });
         blocks.into_iter().collect()

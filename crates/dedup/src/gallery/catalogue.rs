@@ -12,7 +12,47 @@ use crate::{Error, Record, Shard};
 pub struct Listing {
     id: String,
     sharing: u64,
-    eyes: [bool; 2],
+    parts: Parts,
+}
+
+/// Which parts a record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "[u8; 2]", try_from = "[u8; 2]")]
+pub(crate) struct Parts {
+    /// Left, then right.
+    pub eyes: [bool; 2],
+    pub face: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a listing has an unknown part")]
+pub(crate) struct UnknownPart;
+
+impl Parts {
+    pub fn has_irises(self) -> bool {
+        self.eyes.contains(&true)
+    }
+}
+
+/// A byte for each eye, whose lowest bit says that it is there. The first byte's next bit is the face's.
+impl From<Parts> for [u8; 2] {
+    fn from(Parts { eyes, face }: Parts) -> Self {
+        [u8::from(eyes[0]) | u8::from(face) << 1, eyes[1].into()]
+    }
+}
+
+impl TryFrom<[u8; 2]> for Parts {
+    type Error = UnknownPart;
+
+    fn try_from(bytes: [u8; 2]) -> Result<Self, UnknownPart> {
+        let [first @ 0..=3, second @ 0..=1] = bytes else {
+            return Err(UnknownPart);
+        };
+        Ok(Self {
+            eyes: [first & 1 == 1, second == 1],
+            face: first >> 1 == 1,
+        })
+    }
 }
 
 impl Listing {
@@ -21,7 +61,7 @@ impl Listing {
         Self {
             id: id.to_owned(),
             sharing: record.sharing,
-            eyes: record.sides(),
+            parts: record.parts(),
         }
     }
 
@@ -31,7 +71,7 @@ impl Listing {
     }
 
     pub(crate) fn describes(&self, record: &Record) -> bool {
-        self.sharing == record.sharing && self.eyes == record.sides()
+        self.sharing == record.sharing && self.parts == record.parts()
     }
 }
 
@@ -41,17 +81,17 @@ pub(super) struct Fingerprint(pub [u8; 32]);
 
 impl Fingerprint {
     /// Adds a record, or takes it out again.
-    pub fn toggle(&mut self, slot: usize, sharing: u64, sides: [bool; 2], id: &str) {
-        let parts = [
+    pub fn toggle(&mut self, slot: usize, sharing: u64, parts: Parts, id: &str) {
+        let fields = [
             &(slot as u64).to_le_bytes()[..],
             &sharing.to_le_bytes(),
-            &sides.map(u8::from),
+            &<[u8; 2]>::from(parts),
             id.as_bytes(),
         ];
         for (byte, part) in self
             .0
             .iter_mut()
-            .zip(blake3::hash(&parts.concat()).as_bytes())
+            .zip(blake3::hash(&fields.concat()).as_bytes())
         {
             *byte ^= part;
         }
@@ -131,10 +171,10 @@ impl Catalogue {
         self.listings
             .resize(self.listings.len().max(slot + 1), None);
         let former = self.listings[slot].take();
-        for Listing { id, sharing, eyes } in former.iter().chain(&listing) {
+        for Listing { id, sharing, parts } in former.iter().chain(&listing) {
             let shard = Shard::holding(slot, self.slices.len()).number;
-            self.slices[shard].toggle(slot, *sharing, *eyes, "");
-            self.digest.toggle(slot, *sharing, *eyes, id);
+            self.slices[shard].toggle(slot, *sharing, *parts, "");
+            self.digest.toggle(slot, *sharing, *parts, id);
         }
         if let Some(former) = former {
             self.slots.remove(&former.id);

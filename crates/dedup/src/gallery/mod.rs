@@ -6,29 +6,54 @@ mod catalogue;
 mod shards;
 mod slice;
 
+use veilmatch_kernels::Field;
 use veilmatch_mpc::{Error, PartyId, ShamirShare};
 
-pub(crate) use self::block::Block;
 pub use self::block::StoredTile;
+pub(crate) use self::block::{Block, FACE_TILES};
+pub(crate) use self::catalogue::Parts;
 pub use self::catalogue::{Catalogue, Listing};
 pub use self::shards::{MAX_SHARDS, OtherShards, Search, Shard};
 pub use self::slice::Slice;
+use crate::modality::face;
 use crate::{Parameters, Workers};
 
-/// One party's share of a person as it is kept: each eye's spectrum.
-#[derive(Clone, Debug)]
+/// One party's share of a person as it is kept: each part's spectrum.
+#[derive(Clone, Debug, Default)]
 pub struct Record {
     /// Left, then right.
     pub eyes: [Option<ShamirShare>; 2],
+    /// Modulo each of two primes.
+    pub face: Option<[ShamirShare; 2]>,
     /// Public, and the same at every party that holds a share from this very sharing. A party with
     /// an older share of the same id is thereby caught before it can spoil an answer.
     pub sharing: u64,
 }
 
 impl Record {
-    /// Whether it has a left eye, and a right one. That is public.
-    pub(crate) fn sides(&self) -> [bool; 2] {
-        self.eyes.each_ref().map(Option::is_some)
+    /// Which parts it has. That is public.
+    pub(crate) fn parts(&self) -> Parts {
+        Parts {
+            eyes: self.eyes.each_ref().map(Option::is_some),
+            face: self.face.is_some(),
+        }
+    }
+
+    /// Its shares, in the order of a block's tiles.
+    pub(crate) fn shares(&self) -> [Option<&ShamirShare>; 4] {
+        let [left, right] = self.eyes.each_ref().map(Option::as_ref);
+        let face = |prime: usize| self.face.as_ref().map(|face| &face[prime]);
+        [left, right, face(0), face(1)]
+    }
+
+    /// The shares that it has, each with its field, where the eyes' is `iris_field`.
+    pub(crate) fn shares_mut(
+        &mut self,
+        iris_field: Field,
+    ) -> impl Iterator<Item = (&mut ShamirShare, Field)> {
+        let eyes = self.eyes.iter_mut().flatten();
+        let face = self.face.iter_mut().flatten().zip(face::fields());
+        eyes.map(move |eye| (eye, iris_field)).chain(face)
     }
 }
 

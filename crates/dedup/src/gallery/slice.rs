@@ -5,33 +5,27 @@ use std::time::Duration;
 use veilmatch_kernels::{LANES, Spill};
 use veilmatch_mpc::{Error, PartyId};
 
+use super::block::Overflow;
 use super::catalogue::Fingerprint;
 use super::{Block, Change, Record, Shard};
-use crate::modality::iris::Iris;
+use crate::modality::Matcher;
 use crate::{Parameters, Workers};
 
 /// One shard's shares, which it scans together with the same shard of the other two parties.
 pub struct Slice {
     shard: Shard,
-    pub(crate) iris: Iris,
+    pub(crate) matcher: Matcher,
     pub(crate) blocks: Vec<Block>,
     digest: Fingerprint,
     overflow: Option<Overflow>,
 }
 
-/// Where the blocks that memory has no room for are kept.
-struct Overflow {
-    spill: Spill,
-    first_block: usize,
-}
-
 impl Slice {
     /// An empty slice, all in memory.
     pub fn new(party: PartyId, shard: Shard, parameters: Parameters, workers: Workers) -> Self {
-        let iris = Iris::new(party, parameters, workers);
         Self {
             shard,
-            iris,
+            matcher: Matcher::new(party, parameters, workers),
             blocks: Vec::new(),
             digest: Fingerprint::default(),
             overflow: None,
@@ -40,11 +34,10 @@ impl Slice {
 
     /// Keeps at most this many bytes of shares in memory, and streams the rest from `spill`.
     pub fn streaming(self, memory: usize, spill: Spill) -> Self {
-        let block_bytes = 2 * self.iris.correlator.tile_bytes();
         Self {
             overflow: Some(Overflow {
                 spill,
-                first_block: memory / block_bytes,
+                room: memory,
             }),
             ..self
         }
@@ -61,13 +54,13 @@ impl Slice {
 
     /// Keeps enough of a scan in flight to cover a link on which each round takes this long.
     pub fn expect_delay(&mut self, round: Duration) {
-        self.iris.workers.expect_delay(round);
+        self.matcher.expect_delay(round);
     }
 
     /// Makes those of the changes that are in this slice. After a failure it must be loaded afresh.
     ///
     /// # Panics
-    /// If an eye does not have [`Parameters::share_len`] residues.
+    /// If an eye does not have [`Parameters::share_len`] residues, or a face [`Parameters::face_share_len`].
     pub fn store(&mut self, changes: &[Change]) -> Result<(), Error> {
         for run in changes.chunk_by(|a, b| a.slot / LANES == b.slot / LANES) {
             if let Some(number) = self.block_of(run[0].slot) {
@@ -83,12 +76,7 @@ impl Slice {
             self.blocks.resize_with(number + 1, Block::default);
         }
         let block = &mut self.blocks[number];
-        let disk = match &self.overflow {
-            Some(Overflow { spill, first_block }) if number >= *first_block => {
-                Some((spill, number - first_block))
-            }
-            _ => None,
-        };
+        let disk = self.overflow.as_mut().map(|overflow| (overflow, number));
         let mut lanes = Vec::new();
         for change in changes {
             lanes.push((
@@ -98,13 +86,13 @@ impl Slice {
         }
 
         let before: [_; LANES] = std::array::from_fn(|lane| block.occupant(lane));
-        block.put(&self.iris.correlator, &lanes, disk)?;
+        block.put(&self.matcher.correlators(), &lanes, disk)?;
         let first_slot = changes[0].slot / LANES * LANES;
         for (lane, before) in before.into_iter().enumerate() {
             let after = block.occupant(lane);
             if after != before {
-                for (sharing, sides) in before.into_iter().chain(after) {
-                    self.digest.toggle(first_slot + lane, sharing, sides, "");
+                for (sharing, parts) in before.into_iter().chain(after) {
+                    self.digest.toggle(first_slot + lane, sharing, parts, "");
                 }
             }
         }
@@ -114,7 +102,7 @@ impl Slice {
     /// The record in each slot where this slice has one. Neighbours share one reading of their block.
     pub fn records(&self, slots: &[usize]) -> Result<Vec<Option<Record>>, Error> {
         let runs = self
-            .iris
+            .matcher
             .workers
             .map(slots.chunk_by(|a, b| a / LANES == b / LANES), |run| {
                 let Some(block) = self
@@ -124,7 +112,7 @@ impl Slice {
                     return Ok(vec![None; run.len()]);
                 };
                 let lanes: Vec<_> = run.iter().map(|slot| slot % LANES).collect();
-                block.records(&self.iris.correlator, &lanes)
+                block.records(&self.matcher.correlators(), &lanes)
             });
         let mut records = Vec::new();
         for run in runs {

@@ -1,4 +1,6 @@
-//! What one record says: an id, and the eyes that go with it.
+//! What one record says: an id, and the eyes and face that go with it.
+
+use veilmatch_kernels::Secret;
 
 use super::fault::Fault;
 use super::json::{Object, Value, is_named};
@@ -12,6 +14,27 @@ const EYE_FIELDS: [&str; 3] = ["iris_codes", "mask_codes", "iris_template"];
 pub(super) struct Entry<E> {
     pub id: Option<String>,
     pub eyes: Eyes<E>,
+    pub face: Option<RawFace>,
+}
+
+/// A person's `face`, as their record has it.
+#[derive(Debug)]
+pub struct RawFace {
+    /// The model's raw embedding.
+    pub entries: Secret<f64>,
+    /// The profile that the record names for it.
+    pub profile: Option<String>,
+}
+
+/// What is made of a record's `face`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaceField {
+    /// Nothing.
+    Ignored,
+    /// It is taken if it is a list of numbers.
+    IfNumbers,
+    /// It must be one, if it is there.
+    Expected,
 }
 
 pub(super) enum Eyes<E> {
@@ -25,6 +48,7 @@ pub(super) enum Eyes<E> {
 pub(super) struct Decoder<F> {
     /// The first template settles the layout, if it is not given.
     pub options: ReadOptions,
+    pub faces: FaceField,
     keep: F,
     masks: MaskWatch,
 }
@@ -33,6 +57,7 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
     pub fn new(options: ReadOptions, keep: F) -> Self {
         Self {
             options,
+            faces: FaceField::Ignored,
             keep,
             masks: MaskWatch::default(),
         }
@@ -49,6 +74,7 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
                 eyes[side as usize] = Some(eye);
             }
         }
+        let face = self.face(object)?;
         let eyes = if eyes.iter().any(Option::is_some) {
             refuse_strays(object, &["left", "right"])?;
             Eyes::Named(eyes)
@@ -56,7 +82,10 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
             Eyes::Bare(self.eye(record)?, self.stated_side(object)?)
         } else {
             refuse_strays(object, &[])?;
-            return Err(Fault::NoEye);
+            if face.is_none() {
+                return Err(Fault::NoEye);
+            }
+            Eyes::Named(eyes)
         };
         let id = object
             .get("id")?
@@ -64,7 +93,22 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
         Ok(Entry {
             id: id.transpose()?,
             eyes,
+            face,
         })
+    }
+
+    fn face(&self, object: &Object<'_>) -> Result<Option<RawFace>, Fault> {
+        if self.faces == FaceField::Ignored {
+            return Ok(None);
+        }
+        match object.get("face")? {
+            Some(Value::Numbers(entries)) => Ok(Some(RawFace {
+                entries: entries.clone(),
+                profile: object.text("profile")?.map(str::to_owned),
+            })),
+            Some(_) if self.faces == FaceField::Expected => Err(Fault::NotAFace),
+            _ => Ok(None),
+        }
     }
 
     /// Reads an eye whose place says which side it is.

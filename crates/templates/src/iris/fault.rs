@@ -17,6 +17,8 @@ pub(super) enum Fault {
 
     #[error("expected a person with a \"left\" or \"right\" template, or a bare template")]
     NoEye,
+    #[error("\"face\" must be a flat list of numbers")]
+    NotAFace,
     #[error("{0:?} holds a template, but eyes are named \"left\" and \"right\"")]
     StrayTemplate(String),
     #[error("{} eye: {}", .0.name(), .1)]

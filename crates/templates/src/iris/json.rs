@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+use veilmatch_kernels::Secret;
 
 use super::fault::Fault;
 
@@ -15,6 +16,8 @@ pub(super) enum Value<'a> {
     Code(&'a [u8]),
     List(Vec<Self>),
     Object(Object<'a>),
+    /// A flat list of them, under `face`.
+    Numbers(Secret<f64>),
     /// A number, `true` or `false`.
     Other,
 }
@@ -179,6 +182,8 @@ impl<'de, const PLAIN_CODES: bool> Visitor<'de> for AnyValue<PLAIN_CODES> {
         while let Some(Parsed::<false>(Value::Text(name))) = map.next_key()? {
             let value = if is_named(&name, "id") {
                 id(map.next_value()?).map_err(A::Error::custom)?
+            } else if is_named(&name, "face") {
+                face(map.next_value()?)
             } else if PLAIN_CODES && matches!(&*name, "iris_codes" | "mask_codes") {
                 Value::Code(map.next_value::<PlainText>()?.0)
             } else {
@@ -199,5 +204,13 @@ fn id(value: &RawValue) -> serde_json::Result<Value<'_>> {
         Ok(Value::Other)
     } else {
         only_value(written)
+    }
+}
+
+fn face(value: &RawValue) -> Value<'_> {
+    match serde_json::from_str::<Option<Vec<f64>>>(value.get()) {
+        Ok(Some(entries)) => Value::Numbers(entries.into()),
+        Ok(None) => Value::Null,
+        Err(_) => Value::Other,
     }
 }

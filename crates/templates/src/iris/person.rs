@@ -1,8 +1,9 @@
-//! A person's id and two eyes.
+//! A person's id, two eyes and face.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::Template;
+use super::{Layout, Refusal, Rules, Template};
+use crate::face::{Face, FaceRules};
 
 /// The longest id, in bytes of UTF-8.
 pub const MAX_ID_BYTES: usize = 255;
@@ -23,6 +24,8 @@ pub struct Person {
     pub id: String,
     /// Left, then right.
     pub eyes: [Option<Template>; 2],
+    /// Beside the eyes, or in their place.
+    pub face: Option<Face>,
 }
 
 impl Side {
@@ -53,16 +56,51 @@ impl Person {
             .filter_map(|(side, eye)| Some((side, eye.as_ref()?)))
     }
 
-    /// The person as a mirror shows them.
+    /// Checks that the person is fit to be matched under these rules.
+    pub fn check_fit(
+        &self,
+        layout: Layout,
+        rules: &Rules,
+        faces: Option<&FaceRules>,
+    ) -> Result<(), Refusal> {
+        let unfit = |cause: &str| Err(Refusal::Unfit(cause.to_owned()));
+        let Some(face) = &self.face else {
+            return rules.admit(layout, self);
+        };
+        let Some(faces) = faces else {
+            return unfit("the registry takes no faces");
+        };
+        if !faces.takes(face) {
+            return unfit("the face has another length or centre than the registry's");
+        }
+        if self.present_eyes().next().is_some() {
+            return rules.admit(layout, self);
+        }
+        check_id(&self.id).or_else(|fault| unfit(&fault.to_string()))
+    }
+
+    /// The person's eyes as a mirror shows them.
     pub fn mirrored(&self) -> Self {
         let eyes = [1, 0].map(|side| self.eyes[side].as_ref().map(Template::mirrored));
         Self {
             id: self.id.clone(),
             eyes,
+            face: None,
         }
     }
 }
 
+impl From<(String, [Option<Template>; 2])> for Person {
+    fn from((id, eyes): (String, [Option<Template>; 2])) -> Self {
+        Self {
+            id,
+            eyes,
+            face: None,
+        }
+    }
+}
+
+/// The id and the eyes. A face is left out, since it is no longer the raw embedding that files hold.
 impl Serialize for Person {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;

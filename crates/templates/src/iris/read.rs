@@ -1,11 +1,11 @@
 //! Reading people from the JSON that open-iris and iris-mpc write.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::decoder::{Decoder, Entry, Eyes, agreed_side};
+use super::decoder::{Decoder, Entry, Eyes, FaceField, RawFace, agreed_side};
 use super::fault::Fault;
 use super::json::{Value, only_value};
 use super::naming::{Name, Namer, Source, is_same_place, sources};
@@ -41,30 +41,39 @@ impl From<Option<Layout>> for ReadOptions {
 /// Ids, each with a left eye and a right one.
 pub type PeopleOf<E> = Vec<(String, [Option<E>; 2])>;
 
-/// Reads every person in these files and folders, in order, with the layout they all have.
+/// What some records say, with each eye as an `E`.
+pub struct Records<E> {
+    /// That of every eye, if it was given or there is any.
+    pub layout: Option<Layout>,
+    /// In order.
+    pub people: PeopleOf<E>,
+    /// Each face, with its person's index and where it was read.
+    pub faces: Vec<(usize, String, RawFace)>,
+}
+
+/// Reads the eyes of every person in these files and folders, in order, with the layout they all have.
+/// [`crate::face::People::read`] reads faces too.
 pub fn read_people(
     paths: &[impl AsRef<Path>],
     options: ReadOptions,
 ) -> Result<(Layout, Vec<Person>), InputError> {
-    let (layout, people) = read_people_as(paths, options, Template::from)?;
-    Ok((
-        layout,
-        people
-            .into_iter()
-            .map(|(id, eyes)| Person { id, eyes })
-            .collect(),
-    ))
+    let records = read_records(paths, options, FaceField::Ignored, Template::from)?;
+    let nothing = || InputError::in_file(Path::new("input"), "no file was named");
+    let people = records.people.into_iter().map(Person::from);
+    Ok((records.layout.ok_or_else(nothing)?, people.collect()))
 }
 
-/// [`read_people`], keeping what `keep` makes of each eye.
-pub fn read_people_as<E>(
+/// Reads every record in these files and folders, keeping what `keep` makes of each eye.
+pub fn read_records<E>(
     paths: &[impl AsRef<Path>],
     options: ReadOptions,
+    faces: FaceField,
     keep: impl FnMut(PackedEye) -> E,
-) -> Result<(Layout, PeopleOf<E>), InputError> {
+) -> Result<Records<E>, InputError> {
     let sources = sources(paths)?;
     check_room(sources.iter().map(|source| &*source.path), options.layout)?;
     let mut decoder = Decoder::new(options, keep);
+    decoder.faces = faces;
     let mut roll = Roll::new(options);
     for source in &sources {
         if options.alternating_eyes {
@@ -73,8 +82,7 @@ pub fn read_people_as<E>(
             roll.read_entries(source, &mut decoder)?;
         }
     }
-    let nothing = || InputError::in_file(Path::new("input"), "no file was named");
-    Ok((decoder.options.layout.ok_or_else(nothing)?, roll.people))
+    Ok(roll.into_records(decoder.options.layout))
 }
 
 /// Reads a file of bare templates, one after another.
@@ -93,11 +101,13 @@ pub fn read_eyes(
 }
 
 /// Reads people who come as one JSON text each, as they would be read from a file. Each needs an id.
-pub fn parse_people(
+pub fn parse_records(
     records: &[impl AsRef<str>],
     options: ReadOptions,
-) -> Result<PeopleOf<PackedEye>, InputError> {
-    let mut decoder = Decoder::new(options, |eye| eye);
+    faces: FaceField,
+) -> Result<Records<Template>, InputError> {
+    let mut decoder = Decoder::new(options, Template::from);
+    decoder.faces = faces;
     let mut roll = Roll::new(options);
     for (index, record) in records.iter().enumerate() {
         let numbered = |fault| in_memory(&format!("person {index}"), fault);
@@ -106,9 +116,11 @@ pub fn parse_people(
             .object()
             .and_then(|person| person.text("id"))
             .map_err(numbered)?;
-        let added = decoder
-            .entry(&record)
-            .and_then(|entry| roll.add_with_id(entry));
+        let added = decoder.entry(&record).and_then(|mut entry| {
+            let face = entry.face.take();
+            let person = roll.add_with_id(entry)?;
+            roll.add_face(person, face, || format!("person {index}"))
+        });
         added.map_err(|fault| match fault {
             Fault::InEye(side, fault) if let Some(id) = id => {
                 in_memory(&format!("{id}, {} eye", side.name()), *fault)
@@ -116,7 +128,7 @@ pub fn parse_people(
             fault => numbered(fault),
         })?;
     }
-    Ok(roll.people)
+    Ok(roll.into_records(decoder.options.layout))
 }
 
 /// Reads one template that comes as JSON text, as it would be read from a file.
@@ -165,6 +177,7 @@ struct Gathering {
 /// The people so far.
 struct Roll<E> {
     people: PeopleOf<E>,
+    faces: BTreeMap<usize, (String, RawFace)>,
     gathering: HashMap<String, Gathering>,
     namer: Namer,
     id_from: Option<IdFrom>,
@@ -174,9 +187,35 @@ impl<E> Roll<E> {
     fn new(options: ReadOptions) -> Self {
         Self {
             people: Vec::new(),
+            faces: BTreeMap::new(),
             gathering: HashMap::new(),
             namer: Namer::default(),
             id_from: options.id_from,
+        }
+    }
+
+    fn into_records(self, layout: Option<Layout>) -> Records<E> {
+        let faces = self.faces.into_iter();
+        Records {
+            layout,
+            people: self.people,
+            faces: faces
+                .map(|(person, (place, face))| (person, place, face))
+                .collect(),
+        }
+    }
+
+    /// A person whose eyes come in two records may have a face in only one of them.
+    fn add_face(
+        &mut self,
+        person: usize,
+        face: Option<RawFace>,
+        place: impl Fn() -> String,
+    ) -> Result<(), Fault> {
+        let Some(face) = face else { return Ok(()) };
+        match self.faces.insert(person, (place(), face)) {
+            Some(_) => Err(Fault::GivenTwice("face")),
+            None => Ok(()),
         }
     }
 
@@ -193,16 +232,21 @@ impl<E> Roll<E> {
                 .map(|entry| entries.push((line, entry)))
         })?;
         let is_alone = entries.len() == 1;
-        for (line, entry) in entries {
+        for (line, mut entry) in entries {
+            let face = entry.face.take();
             let added = match entry {
-                Entry { id: None, eyes } if is_alone => self.add_named_by(source, eyes),
+                Entry { id: None, eyes, .. } if is_alone => self.add_named_by(source, eyes),
                 Entry {
                     id: None,
                     eyes: Eyes::Bare(..),
+                    ..
                 } => Err(Fault::SeveralWithoutIds),
                 entry => self.add_with_id(entry),
             };
-            added.map_err(|fault| error_on_line(&source.path, line, fault))?;
+            let place = || format!("{}, line {line}", source.path.display());
+            added
+                .and_then(|person| self.add_face(person, face, place))
+                .map_err(|fault| error_on_line(&source.path, line, fault))?;
         }
         Ok(())
     }
@@ -228,6 +272,7 @@ impl<E> Roll<E> {
                 format!("{}-{}", name.id, self.people.len() - before + 1),
                 [Some(left), Some(right)],
             )
+            .map(drop)
         })?;
         match waiting {
             Some((_, line)) => Err(error_on_line(&source.path, line, Fault::Unpaired)),
@@ -235,7 +280,8 @@ impl<E> Roll<E> {
         }
     }
 
-    fn add_with_id(&mut self, entry: Entry<E>) -> Result<(), Fault> {
+    /// This and the three below give the person's index.
+    fn add_with_id(&mut self, entry: Entry<E>) -> Result<usize, Fault> {
         let id = entry.id.ok_or(Fault::NoId)?;
         match entry.eyes {
             Eyes::Named(eyes) => self.add(id, eyes),
@@ -244,7 +290,7 @@ impl<E> Roll<E> {
         }
     }
 
-    fn add_named_by(&mut self, source: &Source, eyes: Eyes<E>) -> Result<(), Fault> {
+    fn add_named_by(&mut self, source: &Source, eyes: Eyes<E>) -> Result<usize, Fault> {
         let Name {
             id,
             side,
@@ -258,7 +304,11 @@ impl<E> Roll<E> {
             Eyes::Bare(eye, side) if is_from_folder => {
                 self.add_eye(id, side.unwrap_or(Side::Left), eye, Some(&source.path))
             }
-            eyes => self.add_with_id(Entry { id: Some(id), eyes }),
+            eyes => self.add_with_id(Entry {
+                id: Some(id),
+                eyes,
+                face: None,
+            }),
         }
     }
 
@@ -270,7 +320,7 @@ impl<E> Roll<E> {
         side: Side,
         eye: E,
         file: Option<&Path>,
-    ) -> Result<(), Fault> {
+    ) -> Result<usize, Fault> {
         let earlier = self.gathering.get(&id);
         if let Some(file) = file
             && let Some(other) = earlier.and_then(|earlier| earlier.files[side as usize].clone())
@@ -291,12 +341,12 @@ impl<E> Roll<E> {
         let gathering = self.gathering.get_mut(&id).expect("it was found or made");
         gathering.files[side as usize] = file.map(Path::to_owned);
         self.people[gathering.index].1[side as usize] = Some(eye);
-        Ok(())
+        Ok(gathering.index)
     }
 
-    fn add(&mut self, id: String, eyes: [Option<E>; 2]) -> Result<(), Fault> {
+    fn add(&mut self, id: String, eyes: [Option<E>; 2]) -> Result<usize, Fault> {
         check_id(&id).map_err(Fault::BadId)?;
         self.people.push((id, eyes));
-        Ok(())
+        Ok(self.people.len() - 1)
     }
 }

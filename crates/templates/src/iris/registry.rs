@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Person, Rules};
+use crate::face::{FaceRules, Fuse};
 
 /// What became of one person's enrolment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,12 +34,19 @@ pub enum Refusal {
     /// There is no record to verify against or replace.
     #[error("nobody is enrolled under this id")]
     UnknownId,
+    /// Found on shares.
+    #[error("the face is not a vector of the right length")]
+    NotAUnitVector,
+    /// Found on shares. It is the station's doing, or that of one of these two nodes.
+    #[error("nodes {} and {} hold different copies of what the station sent them", .0[0], .0[1])]
+    CopiesDiffer([u16; 2]),
 }
 
 /// A registry that sees every template. It protects nothing.
 pub struct PlainRegistry {
     layout: Layout,
     rules: Rules,
+    faces: Option<FaceRules>,
     enrolled: Vec<Person>,
 }
 
@@ -48,7 +56,33 @@ impl PlainRegistry {
         Self {
             layout,
             rules,
+            faces: None,
             enrolled: Vec::new(),
+        }
+    }
+
+    /// The same, taking faces too.
+    pub fn with_faces(self, faces: FaceRules) -> Self {
+        Self {
+            faces: Some(faces),
+            ..self
+        }
+    }
+
+    fn people_match(&self, probe: &Person, record: &Person) -> bool {
+        let by_irises = self.rules.people_match(probe, record);
+        let Some(rules) = &self.faces else {
+            return by_irises;
+        };
+        let Some((ours, theirs)) = probe.face.as_ref().zip(record.face.as_ref()) else {
+            return by_irises;
+        };
+        let by_face = rules.faces_match(ours, theirs);
+        let has_irises = |person: &Person| person.present_eyes().next().is_some();
+        if rules.fuse() == Fuse::Both && has_irises(probe) && has_irises(record) {
+            by_face && by_irises
+        } else {
+            by_face || by_irises
         }
     }
 
@@ -57,17 +91,17 @@ impl PlainRegistry {
         let matching = self
             .enrolled
             .iter()
-            .filter(|record| self.rules.people_match(person, record));
+            .filter(|record| self.people_match(person, record));
         matching.map(|record| record.id.clone()).collect()
     }
 
     /// Checks `person` against everyone enrolled, and enrols them if they are unique.
     pub fn enrol(&mut self, person: &Person) -> Outcome {
-        if let Err(refusal) = self.rules.admit(self.layout, person) {
+        if let Err(refusal) = person.check_fit(self.layout, &self.rules, self.faces.as_ref()) {
             return Outcome::Rejected(refusal);
         }
         if let Some(record) = self.enrolled.iter().find(|record| record.id == person.id) {
-            return if record.eyes == person.eyes {
+            return if record.eyes == person.eyes && record.face == person.face {
                 Outcome::Enrolled
             } else {
                 Outcome::Rejected(Refusal::IdInUse)

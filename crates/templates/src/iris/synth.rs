@@ -46,6 +46,7 @@ impl Synthesizer {
         Person {
             id: format!("synthetic-{number:04}"),
             eyes: self.capture(number, number, false),
+            face: None,
         }
     }
 
@@ -54,6 +55,7 @@ impl Synthesizer {
         Person {
             id: format!("synthetic-{number:04}-again-{original:04}"),
             eyes: self.capture(original, number, true),
+            face: None,
         }
     }
 

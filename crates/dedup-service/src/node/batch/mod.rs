@@ -166,7 +166,7 @@ fn accept<'a>(
         shared.me.index(),
         keys.of_epoch(part.header.epoch),
     )?;
-    validator.check_eyes(delivery, &share)?;
+    validator.check_parts(delivery, &share)?;
     Ok(Accepted {
         part,
         task,

@@ -32,6 +32,8 @@ pub(crate) fn next_piece(peers: &Peers, replica: &NodeReplica) -> Result<Vec<Ent
         .refresh(&piece, &mut Prg::from_os())
         .map_err(link_error)?;
     let mut entries = vec![calendar.entry()];
-    entries.extend(changes.into_iter().flat_map(|change| entries_of(&change)));
+    for change in changes {
+        entries.extend(entries_of(&replica.state.parameters, &change));
+    }
     Ok(entries)
 }

@@ -50,7 +50,8 @@ pub(crate) fn send(
         let mut entries = Vec::new();
         for ((slot, listing), record) in listings.into_iter().zip(records.map_err(link_error)?) {
             let person = Some((listing.id().to_owned(), masks.part(record)));
-            let [masked, _listing] = entries_of(&Change { slot, person });
+            let [masked, _listing] =
+                entries_of(&replica.state.parameters, &Change { slot, person });
             entries.push(masked);
         }
         entries.extend(public.by_ref().take(SMALL_ENTRIES));
@@ -127,10 +128,13 @@ fn join(
             let Some(record) = masks.join(part, &other_part) else {
                 return Err(PeerFault::SurvivorsDiffer.into());
             };
-            entries.extend(entries_of(&Change {
-                slot: slot_of(&key)?,
-                person: Some((id, record)),
-            }));
+            entries.extend(entries_of(
+                parameters,
+                &Change {
+                    slot: slot_of(&key)?,
+                    person: Some((id, record)),
+                },
+            ));
         } else if *value == *other_value {
             entries.push(Entry {
                 space,

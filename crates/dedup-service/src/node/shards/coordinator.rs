@@ -10,12 +10,12 @@ use veilmatch_dedup::{
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
 
-use crate::eyes::pack_eyes;
 use crate::node::error::{Inconsistency, Interruption};
 use crate::node::replication::Damage;
 use crate::node::shards::link::{Order, Report, ShardLink};
 use crate::node::state::records::{slot_of, stored_record};
 use crate::node::state::space::RECORDS;
+use crate::packing::pack_record;
 use crate::problem::PeerFault;
 
 /// The shards that are with shard 0 for as long as its links to the peers last. Then they start afresh.
@@ -155,7 +155,7 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
             .people
             .iter()
             .flatten()
-            .map(|view| pack_eyes(&[], &view.eyes))
+            .map(|view| pack_record(self.parameters, &[], view))
             .collect();
         let views = packed.len() / search.people.len();
         let order = Order::Search {
@@ -163,7 +163,7 @@ impl veilmatch_dedup::OtherShards for RemoteShards<'_> {
             digests: search.digests.clone(),
             views,
         };
-        let attachments: Vec<&[u8]> = packed.iter().map(|eyes| eyes.view()).collect();
+        let attachments: Vec<&[u8]> = packed.iter().map(|record| record.view()).collect();
         for member in self.coordinator.members.values() {
             member.link.tell(&order, &attachments);
         }

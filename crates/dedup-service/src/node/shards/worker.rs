@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Change, Error as LinkError, Link, Record, Search, Slice};
+use veilmatch_dedup::{Change, Error as LinkError, Link, Search, Slice};
 use veilmatch_kernels::Prg;
 use veilmatch_node::store::{PostgresSettings, Store};
 use veilmatch_node::{Error, Result};
 
-use crate::eyes::unpack_eyes;
 use crate::node::error::{Inconsistency, Interruption, link_error};
 use crate::node::peers::Peers;
 use crate::node::peers::dialler::Dialler;
@@ -19,6 +18,7 @@ use crate::node::shards::link::{Message, Order, Report, ShardLink};
 use crate::node::state::records::read_sent_record;
 use crate::node::state::slice::load_slice;
 use crate::node::{IDLE_TICK, PROTOCOL_VERSION, Shared, pause_after};
+use crate::packing::unpack_record;
 use crate::problem::PeerFault;
 
 pub(crate) struct ShardWorker {
@@ -204,8 +204,7 @@ impl ShardWorker {
             } => {
                 let mut records = Vec::new();
                 for packed in attachments {
-                    let eyes = unpack_eyes(parameters, &packed).ok_or_else(out_of_turn)?;
-                    records.push(Record { eyes, sharing: 0 });
+                    records.push(unpack_record(parameters, &packed, 0).map_err(|_| out_of_turn())?);
                 }
                 let people: Vec<_> = records
                     .chunks_exact(views.max(1))

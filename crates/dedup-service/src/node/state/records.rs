@@ -1,15 +1,22 @@
 //! Shares as the store holds them.
 
 use veilmatch_dedup::{Change, Listing, Parameters, Record};
-use veilmatch_node::Result;
 use veilmatch_node::encoding::{decode_prefix, encode};
 use veilmatch_node::store::{Entry, Store};
+use veilmatch_node::{Error, Result};
 
-use crate::eyes::{pack_eyes, unpack_eyes};
 use crate::node::error::Inconsistency;
 use crate::node::state::space::{LISTINGS, RECORDS};
 use crate::node::state::{change_entry, slot_key};
+use crate::packing::{Misfit, pack_record, unpack_record};
 use crate::problem::PeerFault;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{}; put back the table that the stored faces were enrolled under",
+    Misfit::OtherFaces
+)]
+struct FacesChanged;
 
 pub(crate) fn slot_of(key: &[u8]) -> Result<usize> {
     let key = key.try_into().map_err(|_| Inconsistency::NoSlot)?;
@@ -17,12 +24,12 @@ pub(crate) fn slot_of(key: &[u8]) -> Result<usize> {
 }
 
 /// A change as it is stored: its record, then its listing.
-pub(crate) fn entries_of(Change { slot, person }: &Change) -> [Entry; 2] {
+pub(crate) fn entries_of(parameters: &Parameters, Change { slot, person }: &Change) -> [Entry; 2] {
     let key = slot_key(*slot);
     let Some((id, record)) = person else {
-        return [RECORDS, LISTINGS].map(|space| Entry::removal(space, &key));
+        return removals(*slot);
     };
-    let value = pack_eyes(&encode(&(id, record.sharing)), &record.eyes);
+    let value = pack_record(parameters, &encode(&(id, record.sharing)), record);
     [
         Entry {
             space: RECORDS,
@@ -33,16 +40,24 @@ pub(crate) fn entries_of(Change { slot, person }: &Change) -> [Entry; 2] {
     ]
 }
 
+fn removals(slot: usize) -> [Entry; 2] {
+    [RECORDS, LISTINGS].map(|space| Entry::removal(space, &slot_key(slot)))
+}
+
 /// The entries that leave nothing of a slot's record.
 pub(crate) fn erasure(slot: usize) -> [Entry; 3] {
-    let [record, listing] = entries_of(&Change { slot, person: None });
+    let [record, listing] = removals(slot);
     [record, listing, change_entry(slot, None)]
 }
 
 pub(crate) fn read_record(parameters: &Parameters, value: &[u8]) -> Result<(String, Record)> {
     let ((id, sharing), packed) = decode_prefix(value)?;
-    let eyes = unpack_eyes(parameters, packed).ok_or(Inconsistency::RecordSize)?;
-    Ok((id, Record { eyes, sharing }))
+    match unpack_record(parameters, packed, sharing) {
+        Ok(record) => Ok((id, record)),
+        Err(Misfit::Size) => Err(Inconsistency::RecordSize.into()),
+        // The store is sound, and a repair would not help.
+        Err(Misfit::OtherFaces) => Err(Error::input(FacesChanged)),
+    }
 }
 
 /// Like [`read_record`], for one that came from another node or shard.

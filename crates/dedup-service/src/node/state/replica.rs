@@ -24,7 +24,7 @@ pub(crate) struct NodeState {
     pub gallery: Gallery,
     pub public: PublicState,
     pub shards: ShardCoordinator,
-    parameters: Parameters,
+    pub parameters: Parameters,
 }
 
 impl NodeState {

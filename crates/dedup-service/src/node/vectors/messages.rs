@@ -6,7 +6,6 @@ use veilmatch_node::{Kind, Problem};
 
 use super::*;
 use crate::envelope::Delivery;
-use crate::eyes::pack_eyes;
 use crate::node::batch::Requests;
 use crate::node::batch::agreement::Judgement;
 use crate::node::batch::proposal::{Proposal, Results};
@@ -53,7 +52,7 @@ fn headers_and_signatures() {
             "{new}"
         );
     }
-    pin("eyes", &pack_eyes(&[], &right_eye(0)));
+    pin("eyes", &packed(&right_eye(0)));
 }
 
 #[test]
@@ -64,10 +63,7 @@ fn an_envelope_opens_at_each_node_and_nowhere_else() {
         let share = part
             .open(&parameters(), node, Some(&key(node as u8)))
             .unwrap();
-        assert_eq!(
-            *pack_eyes(&[], &share.eyes),
-            *pack_eyes(&[], &right_eye(node))
-        );
+        assert_eq!(*packed(&share.eyes), *packed(&right_eye(node)));
         let refusal = part.open(&parameters(), node, Some(&key(7))).err().unwrap();
         assert_eq!(refusal.kind, "urn:veilmatch:problem:stale");
     }

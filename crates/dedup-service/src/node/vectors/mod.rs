@@ -108,6 +108,7 @@ fn cluster() -> Cluster {
             station().public(),
             &[Permission::Enrol],
         )],
+        faces: None,
     }
 }
 
@@ -139,6 +140,14 @@ fn right_eye(node: usize) -> [Option<ShamirShare>; 2] {
 
 fn deletion_order() -> Envelope {
     Envelope::seal(header(Operation::Delete), &station(), None).unwrap()
+}
+
+fn packed(eyes: &[Option<ShamirShare>; 2]) -> Secret<u8> {
+    let share = veilmatch_dedup::PersonShare {
+        eyes: eyes.clone(),
+        face: None,
+    };
+    crate::packing::pack_share(&parameters(), &share)
 }
 
 fn deletion_part() -> Part {

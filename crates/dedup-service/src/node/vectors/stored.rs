@@ -4,7 +4,6 @@ use veilmatch_dedup::{Change, Listing, Record};
 use veilmatch_node::config;
 
 use super::*;
-use crate::eyes::pack_eyes;
 use crate::node::config::Approval;
 use crate::node::maintenance::restore::Carried;
 use crate::node::state::records::{entries_of, read_record};
@@ -114,11 +113,15 @@ fn records() {
     let record = Record {
         eyes: right_eye(1),
         sharing: 77,
+        face: None,
     };
-    let [stored, listing] = entries_of(&Change {
-        slot: 258,
-        person: Some(("amina".to_owned(), record)),
-    });
+    let [stored, listing] = entries_of(
+        &parameters(),
+        &Change {
+            slot: 258,
+            person: Some(("amina".to_owned(), record)),
+        },
+    );
     pin_entry("record", &stored);
     pin_entry("listing", &listing);
     let listing = listing.value.unwrap();
@@ -129,10 +132,7 @@ fn records() {
     let (id, record) = read_record(&parameters(), &value).unwrap();
     assert_eq!(id, "amina");
     assert_eq!(record.sharing, 77);
-    assert_eq!(
-        *pack_eyes(&[], &record.eyes),
-        *pack_eyes(&[], &right_eye(1))
-    );
+    assert_eq!(*packed(&record.eyes), *packed(&right_eye(1)));
     assert!(read_record(&parameters(), &value[..value.len() - 1]).is_err());
     assert!(read_record(&parameters(), &[&value[..], &[0]].concat()).is_err());
 }

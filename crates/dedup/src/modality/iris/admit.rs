@@ -5,12 +5,11 @@
 
 use veilmatch_kernels::device::SQUARE_LINES;
 use veilmatch_kernels::{LANES, Secret};
-use veilmatch_mpc::{
-    AdditivePairs, AdditiveShare, Circuit, Error, Form, Message, ShamirShare, Wire,
-};
+use veilmatch_mpc::{AdditivePairs, AdditiveShare, Circuit, Error, Form, ShamirShare, Wire};
 use veilmatch_templates::iris::Refusal;
 
 use super::Iris;
+use crate::modality::repeats;
 use crate::{MAX_BATCH, PersonShare, Record};
 
 /// For each repeat of a test, a coefficient for every residue of each eye.
@@ -24,49 +23,35 @@ impl Iris {
     pub(super) fn refusals(
         &self,
         mut wire: Wire<'_>,
-        shares: &[&PersonShare],
+        shares: &[Option<&PersonShare>],
     ) -> Result<Vec<Option<Refusal>>, Error> {
-        let mut passed = self.agreed_shapes(&wire, shares)?;
+        let has_eyes = |share: &&PersonShare| share.eyes.iter().any(Option::is_some);
+        let mut passed: Vec<_> = shares.iter().map(|share| share.filter(has_eyes)).collect();
+        if passed.iter().all(Option::is_none) {
+            return Ok(vec![None; shares.len()]);
+        }
         let are_templates = self.are_templates(&mut wire, &passed)?;
-        for (share, is_template) in passed.iter_mut().zip(are_templates) {
+        for (share, &is_template) in passed.iter_mut().zip(&are_templates) {
             *share = share.filter(|_| is_template);
         }
         let have_enough = self.have_enough_valid_bits(wire, &passed)?;
-        let refusal = |(share, has_enough): (&Option<_>, bool)| match share {
-            None => Some(Refusal::NotATemplate),
-            Some(_) if !has_enough => Some(Refusal::TooFewValidBits),
-            Some(_) => None,
+        let refusal = |(is_template, has_enough): (bool, bool)| {
+            if !is_template {
+                return Some(Refusal::NotATemplate);
+            }
+            (!has_enough).then_some(Refusal::TooFewValidBits)
         };
-        Ok(passed.iter().zip(have_enough).map(refusal).collect())
-    }
-
-    /// The shares that every party finds well formed, with the same eyes.
-    fn agreed_shapes<'s>(
-        &self,
-        wire: &Wire<'_>,
-        shares: &[&'s PersonShare],
-    ) -> Result<Vec<Option<&'s PersonShare>>, Error> {
-        let shapes = Message::from_fn(shares.len(), |index| self.shape(shares[index]));
-        let [next, previous] = wire.exchange(&shapes)?;
-        let is_agreed = |index: usize| {
-            shapes[index] != 0 && shapes[index] == next[index] && shapes[index] == previous[index]
-        };
-        Ok((0..shares.len())
-            .map(|index| is_agreed(index).then_some(shares[index]))
+        Ok(are_templates
+            .into_iter()
+            .zip(have_enough)
+            .map(refusal)
             .collect())
     }
 
-    /// 1 for a left eye plus 2 for a right one, or 0 unless each is the right number of residues.
-    fn shape(&self, share: &PersonShare) -> u32 {
+    /// Whether an eye is the right number of residues.
+    pub(in crate::modality) fn fits(&self, eye: &ShamirShare) -> bool {
         let prime = self.parameters.field().prime();
-        let fits = |eye: &ShamirShare| {
-            eye.len() == self.parameters.share_len() && eye.iter().copied().max() < Some(prime)
-        };
-        if !share.eyes.iter().flatten().all(fits) {
-            return 0;
-        }
-        let [left, right] = &share.eyes;
-        u32::from(left.is_some()) | u32::from(right.is_some()) << 1
+        eye.len() == self.parameters.share_len() && eye.iter().copied().max() < Some(prime)
     }
 
     /// Whether the three parties' shares lie on lines, whose secrets are a code and its mask.
@@ -133,8 +118,8 @@ impl Iris {
         let lagrange = field.element(self.me.lagrange());
         let combinations = self.combinations(&mut wire);
         let sums = self.workers.map(pairs, |(new, stored)| {
-            // Where the eyes differ the answer is already public, and no one eye's may be opened.
-            if new.sides() != stored.sides() {
+            // Where the parts differ the answer is already public, and no one part's may be opened.
+            if new.parts() != stored.parts() {
                 return self.combine(&combinations, [None, None], lagrange);
             }
             let differences = [0, 1].map(|side| {
@@ -154,16 +139,14 @@ impl Iris {
         });
         let vanishing = wire.open_all_zero(field, &sums)?;
         let is_same = |((new, stored), vanishes): (&(&Record, &Record), bool)| {
-            vanishes && new.sides() == stored.sides()
+            vanishes && new.parts() == stored.parts()
         };
         Ok(pairs.iter().zip(vanishing).map(is_same).collect())
     }
 
-    /// Enough repeats for a cheat to pass with probability 2⁻⁶⁴. With n of them, the combinations and
-    /// the opening each let it pass with probability p⁻ⁿ, and 2·p⁻ⁿ is at most (p/2)⁻ⁿ.
     fn combinations(&self, wire: &mut Wire<'_>) -> Combinations {
         let prime = self.parameters.field().prime();
-        let repeats = 64u32.div_ceil((prime / 2).ilog2());
+        let repeats = repeats(self.parameters.field());
         let mut coefficients = || wire.coins().below(prime, self.parameters.share_len());
         (0..repeats)
             .map(|_| [coefficients(), coefficients()])

@@ -4,21 +4,18 @@
 //! is therefore stored as its *spectrum*, each channel's transform along the columns.
 
 mod admit;
-mod count;
 mod encode;
 mod scan;
 mod threshold;
 
 use veilmatch_kernels::{Correlator, Prg};
-use veilmatch_mpc::{Error, PartyId, Session, ShamirShare, XorShare};
+use veilmatch_mpc::{Error, PartyId, Session, ShamirShare, Wire, XorShare};
 use veilmatch_templates::iris::{Person, Refusal};
 
-pub use self::count::{Counter, CountsWanted, ProbesAndTiles};
-use self::count::{OnCpu, ThreadScratch};
-pub use self::scan::IrisScan;
 pub(crate) use self::threshold::Threshold;
+use super::count::OnCpu;
+use super::scan::{Kind, Scan};
 use super::{Modality, PersonShare, Sweep};
-use crate::pool::Pool;
 use crate::{Parameters, Record, Workers};
 
 /// One party's means of working on irises.
@@ -28,8 +25,7 @@ pub(crate) struct Iris {
     pub correlator: Correlator,
     pub workers: Workers,
     threshold: Threshold,
-    /// One for each thread. Holding one is the right to compute, which staggers the chunks in flight.
-    scratch: Pool<ThreadScratch>,
+    on_cpu: OnCpu,
 }
 
 impl Iris {
@@ -44,18 +40,13 @@ impl Iris {
             shifts,
         )
         .expect("the field was chosen for its root of unity");
-        let scratch = Pool::new(
-            (0..workers.threads.max(1))
-                .map(|_| ThreadScratch::new(&correlator))
-                .collect(),
-        );
         Self {
             me,
             parameters,
+            on_cpu: OnCpu::new(&correlator, &workers),
             correlator,
             threshold: Threshold::new(&parameters),
             workers,
-            scratch,
         }
     }
 
@@ -63,43 +54,9 @@ impl Iris {
     fn spectrum(&self, eye: &ShamirShare) -> ShamirShare {
         ShamirShare(self.correlator.transform(eye))
     }
-}
 
-impl Modality for Iris {
-    fn encode(
-        parameters: &Parameters,
-        person: &Person,
-        rng: &mut Prg,
-    ) -> Result<[PersonShare; 3], Refusal> {
-        parameters.rules().admit(parameters.layout(), person)?;
-        let mut shares = PartyId::ALL.map(|_| PersonShare { eyes: [None, None] });
-        for (side, eye) in person.present_eyes() {
-            let eyes =
-                ShamirShare::split(parameters.field(), encode::residues(parameters, eye), rng);
-            for (share, eye) in shares.iter_mut().zip(eyes) {
-                share.eyes[side as usize] = Some(eye);
-            }
-        }
-        Ok(shares)
-    }
-
-    fn admit(
-        &self,
-        session: &mut Session<'_>,
-        shares: &[&PersonShare],
-    ) -> Result<Vec<Option<Refusal>>, Error> {
-        self.refusals(session.wire(), shares)
-    }
-
-    fn record(&self, share: &PersonShare) -> Record {
-        let eyes = share
-            .eyes
-            .each_ref()
-            .map(|eye| eye.as_ref().map(|eye| self.spectrum(eye)));
-        Record { eyes, sharing: 0 }
-    }
-
-    fn other_view(&self, share: &PersonShare) -> Option<Record> {
+    /// A second view of the same person, if the rules ask for one.
+    pub fn other_view(&self, share: &PersonShare) -> Option<Record> {
         if !self.parameters.rules().mirror {
             return None;
         }
@@ -108,19 +65,49 @@ impl Modality for Iris {
         let mirrored = |eye: &ShamirShare| self.spectrum(&encode::mirrored(&self.parameters, eye));
         Some(Record {
             eyes: [right.as_ref().map(mirrored), left.as_ref().map(mirrored)],
-            sharing: 0,
+            ..Record::default()
         })
     }
+}
 
-    fn are_equal(
-        &self,
-        session: &mut Session<'_>,
-        pairs: &[(&Record, &Record)],
-    ) -> Result<Vec<bool>, Error> {
-        if pairs.is_empty() {
-            return Ok(Vec::new());
+impl Modality for Iris {
+    type Stored = [Option<ShamirShare>; 2];
+
+    fn encode(
+        parameters: &Parameters,
+        person: &Person,
+        shares: &mut [PersonShare; 3],
+        rng: &mut Prg,
+    ) {
+        for (side, eye) in person.present_eyes() {
+            let eyes =
+                ShamirShare::split(parameters.field(), encode::residues(parameters, eye), rng);
+            for (share, eye) in shares.iter_mut().zip(eyes) {
+                share.eyes[side as usize] = Some(eye);
+            }
         }
-        self.same_records(session.wire(), pairs)
+    }
+
+    fn admit(
+        &self,
+        wire: Wire<'_>,
+        shares: &[Option<&PersonShare>],
+    ) -> Result<Vec<Result<Self::Stored, Refusal>>, Error> {
+        let refusals = self.refusals(wire, shares)?;
+        let spectra = |share: Option<&PersonShare>| {
+            [0, 1].map(|side| Some(self.spectrum(share?.eyes[side].as_ref()?)))
+        };
+        Ok(self.workers.map(
+            shares.iter().zip(refusals),
+            |(&share, refusal)| match refusal {
+                Some(refusal) => Err(refusal),
+                None => Ok(spectra(share)),
+            },
+        ))
+    }
+
+    fn are_equal(&self, wire: Wire<'_>, pairs: &[(&Record, &Record)]) -> Result<Vec<bool>, Error> {
+        self.same_records(wire, pairs)
     }
 
     fn score(
@@ -128,23 +115,11 @@ impl Modality for Iris {
         session: &mut Session<'_>,
         sweeps: &[Sweep<'_>],
     ) -> Result<Vec<XorShare>, Error> {
-        let check = || {
-            sweeps
-                .iter()
-                .flat_map(|sweep| &sweep.blocks)
-                .try_for_each(|block| block.check())
-        };
-        // Before, since the blocks decide the sizes of the messages, and again once they have been used.
-        check()?;
-        let scan = IrisScan {
-            iris: self,
+        let scan = Scan {
+            kind: Kind::Irises(self),
             session,
             sweeps,
         };
-        let rows = match self.workers.accelerator {
-            Some(accelerator) => accelerator.scan_irises(scan),
-            None => scan.run(&OnCpu { iris: self }),
-        };
-        check().and(rows)
+        scan.run_on(&self.workers, &self.on_cpu)
     }
 }

@@ -1,31 +1,14 @@
-//! Comparing people with blocks of records, down to one shared bit per person and record.
-//!
-//! The work is cut into *chunks*, each a group of people against a run of blocks. A chunk has a wire
-//! of its own, so many can be under way, and one's rounds hide behind another's arithmetic.
+//! Comparing a group's eyes with a run of blocks, at every rotation.
 
-use std::ops::Range;
-use std::sync::OnceLock;
-
+use veilmatch_kernels::LANES;
 use veilmatch_kernels::device::{Device, SQUARE_LINES};
-use veilmatch_kernels::threads::map_on;
-use veilmatch_kernels::{Correlator, LANES};
-use veilmatch_mpc::{Circuit, Error, HolderBits, Session, Wire, XorShare, closing_on_failure};
+use veilmatch_mpc::{Circuit, Error, HolderBits, Wire, XorShare};
 use veilmatch_templates::iris::{EyeRule, SideRule};
 
-use super::{Counter, CountsWanted, Iris, ProbesAndTiles};
-use crate::ChunkSize;
-use crate::gallery::Block;
-use crate::modality::{Sweep, Views};
-
-/// People whose probes share one pass over a tile.
-const GROUP: usize = 32;
-
-/// A scan that is ready to run on some kind of device.
-pub struct IrisScan<'a, 'link> {
-    pub(super) iris: &'a Iris,
-    pub(super) session: &'a mut Session<'link>,
-    pub(super) sweeps: &'a [Sweep<'a>],
-}
+use super::Iris;
+use crate::modality::scan::{self, Comparer};
+use crate::modality::{Counter, CountsWanted, ProbesAndTiles, Views};
+use crate::{ChunkSize, Workers};
 
 /// Eyes that are ready to be correlated.
 struct ProbeSet<P> {
@@ -36,8 +19,8 @@ struct ProbeSet<P> {
 /// For a left and a right eye, its place in its [`ProbeSet`] if it is there.
 type Places = [Option<usize>; 2];
 
-/// Up to [`GROUP`] people.
-struct Group<P> {
+/// Some people's eyes.
+pub(in crate::modality) struct Group<P> {
     /// One set for both sides of a record, or a set for each.
     sets: Vec<ProbeSet<P>>,
     /// For each person, for each view.
@@ -50,14 +33,7 @@ impl<P> Group<P> {
     }
 }
 
-/// Comparisons that go through the threshold together.
-struct Chunk<'a, P> {
-    group: &'a Group<P>,
-    blocks: &'a [&'a Block],
-    /// Where its results go: these rows, from this block on.
-    rows: Range<usize>,
-    first_block: usize,
-}
+type Chunk<'a, P> = scan::Chunk<'a, Group<P>>;
 
 /// Where a chunk's comparisons are in a row of counts. Every tile gets a line for each probe.
 struct Lines {
@@ -85,94 +61,19 @@ impl<P> Chunk<'_, P> {
     }
 }
 
-impl<'a> IrisScan<'a, '_> {
-    /// What knows the shape of the tiles.
-    pub fn correlator(&self) -> &'a Correlator {
-        &self.iris.correlator
+impl Comparer for Iris {
+    type Group<P: Send + Sync> = Group<P>;
+
+    fn workers(&self) -> &Workers {
+        &self.workers
     }
 
-    /// This party's own largest chunk. No chunk crosses a multiple of its blocks.
-    pub fn largest_chunk(&self) -> ChunkSize {
-        self.iris.workers.chunk
+    fn chunk_size(&self, size: ChunkSize) -> ChunkSize {
+        size
     }
 
-    /// Runs it, together with the other two parties.
-    pub fn run(self, counter: &impl Counter) -> Result<Vec<XorShare>, Error> {
-        let Self {
-            iris,
-            session,
-            sweeps,
-        } = self;
-        let mut parts = Vec::new();
-        for sweep in sweeps {
-            parts.extend(
-                sweep
-                    .people
-                    .chunks(GROUP)
-                    .map(|people| (people, &sweep.blocks)),
-            );
-        }
-        let groups = iris
-            .workers
-            .map(&parts, |(people, _)| iris.group(counter, people));
-        let groups = groups.into_iter().collect::<Result<Vec<_>, _>>()?;
-
-        let size = ChunkSize::from_limits(session.limits());
-        let mut rows = Vec::new();
-        let mut chunks = Vec::new();
-        for (group, (people, blocks)) in groups.iter().zip(parts) {
-            let probes = group.against(0).count + group.against(1).count;
-            let step = size.blocks_for(probes * LANES * iris.shifts());
-            for (number, blocks) in blocks.chunks(step).enumerate() {
-                let rows = rows.len()..rows.len() + people.len();
-                chunks.push(Chunk {
-                    group,
-                    blocks,
-                    rows,
-                    first_block: number * step,
-                });
-            }
-            rows.extend(people.iter().map(|_| XorShare::zeroed(blocks.len())));
-        }
-        // Every group meets a block at about the same time, so a disk is read once for the batch.
-        chunks.sort_by_key(|chunk| chunk.first_block);
-
-        let failure = OnceLock::<Error>::new();
-        let jobs = chunks
-            .iter()
-            .map(|chunk| (chunk, session.ticket()))
-            .enumerate()
-            .collect();
-        let results = map_on(
-            iris.workers.chunks_in_flight,
-            jobs,
-            |(turn, (chunk, ticket))| {
-                if let Some(error) = failure.get() {
-                    return Err(error.clone());
-                }
-                let decide = || iris.decide_chunk(counter, session.redeem(ticket), turn, chunk);
-                closing_on_failure(session.link(), decide)
-                    .map_err(|error| failure.get_or_init(|| error).clone())
-            },
-        );
-        for (result, chunk) in results.into_iter().zip(chunks) {
-            for (words, row) in result?
-                .chunks_exact(chunk.blocks.len())
-                .zip(&mut rows[chunk.rows])
-            {
-                row[chunk.first_block..][..words.len()].copy_from_slice(words);
-            }
-        }
-        Ok(rows)
-    }
-}
-
-impl Iris {
-    fn shifts(&self) -> usize {
-        self.parameters
-            .rules()
-            .shifts(self.parameters.layout())
-            .len()
+    fn comparisons<P: Send + Sync>(&self, group: &Group<P>) -> usize {
+        (group.against(0).count + group.against(1).count) * LANES * self.shifts()
     }
 
     fn group<C: Counter>(
@@ -202,14 +103,13 @@ impl Iris {
         let mut sets = Vec::new();
         for spectra in spectra {
             sets.push(ProbeSet {
-                probes: counter.probes(&spectra, lagrange)?,
+                probes: counter.probes(&self.correlator, &spectra, lagrange)?,
                 count: spectra.len(),
             });
         }
         Ok(Group { sets, places })
     }
 
-    /// A word for each person and block, person by person.
     fn decide_chunk<C: Counter>(
         &self,
         counter: &C,
@@ -229,6 +129,7 @@ impl Iris {
             let tiles =
                 blocks.filter_map(|(block, firsts)| block.tiles[side].as_ref().zip(firsts[side]));
             ProbesAndTiles {
+                correlator: &self.correlator,
                 probes: &chunk.group.against(side).probes,
                 tiles: tiles.collect(),
             }
@@ -246,6 +147,13 @@ impl Iris {
         let eye_matches = circuit.any(at_each_shift, row)?;
         let matches = self.apply_eye_rule(&mut circuit, chunk, &lines, &eye_matches)?;
         circuit.release(matches)
+    }
+}
+
+impl Iris {
+    fn shifts(&self) -> usize {
+        let layout = self.parameters.layout();
+        self.parameters.rules().shifts(layout).len()
     }
 
     /// From whether each pair of eyes matches to whether each person and record do.

@@ -6,6 +6,7 @@ use veilmatch_dedup::{Decision, Verdict};
 use veilmatch_node::Result;
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::store::Entry;
+use veilmatch_templates::iris::Refusal;
 
 use super::validation::{Task, Validator, record_changed};
 use crate::envelope::{Header, MAX_LIFETIME, Part};
@@ -75,7 +76,8 @@ impl Draft {
         decision: Decision,
     ) -> Result<Reply> {
         if let Some(change) = &decision.change {
-            self.entries.extend(entries_of(change));
+            self.entries
+                .extend(entries_of(&validator.parameters, change));
             self.entries
                 .push(change_entry(change.slot, Some(self.calendar.step)));
         }
@@ -145,6 +147,10 @@ impl Draft {
 
 fn reply_to(operation: Operation, verdict: Verdict) -> Reply {
     let status = match verdict {
+        // It may be a node's doing, and so says nothing of the person.
+        Verdict::Rejected(refusal @ Refusal::CopiesDiffer(_)) => {
+            return Reply::because(Status::Refused, refusal);
+        }
         Verdict::Rejected(refusal) => return Reply::because(Status::Rejected, refusal),
         Verdict::Match if operation == Operation::Verify => Status::Verified,
         Verdict::Match => Status::Duplicate,

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use veilmatch_dedup::{Action, Batch, Catalogue, PersonShare, Reveal};
+use veilmatch_dedup::{Action, Batch, Catalogue, Parameters, PersonShare, Reveal};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Problem, Result};
 
-use crate::cluster::{Cluster, Permission, StationEntry};
+use crate::cluster::{Biometric, Cluster, Permission, StationEntry};
 use crate::envelope::{Delivery, Header, MAX_LIFETIME};
 use crate::node::Shared;
 use crate::node::state::replica::NodeState;
 use crate::node::state::{
     Calendar, FirstAnswer, HOUR, MarkerKey, PublicState, VERIFICATION_DAYS, Verifications,
 };
-use crate::operation::{Operation, Status, word};
+use crate::operation::{Operation, Status};
 use crate::problem::ProblemKind;
 
 /// For how long a station that lost a reply can have the matching ids again, free of its quota.
@@ -66,7 +66,7 @@ pub(crate) type Ruling = Result<Task, Problem>;
 /// All that a ruling depends on.
 pub(crate) struct Validator<'a> {
     pub cluster: &'a Cluster,
-    pub reveal: Reveal,
+    pub parameters: Parameters,
     pub state: &'a PublicState,
     pub catalogue: &'a Catalogue,
     pub marker_key: &'a MarkerKey,
@@ -97,7 +97,7 @@ impl<'a> Validator<'a> {
     ) -> Self {
         Self {
             cluster,
-            reveal: shared.parameters.reveal(),
+            parameters: shared.parameters,
             state: &state.public,
             catalogue: &state.gallery.catalogue,
             marker_key,
@@ -203,7 +203,8 @@ impl<'a> Validator<'a> {
         }
         // A courier could tell a duplicate from the time that the search takes.
         let may_recall = delivery.by_its_station && opens && self.time <= first.time + RECALL_TIME;
-        let names_ids = first.status == Status::Duplicate && self.reveal == Reveal::Ids;
+        let names_ids =
+            first.status == Status::Duplicate && self.parameters.reveal() == Reveal::Ids;
         Ok(if may_recall && names_ids {
             Task::Recall(first)
         } else {
@@ -280,19 +281,24 @@ impl<'a> Validator<'a> {
         Ok(Quota::Allows)
     }
 
-    /// A record with one eye would let its person enrol again with the other.
-    pub fn check_eyes(&self, delivery: &Delivery, share: &PersonShare) -> Result<(), Problem> {
+    /// A record with one eye would let its person enrol again with the other, and likewise for a face.
+    pub fn check_parts(&self, delivery: &Delivery, share: &PersonShare) -> Result<(), Problem> {
         let stores = matches!(
             delivery.part.header.operation,
             Operation::Enrol | Operation::Replace | Operation::Import
         );
-        let missing = self
-            .cluster
-            .requires
-            .iter()
-            .find(|&&eye| share.eyes[eye as usize].is_none());
+        let lacks = |part: &&Biometric| match part {
+            Biometric::Left => share.eyes[0].is_none(),
+            Biometric::Right => share.eyes[1].is_none(),
+            Biometric::Face => share.face.is_none(),
+        };
         let station = delivery.part.sender(self.cluster)?;
-        let Some(eye) = missing else { return Ok(()) };
+        let part = match self.cluster.requires.iter().find(lacks) {
+            None => return Ok(()),
+            Some(Biometric::Left) => "left eye",
+            Some(Biometric::Right) => "right eye",
+            Some(Biometric::Face) => "face",
+        };
         if !stores || station.has(Permission::Exception) {
             return Ok(());
         }
@@ -302,7 +308,7 @@ impl<'a> Validator<'a> {
         );
         Err(Problem::of(
             ProblemKind::Incomplete,
-            format!("the person has no {} eye, and {lack}", word(eye)),
+            format!("the person has no {part}, and {lack}"),
         ))
     }
 }

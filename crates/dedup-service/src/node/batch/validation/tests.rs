@@ -1,7 +1,7 @@
 use veilmatch_node::encoding::Fixed;
 
 use super::*;
-use crate::cluster::Eye;
+use crate::cluster::Biometric;
 use crate::envelope::VERSION;
 use crate::node::fixture::{NOW, Node, STEP, calendar};
 
@@ -372,19 +372,20 @@ fn storing_a_person_without_a_required_eye_needs_an_exception() {
     use Operation::*;
     let left_only = PersonShare {
         eyes: [Some(Default::default()), None],
+        face: None,
     };
     let passes = |node: &Node| {
         [Enrol, Replace, Import, Check, Verify].map(|operation| {
             node.validator()
-                .check_eyes(&node.deliver(node.header(operation, "a")), &left_only)
+                .check_parts(&node.deliver(node.header(operation, "a")), &left_only)
                 .is_ok()
         })
     };
     let mut node = Node::permissive();
     assert_eq!(passes(&node), [false, false, false, true, true]);
-    node.cluster.requires = vec![Eye::Left];
+    node.cluster.requires = vec![Biometric::Left];
     assert_eq!(passes(&node), [true; 5]);
-    node.cluster.requires = vec![Eye::Right];
+    node.cluster.requires = vec![Biometric::Right];
     assert!(!passes(&node)[0]);
     node.cluster.stations[0].may.push(Permission::Exception);
     assert_eq!(passes(&node), [true; 5]);

@@ -1,14 +1,17 @@
-//! Getting the two counts of each comparison in a chunk. It needs no message: a party multiplies its own shares.
+//! Getting the two sums of each comparison in a chunk. It needs no message: a party multiplies its own shares.
 
 use veilmatch_kernels::device::Device;
 use veilmatch_kernels::{Correlator, Kernel, LANES, Probes, Scratch, Secret, Tile};
 use veilmatch_mpc::{AdditivePairs, Error};
 
-use super::Iris;
+use crate::Workers;
 use crate::gallery::StoredTile;
+use crate::pool::Pool;
 
 /// Some probes, and the tiles to meet them, each with the first of its lines in a row of counts.
 pub struct ProbesAndTiles<'a, P> {
+    /// What knows the shape of both.
+    pub correlator: &'a Correlator,
     /// What [`Counter::probes`] made.
     pub probes: &'a P,
     /// A tile takes one line for each probe.
@@ -19,7 +22,7 @@ pub struct ProbesAndTiles<'a, P> {
 pub struct CountsWanted<'a, P> {
     /// The number of the chunk's first block, which says which card has its tiles.
     pub first_block: usize,
-    /// For the records' left eyes, and then their right ones.
+    /// For the records' left eyes and then their right ones, or for their faces modulo each prime.
     pub sides: [ProbesAndTiles<'a, P>; 2],
     /// How many rows there are.
     pub shifts: usize,
@@ -27,7 +30,7 @@ pub struct CountsWanted<'a, P> {
     pub lines: usize,
 }
 
-/// Correlates irises on some kind of device.
+/// Correlates probes with tiles on some kind of device.
 pub trait Counter: Sync {
     /// Where the counts end up, and the threshold then runs.
     type Device: Device;
@@ -35,7 +38,12 @@ pub trait Counter: Sync {
     type Probes: Send + Sync;
 
     /// Prepares spectra as probes, whose counts come out multiplied by `factor`.
-    fn probes(&self, spectra: &[&[u16]], factor: u16) -> Result<Self::Probes, Error>;
+    fn probes(
+        &self,
+        correlator: &Correlator,
+        spectra: &[&[u16]],
+        factor: u16,
+    ) -> Result<Self::Probes, Error>;
 
     /// A chunk's counts, and the device that they are on. It fails if a tile is damaged.
     fn count(
@@ -45,42 +53,53 @@ pub trait Counter: Sync {
 }
 
 /// One thread's working memory.
-pub(super) struct ThreadScratch {
+struct ThreadScratch {
     products: Scratch,
     /// Room for a tile from disk.
     tile: Option<Tile>,
 }
 
-impl ThreadScratch {
-    pub fn new(correlator: &Correlator) -> Self {
-        Self {
+/// Counts on the CPU, for correlators of one shape.
+pub(super) struct OnCpu {
+    kernel: Kernel,
+    /// One for each thread. Holding one is the right to compute, which staggers the chunks in flight.
+    scratch: Pool<ThreadScratch>,
+}
+
+impl OnCpu {
+    pub fn new(correlator: &Correlator, workers: &Workers) -> Self {
+        let scratch = (0..workers.threads.max(1)).map(|_| ThreadScratch {
             products: correlator.scratch(),
             tile: None,
+        });
+        Self {
+            kernel: workers.kernel,
+            scratch: Pool::new(scratch.collect()),
         }
     }
 }
 
-pub(super) struct OnCpu<'a> {
-    pub iris: &'a Iris,
-}
-
-impl Counter for OnCpu<'_> {
+impl Counter for OnCpu {
     type Device = Kernel;
     type Probes = Probes;
 
-    fn probes(&self, spectra: &[&[u16]], factor: u16) -> Result<Probes, Error> {
-        Ok(self.iris.correlator.probes(spectra, factor))
+    fn probes(
+        &self,
+        correlator: &Correlator,
+        spectra: &[&[u16]],
+        factor: u16,
+    ) -> Result<Probes, Error> {
+        Ok(correlator.probes(spectra, factor))
     }
 
     fn count(&self, wanted: CountsWanted<'_, Probes>) -> Result<(Kernel, AdditivePairs), Error> {
-        let correlator = &self.iris.correlator;
-        self.iris.scratch.with(|scratch| {
+        self.scratch.with(|scratch| {
             let mut counts = Secret::<u32>::zeroed(wanted.shifts * wanted.lines * LANES);
             for side in wanted.sides {
                 for (stored, first_line) in side.tiles {
-                    let tile = stored.tile(correlator, &mut scratch.tile)?;
+                    let tile = stored.tile(side.correlator, &mut scratch.tile)?;
                     let lines = &mut counts.view_mut()[first_line..];
-                    correlator.correlate(
+                    side.correlator.correlate(
                         side.probes,
                         tile,
                         &mut scratch.products,
@@ -89,7 +108,7 @@ impl Counter for OnCpu<'_> {
                     )?;
                 }
             }
-            Ok((self.iris.workers.kernel, AdditivePairs(counts)))
+            Ok((self.kernel, AdditivePairs(counts)))
         })
     }
 }

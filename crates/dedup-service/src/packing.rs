@@ -1,0 +1,119 @@
+//! A person's shares as bytes, for envelopes, stores and shards.
+//!
+//! First comes a word whose low three bits say whether there is a left eye, a right one and a face. Each
+//! eye is its residues, low byte first. A face starts with the name of its length and centre. In an envelope
+//! the two seeds and the masked bits follow, and in a record the residues modulo each prime.
+
+#[cfg(feature = "server")]
+use veilmatch_dedup::{MaskedBits, Record, SEED_BYTES};
+use veilmatch_dedup::{Parameters, PersonShare, ShamirShare};
+use veilmatch_kernels::Secret;
+
+type Eyes = [Option<ShamirShare>; 2];
+/// The two runs of bytes of a face.
+type FaceBytes<'a> = Option<[&'a [u8]; 2]>;
+
+/// Why some bytes are not a share under a cluster's parameters.
+#[cfg(feature = "server")]
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Misfit {
+    #[error("a share has the wrong size")]
+    Size,
+    #[error("a face has another length or centre than [faces] in this node's cluster file")]
+    OtherFaces,
+}
+
+fn pack(parameters: &Parameters, prefix: &[u8], eyes: &Eyes, face: FaceBytes<'_>) -> Secret<u8> {
+    let [left, right] = eyes
+        .each_ref()
+        .map(|eye| eye.as_deref().map_or(&[][..], Secret::view));
+    let space = face.and(parameters.faces()).map(|rules| rules.space().0);
+    let present = u8::from(eyes[0].is_some())
+        | u8::from(eyes[1].is_some()) << 1
+        | u8::from(face.is_some()) << 2;
+    let [first, second] = face.unwrap_or_default();
+    let space = space.as_slice().as_flattened();
+    Secret::concat(&[prefix, &[present, 0], left, right, space, first, second])
+}
+
+/// What a station seals to a node.
+pub(crate) fn pack_share(parameters: &Parameters, share: &PersonShare) -> Secret<u8> {
+    let face = share.face.as_ref();
+    let face = face.map(|face| [&face.seeds[..], &face.masked[..]]);
+    pack(parameters, &[], &share.eyes, face)
+}
+
+/// A record's shares after `prefix`. Its sharing is left out.
+#[cfg(feature = "server")]
+pub(crate) fn pack_record(parameters: &Parameters, prefix: &[u8], record: &Record) -> Secret<u8> {
+    let face = record.face.as_ref();
+    let face = face.map(|face| face.each_ref().map(|share| share.view()));
+    pack(parameters, prefix, &record.eyes, face)
+}
+
+#[cfg(feature = "server")]
+fn unpack<'a>(
+    parameters: &Parameters,
+    bytes: &'a [u8],
+    face_sizes: [usize; 2],
+) -> Result<(Eyes, FaceBytes<'a>), Misfit> {
+    let Some((&[present @ 1..=7, 0], mut rest)) = bytes.split_first_chunk() else {
+        return Err(Misfit::Size);
+    };
+    let mut take = |size: usize| rest.split_off(..size).ok_or(Misfit::Size);
+    let mut eyes = [None, None];
+    for (side, eye) in eyes.iter_mut().enumerate() {
+        if present >> side & 1 == 1 {
+            let residues = take(size_of::<u16>() * parameters.share_len())?;
+            *eye = Some(ShamirShare::from_bytes(residues));
+        }
+    }
+    let mut face = None;
+    if present >> 2 == 1 {
+        let space = take(8)?;
+        if parameters
+            .faces()
+            .is_none_or(|rules| rules.space().0 != space)
+        {
+            return Err(Misfit::OtherFaces);
+        }
+        face = Some([take(face_sizes[0])?, take(face_sizes[1])?]);
+    }
+    if !rest.is_empty() {
+        return Err(Misfit::Size);
+    }
+    Ok((eyes, face))
+}
+
+#[cfg(feature = "server")]
+pub(crate) fn unpack_share(parameters: &Parameters, bytes: &[u8]) -> Result<PersonShare, Misfit> {
+    let sizes = [2 * SEED_BYTES, parameters.masked_face_len()];
+    let (eyes, face) = unpack(parameters, bytes, sizes)?;
+    let face = face.map(|[seeds, masked]| MaskedBits {
+        seeds: seeds.into(),
+        masked: masked.into(),
+    });
+    Ok(PersonShare { eyes, face })
+}
+
+#[cfg(feature = "server")]
+pub(crate) fn unpack_record(
+    parameters: &Parameters,
+    bytes: &[u8],
+    sharing: u64,
+) -> Result<Record, Misfit> {
+    let size = size_of::<u16>() * parameters.face_share_len();
+    let (eyes, face) = unpack(parameters, bytes, [size; 2])?;
+    Ok(Record {
+        eyes,
+        face: face.map(|face| face.map(ShamirShare::from_bytes)),
+        sharing,
+    })
+}
+
+/// The most that [`pack_share`] gives.
+#[cfg(feature = "server")]
+pub(crate) fn largest_share(parameters: &Parameters) -> usize {
+    let face = 8 + 2 * SEED_BYTES + parameters.masked_face_len();
+    2 + 2 * size_of::<u16>() * parameters.share_len() + face
+}
