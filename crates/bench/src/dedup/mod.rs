@@ -13,7 +13,8 @@ use veilmatch_dedup::{
 };
 use veilmatch_kernels::{Prg, Spill};
 use veilmatch_templates::Proportion;
-use veilmatch_templates::iris::{Layout, Outcome, Rules, SideRule, Synthesizer};
+use veilmatch_templates::face::{FaceError, FaceRules, FaceSettings};
+use veilmatch_templates::iris::{Layout, Outcome, Person, Rules, SideRule, Synthesizer};
 
 use self::baseline::{Baseline, Masks};
 use self::meter::{Meter, Traffic};
@@ -23,6 +24,8 @@ use crate::yardstick;
 
 const REPEATS: usize = 7;
 const BATCH: usize = 32;
+/// A face is one comparison where two people's irises are 124, so a gallery of faces is this much longer.
+const FACES_FOR_EACH: usize = 10;
 const CPU_RATE: &str = "comparisons per party CPU second";
 const CARD_RATE: &str = "comparisons per party card second";
 
@@ -32,6 +35,8 @@ struct Case {
     name: &'static str,
     layout: Layout,
     rules: Rules,
+    /// Whether people have a face in place of irises.
+    faces: bool,
     batch: usize,
     /// Millions of comparisons per second of a party's CPU.
     floor: f64,
@@ -47,6 +52,28 @@ pub fn lean() -> Rules {
         paired_masks: true,
         min_overlap: Proportion::from_thousandths(0),
         ..Rules::default()
+    }
+}
+
+fn faces() -> Result<FaceRules, FaceError> {
+    FaceSettings::new(512, Proportion::from_thousandths(470)).rules()
+}
+
+/// A new capture of the synthetic person `original`, under the id of `number`. Where the parameters take
+/// faces, it is a face alone.
+fn capture(parameters: &Parameters, original: usize, number: usize) -> Person {
+    if let Some(faces) = parameters.faces() {
+        return Person {
+            id: number.to_string(),
+            eyes: [None, None],
+            face: Some(faces.synthetic_face(original as u64)),
+        };
+    }
+    let synthesizer = Synthesizer::new(parameters.layout(), 1);
+    if original == number {
+        synthesizer.person(number)
+    } else {
+        synthesizer.again(original, number)
     }
 }
 
@@ -69,12 +96,22 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
     // In order of size, since the system reports only the peak of memory so far.
     let cases = [
         Case {
+            name: "faces of 512 entries, ten times the people, batch of 32",
+            layout: Layout::OPEN_IRIS,
+            rules: Rules::default(),
+            faces: true,
+            batch: BATCH,
+            floor: 50.0 * arithmetic.scale,
+            most_bytes: Some(6.0),
+        },
+        Case {
             name: "16x200x4 lean, one person, same sides",
             layout: Layout::IRIS_MPC,
             rules: Rules {
                 sides: SideRule::Same,
                 ..lean()
             },
+            faces: false,
             batch: 1,
             floor: 8.0 * memory.scale,
             most_bytes: None,
@@ -83,6 +120,7 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
             name: "16x200x4 lean, batch of 32",
             layout: Layout::IRIS_MPC,
             rules: lean(),
+            faces: false,
             batch: BATCH,
             floor: 50.0 * arithmetic.scale,
             most_bytes: Some(6.5),
@@ -91,6 +129,7 @@ pub fn run(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> F
             name: "16x256x4 defaults, batch of 32",
             layout: Layout::OPEN_IRIS,
             rules: Rules::default(),
+            faces: false,
             batch: BATCH,
             floor: 15.0 * arithmetic.scale,
             most_bytes: None,
@@ -112,10 +151,9 @@ struct Trial<L> {
 
 impl<L: Link> Trial<L> {
     fn new(mut cluster: LocalCluster<L>, parameters: Parameters, people: usize) -> Fallible<Self> {
-        let synthesizer = Synthesizer::new(parameters.layout(), 1);
         for first in (0..people).step_by(MAX_BATCH) {
             let registry = Workers::default().map(first..people.min(first + MAX_BATCH), |number| {
-                synthesizer.person(number)
+                capture(&parameters, number, number)
             });
             cluster.submit(
                 &registry
@@ -137,13 +175,18 @@ impl<L: Link> Trial<L> {
         let layout = self.parameters.layout();
         let rules = self.parameters.rules();
         let first = self.made;
-        let synthesizer = Synthesizer::new(layout, 1);
-        let mut batch = vec![synthesizer.again(first % self.imported, first)];
-        batch.extend((first + 1..first + count).map(|number| synthesizer.person(number)));
+        let mut batch = vec![capture(&self.parameters, first % self.imported, first)];
+        batch.extend(
+            (first + 1..first + count).map(|number| capture(&self.parameters, number, number)),
+        );
         self.made += count;
 
         let eye_pairs = if rules.sides == SideRule::Any { 4 } else { 2 };
-        let comparisons = count * self.cluster.enrolled() * eye_pairs * rules.shifts(layout).len();
+        let for_each_pair = match self.parameters.faces() {
+            Some(_) => 1,
+            None => eye_pairs * rules.shifts(layout).len(),
+        };
+        let comparisons = count * self.cluster.enrolled() * for_each_pair;
         let (outcomes, timing) = time(|| self.cluster.enrol(&batch));
         if outcomes?
             .iter()
@@ -158,11 +201,15 @@ impl<L: Link> Trial<L> {
 
 fn run_case(
     case: &Case,
-    people: usize,
+    mut people: usize,
     workers: Workers,
     report: &mut dyn FnMut(Figure),
 ) -> Fallible {
-    let parameters = Parameters::new(case.layout, case.rules, Reveal::Bit)?;
+    let mut parameters = Parameters::new(case.layout, case.rules, Reveal::Bit)?;
+    if case.faces {
+        parameters = parameters.with_faces(faces()?);
+        people *= FACES_FOR_EACH;
+    }
     let meter = Meter::default();
     let cluster = LocalCluster::with(
         parameters,
@@ -198,8 +245,12 @@ fn run_case(
     report(figure("rounds", "", &|(_, traffic)| {
         traffic.rounds() as f64
     }));
-    let shares =
-        (trial.cluster.enrolled() * 2 * parameters.share_len() * size_of::<u16>()) as f64 / 1e6;
+    let residues = if case.faces {
+        parameters.face_share_len()
+    } else {
+        parameters.share_len()
+    };
+    let shares = (trial.cluster.enrolled() * 2 * residues * size_of::<u16>()) as f64 / 1e6;
     report(Figure::new(case.name, "shares per party", shares, "MB"));
     if let Some(peak) = peak_memory() {
         report(
@@ -267,12 +318,18 @@ fn run_scaling(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) 
 
 /// All three parties share the cards, and their messages stay on them.
 fn run_on_cards(people: usize, workers: Workers, report: &mut dyn FnMut(Figure)) -> Fallible {
+    let defaults = Parameters::new(Layout::OPEN_IRIS, Rules::default(), Reveal::Bit)?;
+    let lean = Parameters::new(Layout::IRIS_MPC, lean(), Reveal::Bit)?;
     let settings = [
-        ("16x256x4 defaults", Layout::OPEN_IRIS, Rules::default()),
-        ("16x200x4 lean", Layout::IRIS_MPC, lean()),
+        ("16x256x4 defaults", defaults, people),
+        ("16x200x4 lean", lean, people),
+        (
+            "faces of 512 entries, ten times the people",
+            defaults.with_faces(faces()?),
+            FACES_FOR_EACH * people,
+        ),
     ];
-    for (name, layout, rules) in settings {
-        let parameters = Parameters::new(layout, rules, Reveal::Bit)?;
+    for (name, parameters, people) in settings {
         let cluster = LocalCluster::sharded(parameters, workers, 1);
         let mut trial = Trial::new(cluster, parameters, people)?;
         for (batch_name, batch) in [("batch of 32", BATCH), ("one person", 1)] {

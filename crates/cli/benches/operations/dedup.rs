@@ -97,7 +97,7 @@ pub fn run(sheet: &Sheet) {
         };
         let groups: Vec<_> = groups.chunks(people).collect();
         requests(sheet, &cluster, &station, &costs, enrolled, &groups);
-        upkeep(sheet, &mut cluster, &costs);
+        maintenance(sheet, &mut cluster, &costs);
     }
 }
 
@@ -242,7 +242,7 @@ fn requests(
     delete_all();
 }
 
-fn upkeep(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
+fn maintenance(sheet: &Sheet, cluster: &mut Cluster, costs: &Costs<'_>) {
     let units = costs.units;
     let shares = costs.gallery * costs.share();
     let name = |what: &str| format!("dedup {what}, {} people", costs.gallery);
