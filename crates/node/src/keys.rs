@@ -1,6 +1,7 @@
 //! Ed25519 identities, and HPKE sealing with X25519, HKDF-SHA256 and AES-128-GCM.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::agreement::{self, X25519};
@@ -15,6 +16,7 @@ use zeroize::Zeroizing;
 use crate::Result;
 use crate::encoding::{Bytes, Fixed};
 use crate::files::{self, input_error};
+use crate::hybrid::HybridSecret;
 
 /// Who someone is: an Ed25519 public key.
 pub type PublicKey = Fixed<32>;
@@ -35,6 +37,8 @@ pub struct SecretKey {
     signing: Ed25519KeyPair,
     unsealing: HpkePrivateKey,
     sealing: SealingKey,
+    /// Few keys need it, and it takes time to make.
+    hybrid: OnceLock<Box<HybridSecret>>,
 }
 
 impl SecretKey {
@@ -52,6 +56,7 @@ impl SecretKey {
             signing,
             unsealing: unsealing.to_vec().into(),
             sealing: fixed(sealing.expect("any scalar is a key")),
+            hybrid: OnceLock::new(),
         }
     }
 
@@ -110,6 +115,12 @@ impl SecretKey {
     /// The key that others seal to.
     pub fn sealing_key(&self) -> SealingKey {
         self.sealing
+    }
+
+    /// The key that opens what is sealed against quantum computers.
+    pub fn hybrid(&self) -> &HybridSecret {
+        let make = || HybridSecret::from_seed(&self.derive("veilmatch hybrid unsealing key 1"));
+        self.hybrid.get_or_init(|| Box::new(make()))
     }
 
     /// Signs a [`crate::encoding::digest`], whose purpose keeps kinds of message apart, or any

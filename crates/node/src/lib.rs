@@ -10,6 +10,7 @@ pub mod config;
 pub mod encoding;
 mod error;
 pub mod files;
+pub mod hybrid;
 pub mod keys;
 #[cfg(feature = "server")]
 pub mod metrics;
