@@ -263,3 +263,23 @@ fn faces_move_to_postgresql_and_spread_over_shards() {
     sharded.line("dedup refresh --config client.toml");
     assert_found(&sharded, 70);
 }
+
+#[test]
+fn two_eyes_and_a_face_seal_to_under_25_kb_and_are_submitted_later() {
+    let mut cluster = Cluster::configured("16x256x4", &FACES);
+    cluster.start_all();
+    cluster.wait_until_ready();
+    let people = [cluster.people.person(1), cluster.people.again(1, 2)];
+    let [first, again] = people.map(Some);
+    cluster.write(
+        "people.jsonl",
+        line("a", Some(face(1, 0)), first) + &line("b", Some(face(2, 0)), again),
+    );
+    cluster.line("dedup seal --config client.toml people.jsonl -o day.sealed");
+    let sealed = fs::read_to_string(cluster.path("day.sealed")).unwrap();
+    assert!(sealed.lines().all(|envelope| envelope.len() < 25_000));
+    assert_eq!(
+        statuses(&cluster.answers(&["submit", "day.sealed"])),
+        "enrolled duplicate"
+    );
+}

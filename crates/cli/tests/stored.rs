@@ -69,6 +69,11 @@ fn node_databases_backups_and_sealed_requests_of_format_1_open() {
     cluster.line("dedup restore --config node3.toml backup");
     cluster.line("dedup seal --config client.toml people.jsonl -o offline.sealed");
     assert_whole(&mut cluster);
+    let offline = fs::read_to_string(cluster.path("offline.sealed")).unwrap();
+    assert!(
+        offline.contains("\"version\":1"),
+        "the remembered keys were not used"
+    );
     // Nodes look at an envelope's date only once they have read it and checked its signature.
     let (_, answer, _) =
         cluster.run(&["dedup", "submit", "--config", "client.toml", "check.sealed"]);

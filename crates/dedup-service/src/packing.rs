@@ -1,11 +1,11 @@
-//! A person's shares as bytes, for envelopes, stores and shards.
+//! A person's Shamir shares as bytes, for stores, shards and envelopes of version 1.
 //!
 //! First comes a word whose low three bits say whether there is a left eye, a right one and a face. Each
-//! eye is its residues, low byte first. A face starts with the name of its length and centre. In an envelope
-//! the two seeds and the masked bits follow, and in a record the residues modulo each prime.
+//! eye is its residues, low byte first. A face is the name of its length and centre, and then its residues
+//! modulo each prime.
 
 #[cfg(feature = "server")]
-use veilmatch_dedup::{MaskedBits, Record, SEED_BYTES};
+use veilmatch_dedup::Record;
 use veilmatch_dedup::{Parameters, PersonShare, ShamirShare};
 use veilmatch_kernels::Secret;
 
@@ -36,11 +36,9 @@ fn pack(parameters: &Parameters, prefix: &[u8], eyes: &Eyes, face: FaceBytes<'_>
     Secret::concat(&[prefix, &[present, 0], left, right, space, first, second])
 }
 
-/// What a station seals to a node.
+/// What a station seals to a node in an envelope of version 1, which has no face.
 pub(crate) fn pack_share(parameters: &Parameters, share: &PersonShare) -> Secret<u8> {
-    let face = share.face.as_ref();
-    let face = face.map(|face| [&face.seeds[..], &face.masked[..]]);
-    pack(parameters, &[], &share.eyes, face)
+    pack(parameters, &[], &share.eyes, None)
 }
 
 /// A record's shares after `prefix`. Its sharing is left out.
@@ -52,68 +50,54 @@ pub(crate) fn pack_record(parameters: &Parameters, prefix: &[u8], record: &Recor
 }
 
 #[cfg(feature = "server")]
-fn unpack<'a>(
-    parameters: &Parameters,
-    bytes: &'a [u8],
-    face_sizes: [usize; 2],
-) -> Result<(Eyes, FaceBytes<'a>), Misfit> {
-    let Some((&[present @ 1..=7, 0], mut rest)) = bytes.split_first_chunk() else {
-        return Err(Misfit::Size);
-    };
-    let mut take = |size: usize| rest.split_off(..size).ok_or(Misfit::Size);
-    let mut eyes = [None, None];
-    for (side, eye) in eyes.iter_mut().enumerate() {
-        if present >> side & 1 == 1 {
-            let residues = take(size_of::<u16>() * parameters.share_len())?;
-            *eye = Some(ShamirShare::from_bytes(residues));
-        }
-    }
-    let mut face = None;
-    if present >> 2 == 1 {
-        let space = take(8)?;
-        if parameters
-            .faces()
-            .is_none_or(|rules| rules.space().0 != space)
-        {
-            return Err(Misfit::OtherFaces);
-        }
-        face = Some([take(face_sizes[0])?, take(face_sizes[1])?]);
-    }
-    if !rest.is_empty() {
-        return Err(Misfit::Size);
-    }
-    Ok((eyes, face))
-}
-
-#[cfg(feature = "server")]
-pub(crate) fn unpack_share(parameters: &Parameters, bytes: &[u8]) -> Result<PersonShare, Misfit> {
-    let sizes = [2 * SEED_BYTES, parameters.masked_face_len()];
-    let (eyes, face) = unpack(parameters, bytes, sizes)?;
-    let face = face.map(|[seeds, masked]| MaskedBits {
-        seeds: seeds.into(),
-        masked: masked.into(),
-    });
-    Ok(PersonShare { eyes, face })
-}
-
-#[cfg(feature = "server")]
 pub(crate) fn unpack_record(
     parameters: &Parameters,
     bytes: &[u8],
     sharing: u64,
 ) -> Result<Record, Misfit> {
-    let size = size_of::<u16>() * parameters.face_share_len();
-    let (eyes, face) = unpack(parameters, bytes, [size; 2])?;
-    Ok(Record {
-        eyes,
-        face: face.map(|face| face.map(ShamirShare::from_bytes)),
+    let Some((&[present @ 1..=7, 0], mut rest)) = bytes.split_first_chunk() else {
+        return Err(Misfit::Size);
+    };
+    let mut take = |size: usize| rest.split_off(..size).ok_or(Misfit::Size);
+    let mut record = Record {
         sharing,
-    })
+        ..Record::default()
+    };
+    for (side, eye) in record.eyes.iter_mut().enumerate() {
+        if present >> side & 1 == 1 {
+            let residues = take(size_of::<u16>() * parameters.share_len())?;
+            *eye = Some(ShamirShare::from_bytes(residues));
+        }
+    }
+    if present >> 2 == 1 {
+        check_space(parameters, take(8)?)?;
+        let size = size_of::<u16>() * parameters.face_share_len();
+        record.face = Some([take(size)?, take(size)?].map(ShamirShare::from_bytes));
+    }
+    if !rest.is_empty() {
+        return Err(Misfit::Size);
+    }
+    Ok(record)
 }
 
-/// The most that [`pack_share`] gives.
 #[cfg(feature = "server")]
-pub(crate) fn largest_share(parameters: &Parameters) -> usize {
-    let face = 8 + 2 * SEED_BYTES + parameters.masked_face_len();
-    2 + 2 * size_of::<u16>() * parameters.share_len() + face
+pub(crate) fn check_space(parameters: &Parameters, space: &[u8]) -> Result<(), Misfit> {
+    match parameters.faces() {
+        Some(rules) if rules.space().0 == space => Ok(()),
+        _ => Err(Misfit::OtherFaces),
+    }
+}
+
+#[cfg(feature = "server")]
+pub(crate) fn unpack_share(parameters: &Parameters, bytes: &[u8]) -> Result<PersonShare, Misfit> {
+    let Record {
+        eyes, face: None, ..
+    } = unpack_record(parameters, bytes, 0)?
+    else {
+        return Err(Misfit::Size);
+    };
+    Ok(PersonShare {
+        eyes,
+        ..PersonShare::default()
+    })
 }

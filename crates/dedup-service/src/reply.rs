@@ -5,6 +5,7 @@ use veilmatch_dedup::{MatchShare, XorShare};
 
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
+use veilmatch_node::hybrid::HybridKey;
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
 
 use crate::envelope::Header;
@@ -125,7 +126,11 @@ pub(crate) struct NodeStatus {
     /// How many refreshes have started.
     pub epoch: u64,
     pub refreshing: bool,
-    /// The X25519 key that shares are sealed to in this epoch.
+    /// The X-Wing key that seeds are sealed to in this epoch, once the node has one.
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hybrid_key: Option<HybridKey>,
+    /// The X25519 key that shares are sealed to in this epoch, in envelopes of version 1.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub sealing_key: SealingKey,
     /// What was sealed before this time, in seconds since 1970, can no longer be opened.

@@ -168,6 +168,11 @@ impl Parameters {
         self.faces().map_or(0, face::stored_len)
     }
 
+    /// The number of masked bytes that a station sends for an eye.
+    pub fn masked_eye_len(&self) -> usize {
+        self.share_len().div_ceil(16) * 2
+    }
+
     /// The number of masked bytes that a station sends for a face.
     pub fn masked_face_len(&self) -> usize {
         self.faces().map_or(0, face::sent_bytes)

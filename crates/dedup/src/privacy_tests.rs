@@ -306,7 +306,7 @@ fn a_holder_learns_nothing_from_turning_masked_bits_into_shares() {
             let field = parameters().field();
             session
                 .wire()
-                .shamir_of_bits(field, &[&bits], 12, dealer)
+                .shamir_of_bits::<12>(field, &[&bits], dealer)
                 .map(drop)
         })
     });
@@ -353,6 +353,7 @@ fn junk_shares(me: PartyId, observer: PartyId, world: u8) -> Vec<PersonShare> {
         .map(|_| PersonShare {
             eyes: [eye(), eye()],
             face: None,
+            masked_eyes: [None, None],
         })
         .collect()
 }
@@ -376,7 +377,13 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
         face: None,
     };
     let admit = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
-        let records = matchers[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
+        let records = matchers[me.index()].admit(
+            session,
+            &shares
+                .iter()
+                .map(|share| (share, false))
+                .collect::<Vec<_>>(),
+        )?;
         Ok(records.iter().any(Result::is_ok))
     };
     let compare = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {

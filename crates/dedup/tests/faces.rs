@@ -222,6 +222,7 @@ fn verdict_on(faces: [MaskedBits; 3]) -> Verdict {
         let share = PersonShare {
             eyes: [None, None],
             face: Some(face),
+            masked_eyes: [None, None],
         };
         let request = Request {
             action: Action::Enrol,

@@ -49,6 +49,7 @@ fn shares_of_no_real_template_are_refused_and_the_rest_go_on() {
             shares.fill(PersonShare {
                 eyes: [(); 2].map(|()| Some(ShamirShare::zeroed(parameters.share_len()))),
                 face: None,
+                masked_eyes: [None, None],
             });
             shares[party].eyes[1] = None;
         };
@@ -266,6 +267,7 @@ fn a_batch_has_no_id_twice_nothing_after_a_replacement_and_a_limit() {
     let share = PersonShare {
         eyes: [None, None],
         face: None,
+        masked_eyes: [None, None],
     };
     let enrol = |id: &str| request(Action::Enrol, id, &share);
     assert!(batch_of(enrol("a")).push(enrol("a")).is_err());

@@ -10,6 +10,8 @@ use crate::{Error, Message, PartyId, ShamirShare, Wire};
 
 /// How long a seed is.
 pub const SEED_BYTES: usize = 32;
+/// About how many bytes of bits are converted at a time, so that their residues stay in the cache.
+const GROUP_BYTES: usize = 8 << 10;
 
 /// One party's part of some bits. It lacks one seed, so alone it shows only how many bits there are.
 #[derive(Clone, Debug)]
@@ -29,14 +31,21 @@ fn apply_stream(seed: &[u8], bytes: &mut [u8]) {
     Kernel::best().update(bytes, &stream, |byte, pad| byte ^ pad);
 }
 
-/// Each bit as a residue: 1 for a zero, and −1 for a one.
-fn signs(field: Field, bytes: &[u8]) -> Secret<u16> {
-    let minus_two = field.prime() - 2;
-    let mut signs = Secret::<u16>::zeroed(8 * bytes.len());
-    Kernel::best().update(signs.view_mut::<[u16; 8]>(), bytes, |_, byte| {
-        std::array::from_fn(|bit| 1 + (minus_two & u16::from(byte >> bit & 1).wrapping_neg()))
-    });
-    signs
+/// Negates each residue whose bit is set.
+fn negate_where(field: Field, residues: &mut Secret<u16>, bits: &[u8]) {
+    Kernel::best().update(
+        residues.view_mut::<[u16; 16]>(),
+        bits.as_chunks().0,
+        |run, bits| {
+            let bits = u16::from_le_bytes(bits);
+            let mut negated = run;
+            for (index, residue) in negated.iter_mut().enumerate() {
+                let is_set = u16::from(bits & 1 << index != 0).wrapping_neg();
+                *residue ^= (*residue ^ field.sub(0, *residue)) & is_set;
+            }
+            negated
+        },
+    );
 }
 
 impl MaskedBits {
@@ -51,6 +60,11 @@ impl MaskedBits {
             seeds: Secret::concat(&[&seeds[party.index()], &seeds[party.previous().index()]]),
             masked: bits.clone(),
         })
+    }
+
+    /// Whether it has two seeds, and this many bytes of bits.
+    pub fn has_size(&self, bytes: usize) -> bool {
+        self.seeds.len() == 2 * SEED_BYTES && self.masked.len() == bytes
     }
 
     /// The seeds with the next party and the previous one.
@@ -88,50 +102,50 @@ impl Wire<'_> {
         Ok((0..inputs.len()).map(first_to_differ).collect())
     }
 
-    /// Shamir shares of the numbers that each `width` bits of the inputs make, lowest bit first, in one
-    /// run. The inputs must have passed [`Self::compare_copies`]. `dealer` sends most, so callers vary it.
+    /// For each input, Shamir shares of the numbers that each `WIDTH` of its bits make, lowest bit first.
+    /// The inputs are of one length, an even number of bytes and of numbers, and have been through
+    /// [`Self::compare_copies`]. `dealer` sends most, and computes least.
     ///
     /// As signs, a bit is X = U·B. The dealer knows U: the masked bit under its own two streams. The other
-    /// two know B, the third stream. The dealer splits U between them, so that their terms add up to X.
-    pub fn shamir_of_bits(
+    /// two, the holders, know B: the third stream. The dealer splits U between them, so that their terms
+    /// add up to X. The dealer's own share of a number is the sum of a pad with each holder.
+    pub fn shamir_of_bits<const WIDTH: usize>(
         &mut self,
         field: Field,
         inputs: &[&MaskedBits],
-        width: usize,
         dealer: PartyId,
-    ) -> Result<ShamirShare, Error> {
-        let bits = inputs.iter().map(|input| 8 * input.masked.len()).sum();
-        assert!(usize::is_multiple_of(bits, 2 * width) && width <= 16);
-        let kernel = Kernel::best();
-        let known = self.known_bits(inputs, dealer);
-        let signs = signs(field, &known);
-        if self.me == dealer {
-            let mut rest = self.pad_below(dealer.next(), field.prime(), bits);
-            kernel.update(&mut rest, &signs, |pad, sign| field.sub(sign, pad));
-            self.send(dealer.previous(), Message::from_bytes(rest.view()))?;
-            return self.shamir_of_dealer(field, bits / width);
+    ) -> Result<Vec<ShamirShare>, Error> {
+        let bytes = inputs.first().map_or(2 * WIDTH, |input| input.masked.len());
+        assert!(inputs.iter().all(|input| input.masked.len() == bytes));
+        assert!(WIDTH <= 16 && (4 * bytes).is_multiple_of(WIDTH) && bytes.is_multiple_of(2));
+        let mut groups = Vec::new();
+        for group in inputs.chunks(GROUP_BYTES.div_ceil(bytes)) {
+            let known = self.known_bits(group, dealer);
+            groups.push(if self.me == dealer {
+                self.deal::<WIDTH>(field, &known)?
+            } else {
+                let terms = self.terms_of_numbers::<WIDTH>(field, &known, dealer)?;
+                self.swap_parts(field, &terms, dealer)?
+            });
         }
 
-        let mut terms = if self.me == dealer.next() {
-            self.pad_below(dealer, field.prime(), bits)
-        } else {
-            self.receive_residues(field, dealer, bits)?
-        };
-        kernel.update(&mut terms, &signs, |part, sign| field.mul(part, sign));
+        // Only now does a holder wait for the other, so that all the groups cross together.
+        let mut shares = Vec::new();
+        for mut group in groups {
+            if self.me != dealer {
+                let theirs =
+                    self.receive_residues(field, self.other_holder(dealer), group.len())?;
+                Kernel::best().update(&mut group, &theirs, |a, b| field.add(a, b));
+            }
+            let of_each = group.chunks(8 * bytes / WIDTH);
+            shares.extend(of_each.map(|share| ShamirShare(share.into())));
+        }
+        Ok(shares)
+    }
 
-        // A bit is (1 − X)/2. The dealer's next party adds the ones.
-        let ones = if self.me == dealer.next() {
-            field.reduce((1 << width) - 1)
-        } else {
-            0
-        };
-        let half = field.inverse(2);
-        let numbers = Secret::from_fn(bits / width, |number| {
-            let lowest_last = terms[number * width..][..width].iter().rev();
-            let sum = lowest_last.fold(0, |sum, &term| 2 * sum + u32::from(term));
-            field.mul(field.sub(ones, field.reduce(sum)), half)
-        });
-        self.shamir_of_holder(field, &numbers, dealer)
+    fn other_holder(&self, dealer: PartyId) -> PartyId {
+        let [next, previous] = self.me.peers();
+        if next == dealer { previous } else { next }
     }
 
     /// U at the dealer, and B at the others.
@@ -154,41 +168,77 @@ impl Wire<'_> {
         known
     }
 
-    /// The dealer's share is the sum of a pad with each holder.
-    fn shamir_of_dealer(&mut self, field: Field, len: usize) -> Result<ShamirShare, Error> {
+    /// The next party's part of U is a pad, and the previous one is sent the rest. It gives the dealer's shares.
+    fn deal<const WIDTH: usize>(
+        &mut self,
+        field: Field,
+        known: &[u8],
+    ) -> Result<Secret<u16>, Error> {
+        let kernel = Kernel::best();
+        let bits = 8 * known.len();
+        let mut rest = Secret::from_fn(bits, |_| 1);
+        negate_where(field, &mut rest, known);
+        let pad = self.pad_below(self.me.next(), field.prime(), bits);
+        kernel.update(&mut rest, &pad, |sign, pad| field.sub(sign, pad));
+        self.send(self.me.previous(), Message::from_bytes(rest.view()))?;
+
         let peers = self.me.peers();
-        let [mut share, other] = peers.map(|peer| self.pad_below(peer, field.prime(), len));
-        Kernel::best().update(&mut share, &other, |a, b| field.add(a, b));
-        Ok(ShamirShare(share))
+        let [mut shares, other] =
+            peers.map(|peer| self.pad_below(peer, field.prime(), bits / WIDTH));
+        kernel.update(&mut shares, &other, |a, b| field.add(a, b));
+        Ok(shares)
     }
 
-    /// From the two holders' terms of some secrets, to their points on lines.
+    /// A holder's terms of twice each number. Twice a bit is 1 − X, and the dealer's next party has the ones.
+    fn terms_of_numbers<const WIDTH: usize>(
+        &mut self,
+        field: Field,
+        known: &[u8],
+        dealer: PartyId,
+    ) -> Result<Secret<u16>, Error> {
+        let bits = 8 * known.len();
+        let (mut terms, ones) = if self.me == dealer.next() {
+            let all_ones = field.reduce((1 << WIDTH) - 1);
+            (self.pad_below(dealer, field.prime(), bits), all_ones)
+        } else {
+            (self.receive_residues(field, dealer, bits)?, 0)
+        };
+        negate_where(field, &mut terms, known);
+        let mut numbers = Secret::zeroed(bits / WIDTH);
+        Kernel::best().update(&mut numbers, terms.as_chunks::<WIDTH>().0, |_, terms| {
+            let mut sum = 0u32;
+            for (bit, term) in terms.into_iter().enumerate() {
+                sum = sum.wrapping_add(u32::from(term) << bit);
+            }
+            field.sub(ones, field.reduce(sum))
+        });
+        Ok(numbers)
+    }
+
+    /// From a holder's terms of twice some secrets, to its part of its own points on their lines.
     ///
     /// The line through the secret s at 0 and the dealer's share y at d is s·(1 − i/d) + y·i/d at i. Each
     /// holder has a term of s and one of y, and sends the other its part of that one's point, which its
     /// term of y hides.
-    fn shamir_of_holder(
+    fn swap_parts(
         &mut self,
         field: Field,
         terms: &[u16],
         dealer: PartyId,
-    ) -> Result<ShamirShare, Error> {
-        let [next, previous] = self.me.peers();
-        let other = if next == dealer { previous } else { next };
+    ) -> Result<Secret<u16>, Error> {
+        let other = self.other_holder(dealer);
         let pad = self.pad_below(dealer, field.prime(), terms.len());
         let part_at = |party: PartyId| {
             let of_pad = field.mul(party.point(), field.inverse(dealer.point()));
-            let of_term = field.sub(1, of_pad);
-            let mut part = pad.clone();
-            Kernel::best().update(&mut part, terms, |pad, term| {
+            let of_term = field.mul(field.sub(1, of_pad), field.inverse(2));
+            let mut part = Secret::zeroed(terms.len());
+            Kernel::best().combine(&mut part, &pad, terms, |_, pad, term| {
                 field.add(field.mul(pad, of_pad), field.mul(term, of_term))
             });
             part
         };
         self.send(other, Message::from_bytes(part_at(other).view()))?;
-        let mut share = self.receive_residues(field, other, terms.len())?;
-        Kernel::best().update(&mut share, &part_at(self.me), |a, b| field.add(a, b));
-        Ok(ShamirShare(share))
+        Ok(part_at(self.me))
     }
 
     /// An even number of residues, which are in range whatever was sent.

@@ -1,27 +1,35 @@
 //! Requests, which only the nodes can read and nobody can alter.
 
+mod masked;
 #[cfg(feature = "server")]
 mod part;
 
 use serde::{Deserialize, Serialize};
+use veilmatch_dedup::{Parameters, PersonShare};
 use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{Bytes, Fixed, digest};
+use veilmatch_node::hybrid::HybridKey;
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey, Signature};
 
+#[cfg(feature = "server")]
+pub(crate) use self::masked::unpack_masked;
 #[cfg(feature = "server")]
 pub(crate) use self::part::{Delivery, Part};
 use crate::operation::{Operation, word};
 
 /// The longest that an envelope may be valid, in seconds.
 pub const MAX_LIFETIME: u64 = 31 * 24 * 3600;
+/// The version of an envelope with Shamir shares of eyes, or with no templates.
 pub(crate) const VERSION: u32 = 1;
+/// That of one with seeds and masked bits.
+pub(crate) const MASKED_VERSION: u32 = 2;
 
 /// What a station signs, beside the sealed shares. Bytes are in base64.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Header {
-    /// The envelope format, 1.
+    /// The envelope format, 1 or 2.
     pub version: u32,
     /// The cluster's id.
     #[cfg_attr(feature = "server", schema(value_type = String))]
@@ -77,12 +85,20 @@ pub struct Envelope {
     /// For nodes 1 to 3. They are empty where the operation takes no templates.
     #[cfg_attr(feature = "server", schema(value_type = Vec<String>, min_items = 3, max_items = 3))]
     pub(crate) shares: [Bytes; 3],
+    /// In version 2, the masked bits. Each node's share is its sealed seeds and then these.
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) masked: Option<Bytes>,
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub(crate) signature: Signature,
 }
 
 fn hash_share(sealed: &Bytes) -> Fixed<32> {
     digest("veilmatch dedup sealed share 1", &[sealed])
+}
+
+fn joined(sealed: &[u8], masked: &[u8]) -> Bytes {
+    Bytes([sealed, masked].concat())
 }
 
 fn signed_digest(header: &Header, hashes: &[Fixed<32>; 3]) -> Fixed<32> {
@@ -93,23 +109,59 @@ fn signed_digest(header: &Header, hashes: &[Fixed<32>; 3]) -> Fixed<32> {
 }
 
 impl Envelope {
-    /// The shares are packed. None if a node's key is unusable.
+    /// An envelope with no templates.
+    pub(crate) fn order(header: Header, key: &SecretKey) -> Self {
+        Self::signed(header, key, [(); 3].map(|()| Bytes(Vec::new())), None)
+    }
+
+    /// An envelope of version 1, for packed Shamir shares. None if a node's key is unusable.
     pub(crate) fn seal(
         header: Header,
         key: &SecretKey,
-        shares: Option<([Secret<u8>; 3], &[SealingKey; 3])>,
+        shares: &[Secret<u8>; 3],
+        keys: &[SealingKey; 3],
     ) -> Option<Self> {
-        let seal = |node: usize| match &shares {
-            Some((shares, keys)) => keys::seal(&keys[node], &header.digest(), &shares[node]),
-            None => Some(Bytes(Vec::new())),
-        };
+        let seal = |node: usize| keys::seal(&keys[node], &header.digest(), &shares[node]);
         let shares = [seal(0)?, seal(1)?, seal(2)?];
-        let signature = key.sign(&signed_digest(&header, &shares.each_ref().map(hash_share)));
-        Some(Self {
+        Some(Self::signed(header, key, shares, None))
+    }
+
+    /// An envelope of version 2, for shares from [`PersonShare::mask`]. None if a node's key is unusable.
+    pub(crate) fn seal_masked(
+        header: Header,
+        key: &SecretKey,
+        parameters: &Parameters,
+        shares: &[PersonShare; 3],
+        keys: &[HybridKey; 3],
+    ) -> Option<Self> {
+        let header = Header {
+            version: MASKED_VERSION,
+            ..header
+        };
+        let seal = |node: usize| {
+            let seeds = masked::pack_seeds(parameters, &shares[node]);
+            keys[node].seal(&header.digest(), &seeds)
+        };
+        let sealed = [seal(0)?, seal(1)?, seal(2)?];
+        Some(Self::signed(
+            header,
+            key,
+            sealed,
+            Some(masked::masked_bits(&shares[0])),
+        ))
+    }
+
+    fn signed(header: Header, key: &SecretKey, shares: [Bytes; 3], masked: Option<Bytes>) -> Self {
+        let hashes = shares.each_ref().map(|share| match &masked {
+            Some(masked) => hash_share(&joined(share, masked)),
+            None => hash_share(share),
+        });
+        Self {
+            signature: key.sign(&signed_digest(&header, &hashes)),
             header,
             shares,
-            signature,
-        })
+            masked,
+        }
     }
 
     /// Whom the request is about.

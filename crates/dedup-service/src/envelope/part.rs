@@ -9,10 +9,13 @@ use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::{self, PublicKey, SEAL_OVERHEAD, SecretKey, Signature};
 use veilmatch_templates::iris::MAX_ID_BYTES;
 
-use super::{Envelope, Header, VERSION, hash_share, signed_digest};
+use super::masked::{SEALED_BYTES, part_sizes};
+use super::{
+    Envelope, Header, MASKED_VERSION, VERSION, hash_share, joined, signed_digest, unpack_masked,
+};
 use crate::cluster::{Cluster, StationEntry};
 use crate::operation::word;
-use crate::packing::{largest_share, unpack_share};
+use crate::packing::unpack_share;
 use crate::problem::ProblemKind;
 
 /// What one node gets of an envelope.
@@ -48,12 +51,19 @@ impl Delivery {
 impl Envelope {
     /// The most that an envelope takes as JSON.
     pub(crate) fn largest(parameters: &Parameters) -> usize {
-        4 * (largest_share(parameters) + SEAL_OVERHEAD) + 6 * MAX_ID_BYTES + 1024
+        // Base64 of three shares takes four times the bytes of one.
+        let with_shares = 4 * (2 + 4 * parameters.share_len() + SEAL_OVERHEAD);
+        let with_seeds = 4 * SEALED_BYTES + 2 * part_sizes(parameters).iter().sum::<usize>();
+        with_shares.max(with_seeds) + 6 * MAX_ID_BYTES + 1024
     }
 
     pub(crate) fn into_parts(self) -> [Part; 3] {
-        let hashes = self.shares.each_ref().map(hash_share);
-        self.shares.map(|sealed| Part {
+        let shares = match &self.masked {
+            Some(masked) => self.shares.map(|sealed| joined(&sealed, masked)),
+            None => self.shares,
+        };
+        let hashes = shares.each_ref().map(hash_share);
+        shares.map(|sealed| Part {
             header: self.header.clone(),
             hashes,
             signature: self.signature,
@@ -85,9 +95,9 @@ impl Part {
     /// The station that sent this, if it is known and may ask for it.
     pub fn sender<'a>(&self, cluster: &'a Cluster) -> Result<&'a StationEntry, Problem> {
         let header = &self.header;
-        if header.version != VERSION || header.id.len() > MAX_ID_BYTES {
+        if ![VERSION, MASKED_VERSION].contains(&header.version) || header.id.len() > MAX_ID_BYTES {
             return Err(Problem::malformed(format!(
-                "an envelope has version {VERSION}, and an id of up to {MAX_ID_BYTES} bytes"
+                "an envelope has version {VERSION} or {MASKED_VERSION}, and an id of up to {MAX_ID_BYTES} bytes"
             )));
         }
         if header.cluster != cluster.id {
@@ -121,14 +131,24 @@ impl Part {
         if hash_share(&self.sealed) != self.hashes[node] {
             return Err(altered());
         }
-        let Some(packed) = key.and_then(|key| key.unseal(&self.header.digest(), &self.sealed))
-        else {
-            let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
-                run `status` while online, and seal the request again";
-            return Err(Problem::of(ProblemKind::Stale, detail));
+        let context = self.header.digest();
+        let key = key.ok_or_else(stale)?;
+        let share = if self.header.version == VERSION {
+            let packed = key.unseal(&context, &self.sealed).ok_or_else(stale)?;
+            unpack_share(parameters, &packed)
+        } else {
+            let (sealed, masked) = self.sealed.split_at(SEALED_BYTES.min(self.sealed.len()));
+            let seeds = key.hybrid().unseal(&context, sealed).ok_or_else(stale)?;
+            unpack_masked(parameters, &seeds, masked)
         };
-        unpack_share(parameters, &packed).map_err(|misfit| Problem::malformed(misfit.to_string()))
+        share.map_err(|misfit| Problem::malformed(misfit.to_string()))
     }
+}
+
+fn stale() -> Problem {
+    let detail = "the envelope was sealed to a key that has been lost, as in a repair; \
+        run `status` while online, and seal the request again";
+    Problem::of(ProblemKind::Stale, detail)
 }
 
 fn altered() -> Problem {

@@ -61,10 +61,8 @@ fn fixture() -> Fixture {
     let envelope = Envelope::seal(
         header,
         &station,
-        Some((
-            shares.map(|share| pack_share(&parameters, &share)),
-            &nodes.each_ref().map(SecretKey::sealing_key),
-        )),
+        &shares.map(|share| pack_share(&parameters, &share)),
+        &nodes.each_ref().map(SecretKey::sealing_key),
     )
     .unwrap();
     Fixture {
@@ -137,6 +135,47 @@ fn a_share_that_the_station_did_not_sign_is_refused_though_it_opens() {
     assert!(forged.sender(&fixture.cluster).is_ok());
     let refusal = forged.open(&fixture.parameters, 0, Some(&fixture.nodes[0]));
     assert!(refusal.is_err_and(|problem| problem.is_of(ProblemKind::Altered)));
+}
+
+#[test]
+fn masked_bits_open_only_as_they_were_signed_and_only_at_their_nodes() {
+    let fixture = fixture();
+    let parameters = &fixture.parameters;
+    let person = Synthesizer::new(parameters.layout(), 1).person(1);
+    let shares = PersonShare::mask(parameters, &person, &mut Prg::from_os()).unwrap();
+    let keys = fixture.nodes.each_ref().map(|node| node.hybrid().public());
+    let header = fixture.envelope.header.clone();
+    let envelope =
+        Envelope::seal_masked(header, &fixture.station, parameters, &shares, &keys).unwrap();
+    assert!(serde_json::to_string(&envelope).unwrap().len() <= Envelope::largest(parameters));
+    for (node, part) in envelope.clone().into_parts().iter().enumerate() {
+        assert!(fixture.accepts(part, node));
+        let opened = part
+            .open(parameters, node, Some(&fixture.nodes[node]))
+            .unwrap();
+        assert_eq!(
+            *masked::pack_seeds(parameters, &opened),
+            *masked::pack_seeds(parameters, &shares[node])
+        );
+        assert_eq!(
+            masked::masked_bits(&opened),
+            masked::masked_bits(&shares[node])
+        );
+        assert!(
+            part.open(parameters, node, Some(&fixture.nodes[(node + 1) % 3]))
+                .is_err()
+        );
+    }
+    let changes: [fn(&mut Envelope); 3] = [
+        |envelope| envelope.masked.as_mut().unwrap().0[0] ^= 1,
+        |envelope| envelope.masked = None,
+        |envelope| envelope.header.version = VERSION,
+    ];
+    for change in changes {
+        let mut changed = envelope.clone();
+        change(&mut changed);
+        assert!(!fixture.accepts(&changed.into_parts()[0], 0));
+    }
 }
 
 #[test]

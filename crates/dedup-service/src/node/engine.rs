@@ -374,7 +374,12 @@ impl Engine {
         status.epoch = calendar.epoch;
         status.refreshing = calendar.refresh_from.is_some();
         status.refreshed = calendar.refresh_from;
-        status.sealing_key = self.sealing_keys.newest().unwrap_or(status.sealing_key);
+        if let Some(key) = self.sealing_keys.newest()
+            && key.sealing_key() != status.sealing_key
+        {
+            status.sealing_key = key.sealing_key();
+            status.hybrid_key = Some(key.hybrid().public());
+        }
         status.reseal_before = self.sealing_keys.reseal_before(now());
         drop(status);
         self.shared.report(trouble);

@@ -104,9 +104,7 @@ impl Node {
     }
 
     pub fn deliver(&self, header: Header) -> Delivery {
-        let [part, ..] = Envelope::seal(header, &self.station, None)
-            .unwrap()
-            .into_parts();
+        let [part, ..] = Envelope::order(header, &self.station).into_parts();
         Delivery::new(part, Some(self.station.public()))
     }
 

@@ -60,6 +60,8 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         read_record(&parameters, input).ok();
         unpack_share(&parameters, input).ok();
         unpack_record(&parameters, input, 0).ok();
+        let (seeds, masked) = input.split_at(input.len().min(202));
+        crate::envelope::unpack_masked(&parameters, seeds, masked).ok();
         decode::<Secrets>(input).ok();
         decode::<Listing>(input).ok();
         decode::<Head<Order>>(input).ok();

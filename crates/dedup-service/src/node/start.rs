@@ -128,6 +128,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
             step: 0,
             epoch: 0,
             refreshing: false,
+            hybrid_key: None,
             sealing_key: Bytes([0; 32]),
             reseal_before: None,
         }),

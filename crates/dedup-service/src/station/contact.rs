@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use veilmatch_node::{Error, Problem, Result};
 
 use super::error::NoAnswer;
-use super::sealing::Sealing;
+use super::sealing::{NodeKeys, Sealing};
 use super::{RETRY_PAUSE, Station};
 use crate::envelope::Envelope;
 use crate::problem::PeerFault;
@@ -136,13 +136,21 @@ impl Station {
         if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
             problems.push("the nodes are changing epoch".to_owned());
         }
+        let keys: Vec<_> = nodes
+            .iter()
+            .filter_map(|node| node.hybrid_key.clone())
+            .collect();
+        let keys = <[_; 3]>::try_from(keys).ok();
+        if problems.is_empty() && keys.is_none() {
+            problems.push("a node is of an earlier release, and has no key to seal to".to_owned());
+        }
         let ready = problems.is_empty();
         let refreshing = nodes.iter().any(|node| node.refreshing);
-        let sealing = ready.then(|| Sealing {
+        let sealing = keys.filter(|_| ready).map(|keys| Sealing {
             cluster: self.cluster,
             epoch,
             step,
-            keys: [0, 1, 2].map(|node| nodes[node].sealing_key),
+            keys: NodeKeys::Hybrid(keys),
         });
         Ok((
             ClusterStatus {

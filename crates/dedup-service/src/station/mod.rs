@@ -165,8 +165,12 @@ impl Station {
     /// Erases people.
     pub fn delete(&self, ids: &[String]) -> Result<Vec<Answer>> {
         self.send_each(ids, Source::Station, |id, sealing| {
-            self.envelope(Operation::Delete, id, None, sealing, ONLINE_LIFETIME)
-                .map(Ok)
+            Ok(Ok(self.order(
+                Operation::Delete,
+                id,
+                sealing,
+                ONLINE_LIFETIME,
+            )))
         })
     }
 
@@ -236,8 +240,7 @@ impl Station {
 
     fn command(&self, operation: Operation) -> Result<String> {
         let answers = self.send_each(&[()], Source::Station, |(), sealing| {
-            self.envelope(operation, "", None, sealing, ONLINE_LIFETIME)
-                .map(Ok)
+            Ok(Ok(self.order(operation, "", sealing, ONLINE_LIFETIME)))
         })?;
         let reason = answers[0].reason.clone().unwrap_or_default();
         if answers[0].status == Status::Done {

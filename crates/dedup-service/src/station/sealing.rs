@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use veilmatch_dedup::{MatchShare, PersonShare, Reveal};
 use veilmatch_kernels::Prg;
-use veilmatch_node::Result;
 use veilmatch_node::encoding::{Bytes, Fixed};
+use veilmatch_node::hybrid::HybridKey;
 use veilmatch_node::keys::SealingKey;
 use veilmatch_node::process::now;
+use veilmatch_node::{Error, Result};
 use veilmatch_templates::iris::{Outcome, Person, Refusal};
 
 use super::Station;
@@ -25,8 +26,22 @@ pub(super) struct Sealing {
     pub cluster: Fixed<16>,
     pub epoch: u64,
     pub step: u64,
-    pub keys: [SealingKey; 3],
+    pub keys: NodeKeys,
 }
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum NodeKeys {
+    Hybrid([HybridKey; 3]),
+    /// What a station of release 0.1.0 remembered. They serve until it next hears from the nodes.
+    Classical([SealingKey; 3]),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the keys that this station remembers cannot seal a face; run `veilmatch dedup status` once while online"
+)]
+struct NoKeysForFaces;
 
 impl Station {
     pub(super) fn seal_person(
@@ -43,23 +58,41 @@ impl Station {
                 self.parameters.reveal() == Reveal::Ids,
             )
         };
-        match PersonShare::split(&self.parameters, person, &mut Prg::from_os()) {
-            Ok(shares) => self
-                .envelope(operation, &person.id, Some(shares), sealing, lifetime)
-                .map(Ok),
+        let header = self.header(operation, &person.id, sealing, lifetime);
+        let parameters = &self.parameters;
+        let mut rng = Prg::from_os();
+        let sealed = match &sealing.keys {
+            NodeKeys::Hybrid(keys) => PersonShare::mask(parameters, person, &mut rng)
+                .map(|shares| Envelope::seal_masked(header, &self.key, parameters, &shares, keys)),
+            NodeKeys::Classical(_) if person.face.is_some() => {
+                return Err(Error::input(NoKeysForFaces));
+            }
+            NodeKeys::Classical(keys) => {
+                PersonShare::split(parameters, person, &mut rng).map(|shares| {
+                    let packed = shares.map(|share| pack_share(parameters, &share));
+                    Envelope::seal(header, &self.key, &packed, keys)
+                })
+            }
+        };
+        match sealed {
+            Ok(envelope) => Ok(Ok(envelope.ok_or(PeerFault::UnusableSealingKey)?)),
             Err(refusal) => Ok(Err(rejected(refusal))),
         }
     }
 
-    pub(super) fn envelope(
+    /// An envelope with no templates.
+    pub(super) fn order(
         &self,
         operation: Operation,
         id: &str,
-        shares: Option<[PersonShare; 3]>,
         sealing: &Sealing,
         lifetime: u64,
-    ) -> Result<Envelope> {
-        let header = Header {
+    ) -> Envelope {
+        Envelope::order(self.header(operation, id, sealing, lifetime), &self.key)
+    }
+
+    fn header(&self, operation: Operation, id: &str, sealing: &Sealing, lifetime: u64) -> Header {
+        Header {
             version: VERSION,
             cluster: self.cluster,
             request: Fixed::random(),
@@ -70,18 +103,7 @@ impl Station {
             epoch: sealing.epoch,
             step: sealing.step,
             expires: now() + lifetime,
-        };
-        let sealed = Envelope::seal(
-            header,
-            &self.key,
-            shares.map(|shares| {
-                (
-                    shares.map(|share| pack_share(&self.parameters, &share)),
-                    &sealing.keys,
-                )
-            }),
-        );
-        sealed.ok_or_else(|| PeerFault::UnusableSealingKey.into())
+        }
     }
 
     /// Opens the three nodes' replies to a request. They count only if all three signed the same verdict.

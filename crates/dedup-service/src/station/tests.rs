@@ -37,10 +37,12 @@ fn answer(replies: [(usize, Reply); 3]) -> Result<Status, PeerFault> {
         cluster: station.cluster,
         epoch: 0,
         step: 0,
-        keys: node_keys.each_ref().map(SecretKey::sealing_key),
+        keys: super::sealing::NodeKeys::Hybrid(
+            node_keys.each_ref().map(|key| key.hybrid().public()),
+        ),
     };
-    let envelope = station.envelope(Operation::Check, "a", None, &sealing, 0);
-    let header = envelope.unwrap().header;
+    let envelope = station.order(Operation::Check, "a", &sealing, 0);
+    let header = envelope.header;
     let sealed = replies.map(|(signer, reply)| reply.seal(&header, &node_keys[signer], [0, 0]));
     match station.agreed_answer(&header, Receipt::Replies(sealed), false) {
         Ok(answer) => Ok(answer.status),

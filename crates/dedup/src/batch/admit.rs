@@ -4,6 +4,7 @@ use veilmatch_mpc::{Error, Session};
 use veilmatch_templates::iris::{Refusal, check_id};
 
 use super::Party;
+use crate::modality::Admitted;
 use crate::{Action, Record, Request, Verdict, Views};
 
 /// A request that passed admission and is not settled by its id alone.
@@ -52,42 +53,31 @@ impl Party<'_> {
         session: &mut Session<'_>,
         requests: &[Request],
     ) -> Result<(Vec<Option<Verdict>>, Vec<Entrant>), Error> {
-        let shares: Vec<_> = requests.iter().map(|request| &request.share).collect();
+        let shares: Vec<_> = requests
+            .iter()
+            .map(|request| (&request.share, request.action != Action::Import))
+            .collect();
         let mut verdicts = Vec::new();
-        let mut admitted = Vec::new();
+        let mut entrants = Vec::new();
         let matcher = self.matcher();
-        for (index, record) in matcher.admit(session, &shares)?.into_iter().enumerate() {
+        for (index, admitted) in matcher.admit(session, &shares)?.into_iter().enumerate() {
             let request = &requests[index];
             let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
-            let refusal = match record {
-                Err(refusal) => Some(refusal),
-                Ok(record) => {
-                    let refusal = refusal_of_id(request, slot);
-                    if refusal.is_none() {
-                        admitted.push((index, slot, record));
-                    }
-                    refusal
+            match admitted.and_then(|admitted| check_id_of(request, slot).map(|()| admitted)) {
+                Err(refusal) => verdicts.push(Some(Verdict::Rejected(refusal))),
+                Ok(Admitted { record, other_view }) => {
+                    verdicts.push(None);
+                    entrants.push(Entrant {
+                        index,
+                        action: request.action,
+                        slot,
+                        record,
+                        other_view,
+                        stored: None,
+                    });
                 }
-            };
-            verdicts.push(refusal.map(Verdict::Rejected));
-        }
-
-        let mut entrants = self.workers().map(admitted, |(index, slot, record)| {
-            let Request { action, share, .. } = &requests[index];
-            let other_view = if *action == Action::Import {
-                None
-            } else {
-                matcher.iris.other_view(share)
-            };
-            Entrant {
-                index,
-                action: *action,
-                slot,
-                record,
-                other_view,
-                stored: None,
             }
-        });
+        }
         self.fetch_stored(&mut entrants)?;
 
         let repeats: Vec<_> = entrants
@@ -125,10 +115,10 @@ impl Party<'_> {
     }
 }
 
-fn refusal_of_id(request: &Request, slot: Option<usize>) -> Option<Refusal> {
-    if let Err(fault) = check_id(&request.id) {
-        return Some(Refusal::Unfit(fault.to_string()));
+fn check_id_of(request: &Request, slot: Option<usize>) -> Result<(), Refusal> {
+    check_id(&request.id).map_err(|fault| Refusal::Unfit(fault.to_string()))?;
+    if matches!(request.action, Action::Verify | Action::Replace) && slot.is_none() {
+        return Err(Refusal::UnknownId);
     }
-    let needs_a_record = matches!(request.action, Action::Verify | Action::Replace);
-    (needs_a_record && slot.is_none()).then_some(Refusal::UnknownId)
+    Ok(())
 }

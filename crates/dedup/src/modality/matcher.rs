@@ -18,8 +18,15 @@ pub(crate) struct Matcher {
     pub me: PartyId,
     pub parameters: Parameters,
     pub workers: Workers,
-    pub iris: Iris,
+    iris: Iris,
     faces: Option<Faces>,
+}
+
+/// A person who has passed admission.
+pub(crate) struct Admitted {
+    pub record: Record,
+    /// Their eyes in a mirror, if the rules ask for that.
+    pub other_view: Option<Record>,
 }
 
 impl Matcher {
@@ -52,39 +59,43 @@ impl Matcher {
             .collect()
     }
 
-    /// Each share in the form that is stored and compared, or why it is refused. Only that is opened.
+    /// Each share as it is stored and compared, or why it is refused. Only that is opened. A share comes
+    /// with whether it is to be compared with anyone, and so needs its other view.
     pub fn admit(
         &self,
         session: &mut Session<'_>,
-        shares: &[&PersonShare],
-    ) -> Result<Vec<Result<Record, Refusal>>, Error> {
-        let wire = session.wire();
-        let mut passed = self.agreed_shapes(&wire, shares)?;
-        let mut records = Vec::new();
-        for (eyes, share) in self.iris.admit(wire, &passed)?.into_iter().zip(&mut passed) {
-            let eyes = if share.is_some() {
-                eyes
-            } else {
-                Err(Refusal::NotATemplate)
-            };
-            *share = share.filter(|_| eyes.is_ok());
-            records.push(eyes.map(|eyes| Record {
-                eyes,
-                ..Record::default()
-            }));
-        }
-        let Some(faces) = &self.faces else {
-            return Ok(records);
+        shares: &[(&PersonShare, bool)],
+    ) -> Result<Vec<Result<Admitted, Refusal>>, Error> {
+        let mut wire = session.wire();
+        let sent: Vec<_> = shares.iter().map(|&(share, _)| share).collect();
+        let sent = self.agreed_shapes(&wire, &sent)?;
+        let unmasked = self.iris.unmask(&mut wire, &sent)?;
+        let with_eyes: Vec<_> = (sent.iter().zip(&unmasked))
+            .map(|(&share, unmasked)| unmasked.as_ref().ok()?.as_ref().or(share))
+            .collect();
+        let spectra = self.iris.admit(wire, &with_eyes)?;
+        let faces = match &self.faces {
+            Some(faces) => faces.admit(session.wire(), &sent)?,
+            None => vec![Ok(None); shares.len()],
         };
-        let faces = faces.admit(session.wire(), &passed)?;
-        let with_face = |(record, face): (Result<Record, Refusal>, Result<_, Refusal>)| {
-            let record = record?;
-            Ok(Record {
+
+        let parts = spectra.into_iter().zip(faces).enumerate();
+        Ok(self.workers.map(parts, |(index, (eyes, face))| {
+            unmasked[index].as_ref().map_err(Refusal::clone)?;
+            let share = with_eyes[index].ok_or(Refusal::NotATemplate)?;
+            let record = Record {
+                eyes: eyes?,
                 face: face?,
-                ..record
-            })
-        };
-        Ok(records.into_iter().zip(faces).map(with_face).collect())
+                sharing: 0,
+            };
+            let (_, is_compared) = shares[index];
+            let other_view = if is_compared {
+                self.iris.other_view(share)
+            } else {
+                None
+            };
+            Ok(Admitted { record, other_view })
+        }))
     }
 
     /// The shares that every party finds well formed, with the same parts.
@@ -103,15 +114,33 @@ impl Matcher {
             .collect())
     }
 
-    /// 1 for a left eye, plus 2 for a right one, plus 4 for a face, or 0 unless each is of the right size.
+    /// A bit for each part that there is, or 0 unless each is of the right size and the eyes are in one form.
     fn shape(&self, share: &PersonShare) -> u32 {
-        let eyes_fit = share.eyes.iter().flatten().all(|eye| self.iris.fits(eye));
-        let face_fits = |face| self.faces.as_ref().is_some_and(|faces| faces.fits(face));
-        if !eyes_fit || !share.face.iter().all(face_fits) {
+        let PersonShare {
+            eyes,
+            masked_eyes,
+            face,
+        } = share;
+        let eyes_fit = eyes.iter().flatten().all(|eye| self.iris.fits(eye));
+        let eye_len = self.parameters.masked_eye_len();
+        let masked_eyes_fit = masked_eyes
+            .iter()
+            .flatten()
+            .all(|eye| eye.has_size(eye_len));
+        let face_len = self.parameters.masked_face_len();
+        let face_fits = face
+            .iter()
+            .all(|face| self.faces.is_some() && face.has_size(face_len));
+        let is_mixed = eyes.iter().any(Option::is_some) && masked_eyes.iter().any(Option::is_some);
+        if !eyes_fit || !masked_eyes_fit || !face_fits || is_mixed {
             return 0;
         }
-        let [left, right] = share.eyes.each_ref().map(|eye| u32::from(eye.is_some()));
-        left | right << 1 | u32::from(share.face.is_some()) << 2
+        let [left, right] = eyes.each_ref().map(Option::is_some);
+        let [masked_left, masked_right] = masked_eyes.each_ref().map(Option::is_some);
+        let parts = [left, right, face.is_some(), masked_left, masked_right];
+        parts
+            .into_iter()
+            .rfold(0, |shape, has| shape << 1 | u32::from(has))
     }
 
     /// Opens whether each pair is of the very same templates. Faces are tested only where the irises are.

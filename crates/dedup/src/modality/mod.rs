@@ -12,13 +12,13 @@ mod matcher;
 mod scan;
 
 use veilmatch_kernels::{Field, Prg};
-use veilmatch_mpc::{Error, MaskedBits, Session, ShamirShare, Wire, XorShare};
+use veilmatch_mpc::{Error, MaskedBits, PartyId, Session, ShamirShare, Wire, XorShare};
 use veilmatch_templates::iris::{Person, Refusal};
 
 pub use self::count::{Counter, CountsWanted, ProbesAndTiles};
 use self::face::Faces;
 use self::iris::Iris;
-pub(crate) use self::matcher::Matcher;
+pub(crate) use self::matcher::{Admitted, Matcher};
 pub use self::scan::Scan;
 use crate::gallery::Block;
 use crate::{Parameters, Record};
@@ -28,6 +28,9 @@ use crate::{Parameters, Record};
 pub struct PersonShare {
     /// Left, then right. An eye is the code as 1, -1 or 0 for masked, then the mask, each column by column.
     pub eyes: [Option<ShamirShare>; 2],
+    /// The eyes in a form that is a sixteenth of the size, and the same at every party but for its seeds, in place of `eyes`. An eye is a bit for each of those
+    /// numbers, and zeros up to a multiple of 16: whether the code is -1, and then the mask.
+    pub masked_eyes: [Option<MaskedBits>; 2],
     /// Numbers of 12 bits, each 2,048 more than what it stands for: the entries, then zeros up to a multiple
     /// of four, then the squared length less 1,024², then three more zeros.
     pub face: Option<MaskedBits>,
@@ -43,6 +46,19 @@ impl PersonShare {
         person.check_fit(parameters.layout(), parameters.rules(), parameters.faces())?;
         let mut shares = Default::default();
         Iris::encode(parameters, person, &mut shares, rng);
+        Faces::encode(parameters, person, &mut shares, rng);
+        Ok(shares)
+    }
+
+    /// The same, for a link that is slow: the parties make the shares of the eyes themselves.
+    pub fn mask(
+        parameters: &Parameters,
+        person: &Person,
+        rng: &mut Prg,
+    ) -> Result<[Self; 3], Refusal> {
+        person.check_fit(parameters.layout(), parameters.rules(), parameters.faces())?;
+        let mut shares = Default::default();
+        iris::mask(parameters, person, &mut shares, rng);
         Faces::encode(parameters, person, &mut shares, rng);
         Ok(shares)
     }
@@ -88,6 +104,11 @@ trait Modality: Sync {
         session: &mut Session<'_>,
         sweeps: &[Sweep<'_>],
     ) -> Result<Vec<XorShare>, Error>;
+}
+
+/// The refusal where this party's copy of some masked bits is not the next party's.
+fn copies_differ(party: PartyId) -> Refusal {
+    Refusal::CopiesDiffer([party, party.next()].map(PartyId::point))
 }
 
 /// Enough repeats of a test for zero that a cheat passes with probability 2⁻⁶⁴. With n of them, the

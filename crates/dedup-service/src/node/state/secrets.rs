@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use veilmatch_kernels::{Prg, Secret};
 use veilmatch_node::Result;
 use veilmatch_node::encoding::{Bytes, Hidden, decode, encode_padded};
-use veilmatch_node::keys::{SealingKey, SecretKey};
+use veilmatch_node::keys::SecretKey;
 use veilmatch_node::store::Store;
 
 use crate::envelope::MAX_LIFETIME;
@@ -126,9 +126,9 @@ impl SealingKeys {
             .map(|(_, key)| key)
     }
 
-    /// What stations are to seal to.
-    pub fn newest(&self) -> Option<SealingKey> {
-        self.keys.last().map(|(_, key)| key.sealing_key())
+    /// The one that stations are to seal to.
+    pub fn newest(&self) -> Option<&SecretKey> {
+        self.keys.last().map(|(_, key)| key)
     }
 
     /// When the oldest key was made, for as long as a file from before that could still be on its way.
@@ -155,7 +155,7 @@ mod tests {
         };
         let mut keys = SealingKeys::default();
         keys.follow(&Calendar::default(), 10, &mut store).unwrap();
-        let first = keys.newest();
+        let first = keys.newest().map(SecretKey::sealing_key);
 
         let refreshed = Calendar {
             step: 1,
@@ -165,7 +165,10 @@ mod tests {
         };
         keys.follow(&refreshed, 100, &mut store).unwrap();
         assert_eq!(stored_epochs(&store), [0, 1]);
-        assert!(keys.newest() != first && keys.of_epoch(0).map(SecretKey::sealing_key) == first);
+        assert!(
+            keys.newest().map(SecretKey::sealing_key) != first
+                && keys.of_epoch(0).map(SecretKey::sealing_key) == first
+        );
 
         keys.follow(&refreshed, 101, &mut store).unwrap();
         assert_eq!(stored_epochs(&store), [1]);

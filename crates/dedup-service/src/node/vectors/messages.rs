@@ -114,6 +114,7 @@ fn replies_receipts_and_statuses() {
         step: 3,
         epoch: 4,
         refreshing: true,
+        hybrid_key: None,
         sealing_key: key(0).sealing_key(),
         reseal_before: Some(5),
     };

@@ -139,13 +139,14 @@ fn right_eye(node: usize) -> [Option<ShamirShare>; 2] {
 }
 
 fn deletion_order() -> Envelope {
-    Envelope::seal(header(Operation::Delete), &station(), None).unwrap()
+    Envelope::order(header(Operation::Delete), &station())
 }
 
 fn packed(eyes: &[Option<ShamirShare>; 2]) -> Secret<u8> {
     let share = veilmatch_dedup::PersonShare {
         eyes: eyes.clone(),
         face: None,
+        masked_eyes: [None, None],
     };
     crate::packing::pack_share(&parameters(), &share)
 }

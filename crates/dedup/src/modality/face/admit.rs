@@ -16,9 +16,9 @@ use veilmatch_mpc::{AdditiveShare, Error, MaskedBits, PartyId, ShamirShare, Wire
 use veilmatch_templates::face::SQUARED_LENGTH;
 use veilmatch_templates::iris::Refusal;
 
-use super::{Faces, OFFSET, WIDTH, fields, sent_len, stored_len};
+use super::{Faces, OFFSET, WIDTH, fields, stored_len};
 use crate::Record;
-use crate::modality::repeats;
+use crate::modality::{copies_differ, repeats};
 
 /// For the test of length alone.
 const THIRD_PRIME: u16 = 65521;
@@ -42,14 +42,14 @@ impl Faces {
         let mut numbers = Vec::new();
         let mut are_unit = vec![true; faces.len()];
         for (field, dealer) in [p, q, third].into_iter().zip(PartyId::ALL) {
-            let mut shares = wire.shamir_of_bits(field, faces, WIDTH, dealer)?;
+            let mut shares = wire.shamir_of_bits::<WIDTH>(field, faces, dealer)?;
             // A constant is its own share.
             let offset = field.element(OFFSET.into());
-            for share in shares.iter_mut() {
-                *share = field.sub(*share, offset);
-            }
             let mut residuals = Vec::new();
-            for (face, differs) in shares.chunks(sent_len(&self.rules)).zip(&differing) {
+            for (face, differs) in shares.iter_mut().zip(&differing) {
+                for number in face.iter_mut() {
+                    *number = field.sub(*number, offset);
+                }
                 // Zeros after the one value give the opening its repeats.
                 let mut residual = AdditiveShare::zeroed(repeats(field));
                 if differs.is_none() {
@@ -68,16 +68,13 @@ impl Faces {
 
         Ok(self.workers.map(0..faces.len(), |face| {
             if let Some(party) = differing[face] {
-                return Err(Refusal::CopiesDiffer(
-                    [party, party.next()].map(PartyId::point),
-                ));
+                return Err(copies_differ(party));
             }
             if !are_unit[face] {
                 return Err(Refusal::NotAUnitVector);
             }
             Ok([0, 1].map(|prime| {
-                let entries =
-                    &numbers[prime][face * sent_len(&self.rules)..][..stored_len(&self.rules)];
+                let entries = &numbers[prime][face][..stored_len(&self.rules)];
                 ShamirShare(self.correlators[prime].transform(entries))
             }))
         }))

@@ -8,9 +8,7 @@ mod admit;
 mod scan;
 
 use veilmatch_kernels::{Correlator, Field, Prg, Secret};
-use veilmatch_mpc::{
-    AtLeast, Error, MaskedBits, PartyId, SEED_BYTES, Session, ShamirShare, Wire, XorShare,
-};
+use veilmatch_mpc::{AtLeast, Error, MaskedBits, PartyId, Session, ShamirShare, Wire, XorShare};
 use veilmatch_templates::face::{FaceRules, LENGTH_TOLERANCE, SQUARED_LENGTH};
 use veilmatch_templates::iris::{Person, Refusal};
 
@@ -89,11 +87,6 @@ impl Faces {
             workers,
             threshold: AtLeast::new(fields(), rules.cutoff().into()),
         }
-    }
-
-    /// Whether a station's share is of the right size.
-    pub fn fits(&self, face: &MaskedBits) -> bool {
-        face.seeds.len() == 2 * SEED_BYTES && face.masked.len() == sent_bytes(&self.rules)
     }
 }
 

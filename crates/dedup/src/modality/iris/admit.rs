@@ -85,21 +85,26 @@ impl Iris {
         wire.open_all_zero(field, &sums)
     }
 
-    /// `code² − mask` and `mask² − mask`, which are all zero exactly for a template.
-    fn residuals(&self, eye: &[u16]) -> Secret<u16> {
-        let field = self.parameters.field();
+    /// A copy of an eye in which each residue of the code is replaced by its mask's.
+    pub(super) fn with_masks_for_codes(&self, eye: &[u16]) -> Secret<u16> {
         let bits = self.parameters.layout().bits();
         let masks = &eye[bits..];
-        // First each residue's mask, and then its square less that.
-        let mut residuals = Secret::from(eye);
+        let mut copy = Secret::from(eye);
         if self.parameters.rules().paired_masks {
-            let pairs = bytemuck::cast_slice_mut(&mut residuals[..bits]);
+            let pairs = bytemuck::cast_slice_mut(&mut copy[..bits]);
             self.workers
                 .kernel
                 .update(pairs, masks, |_, mask| [mask; 2]);
         } else {
-            residuals[..bits].copy_from_slice(masks);
+            copy[..bits].copy_from_slice(masks);
         }
+        copy
+    }
+
+    /// `code² − mask` and `mask² − mask`, which are all zero exactly for a template.
+    fn residuals(&self, eye: &[u16]) -> Secret<u16> {
+        let field = self.parameters.field();
+        let mut residuals = self.with_masks_for_codes(eye);
         self.workers
             .kernel
             .update(&mut residuals, eye, |mask, value| {

@@ -5,6 +5,7 @@
 
 mod admit;
 mod encode;
+mod masked;
 mod scan;
 mod threshold;
 
@@ -12,6 +13,7 @@ use veilmatch_kernels::{Correlator, Prg};
 use veilmatch_mpc::{Error, PartyId, Session, ShamirShare, Wire, XorShare};
 use veilmatch_templates::iris::{Person, Refusal};
 
+pub(super) use self::masked::mask;
 pub(crate) use self::threshold::Threshold;
 use super::count::OnCpu;
 use super::scan::{Kind, Scan};

@@ -287,9 +287,11 @@ impl<'a> Validator<'a> {
             delivery.part.header.operation,
             Operation::Enrol | Operation::Replace | Operation::Import
         );
+        let lacks_eye =
+            |side: usize| share.eyes[side].is_none() && share.masked_eyes[side].is_none();
         let lacks = |part: &&Biometric| match part {
-            Biometric::Left => share.eyes[0].is_none(),
-            Biometric::Right => share.eyes[1].is_none(),
+            Biometric::Left => lacks_eye(0),
+            Biometric::Right => lacks_eye(1),
             Biometric::Face => share.face.is_none(),
         };
         let station = delivery.part.sender(self.cluster)?;

@@ -2,7 +2,7 @@ use veilmatch_node::encoding::Fixed;
 
 use super::*;
 use crate::cluster::Biometric;
-use crate::envelope::VERSION;
+use crate::envelope::MASKED_VERSION;
 use crate::node::fixture::{NOW, Node, STEP, calendar};
 
 impl Node {
@@ -42,7 +42,7 @@ fn an_envelope_is_refused_just_past_each_limit_of_time_and_place() {
         (header(), "Decide"),
         (
             Header {
-                version: VERSION + 1,
+                version: MASKED_VERSION + 1,
                 ..header()
             },
             "malformed",
@@ -373,6 +373,7 @@ fn storing_a_person_without_a_required_eye_needs_an_exception() {
     let left_only = PersonShare {
         eyes: [Some(Default::default()), None],
         face: None,
+        masked_eyes: [None, None],
     };
     let passes = |node: &Node| {
         [Enrol, Replace, Import, Check, Verify].map(|operation| {
