@@ -21,6 +21,8 @@ use crate::problem::PeerFault;
 /// The shards that are with shard 0 for as long as its links to the peers last. Then they start afresh.
 pub(crate) struct ShardCoordinator {
     shards: usize,
+    /// The fingerprint of the layout and rules, which every shard must have.
+    rules: [u32; 12],
     /// Those that have yet to say which they are.
     unnamed: Vec<ShardLink>,
     /// By number.
@@ -36,9 +38,10 @@ struct Member {
 }
 
 impl ShardCoordinator {
-    pub fn new(shards: usize) -> Self {
+    pub fn new(shards: usize, parameters: &Parameters) -> Self {
         Self {
             shards,
+            rules: parameters.fingerprint(),
             unnamed: Vec::new(),
             members: BTreeMap::new(),
             damage: Cell::default(),
@@ -58,7 +61,10 @@ impl ShardCoordinator {
         {
             match link.hear(Duration::ZERO) {
                 Ok(None) => self.unnamed.push(link),
-                Ok(Some((Report::Hello { shard, of }, _)))
+                Ok(Some((Report::Hello { shard, rules, .. }, _))) if rules != self.rules => {
+                    link.farewell(&format!("shard {shard} was started under other rules than shard 0; restart both with one cluster file"));
+                }
+                Ok(Some((Report::Hello { shard, of, .. }, _)))
                     if of == self.shards && (1..of).contains(&shard) =>
                 {
                     link.tell(&Order::Join(*catalogue.slice_digest(shard)), &[]);

@@ -36,6 +36,8 @@ pub(crate) enum Report {
     Hello {
         shard: usize,
         of: usize,
+        /// The fingerprint of its layout and rules.
+        rules: [u32; 12],
     },
     Waiting(String),
     /// The stored slice is not the one that was asked for.

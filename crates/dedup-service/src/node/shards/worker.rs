@@ -85,6 +85,7 @@ impl ShardWorker {
             &Report::Hello {
                 shard: shared.shard.number,
                 of: shared.shard.of,
+                rules: shared.parameters.fingerprint(),
             },
             &[],
         );

@@ -32,7 +32,7 @@ impl NodeState {
         Self {
             gallery: Gallery::with_slice(empty_slice(shared)),
             public: PublicState::default(),
-            shards: ShardCoordinator::new(shared.shard.of),
+            shards: ShardCoordinator::new(shared.shard.of, &shared.parameters),
             parameters: shared.parameters,
         }
     }

@@ -260,7 +260,11 @@ fn messages_between_shards() {
         &[Order::Join([1; 32]), search, Order::Store(vec![0, 300])],
     );
     let reports = [
-        Report::Hello { shard: 1, of: 2 },
+        Report::Hello {
+            shard: 1,
+            of: 2,
+            rules: [3; 12],
+        },
         Report::Waiting("why".to_owned()),
         Report::Damaged("how".to_owned()),
         Report::Ready,
