@@ -198,6 +198,21 @@ fn no_face_and_no_iris_is_dropped_or_matched_by_a_guess() {
             open(None),
             "need a cosine threshold",
         ),
+        (
+            format!("{{\"id\":\"b\",\"profile\":\"dlib\",\"face\":[{face}]}}"),
+            open(Some(HALF)),
+            "without whose centre",
+        ),
+        (
+            format!("{{\"id\":\"b\",\"face\":[{face}]}}\n{{\"face\":[{face}]}}"),
+            open(Some(HALF)),
+            "has no id",
+        ),
+        (
+            format!("id,mask_codes,embedding\nb,AAAA,\"[{face}]\"\n"),
+            open(Some(HALF)),
+            "not valid JSON",
+        ),
         // As embeddings this could be read, but without its irises.
         (
             beside_eyes.replacen("\"left\"", "\"other\"", 1),

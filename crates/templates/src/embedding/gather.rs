@@ -157,6 +157,7 @@ impl<'a> Gatherer<'a> {
         match self.first_without_id {
             None => self.origin.ids = Some(self.ids),
             Some(place) if !self.ids.is_empty() => {
+                self.origin.missing_id = Some(place);
                 self.warn(place, "this has no id, so all go by row number")
             }
             Some(_) => {}

@@ -19,6 +19,8 @@ pub(super) struct Origin {
     /// Empty for a plain array.
     pub places: Vec<Place>,
     pub ids: Option<Vec<String>>,
+    /// The first row that lacks an id, where others have one.
+    pub missing_id: Option<Place>,
     pub warnings: Vec<String>,
 }
 
@@ -44,6 +46,11 @@ impl Origin {
 }
 
 impl Embeddings {
+    /// Where the first row is that lacks an id, if others have one.
+    pub(crate) fn missing_id(&self) -> Option<String> {
+        Some(self.origin.describe(self.origin.missing_id?))
+    }
+
     /// Each row's id, if the file has them. Several photographs of one person may share one.
     pub fn ids(&self) -> Option<&[String]> {
         self.origin.ids.as_deref()

@@ -13,6 +13,9 @@ use crate::iris::{
 };
 use crate::{FaceProfile, InputError, Proportion};
 
+/// Reading a file that has one of these as embeddings would drop its irises without a word.
+const IRIS_FIELDS: [&str; 4] = ["mask_codes", "maskCodes", "MASK_CODES", "Mask_Codes"];
+
 /// What a caller knows of faces before any is read.
 #[derive(Clone, Debug)]
 pub enum FaceChoice {
@@ -48,6 +51,13 @@ enum Fault {
     Refused,
     #[error("the face is for the profile {named}, and the model in use is {in_use}")]
     OtherModel { named: String, in_use: String },
+    #[error(
+        "the face is for the profile dlib, without whose centre most strangers match; give --profile dlib, \
+         or one that `veilmatch calibrate` made from such faces, in place of a bare threshold"
+    )]
+    Uncentred,
+    #[error("this has no id, and others have one")]
+    NoId,
     #[error(transparent)]
     Face(#[from] FaceError),
     #[error(transparent)]
@@ -123,27 +133,31 @@ impl People {
         };
         let has_columns = *columns != Columns::default();
         let fault = match records(&paths, options.layout) {
-            Ok(records) if !has_columns => return all.add_records(records, choice).map(|()| all),
+            Ok(records) if !has_columns || !paths.iter().any(|path| path.is_file()) => {
+                return all.add_records(records, choice).map(|()| all);
+            }
             other => other.err(),
         };
 
         let holds_embeddings = |path: &Path| {
             path.is_file()
-                && !mentions_irises(path)
+                && !mentions(path, &IRIS_FIELDS)
                 && (has_columns || records(&[path], options.layout).is_err())
         };
         let kinds: Vec<_> = paths
             .iter()
             .map(|&path| (path, holds_embeddings(path)))
             .collect();
-        if choice.field() != FaceField::Expected
+        let has_embeddings = kinds.iter().any(|&(_, holds_embeddings)| holds_embeddings);
+        if (choice.field() != FaceField::Expected || !has_embeddings)
             && let Some(fault) = fault
         {
             return Err(with_advice(fault, &kinds, columns, choice));
         }
         for run in kinds.chunk_by(|a, b| !a.1 && !b.1) {
             if let [(path, true)] = run {
-                all.add_embeddings(&Embeddings::read_with(path, columns)?, choice)?;
+                let named = mentions(path, &[r#""profile":"dlib""#]).then_some("dlib");
+                all.add_embeddings(&Embeddings::read_with(path, columns)?, named, choice)?;
                 continue;
             }
             let paths: Vec<&Path> = run.iter().map(|&(path, _)| path).collect();
@@ -199,6 +213,9 @@ impl People {
                 in_use: in_use.clone(),
             });
         }
+        if named == Some("dlib") && settings.centre.is_none() {
+            return Err(Fault::Uncentred);
+        }
         Ok(settings)
     }
 
@@ -228,10 +245,14 @@ impl People {
     fn add_embeddings(
         &mut self,
         embeddings: &Embeddings,
+        named: Option<&str>,
         choice: &FaceChoice,
     ) -> Result<(), InputError> {
+        if let Some(place) = embeddings.missing_id() {
+            return Err(at(place, Fault::NoId));
+        }
         let settings = self
-            .settings(choice, embeddings.length(), None)
+            .settings(choice, embeddings.length(), named)
             .map_err(|fault| at(embeddings.place(0), fault))?;
         let faces = threads::map(0..embeddings.count(), |row| {
             settings.face(&embeddings.row(row))
@@ -260,17 +281,12 @@ fn at(place: String, cause: impl ToString) -> InputError {
     }
 }
 
-/// Reading such a file as embeddings would drop its irises without a word.
-fn mentions_irises(path: &Path) -> bool {
+fn mentions(path: &Path, texts: &[&str]) -> bool {
     let Ok(bytes) = read_bytes(path) else {
         return false;
     };
-    let is_json = bytes.iter().take(16).any(|byte| b"{[".contains(byte));
-    let names = ["mask_codes", "maskCodes", "MASK_CODES", "Mask_Codes"];
-    is_json
-        && names
-            .iter()
-            .any(|name| memchr::memmem::find(&bytes, name.as_bytes()).is_some())
+    let is_there = |text: &&str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+    texts.iter().any(is_there)
 }
 
 /// Where no face was expected, a file that is not of irises may be of faces, or may be a mistake.

@@ -106,7 +106,9 @@ impl<E, F: FnMut(PackedEye) -> E> Decoder<F> {
                 entries: entries.clone(),
                 profile: object.text("profile")?.map(str::to_owned),
             })),
-            Some(_) if self.faces == FaceField::Expected => Err(Fault::NotAFace),
+            Some(_) if self.faces == FaceField::Expected || object.has("profile") => {
+                Err(Fault::NotAFace)
+            }
             _ => Ok(None),
         }
     }
