@@ -5,7 +5,7 @@ use veilmatch_templates::iris::{Refusal, check_id};
 
 use super::Party;
 use crate::modality::Admitted;
-use crate::{Action, Record, Request, Verdict, Views};
+use crate::{Action, Listing, Record, Request, Verdict, Views};
 
 /// A request that passed admission and is not settled by its id alone.
 pub(super) struct Entrant {
@@ -63,7 +63,10 @@ impl Party<'_> {
         for (index, admitted) in matcher.admit(session, &shares)?.into_iter().enumerate() {
             let request = &requests[index];
             let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
-            match admitted.and_then(|admitted| check_id_of(request, slot).map(|()| admitted)) {
+            let listed = slot.and_then(|slot| self.gallery.catalogue.at(slot));
+            match admitted.and_then(|admitted| {
+                check_against(request, &admitted.record, listed).map(|()| admitted)
+            }) {
                 Err(refusal) => verdicts.push(Some(Verdict::Rejected(refusal))),
                 Ok(Admitted { record, other_view }) => {
                     verdicts.push(None);
@@ -115,10 +118,25 @@ impl Party<'_> {
     }
 }
 
-fn check_id_of(request: &Request, slot: Option<usize>) -> Result<(), Refusal> {
+/// What is public can refuse a request: its id, and which kinds it and that id's record have.
+fn check_against(
+    request: &Request,
+    record: &Record,
+    listed: Option<&Listing>,
+) -> Result<(), Refusal> {
     check_id(&request.id).map_err(|fault| Refusal::Unfit(fault.to_string()))?;
-    if matches!(request.action, Action::Verify | Action::Replace) && slot.is_none() {
-        return Err(Refusal::UnknownId);
+    if !matches!(request.action, Action::Verify | Action::Replace) {
+        return Ok(());
+    }
+    let stored = listed.ok_or(Refusal::UnknownId)?.parts();
+    let sent = record.parts();
+    let shares_a_kind = (sent.face && stored.face) || (sent.has_irises() && stored.has_irises());
+    if request.action == Action::Verify && !shares_a_kind {
+        return Err(Refusal::NothingToCompare);
+    }
+    let drops_a_kind = (stored.face && !sent.face) || (stored.has_irises() && !sent.has_irises());
+    if request.action == Action::Replace && drops_a_kind {
+        return Err(Refusal::DropsAKind);
     }
     Ok(())
 }

@@ -70,6 +70,10 @@ impl Listing {
         &self.id
     }
 
+    pub(crate) fn parts(&self) -> Parts {
+        self.parts
+    }
+
     pub(crate) fn describes(&self, record: &Record) -> bool {
         self.sharing == record.sharing && self.parts == record.parts()
     }

@@ -40,6 +40,12 @@ pub enum Refusal {
     /// Found on shares. It is the station's doing, or that of one of these two nodes.
     #[error("nodes {} and {} hold different copies of what the station sent them", .0[0], .0[1])]
     CopiesDiffer([u16; 2]),
+    /// A verification would fail whoever the person is.
+    #[error("the record has only irises and the request only a face, or the other way round")]
+    NothingToCompare,
+    /// A replacement would erase the irises or the face for good.
+    #[error("the record has a kind that its replacement lacks; send both the irises and the face")]
+    DropsAKind,
 }
 
 /// A registry that sees every template. It protects nothing.

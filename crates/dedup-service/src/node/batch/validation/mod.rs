@@ -287,8 +287,9 @@ impl<'a> Validator<'a> {
             delivery.part.header.operation,
             Operation::Enrol | Operation::Replace | Operation::Import
         );
-        let lacks_eye =
-            |side: usize| share.eyes[side].is_none() && share.masked_eyes[side].is_none();
+        let has_eye = |side: usize| share.eyes[side].is_some() || share.masked_eyes[side].is_some();
+        // To be compared, one eye will do. With none, whoever has only irises on record would go unseen.
+        let lacks_eye = |side: usize| !has_eye(side) && (stores || !has_eye(1 - side));
         let lacks = |part: &&Biometric| match part {
             Biometric::Left => lacks_eye(0),
             Biometric::Right => lacks_eye(1),
@@ -301,7 +302,7 @@ impl<'a> Validator<'a> {
             Some(Biometric::Right) => "right eye",
             Some(Biometric::Face) => "face",
         };
-        if !stores || station.has(Permission::Exception) {
+        if station.has(Permission::Exception) {
             return Ok(());
         }
         let lack = format!(
