@@ -8,9 +8,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use veilmatch::dedup::service::{Answer, Operation};
 use veilmatch::dedup::{LocalCluster, Parameters, Reveal};
+use veilmatch::templates::Profile;
 use veilmatch::templates::face::{self, FaceChoice, FaceSettings};
 use veilmatch::templates::iris::{Layout, Person, ReadOptions, Rules};
-use veilmatch::templates::{Profile, check_model};
 
 use crate::convert::{choice, failure, input, service, setting, to_json};
 use crate::settings::Settings;
@@ -185,7 +185,7 @@ impl Station {
         // A profile for faces was checked whole, and says nothing of the irises' model.
         let is_for_faces = matches!(settings.0.profile(), Some(Profile::Face(_)));
         let named = settings.0.model().filter(|_| !is_for_faces);
-        check_model(self.0.model(), named).map_err(input)
+        self.0.check_model(named).map_err(input)
     }
 
     fn read(&self, py: Python<'_>, records: Vec<PyBackedStr>, options: &str) -> PyResult<People> {

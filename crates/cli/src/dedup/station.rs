@@ -193,7 +193,8 @@ impl Ask {
                 }
             }
         }
-        veilmatch::templates::check_model(station.model(), model.as_deref())
+        station
+            .check_model(model.as_deref())
             .map_err(Failure::input)?;
         let layout = station.parameters().layout();
         let all = self.files.read(Some(layout), &station.face_choice())?;

@@ -20,9 +20,9 @@ use veilmatch_node::keys::SecretKey;
 use veilmatch_node::process::client_runtime;
 use veilmatch_node::tls::Endpoint;
 use veilmatch_node::{Error, Problem, Result, config, files};
-use veilmatch_templates::FaceProfile;
 use veilmatch_templates::face::{FaceChoice, FaceError, FaceSettings};
 use veilmatch_templates::iris::Person;
+use veilmatch_templates::{FaceProfile, ModelError, check_model};
 
 pub use self::contact::ClusterStatus;
 use self::error::NoAnswer;
@@ -94,6 +94,12 @@ impl Station {
     /// The model that the cluster's templates are from, for [`veilmatch_templates::check_model`].
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
+    }
+
+    /// Checks the model that a caller names: the cluster's own if it has one, or else that of its faces.
+    pub fn check_model(&self, named: Option<&str>) -> Result<(), ModelError> {
+        let of_faces = self.faces().and_then(|faces| faces.model.as_deref());
+        check_model(self.model().or(named.and(of_faces)), named)
     }
 
     /// How the cluster takes faces, if it does. [`FaceSettings::face`] makes one for a [`Person`].
