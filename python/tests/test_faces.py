@@ -129,7 +129,7 @@ def test_a_run_resumes_from_its_notes_and_overwrites_nobody(command, folder):
     assert lines(output.read_text()) == whole | {"a": marked}
     assert not output.with_suffix(".jsonl.unfinished").exists()
 
-    (folder / "a.png").unlink()
+    (folder / "a.png").write_bytes((folder / "pair.png").read_bytes())
     (folder.parent / "other.txt").write_text("kept")
     for name, cause in (("people.jsonl", "it has a, who has no photograph"), ("other.txt", "exists already")):
         before = (folder.parent / name).read_text()

@@ -66,8 +66,9 @@ impl Command {
         let outcomes = embed_all(&list.photographs, first, &file)?;
 
         let entries: Vec<&Entry> = outcomes.iter().flatten().collect();
-        file.finish(&entries)?;
+        let written = file.finish(&entries);
         report(self.format, &list.photographs, &outcomes)?;
+        written?;
         if entries.is_empty() {
             return Err(in_file(&self.source, "no photograph could be used"));
         }

@@ -50,6 +50,8 @@ pub struct PeopleFile {
     path: PathBuf,
     notes_path: PathBuf,
     notes: File,
+    /// Who is in the file already.
+    earlier_ids: Vec<String>,
     /// By their photographs' digests.
     earlier_faces: HashMap<String, Vec<f32>>,
 }
@@ -58,16 +60,9 @@ impl PeopleFile {
     /// It refuses a file that something else wrote, and one that would lose anybody.
     pub fn open(path: &Path, photographs: &[Photograph]) -> Result<Self, Failure> {
         let mut earlier = finished_entries(path)?;
-        let at_hand: HashSet<&str> = photographs
-            .iter()
-            .filter(|person| person.path.as_deref().is_some_and(Path::is_file))
-            .map(|person| &*person.id)
-            .collect();
-        if let Some(Entry { id, .. }) = earlier.iter().find(|old| !at_hand.contains(&*old.id)) {
-            let cause =
-                format!("it has {id}, who has no photograph here; name another file, or remove it");
-            return Err(in_file(path, cause));
-        }
+        let earlier_ids: Vec<String> = earlier.iter().map(|entry| entry.id.clone()).collect();
+        let listed = photographs.iter().map(|person| &*person.id);
+        check_nobody_is_lost(path, &earlier_ids, listed)?;
 
         let notes_path = path.with_added_extension("unfinished");
         let failed = |error| in_file(&notes_path, error);
@@ -86,6 +81,7 @@ impl PeopleFile {
         let faces = earlier.into_iter().map(|entry| (entry.digest, entry.face));
         Ok(Self {
             path: path.to_owned(),
+            earlier_ids,
             earlier_faces: faces.collect(),
             notes_path,
             notes,
@@ -105,6 +101,8 @@ impl PeopleFile {
 
     /// Writes the file, unless there is nobody to put in it, and removes the notes.
     pub fn finish(self, entries: &[&Entry]) -> Result<(), Failure> {
+        let embedded = entries.iter().map(|entry| &*entry.id);
+        check_nobody_is_lost(&self.path, &self.earlier_ids, embedded)?;
         if !entries.is_empty() {
             files::write_with(&self.path, true, |file| {
                 let mut file = BufWriter::new(file);
@@ -116,6 +114,20 @@ impl PeopleFile {
         }
         Ok(fs::remove_file(&self.notes_path)?)
     }
+}
+
+fn check_nobody_is_lost<'a>(
+    path: &Path,
+    earlier: &[String],
+    now: impl Iterator<Item = &'a str>,
+) -> Result<(), Failure> {
+    let now: HashSet<&str> = now.collect();
+    let Some(id) = earlier.iter().find(|id| !now.contains(id.as_str())) else {
+        return Ok(());
+    };
+    let cause =
+        format!("it has {id}, who has no photograph here that can be used, and is left as it is");
+    Err(in_file(path, cause))
 }
 
 fn line(entry: &Entry) -> io::Result<Vec<u8>> {
