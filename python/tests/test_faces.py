@@ -70,6 +70,13 @@ def test_a_photograph_is_turned_as_its_exif_data_says(tmp_path):
     assert distance(photos.embed(tmp_path / "upright.jpg"), photos.embed(tmp_path / "turned.jpg")) < 0.1
 
 
+def test_sixteen_bits_of_grey_give_the_face_that_eight_do(tmp_path):
+    grey = drawn_face().convert("L")
+    grey.save(tmp_path / "8.png")
+    Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "16.png")
+    assert distance(photos.embed(tmp_path / "8.png"), photos.embed(tmp_path / "16.png")) < 0.15
+
+
 @pytest.fixture
 def folder(tmp_path):
     folder = tmp_path / "photos"

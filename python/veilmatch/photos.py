@@ -71,7 +71,8 @@ def embed(photograph: str | os.PathLike[str] | IO[bytes]) -> list[float]:
 def _upright(photograph: str | os.PathLike[str] | IO[bytes]) -> tuple[Image.Image, float]:
     """The image in colour, and by how many times it was shrunk."""
     try:
-        with Image.open(photograph, formats=_FORMATS) as image:
+        with Image.open(photograph, formats=_FORMATS) as opened:
+            image = _in_eight_bits(opened)
             side = max(image.size)
             image.thumbnail((_EMBEDDING_SIDE, _EMBEDDING_SIDE), reducing_gap=1)
             upright = ImageOps.exif_transpose(image).convert("RGB")
@@ -80,6 +81,14 @@ def _upright(photograph: str | os.PathLike[str] | IO[bytes]) -> tuple[Image.Imag
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"it cannot be read: {error}") from error
     return upright, side / max(upright.size)
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip 16 bits of grey to white."""
+    if not image.mode.startswith("I"):
+        return image
+    shades = np.asarray(ImageOps.exif_transpose(image), dtype=np.float32)
+    return Image.fromarray((shades * (255 / max(shades.max(), 255))).astype(np.uint8))
 
 
 def _faces(image: Image.Image) -> list[Any]:

@@ -89,6 +89,11 @@ fn a_sheet_that_could_be_read_in_two_ways_names_the_option_that_settles_it() {
         assert!(refusal.contains(cause), "{text}: {refusal}");
         assert_eq!(from_sheet(text, &choices), expected);
     }
+    let plain = SheetChoices::default();
+    assert_eq!(
+        from_sheet("id,photo\nID-1,pending\nID-2,a.jpg\n", &plain),
+        "ID-1=pending ID-2=a.jpg"
+    );
     for (text, cause) in [
         ("id,photo\n,a.jpg\n", "id is empty"),
         ("id,photo\nNULL,a.jpg\n", "no id"),

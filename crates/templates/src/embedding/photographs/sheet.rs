@@ -110,7 +110,7 @@ fn has_photograph((_, cells): &Row) -> bool {
     cells.iter().any(is_photograph)
 }
 
-/// The header's place: the last row before any photograph that has a known heading, under any titles.
+/// The header's place: the first row before any photograph that has a known heading, under any titles.
 /// Where there is none, every row is a person's, so that nobody is dropped unseen.
 fn header_of(rows: &[Row], choices: &SheetChoices) -> Option<usize> {
     let named = [&choices.id_column, &choices.photo_column];
@@ -125,7 +125,7 @@ fn header_of(rows: &[Row], choices: &SheetChoices) -> Option<usize> {
     // A person with no photograph may have an id such as "ID-7", but then has no heading over the paths.
     let paths = rows.iter().find(|row| has_photograph(row));
     let paths = paths.and_then(|(_, cells)| cells.iter().position(is_photograph));
-    above.iter().rposition(|(_, cells)| {
+    above.iter().position(|(_, cells)| {
         let over_paths = cells.get(paths.unwrap_or(1)).unwrap_or_default();
         !over_paths.is_empty() && !NOBODY.contains(&over_paths) && cells.iter().any(is_heading)
     })
@@ -153,7 +153,7 @@ impl<'a> Table<'a> {
         let photo = only(&columns, &photos, "--photo-column")?.ok_or(SheetError::NoPhotographs)?;
         let ids = match &choices.id_column {
             Some(wanted) => select(&columns, "--id-column", wanted)?,
-            None => id_candidates(&columns, &[photo]),
+            None => likeliest_ids(&columns, photo),
         };
         let Some(id) = only(&columns, &ids, "--id-column")? else {
             return Err(SheetError::NoIds(inventory(&columns)));
@@ -190,6 +190,18 @@ impl<'a> Table<'a> {
         }
         Ok(photographs)
     }
+}
+
+/// Every party sees the ids, so people's names are taken only where no other column has a claim.
+fn likeliest_ids(columns: &[Column], photo: usize) -> Vec<usize> {
+    let is_name =
+        |&column: &usize| ["name", "person", "label", "class"].contains(&&*columns[column].key);
+    let passed_over: Vec<usize> = (0..columns.len()).filter(is_name).chain([photo]).collect();
+    let others = id_candidates(columns, &passed_over);
+    if others.iter().any(|&column| columns[column].has_id_name()) {
+        return others;
+    }
+    id_candidates(columns, &[photo])
 }
 
 fn cell((_, cells): &Row, column: usize) -> &str {

@@ -32,8 +32,12 @@ pub(super) struct Sheet {
 
 /// Every sheet, without its empty rows.
 pub(super) fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>, WorkbookError> {
-    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(XlsxError::from)?;
-    if archive.decompressed_size() > Some(MOST_UNPACKED_BYTES) {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(XlsxError::from)?;
+    let mut unpacked = 0;
+    for index in 0..archive.len() {
+        unpacked += u128::from(archive.by_index_raw(index).map_err(XlsxError::from)?.size());
+    }
+    if unpacked > MOST_UNPACKED_BYTES {
         return Err(WorkbookError::TooLarge);
     }
     let mut workbook = Xlsx::new(Cursor::new(bytes))?;
