@@ -36,7 +36,7 @@ fn line(id: &str, face: Option<Vec<f64>>, eyes: Option<Person>) -> String {
 
 fn ask(cluster: &Cluster, command: &str, lines: &[String]) -> Vec<Value> {
     cluster.write("people.jsonl", lines.concat());
-    cluster.answers(&[command, "people.jsonl"])
+    cluster.answers(&["dedup", command, "--config", "client.toml", "people.jsonl"])
 }
 
 fn import_faces(cluster: &Cluster, count: usize) {
@@ -158,7 +158,10 @@ fn faces_go_through_every_operation_a_refresh_and_a_repair() {
     assert_eq!(one("verify", "p4", 3, 2), "mismatch");
     assert_eq!(one("replace", "p3", 500, 0), "replaced");
     assert_eq!(one("check", "old", 3, 1), "unique");
-    assert_eq!(statuses(&cluster.answers(&["delete", "p5"])), "deleted");
+    assert_eq!(
+        statuses(&cluster.answers(&["dedup", "delete", "--config", "client.toml", "p5"])),
+        "deleted"
+    );
     assert_eq!(one("check", "gone", 5, 1), "unique");
 
     let before = cluster.records(2);
@@ -211,7 +214,7 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
     cluster.edit("cluster.toml", |text| {
         text.replace("\"right\"", "\"right\", \"face\"") + &table
     });
-    let desk = cluster.add_station("desk", "enrol");
+    let desk = cluster.add_station("desk", "enrol,check");
     cluster.start_all();
     cluster.wait_until_ready();
     let lines = [
@@ -227,6 +230,14 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
     let (_, answers, _) = cluster.run(&["dedup", "enroll", "--config", &desk, "eyes.jsonl"]);
     assert!(
         answers.contains("refused") && answers.contains("has no face"),
+        "{answers}"
+    );
+
+    // By a face alone, whoever was enrolled before there were faces would seem unique.
+    cluster.write("face.jsonl", line("eyeless", Some(face(1, 1)), None));
+    let (_, answers, _) = cluster.run(&["dedup", "check", "--config", &desk, "face.jsonl"]);
+    assert!(
+        answers.contains("refused") && answers.contains("has no left eye"),
         "{answers}"
     );
 
@@ -262,6 +273,21 @@ fn faces_move_to_postgresql_and_spread_over_shards() {
     assert_found(&sharded, 70);
     sharded.line("dedup refresh --config client.toml");
     assert_found(&sharded, 70);
+
+    // The other shards still have the old threshold.
+    sharded.edit("cluster.toml", |text| {
+        text.replace("threshold = 0.6\n", "threshold = 0.5\n")
+    });
+    (1..=3).for_each(|node| sharded.start(node, 0));
+    common::process::eventually(|| {
+        let log = fs::read_to_string(sharded.path("node1-1.log")).unwrap();
+        if log.contains("under other rules") {
+            Ok(())
+        } else {
+            Err(log)
+        }
+    });
+    assert_eq!(sharded.status()["ready"], false);
 }
 
 #[test]
@@ -279,7 +305,7 @@ fn two_eyes_and_a_face_seal_to_under_25_kb_and_are_submitted_later() {
     let sealed = fs::read_to_string(cluster.path("day.sealed")).unwrap();
     assert!(sealed.lines().all(|envelope| envelope.len() < 25_000));
     assert_eq!(
-        statuses(&cluster.answers(&["submit", "day.sealed"])),
+        statuses(&cluster.answers(&["dedup", "submit", "--config", "client.toml", "day.sealed"])),
         "enrolled duplicate"
     );
 }

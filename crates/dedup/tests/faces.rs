@@ -215,7 +215,7 @@ fn forged(entries: &[i32], claim: i32) -> [MaskedBits; 3] {
 }
 
 fn verdict_on(faces: [MaskedBits; 3]) -> Verdict {
-    let rules = FaceSettings::new(LENGTH, Proportion::from_thousandths(500))
+    let rules = FaceSettings::new(LENGTH - 1, Proportion::from_thousandths(500))
         .rules()
         .unwrap();
     let batches = faces.map(|face| {
@@ -263,6 +263,9 @@ fn only_a_length_in_the_band_gets_in_whatever_the_station_claims() {
     assert_eq!(off_by(2048, 2047), refused);
     assert_eq!(off_by(-2049, -2048), refused);
     assert_eq!(off_by(-1 << 20, 0), refused);
+    let mut in_padding = vec![0; LENGTH];
+    in_padding[LENGTH - 1] = 1024;
+    assert_eq!(verdict_on(forged(&in_padding, 0)), refused);
     // Each of these is right modulo two of the three primes.
     for wrap in [2053 * 2063, 2053 * 65521, 2063 * 65521, 4000 * 2053 * 2063] {
         assert_eq!(off_by(wrap, 0), refused, "{wrap}");
@@ -290,5 +293,44 @@ fn a_station_cannot_give_the_parties_different_faces() {
         let mut faces = forged(&[1024], 0);
         faces[party].masked = faces[party].masked[3..].into();
         assert_eq!(verdict_on(faces), Verdict::Rejected(Refusal::NotATemplate));
+    }
+}
+
+#[test]
+fn a_verification_needs_a_kind_in_common_and_a_replacement_keeps_every_kind() {
+    let rules = settings(64, 0.8).rules().unwrap();
+    let irises = Synthesizer::new(layout(), 1).person(1);
+    let face = with_face(&irises.id, rules.synthetic_face(1));
+    let both = Person {
+        face: face.face.clone(),
+        ..irises.clone()
+    };
+    let mut cluster = LocalCluster::new(parameters(rules));
+    let steps = [
+        (Action::Enrol, &irises, Verdict::Stored),
+        (
+            Action::Verify,
+            &face,
+            Verdict::Rejected(Refusal::NothingToCompare),
+        ),
+        (
+            Action::Replace,
+            &face,
+            Verdict::Rejected(Refusal::DropsAKind),
+        ),
+        (Action::Replace, &both, Verdict::Stored),
+        (Action::Verify, &face, Verdict::Match),
+        (
+            Action::Replace,
+            &irises,
+            Verdict::Rejected(Refusal::DropsAKind),
+        ),
+    ];
+    for (action, person, expected) in steps {
+        assert_eq!(
+            cluster.submit(&[(action, person)]).unwrap()[0].0,
+            expected,
+            "{action:?}"
+        );
     }
 }

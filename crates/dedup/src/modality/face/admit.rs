@@ -50,6 +50,8 @@ impl Faces {
                 for number in face.iter_mut() {
                     *number = field.sub(*number, offset);
                 }
+                // Length that was hidden in the padding must not count.
+                face[self.rules.length()..stored_len(&self.rules)].fill(0);
                 // Zeros after the one value give the opening its repeats.
                 let mut residual = AdditiveShare::zeroed(repeats(field));
                 if differs.is_none() {
