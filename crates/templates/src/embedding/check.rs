@@ -119,7 +119,9 @@ fn is_quantised(vector: &[f64]) -> bool {
     let levels: f64 = gaps().map(|gap| (gap / step).round()).sum();
     // Text keeps only some decimals, so the step is known only roughly.
     let is_in_step = |gap: f64| (gap / step - (gap / step).round()).abs() < 0.05 * gap / step;
-    gaps().count() >= 8 && levels < 256.0 && gaps().all(is_in_step)
+    // Any numbers lie on such levels once they are written to a few decimals.
+    let is_decimal = (step.log10() - step.log10().round()).abs() < 1e-4;
+    !is_decimal && gaps().count() >= 8 && levels < 256.0 && gaps().all(is_in_step)
 }
 
 /// Refuses a few entries that are ten times the rest and make up over [`DWARFING_SHARE`] of the squared length.
