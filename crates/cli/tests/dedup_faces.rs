@@ -214,7 +214,7 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
     cluster.edit("cluster.toml", |text| {
         text.replace("\"right\"", "\"right\", \"face\"") + &table
     });
-    let desk = cluster.add_station("desk", "enrol,check");
+    cluster.add_station("desk", "enrol,check");
     cluster.start_all();
     cluster.wait_until_ready();
     let lines = [
@@ -227,7 +227,13 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
         "duplicate enrolled duplicate"
     );
     cluster.write("eyes.jsonl", line("faceless", None, third));
-    let (_, answers, _) = cluster.run(&["dedup", "enroll", "--config", &desk, "eyes.jsonl"]);
+    let (_, answers, _) = cluster.run(&[
+        "dedup",
+        "enroll",
+        "--config",
+        "desk/client.toml",
+        "eyes.jsonl",
+    ]);
     assert!(
         answers.contains("refused") && answers.contains("has no face"),
         "{answers}"
@@ -235,7 +241,13 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
 
     // By a face alone, whoever was enrolled before there were faces would seem unique.
     cluster.write("face.jsonl", line("eyeless", Some(face(1, 1)), None));
-    let (_, answers, _) = cluster.run(&["dedup", "check", "--config", &desk, "face.jsonl"]);
+    let (_, answers, _) = cluster.run(&[
+        "dedup",
+        "check",
+        "--config",
+        "desk/client.toml",
+        "face.jsonl",
+    ]);
     assert!(
         answers.contains("refused") && answers.contains("has no left eye"),
         "{answers}"
