@@ -6,7 +6,7 @@ use std::fs;
 
 use common::cluster::{Cluster, statuses};
 use common::sharded::Sharded;
-use common::{Sandbox, outcome, shared_data};
+use common::{Sandbox, shared_data};
 use serde_json::{Value, json};
 use veilmatch::templates::embedding::{Embeddings, FaceSynthesizer, unit_vector};
 use veilmatch::templates::iris::Person;
@@ -264,13 +264,8 @@ fn a_cluster_of_irises_starts_taking_faces_and_then_keeps_to_their_settings() {
         answers.contains("refused") && answers.contains("another length or centre"),
         "{answers}"
     );
-    cluster.kill(1);
-    let (status, _, error) =
-        outcome(cluster.command(&["dedup", "serve", "--config", "node1.toml"]));
-    assert!(
-        status == Some(2) && error.contains("put back the table"),
-        "{error}"
-    );
+    cluster.start(1);
+    cluster.wait_for_problem("put back the table");
 }
 
 #[test]

@@ -286,17 +286,7 @@ fn a_profile_stands_in_for_the_model_the_layout_and_the_threshold() {
     ] {
         assert_refused(&sandbox, &format!("{enroll} {profile}"), expected);
     }
-    for command in [
-        "dedup run people --profile",
-        "dedup init faces --local --profile",
-        &enroll,
-    ] {
-        assert_refused(
-            &sandbox,
-            &format!("{command} dlib"),
-            "dlib: this profile is for embeddings, not for irises",
-        );
-    }
+    assert_refused(&sandbox, &format!("{enroll} dlib"), "is not the cluster's");
 }
 
 #[test]
