@@ -5,6 +5,7 @@ use std::fs;
 use veilmatch::dedup::service::{Answer, Operation, Station, Status};
 use veilmatch::dedup::{Action, LocalCluster, MAX_BATCH, Parameters, PersonShare};
 use veilmatch::kernels::Prg;
+use veilmatch::node::hybrid;
 use veilmatch::templates::iris::Person;
 
 use crate::common::cluster::Cluster;
@@ -39,9 +40,19 @@ impl Costs<'_> {
         4.0 * self.parameters.share_len() as f64
     }
 
+    /// A person's masked bits, in bytes.
+    fn masked(&self) -> f64 {
+        2.0 * self.parameters.masked_eye_len() as f64
+    }
+
+    /// An envelope's bytes: the masked bits, and each node's sealed seeds.
+    fn envelope(&self) -> f64 {
+        self.masked() + 3.0 * hybrid::OVERHEAD as f64
+    }
+
     fn sealing(&self) -> f64 {
         let units = self.units;
-        self.people * (units.sign + 3.0 * (units.seal + self.share() * (units.cipher + units.hash)))
+        self.people * (units.sign + 3.0 * (units.hybrid_seal + self.masked() * units.hash))
     }
 
     fn reading(&self) -> f64 {
@@ -59,8 +70,11 @@ impl Costs<'_> {
         let units = self.units;
         let share = self.share();
         let replies = 3.0 * (units.verify + units.sign + units.seal + units.unseal + units.verify);
-        let opening = 3.0 * (units.unseal + share * (units.cipher + units.hash));
-        let shares = units.json(3.0 * share) + units.tls(2.0 * share) + opening;
+        let opening = 3.0 * (units.hybrid_unseal + 2.0 * self.masked() * units.hash);
+        // Making shares of the bits takes three messages, and six pads of twice their size.
+        let converting = units.tls(3.0 * share) + 12.0 * share * units.random;
+        let envelope = units.json(self.envelope()) + units.tls(2.0 * self.masked());
+        let shares = envelope + opening + converting;
         let shifts = self
             .parameters
             .rules()
@@ -209,10 +223,10 @@ fn requests(
     station.delete(&ids(&groups.concat())).unwrap();
 
     let split =
-        |person| drop(PersonShare::split(&costs.parameters, person, &mut Prg::from_os()).unwrap());
+        |person| drop(PersonShare::mask(&costs.parameters, person, &mut Prg::from_os()).unwrap());
     let sharing = arithmetic(runs, |run| groups[run].iter().for_each(split));
     let name = format!("dedup share and seal, {}", costs.people);
-    let sealed = 3.0 * costs.people * costs.share();
+    let sealed = costs.people * costs.envelope();
     station.status().unwrap();
     sheet.row(&name, "Rust", sharing + costs.sealing(), runs, |run| {
         drop(station.seal(Operation::Import, groups[run], 3600).unwrap())

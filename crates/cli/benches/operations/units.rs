@@ -49,6 +49,9 @@ pub struct Units {
     /// The public-key part of sealing a message, and of opening it.
     pub seal: f64,
     pub unseal: f64,
+    /// The same, against quantum computers.
+    pub hybrid_seal: f64,
+    pub hybrid_unseal: f64,
     /// One short message over loopback, until its reader has it.
     pub message: f64,
     pub process: f64,
@@ -101,6 +104,8 @@ impl Units {
         let text = base64.encode(&small);
         let signature = key.sign(b"message");
         let sealed = keys::seal(&key.sealing_key(), &[], &[]).unwrap();
+        let hybrid = key.hybrid().public();
+        let hybrid_sealed = hybrid.seal(&[], &[]).unwrap();
         let write = |name: &str, bytes: &[u8]| {
             let mut file = File::create(sandbox.path(name)).unwrap();
             file.write_all(bytes)
@@ -156,6 +161,8 @@ impl Units {
             verify: each(500, || keys::verify(&key.public(), b"message", &signature)),
             seal: each(500, || keys::seal(&key.sealing_key(), &[], &[])),
             unseal: each(500, || key.unseal(&[], &sealed)),
+            hybrid_seal: each(200, || hybrid.seal(&[], &[])),
+            hybrid_unseal: each(200, || key.hybrid().unseal(&[], &hybrid_sealed)),
             message: loopback(64, 10_000) / 2.0,
             process: each(50, || sandbox.line("--version")),
         }
@@ -209,6 +216,8 @@ impl fmt::Display for Units {
             ("verify", self.verify),
             ("seal", self.seal),
             ("unseal", self.unseal),
+            ("hybrid seal", self.hybrid_seal),
+            ("hybrid unseal", self.hybrid_unseal),
             ("message", self.message),
             ("process", self.process),
         ];
