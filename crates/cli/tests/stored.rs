@@ -10,7 +10,10 @@ use common::Sandbox;
 use common::cluster::{Cluster, statuses};
 use common::login::Login;
 use common::postgres::Server;
-use veilmatch::node::encoding::digest;
+use serde_json::Value;
+use veilmatch::node::encoding::{Bytes, digest};
+use veilmatch::node::keys::SecretKey;
+use veilmatch::templates::iris::{FaceField, ReadOptions, parse_records};
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
@@ -153,6 +156,75 @@ fn a_state_of_format_2_opens_and_its_deletion_outlives_a_restore() {
         assert!(said.contains("and 1 deletions"), "{said}");
     }
     assert_whole(&mut cluster);
+}
+
+#[test]
+fn stored_faces_are_the_very_ones_that_their_file_gives_today() {
+    let mut cluster = Cluster::unconfigured("4x32x2");
+    unpack("2/faces", &cluster, [7400, cluster.base_port]);
+    cluster.line("dedup seal --config client.toml people.jsonl -o offline.sealed");
+    cluster.start_all();
+    let ask = |command| {
+        statuses(&cluster.json(&["dedup", command, "--config", "client.toml", "people.jsonl"]))
+    };
+    assert_eq!(ask("check"), "duplicate duplicate duplicate");
+    assert_eq!(ask("enroll"), "enrolled enrolled enrolled");
+    assert_eq!(cluster.status()["enrolled"], 3);
+}
+
+/// By the steps in `docs/dedup-api.md`, since the nodes refuse an envelope that has expired.
+#[test]
+fn an_envelope_of_format_2_holds_its_persons_eyes() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/2/faces");
+    let sealed = fs::read_to_string(folder.join("check.sealed")).unwrap();
+    let envelope: Value = serde_json::from_str(sealed.lines().next().unwrap()).unwrap();
+    let header = &envelope["header"];
+    let text = |name: &str| header[name].as_str().unwrap().as_bytes().to_vec();
+    let number = |name: &str| header[name].as_u64().unwrap().to_le_bytes().to_vec();
+    let bytes = |value: &Value| value.as_str().unwrap().parse::<Bytes>().unwrap().0;
+    let mut fields = vec![number("version")];
+    fields.extend(["cluster", "request", "station", "reply_key"].map(|name| bytes(&header[name])));
+    fields.extend(["operation", "id"].map(text));
+    fields.extend(["epoch", "step", "expires"].map(number));
+    let context = digest(
+        "veilmatch dedup header 1",
+        &fields.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+    );
+
+    let mut left = bytes(&envelope["masked"])[..64].to_vec();
+    for node in 0..3 {
+        let secret = fs::read(folder.join(format!("node{}-data/secret", node + 1))).unwrap();
+        let key = SecretKey::from_seed(secret[28..60].into());
+        let seeds = key
+            .hybrid()
+            .unseal(&context, &bytes(&envelope["shares"][node]))
+            .unwrap();
+        let mut stream = [0; 64];
+        let mut hasher = blake3::Hasher::new_derive_key("veilmatch masked bits 1 stream");
+        hasher
+            .update(&seeds[10..42])
+            .finalize_xof()
+            .fill(&mut stream);
+        left.iter_mut()
+            .zip(stream)
+            .for_each(|(byte, pad)| *byte ^= pad);
+    }
+    let people = fs::read_to_string(folder.join("people.jsonl")).unwrap();
+    let options = ReadOptions::from("4x32x2".parse().ok());
+    let records = parse_records(
+        &[people.lines().next().unwrap()],
+        options,
+        FaceField::Ignored,
+    )
+    .unwrap();
+    let eye = records.people[0].1[0].as_ref().unwrap();
+    let bit = |index: usize| left[index / 8] >> (index % 8) & 1 == 1;
+    for index in 0..256 {
+        assert_eq!(
+            (bit(index), bit(256 + index)),
+            eye.bit(index / 8, index % 8)
+        );
+    }
 }
 
 #[test]
