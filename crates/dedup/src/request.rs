@@ -49,14 +49,14 @@ impl Batch {
     }
 
     /// Adds a request, or hands it back for the next batch.
-    pub fn push(&mut self, request: Request) -> Result<(), Request> {
+    pub fn push(&mut self, request: Request) -> Result<(), Box<Request>> {
         if !Self::has_room(
             self.0
                 .iter()
                 .map(|earlier| (earlier.action, earlier.id.as_str())),
             &request.id,
         ) {
-            return Err(request);
+            return Err(Box::new(request));
         }
         self.0.push(request);
         Ok(())

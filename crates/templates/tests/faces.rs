@@ -184,7 +184,7 @@ fn no_face_and_no_iris_is_dropped_or_matched_by_a_guess() {
             "line 2: mixed lengths",
         ),
         (
-            format!("{{\"id\":\"b\",\"face\":[0,0,0]}}"),
+            r#"{"id":"b","face":[0,0,0]}"#.to_owned(),
             open(Some(HALF)),
             "line 1",
         ),
