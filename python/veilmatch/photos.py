@@ -95,7 +95,9 @@ def _faces(image: Image.Image) -> list[Any]:
     """dlib's boxes. The finer search, which is slower, is for when the first finds nothing."""
     for number, side in enumerate(_SEARCH_SIDES, start=1):
         scale = min(side / max(image.size), 2 * number)
-        searched = ImageOps.scale(image, scale, Image.Resampling.BILINEAR) if min(image.size) * scale >= 1 else image
+        if min(image.size) * scale < 1:
+            continue
+        searched = ImageOps.scale(image, scale, Image.Resampling.BILINEAR)
         margin = round(_MARGIN * min(searched.size))
         framed = np.pad(np.asarray(searched), [(margin, margin), (margin, margin), (0, 0)], mode="edge")
         if boxes := _model().detect(framed):
