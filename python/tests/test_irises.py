@@ -109,7 +109,7 @@ def test_a_profile_stands_in_for_the_settings(command: Callable[[str], Any]) -> 
     command("dedup init . --local --profile usual")
     veilmatch.DedupClient("client.toml", profile="usual")
     for call, cause in [
-        (lambda: Registry(profile="dlib"), "for embeddings, not for irises"),
+        (lambda: veilmatch.DedupClient("client.toml", profile="dlib"), "is not the cluster's"),
         (lambda: Registry(profile="usual", threshold=0.3), "stands in for"),
         (lambda: Registry(profile="usual").enroll(PEOPLE, model="theirs"), "from the model"),
         (lambda: veilmatch.DedupClient("client.toml", profile="strict"), "threshold is 0.01"),

@@ -18,7 +18,7 @@ from ._errors import InputError
 
 try:
     import dlib
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 except ImportError as missing:
     if __name__ == "__main__":
         sys.exit(1)
@@ -76,7 +76,7 @@ def _upright(photograph: str | os.PathLike[str] | IO[bytes]) -> tuple[Image.Imag
             side = max(image.size)
             image.thumbnail((_EMBEDDING_SIDE, _EMBEDDING_SIDE), reducing_gap=1)
             upright = ImageOps.exif_transpose(image).convert("RGB")
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError("it is not a photograph in a format that is read, such as JPEG or PNG") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"it cannot be read: {error}") from error
@@ -88,7 +88,7 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     if not image.mode.startswith("I"):
         return image
     shades = np.asarray(ImageOps.exif_transpose(image), dtype=np.float32)
-    return Image.fromarray((shades * (255 / max(shades.max(), 255))).astype(np.uint8))
+    return Image.fromarray((shades * (255 / max(float(shades.max()), 255))).astype(np.uint8))
 
 
 def _faces(image: Image.Image) -> list[Any]:
