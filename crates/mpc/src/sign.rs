@@ -77,20 +77,28 @@ impl Form {
         pairs: &HolderPairs<D>,
         wraps: &Wraps<D>,
     ) -> Addend<D> {
+        self.addend_with(circuit, &pairs.0, &wraps.0)
+    }
+
+    fn addend_with<D: Device>(
+        &self,
+        circuit: &Circuit<'_, D>,
+        pairs: &D::Span,
+        wraps: &D::Span,
+    ) -> Addend<D> {
         let width = self.0.width;
+        let device = &circuit.device;
         let planes = match circuit.duty {
-            Duty::First => circuit.device.planes(&self.0, &pairs.0, &wraps.0),
-            Duty::Second => circuit.device.planes(
+            Duty::First => device.planes(&self.0, pairs, wraps),
+            Duty::Second => device.planes(
                 &Affine {
                     offset: 0,
                     ..self.0
                 },
-                &pairs.0,
-                &wraps.0,
+                pairs,
+                wraps,
             ),
-            Duty::Helper => circuit
-                .device
-                .placeholder(width * pairs.0.words() / SQUARE_LINES),
+            Duty::Helper => device.placeholder(width * pairs.words() / SQUARE_LINES),
         };
         Addend { planes, width }
     }
@@ -101,8 +109,9 @@ impl Form {
         circuit: &mut Circuit<'_, D>,
         pairs: &HolderPairs<D>,
     ) -> Result<HolderBits<D>, Error> {
-        let no_wraps = Wraps(circuit.device.zeros(pairs.0.words() / 2));
-        circuit.top_bit(self.addend(circuit, pairs, &no_wraps))
+        // With no weight, any words will do for the wraps.
+        let any_words = &pairs.0[0..pairs.0.words() / 2];
+        circuit.top_bit(self.addend_with(circuit, &pairs.0, any_words))
     }
 }
 
