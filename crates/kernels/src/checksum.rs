@@ -71,6 +71,10 @@ impl Checksums {
 
     /// Fails unless `found` has every lane's checksum.
     pub fn check(&self, found: &[u32; LANES]) -> Result<(), Damaged> {
-        (0..LANES).try_for_each(|lane| self.check_lane(lane, found[lane]))
+        let pairs = self.0.iter().zip(found);
+        match pairs.fold(0, |differences, (own, found)| differences | own ^ found) {
+            0 => Ok(()),
+            _ => Err(Damaged),
+        }
     }
 }
