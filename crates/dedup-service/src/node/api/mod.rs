@@ -68,6 +68,10 @@ pub(crate) fn routes(shared: Arc<Shared>) -> Router {
     })
 }
 
+fn wrong_node() -> Problem {
+    Problem::of(ProblemKind::WrongNode, "requests go to shard 0 of node 1")
+}
+
 /// How this node stands. The caller's TLS certificate must carry a station's key.
 #[utoipa::path(get, path = "/v1/status", responses(
     (status = 200, description = "The node's status", body = NodeStatus),
@@ -77,6 +81,9 @@ async fn status(
     State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<NodeStatus>, Problem> {
+    if api.shared.shard.number > 0 {
+        return Err(wrong_node());
+    }
     let is_administrator = api
         .cluster()?
         .station(caller.key)?
@@ -103,10 +110,7 @@ async fn requests(
 ) -> Result<Json<Vec<Receipt>>, Problem> {
     let shared = &api.shared;
     if shared.me != LEADER || shared.shard.number > 0 {
-        return Err(Problem::of(
-            ProblemKind::WrongNode,
-            "requests go to shard 0 of node 1",
-        ));
+        return Err(wrong_node());
     }
     let (body, memory) = api.bodies.read(request).await?;
     let cluster = api.cluster()?;
