@@ -2,7 +2,7 @@
 //!
 //! The parties are trusted to follow the protocol, and no two to collude. A [`Session`] agrees fresh
 //! keys over a [`Link`], and hands out [`Wire`]s: conversations with pads of their own. A value moves
-//! down this table as a comparison goes on, and only the last row is ever opened.
+//! down this table as a comparison goes on, and only an [`XorShare`] is ever opened.
 //!
 //! | Type | Who holds it | The value is | Good for |
 //! |---|---|---|---|
@@ -12,6 +12,7 @@
 //! | [`HolderPairs`] | Two holders | The same | Signs, by a [`Form`] |
 //! | [`HolderBits`] | Two holders | The XOR of the shares | The gates of a [`Circuit`], whose third party deals |
 //! | [`XorShare`] | All three | The XOR of the shares | Leaving a circuit, and [`Wire::open_bits`] |
+//! | [`ReplicatedBits`] | All three, two shares each | The same | Storing bits |
 
 mod circuit;
 mod error;
@@ -20,6 +21,7 @@ mod link;
 mod masked;
 mod nonzero;
 mod party;
+mod replicated;
 mod session;
 mod shamir;
 mod shares;
@@ -35,6 +37,7 @@ pub use link::{Link, Message, Stream, closing_on_failure};
 pub use masked::{MaskedBits, SEED_BYTES};
 pub use nonzero::random_digest;
 pub use party::{PartyId, on_each_party};
+pub use replicated::ReplicatedBits;
 pub use session::{Session, Terms, Ticket};
 pub use shares::{AdditivePairs, AdditiveShare, HolderBits, HolderPairs, ShamirShare, XorShare};
 pub use sign::{Addend, Form, Wraps};
