@@ -36,18 +36,20 @@ mod transcript;
 mod workers;
 
 pub use accelerator::Backend;
-pub use batch::{MatchShare, Party};
+pub use batch::{MatchShare, Party, Shortlist};
 pub use gallery::{
     Catalogue, Change, Gallery, Listing, MAX_SHARDS, OtherShards, Record, Search, Shard, Slice,
 };
 pub use local::LocalCluster;
 pub use modality::{PersonShare, Views};
 pub use parameters::{Parameters, Reveal, SettingsError};
-pub use request::{Action, Batch, Decision, MAX_BATCH, Request, Verdict};
+pub use request::{
+    Action, Appeal, Batch, Case, Decision, Handling, ID_SEPARATOR, MAX_BATCH, Request, Verdict,
+};
 pub use reshare::RepairMasks;
 pub use transcript::Transcript;
 pub use veilmatch_mpc::{
-    Cause, Error, Inbox, Link, MaskedBits, MemoryLink, Message, PartyId, PeerFault, SEED_BYTES,
-    ShamirShare, Stream, XorShare, on_each_party,
+    Cause, Error, Inbox, Link, MaskedBits, MemoryLink, Message, PartyId, PeerFault, ReplicatedBits,
+    SEED_BYTES, ShamirShare, Stream, XorShare, on_each_party,
 };
 pub use workers::{ChunkSize, Workers};

@@ -377,13 +377,7 @@ fn a_zero_test_that_fails_shows_nothing_of_its_repeats() {
         face: None,
     };
     let admit = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {
-        let records = matchers[me.index()].admit(
-            session,
-            &shares
-                .iter()
-                .map(|share| (share, false))
-                .collect::<Vec<_>>(),
-        )?;
+        let records = matchers[me.index()].admit(session, &shares.iter().collect::<Vec<_>>())?;
         Ok(records.iter().any(Result::is_ok))
     };
     let compare = |me: PartyId, session: &mut Session<'_>, shares: &[PersonShare]| {

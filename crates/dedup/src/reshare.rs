@@ -1,9 +1,9 @@
 //! New shares of the same people: for all three parties, or for one that has lost its own.
 
 use veilmatch_kernels::{Field, Prg};
-use veilmatch_mpc::{Error, Link, PartyId, Session, Wire, closing_on_failure};
+use veilmatch_mpc::{Error, Link, Message, PartyId, Session, Wire, closing_on_failure};
 
-use crate::{Change, Listing, Parameters, Party, Record};
+use crate::{Case, Change, Listing, Parameters, Party, Record};
 
 impl Party<'_> {
     /// Fresh shares for these slots, which do not combine with the old ones.
@@ -33,9 +33,38 @@ impl Party<'_> {
                 }))
         })
     }
+
+    /// The same for cases.
+    pub fn refresh_cases(&self, cases: Vec<Case>, rng: &mut Prg) -> Result<Vec<Case>, Error> {
+        closing_on_failure(self.link, || {
+            let mut wire = self.session(&[], rng)?.wire();
+            // A party with an older share would otherwise make it look new.
+            let sharings: Vec<u64> = cases.iter().map(|case| case.record.sharing).collect();
+            let sharings = Message::from(bytemuck::cast_slice(&sharings));
+            if wire
+                .exchange(&sharings)?
+                .iter()
+                .any(|theirs| **theirs != *sharings)
+            {
+                return Err(Error::Stale(0));
+            }
+            let (records, shortlists): (Vec<_>, Vec<_>) = cases
+                .into_iter()
+                .map(|case| (case.record, case.shortlist.own))
+                .unzip();
+            let shortlists = wire.replicate(shortlists)?;
+            let field = self.parameters().field();
+            let me = wire.me();
+            let renew = |(record, shortlist)| Case {
+                record: refreshed(field, me, record, wire.coins()),
+                shortlist,
+            };
+            Ok(records.into_iter().zip(shortlists).map(renew).collect())
+        })
+    }
 }
 
-fn refreshed(field: Field, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {
+pub(crate) fn refreshed(field: Field, me: PartyId, mut record: Record, coins: &mut Prg) -> Record {
     for (share, field) in record.shares_mut(field) {
         share.refresh(field, me, coins);
     }

@@ -67,9 +67,9 @@ fn the_messages_of_protocol_2_are_unchanged() {
         digest("8x32x2", strict, Reveal::Ids, 1),
     ];
     let pinned = [
-        "89ae815f92ca5400e56c6ddf3fc86ec6d516606d8aacfebcef2b33e4e1ad1bbb",
-        "298cb9d833c5fe79ac57f9957a80385d158af693fbc87f93ead6b3f0afd7adab",
-        "46001b82a1690156b0d9ebd2dcfd06307d67efaf09f72c26ace3735633ab4997",
+        "f6815a67eec151a01d79cb243f4b235efa370d2dc02d24d2f466a8881bc27029",
+        "0a0f0ffa7b55f9067dde6a16f798df6c7c90f485ccc509a4fd59e9b62b9b1ac2",
+        "cb1b9662fa06b9a2f3ba2622bbb0670f830eeaa2eeed64d702445183e807768c",
     ];
     assert_eq!(found, pinned);
 }

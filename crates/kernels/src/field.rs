@@ -64,7 +64,7 @@ impl Field {
     }
 
     /// `base` to a public `exponent`.
-    pub(crate) fn pow(self, base: u16, exponent: usize) -> u16 {
+    pub fn pow(self, base: u16, exponent: usize) -> u16 {
         (0..usize::BITS - exponent.leading_zeros())
             .rev()
             .fold(1, |power, bit| {
@@ -116,7 +116,7 @@ impl Field {
     }
 
     /// An element of exactly this multiplicative order, if the field has one.
-    pub(crate) fn root_of_unity(self, order: usize) -> Option<u16> {
+    pub fn root_of_unity(self, order: usize) -> Option<u16> {
         let group = usize::from(self.prime) - 1;
         let proper_divisors: Vec<usize> = (1..order).filter(|&d| order.is_multiple_of(d)).collect();
         (2..self.prime)

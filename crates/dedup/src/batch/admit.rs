@@ -1,17 +1,17 @@
 //! Settling the requests that need no search, and making the rest ready for one.
 
 use veilmatch_mpc::{Error, Session};
-use veilmatch_templates::iris::{Refusal, check_id};
+use veilmatch_templates::iris::{IdError, MAX_ID_BYTES, Refusal, check_id};
 
 use super::Party;
-use crate::modality::Admitted;
-use crate::{Action, Listing, Record, Request, Verdict, Views};
+use crate::{Action, Handling, ID_SEPARATOR, Listing, Record, Request, Verdict, Views};
 
 /// A request that passed admission and is not settled by its id alone.
-pub(super) struct Entrant {
+pub(super) struct Entrant<'a> {
     /// Its place in the batch.
     pub index: usize,
     pub action: Action,
+    pub handling: &'a Handling,
     /// The slot that its id already has.
     pub slot: Option<usize>,
     pub record: Record,
@@ -20,7 +20,7 @@ pub(super) struct Entrant {
     pub stored: Option<Record>,
 }
 
-impl Entrant {
+impl Entrant<'_> {
     /// Whether it is compared with everyone.
     pub fn searches(&self) -> bool {
         matches!(self.action, Action::Enrol | Action::Check | Action::Replace)
@@ -48,31 +48,35 @@ impl Entrant {
 
 impl Party<'_> {
     /// Each request's verdict if it has one already, and those that have none.
-    pub(super) fn admit(
+    pub(super) fn admit<'r>(
         &self,
         session: &mut Session<'_>,
-        requests: &[Request],
-    ) -> Result<(Vec<Option<Verdict>>, Vec<Entrant>), Error> {
-        let shares: Vec<_> = requests
-            .iter()
-            .map(|request| (&request.share, request.action != Action::Import))
-            .collect();
+        requests: &'r [(Request, Handling)],
+    ) -> Result<(Vec<Option<Verdict>>, Vec<Entrant<'r>>), Error> {
+        let shares: Vec<_> = requests.iter().map(|(request, _)| &request.share).collect();
         let mut verdicts = Vec::new();
         let mut entrants = Vec::new();
         let matcher = self.matcher();
         for (index, admitted) in matcher.admit(session, &shares)?.into_iter().enumerate() {
-            let request = &requests[index];
+            let (request, handling) = &requests[index];
+            let admitted = match &handling.appeal {
+                Some(appeal) => Ok(appeal.record.clone()),
+                None => admitted,
+            };
             let slot = self.gallery.catalogue.checked_slot_of(&request.id)?;
             let listed = slot.and_then(|slot| self.gallery.catalogue.at(slot));
-            match admitted.and_then(|admitted| {
-                check_against(request, &admitted.record, listed).map(|()| admitted)
-            }) {
+            match admitted
+                .and_then(|record| check_against(request, &record, listed).map(|()| record))
+            {
                 Err(refusal) => verdicts.push(Some(Verdict::Rejected(refusal))),
-                Ok(Admitted { record, other_view }) => {
+                Ok(record) => {
                     verdicts.push(None);
+                    let is_compared = request.action != Action::Import;
+                    let other_view = is_compared.then(|| matcher.other_view(&record)).flatten();
                     entrants.push(Entrant {
                         index,
                         action: request.action,
+                        handling,
                         slot,
                         record,
                         other_view,
@@ -101,11 +105,11 @@ impl Party<'_> {
         Ok((verdicts, entrants))
     }
 
-    /// Gives each verification and each repeat the record of its id.
-    fn fetch_stored(&self, entrants: &mut [Entrant]) -> Result<(), Error> {
+    /// Gives each verification, replacement and repeat the record of its id.
+    fn fetch_stored(&self, entrants: &mut [Entrant<'_>]) -> Result<(), Error> {
         let mut wanting: Vec<_> = entrants
             .iter_mut()
-            .filter(|entrant| entrant.action == Action::Verify || entrant.is_repeat())
+            .filter(|entrant| entrant.action != Action::Check && entrant.slot.is_some())
             .collect();
         let slots: Vec<_> = wanting.iter().filter_map(|entrant| entrant.slot).collect();
         for (entrant, record) in wanting
@@ -118,13 +122,20 @@ impl Party<'_> {
     }
 }
 
+pub(super) fn check_listed_id(id: &str) -> Result<(), IdError> {
+    if id.len() > MAX_ID_BYTES {
+        return Err(IdError::TooLong);
+    }
+    id.splitn(2, ID_SEPARATOR).try_for_each(check_id)
+}
+
 /// What is public can refuse a request: its id, and which kinds it and that id's record have.
 fn check_against(
     request: &Request,
     record: &Record,
     listed: Option<&Listing>,
 ) -> Result<(), Refusal> {
-    check_id(&request.id).map_err(|fault| Refusal::Unfit(fault.to_string()))?;
+    check_listed_id(&request.id).map_err(|fault| Refusal::Unfit(fault.to_string()))?;
     if !matches!(request.action, Action::Verify | Action::Replace) {
         return Ok(());
     }

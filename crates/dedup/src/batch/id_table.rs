@@ -7,7 +7,9 @@
 //! That stalls at once if the rows are over three quarters full. So smaller tiers hold ever thinner
 //! samples of the slots, and some ids can be read however many there are.
 
-use veilmatch_templates::iris::{MAX_ID_BYTES, check_id};
+use veilmatch_templates::iris::MAX_ID_BYTES;
+
+use super::admit::check_listed_id;
 
 const ROWS: usize = 4;
 const _: () = assert!(MAX_ID_BYTES <= u8::MAX as usize);
@@ -150,7 +152,7 @@ fn read_tier(lengths: &mut [u8], text: &mut [u8], places: &[&Place]) -> Vec<Opti
             .collect();
         String::from_utf8(id?)
             .ok()
-            .filter(|id| check_id(id).is_ok())
+            .filter(|id| check_listed_id(id).is_ok())
     };
     lengths.into_iter().map(next_id).collect()
 }

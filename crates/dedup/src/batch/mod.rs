@@ -6,12 +6,14 @@
 //! | [`search`] | An XOR share of a bit for each person and record | Nothing |
 //! | [`resolve`] | Everyone's verdict | One bit for each person |
 //! | [`reveal`] | An XOR share of whom each duplicate matches, for the requester alone | Nothing |
+//! | [`shortlist`] | The same in brief, for a slow link or a case | Nothing |
 
 mod admit;
 mod id_table;
 mod resolve;
 mod reveal;
 mod search;
+mod shortlist;
 
 use veilmatch_kernels::Prg;
 use veilmatch_mpc::{Circuit, Error, Link, Session, Wire, closing_on_failure};
@@ -20,10 +22,12 @@ use self::admit::Entrant;
 use self::resolve::{Members, Resolution, resolve};
 pub use self::reveal::MatchShare;
 use self::search::Matches;
+pub use self::shortlist::Shortlist;
 use crate::modality::Matcher;
+use crate::reshare::refreshed;
 use crate::{
-    Action, Batch, Change, Decision, Gallery, OtherShards, Parameters, Record, Request, Reveal,
-    Slice, Verdict, Workers,
+    Action, Appeal, Batch, Case, Change, Decision, Gallery, Handling, OtherShards, Parameters,
+    Record, Request, Reveal, Slice, Verdict, Workers,
 };
 
 /// One of the three parties at work: its gallery, and its links to its peers and its other shards.
@@ -95,28 +99,32 @@ impl<'a> Party<'a> {
                 decisions[found.entrant.index].verdict = Verdict::Match;
             }
             let arrivals = self.assign_slots(&entrants, stored);
-            if self.parameters().reveal() == Reveal::Ids {
-                self.name_matches(
-                    &mut circuit.wire,
-                    requests,
-                    &duplicates,
-                    &arrivals,
-                    &mut decisions,
-                )?;
-            }
+            self.name_matches(
+                &mut circuit.wire,
+                requests,
+                &duplicates,
+                &arrivals,
+                &mut decisions,
+            )?;
 
             let newcomers = entrants
                 .into_iter()
                 .filter(|entrant| stored.contains(entrant.index));
             for (entrant, Arrival { index, slot }) in newcomers.zip(arrivals) {
-                let record = Record {
-                    sharing: circuit.wire.coins().uniform(1)[0],
-                    ..entrant.record
+                let me = circuit.wire.me();
+                let coins = circuit.wire.coins();
+                // A refresh may have passed this slot and not yet reached the case.
+                let record = match entrant.handling.appeal {
+                    Some(_) => refreshed(self.parameters().field(), me, entrant.record, coins),
+                    None => Record {
+                        sharing: coins.uniform(1)[0],
+                        ..entrant.record
+                    },
                 };
                 decisions[index].verdict = Verdict::Stored;
                 decisions[index].change = Some(Change {
                     slot,
-                    person: Some((requests[index].id.clone(), record)),
+                    person: Some((requests[index].0.id.clone(), record)),
                 });
             }
             Ok(decisions)
@@ -126,7 +134,7 @@ impl<'a> Party<'a> {
     /// Fresh keys, if the parties agree on everything public that the result depends on.
     pub(crate) fn session(
         &self,
-        requests: &[Request],
+        requests: &[(Request, Handling)],
         rng: &mut Prg,
     ) -> Result<Session<'a>, Error> {
         let mut context =
@@ -134,15 +142,26 @@ impl<'a> Party<'a> {
         context.update(bytemuck::bytes_of(&self.parameters().fingerprint()));
         context.update(self.gallery.catalogue.digest());
         context.update(&(self.gallery.slice.shard().of as u64).to_le_bytes());
-        for request in requests {
+        for (request, handling) in requests {
             context.update(&[request.action as u8]);
             context.update(blake3::hash(request.id.as_bytes()).as_bytes());
+            if handling.wants_shortlist || handling.opens_case {
+                context.update(&[
+                    u8::MAX,
+                    handling.wants_shortlist.into(),
+                    handling.opens_case.into(),
+                ]);
+            }
+            if let Some(Appeal { record, reviewed }) = &handling.appeal {
+                context.update(&record.sharing.to_le_bytes());
+                context.update(blake3::hash(bytemuck::cast_slice(reviewed)).as_bytes());
+            }
         }
         open_session(&self.gallery.slice, self.link, &context, rng)
     }
 
     /// A replacement keeps its slot, and anyone else gets the lowest that is free.
-    fn assign_slots(&self, entrants: &[Entrant], stored: Members) -> Vec<Arrival> {
+    fn assign_slots(&self, entrants: &[Entrant<'_>], stored: Members) -> Vec<Arrival> {
         let mut free_slots = self.gallery.catalogue.free_slots();
         let mut arrivals = Vec::new();
         for entrant in entrants
@@ -165,26 +184,49 @@ impl<'a> Party<'a> {
     fn name_matches(
         &self,
         wire: &mut Wire<'_>,
-        requests: &[Request],
+        requests: &[(Request, Handling)],
         duplicates: &[&Matches<'_>],
         arrivals: &[Arrival],
         decisions: &mut [Decision],
     ) -> Result<(), Error> {
-        let named: Vec<_> = duplicates
-            .iter()
-            .filter(|found| found.entrant.searches())
-            .collect();
-        let rows: Vec<_> = named.iter().map(|found| found.by_slot(arrivals)).collect();
         let new_ids: Vec<_> = arrivals
             .iter()
-            .map(|arrival| (arrival.slot, &*requests[arrival.index].id))
+            .map(|arrival| (arrival.slot, &*requests[arrival.index].0.id))
             .collect();
-        for (found, share) in
-            named
-                .iter()
-                .zip(reveal::match_shares(self.gallery, wire, &rows, &new_ids)?)
-        {
-            decisions[found.entrant.index].matches = Some(share);
+        let those_that = |wants: &dyn Fn(&Handling) -> bool| -> (Vec<_>, Vec<_>) {
+            let searches = duplicates.iter().filter(|found| found.entrant.searches());
+            searches
+                .filter(|found| wants(found.entrant.handling))
+                .map(|found| (found.entrant, found.by_slot(arrivals)))
+                .unzip()
+        };
+
+        let reveals_ids = self.parameters().reveal() == Reveal::Ids;
+        let (entrants, rows) = those_that(&|handling| reveals_ids && !handling.wants_shortlist);
+        let shares = reveal::match_shares(self.gallery, wire, &rows, &new_ids)?;
+        for (entrant, share) in entrants.into_iter().zip(shares) {
+            decisions[entrant.index].matches = Some(share);
+        }
+
+        let (entrants, rows) =
+            those_that(&|handling| handling.wants_shortlist || handling.opens_case);
+        let shares = shortlist::shares(self.gallery, wire, &rows, &new_ids)?;
+        for (entrant, mut shortlist) in entrants.into_iter().zip(wire.replicate(shares)?) {
+            let decision = &mut decisions[entrant.index];
+            if entrant.handling.opens_case {
+                let record = Record {
+                    sharing: wire.coins().uniform(1)[0],
+                    ..entrant.record.clone()
+                };
+                decision.case = Some(Case {
+                    record,
+                    shortlist: shortlist.clone(),
+                });
+            }
+            if entrant.handling.wants_shortlist {
+                wire.rerandomise(&mut shortlist.own);
+                decision.shortlist = Some(shortlist.own);
+            }
         }
         Ok(())
     }

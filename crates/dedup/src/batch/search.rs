@@ -1,7 +1,7 @@
 //! Comparing a batch's people with every shard's slice, and with each other.
 
 use veilmatch_kernels::{LANES, Prg, Secret};
-use veilmatch_mpc::{Error, Link, Session, XorShare, closing_on_failure};
+use veilmatch_mpc::{Circuit, Error, Link, Session, XorShare, closing_on_failure};
 
 use super::resolve::{Candidate, Members};
 use super::{Arrival, Entrant, Party, open_session};
@@ -11,7 +11,7 @@ use crate::{Action, Record, Search, Slice};
 
 /// An entrant's shares of whom it matches.
 pub(super) struct Matches<'a> {
-    pub entrant: &'a Entrant,
+    pub entrant: &'a Entrant<'a>,
     /// A bit for each slot or, for a verification, the one bit.
     enrolled: XorShare,
     /// An XOR share of a bit for each request of the batch.
@@ -52,7 +52,7 @@ impl Party<'_> {
     pub(super) fn search<'e>(
         &self,
         session: &mut Session<'_>,
-        entrants: &'e [Entrant],
+        entrants: &'e [Entrant<'e>],
     ) -> Result<Vec<Matches<'e>>, Error> {
         let searchers: Vec<_> = entrants
             .iter()
@@ -62,7 +62,14 @@ impl Party<'_> {
             .iter()
             .filter(|entrant| entrant.action == Action::Verify)
             .collect();
-        let searcher_views: Vec<_> = searchers.iter().map(|searcher| searcher.views()).collect();
+        let mut searcher_views: Vec<_> =
+            searchers.iter().map(|searcher| searcher.views()).collect();
+        // Only the last of a batch can be a replacement. The record that it replaces is searched for too.
+        let replaced = searchers.last().and_then(|last| last.stored.as_ref());
+        let replaced_in_mirror = replaced.and_then(|record| self.matcher().other_view(record));
+        if let Some(record) = replaced {
+            searcher_views.push(std::iter::once(record).chain(&replaced_in_mirror).collect());
+        }
         let verifier_views: Vec<_> = verifiers.iter().map(|verifier| verifier.views()).collect();
 
         // Only those who come before a searcher can count against one.
@@ -70,7 +77,12 @@ impl Party<'_> {
         let newcomers = self.blocks_by_place(entrants, |entrant| {
             (entrant.joins() && entrant.index < last_searcher).then_some(&entrant.record)
         })?;
-        let claimed = self.blocks_by_place(entrants, |entrant| entrant.stored.as_ref())?;
+        let claimed = self.blocks_by_place(entrants, |entrant| {
+            entrant
+                .stored
+                .as_ref()
+                .filter(|_| entrant.action == Action::Verify)
+        })?;
 
         let shards = self.gallery.slice.shard().of;
         let digests = (0..shards)
@@ -101,20 +113,30 @@ impl Party<'_> {
             },
         ];
         let rows = self.matcher().score(session, &sweeps)?;
-        let (searcher_rows, verifier_rows) = rows.split_at(searchers.len());
+        let (searcher_rows, verifier_rows) = rows.split_at(searcher_views.len());
 
         let own_part = |row: &XorShare| XorShare(row[..own_blocks.len()].into());
         let mut by_shard = vec![searcher_rows.iter().map(own_part).collect()];
         for shard in other_shards {
             by_shard.push(self.shards.finish(shard, &search)?);
         }
-        let merged = self.merge(&by_shard, searchers.len())?;
+        let mut merged = self.merge(&by_shard, searcher_views.len())?;
+        if replaced.is_some() {
+            let of_old = merged.pop().expect("the replaced record has a row");
+            let of_new = merged.pop().expect("the replacement has a row");
+            merged.push(self.first_but_not_second(session, [of_new, of_old])?);
+        }
 
         let mut matches = Vec::new();
         for ((entrant, row), mut enrolled) in searchers.into_iter().zip(searcher_rows).zip(merged) {
             // Every party clears its share of the bit, so a replacement does not match its own record.
             if let Some(slot) = entrant.slot.filter(|_| entrant.action == Action::Replace) {
                 enrolled[slot / LANES] &= !(1 << (slot % LANES));
+            }
+            if let Some(appeal) = &entrant.handling.appeal {
+                for (word, reviewed) in enrolled.iter_mut().zip(&appeal.reviewed) {
+                    *word &= !reviewed;
+                }
             }
             matches.push(Matches {
                 entrant,
@@ -132,6 +154,19 @@ impl Party<'_> {
         }
         matches.sort_by_key(|found| found.entrant.index);
         Ok(matches)
+    }
+
+    /// The records that one of two rows matches and the next does not. Nothing is opened.
+    fn first_but_not_second(
+        &self,
+        session: &mut Session<'_>,
+        [first, second]: [XorShare; 2],
+    ) -> Result<XorShare, Error> {
+        let mut circuit = Circuit::new(session.wire(), self.workers().kernel, 0);
+        let first = circuit.gather(first)?;
+        let second = circuit.gather(second)?;
+        let difference = circuit.and_not(&first, &second)?;
+        circuit.release(difference)
     }
 
     /// Each person's row over the whole gallery, from each shard's rows over its slice.
@@ -155,8 +190,8 @@ impl Party<'_> {
     /// Blocks in which a record's slot is its entrant's place in the batch.
     fn blocks_by_place<'e>(
         &self,
-        entrants: &'e [Entrant],
-        record: impl Fn(&'e Entrant) -> Option<&'e Record> + Sync,
+        entrants: &'e [Entrant<'e>],
+        record: impl Fn(&'e Entrant<'e>) -> Option<&'e Record> + Sync,
     ) -> Result<Vec<Block>, Error> {
         let correlators = self.matcher().correlators();
         let count = entrants.last().map_or(0, |last| last.index / LANES + 1);

@@ -1,6 +1,6 @@
 //! Who is in which slot. It is the same at all three parties, and holds no share.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use veilmatch_kernels::LANES;
@@ -108,6 +108,8 @@ pub struct Catalogue {
     listings: Vec<Option<Listing>>,
     slots: HashMap<String, usize>,
     vacant: BTreeSet<usize>,
+    /// How many ids there are of each length.
+    lengths: BTreeMap<usize, usize>,
     digest: Fingerprint,
     slices: Vec<Fingerprint>,
 }
@@ -118,6 +120,7 @@ impl Catalogue {
             listings: Vec::new(),
             slots: HashMap::new(),
             vacant: BTreeSet::new(),
+            lengths: BTreeMap::new(),
             digest: Fingerprint::default(),
             slices: vec![Fingerprint::default(); shards],
         }
@@ -126,6 +129,12 @@ impl Catalogue {
     /// How many people are enrolled.
     pub fn enrolled(&self) -> usize {
         self.slots.len()
+    }
+
+    /// The length in bytes of the longest id.
+    pub fn longest_id(&self) -> usize {
+        let longest = self.lengths.iter().rfind(|&(_, &count)| count > 0);
+        longest.map_or(0, |(&length, _)| length)
     }
 
     /// The slot of an enrolled id.
@@ -182,10 +191,14 @@ impl Catalogue {
         }
         if let Some(former) = former {
             self.slots.remove(&former.id);
+            self.lengths
+                .entry(former.id.len())
+                .and_modify(|count| *count -= 1);
         }
         match &listing {
             Some(listing) => {
                 self.slots.insert(listing.id.clone(), slot);
+                *self.lengths.entry(listing.id.len()).or_default() += 1;
                 self.vacant.remove(&slot)
             }
             None => self.vacant.insert(slot),

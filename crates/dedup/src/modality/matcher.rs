@@ -22,13 +22,6 @@ pub(crate) struct Matcher {
     faces: Option<Faces>,
 }
 
-/// A person who has passed admission.
-pub(crate) struct Admitted {
-    pub record: Record,
-    /// Their eyes in a mirror, if the rules ask for that.
-    pub other_view: Option<Record>,
-}
-
 impl Matcher {
     pub fn new(me: PartyId, parameters: Parameters, workers: Workers) -> Self {
         Self {
@@ -59,16 +52,14 @@ impl Matcher {
             .collect()
     }
 
-    /// Each share as it is stored and compared, or why it is refused. Only that is opened. A share comes
-    /// with whether it is to be compared with anyone, and so needs its other view.
+    /// Each share as it is stored and compared, or why it is refused. Only that is opened.
     pub fn admit(
         &self,
         session: &mut Session<'_>,
-        shares: &[(&PersonShare, bool)],
-    ) -> Result<Vec<Result<Admitted, Refusal>>, Error> {
+        shares: &[&PersonShare],
+    ) -> Result<Vec<Result<Record, Refusal>>, Error> {
         let mut wire = session.wire();
-        let sent: Vec<_> = shares.iter().map(|&(share, _)| share).collect();
-        let sent = self.agreed_shapes(&wire, &sent)?;
+        let sent = self.agreed_shapes(&wire, shares)?;
         let unmasked = self.iris.unmask(&mut wire, &sent)?;
         let with_eyes: Vec<_> = (sent.iter().zip(&unmasked))
             .map(|(&share, unmasked)| unmasked.as_ref().ok()?.as_ref().or(share))
@@ -80,22 +71,21 @@ impl Matcher {
         };
 
         let parts = spectra.into_iter().zip(faces).enumerate();
-        Ok(self.workers.map(parts, |(index, (eyes, face))| {
+        let record = |(index, (eyes, face)): (usize, (Result<_, _>, Result<_, _>))| {
             unmasked[index].as_ref().map_err(Refusal::clone)?;
-            let share = with_eyes[index].ok_or(Refusal::NotATemplate)?;
-            let record = Record {
+            with_eyes[index].ok_or(Refusal::NotATemplate)?;
+            Ok(Record {
                 eyes: eyes?,
                 face: face?,
                 sharing: 0,
-            };
-            let (_, is_compared) = shares[index];
-            let other_view = if is_compared {
-                self.iris.other_view(share)
-            } else {
-                None
-            };
-            Ok(Admitted { record, other_view })
-        }))
+            })
+        };
+        Ok(parts.map(record).collect())
+    }
+
+    /// The person's eyes in a mirror, if the rules ask for that.
+    pub fn other_view(&self, record: &Record) -> Option<Record> {
+        self.iris.other_view(record)
     }
 
     /// The shares that every party finds well formed, with the same parts.

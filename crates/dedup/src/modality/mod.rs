@@ -18,7 +18,7 @@ use veilmatch_templates::iris::{Person, Refusal};
 pub use self::count::{Counter, CountsWanted, ProbesAndTiles};
 use self::face::Faces;
 use self::iris::Iris;
-pub(crate) use self::matcher::{Admitted, Matcher};
+pub(crate) use self::matcher::Matcher;
 pub use self::scan::Scan;
 use crate::gallery::Block;
 use crate::{Parameters, Record};

@@ -44,14 +44,26 @@ pub(super) fn residues(parameters: &Parameters, eye: &Template) -> Secret<u16> {
     values
 }
 
-/// The share of an eye's mirror image: columns reflected, and imaginary code bits negated. Both are linear.
-pub(super) fn mirrored(parameters: &Parameters, eye: &ShamirShare) -> ShamirShare {
+/// The spectrum of an eye's mirror image: columns reflected, and imaginary code bits negated. Both are linear.
+///
+/// Where the image's column c is the eye's column m − c, its frequency f is ω^(f·m) times the eye's −f.
+pub(super) fn mirrored(parameters: &Parameters, spectrum: &ShamirShare) -> ShamirShare {
     let layout = parameters.layout();
-    let mut image = ShamirShare::zeroed(eye.len());
+    let columns = layout.columns();
+    let field = parameters.field();
+    let root = field
+        .root_of_unity(columns)
+        .expect("the field was chosen for it");
+    let turn = field.pow(root, layout.mirrored_column(0));
+    let mut image = ShamirShare::zeroed(spectrum.len());
     for (start, channels) in [0, layout.bits()].into_iter().zip(parameters.channels()) {
-        for column in 0..layout.columns() {
-            let source = &eye[start + layout.mirrored_column(column) * channels..][..channels];
-            image[start + column * channels..][..channels].copy_from_slice(source);
+        let mut factor = 1;
+        for frequency in 0..columns {
+            let opposite = (columns - frequency) % columns;
+            let source = &spectrum[start + opposite * channels..][..channels];
+            let target = &mut image[start + frequency * channels..][..channels];
+            Kernel::best().update(target, source, |_, value| field.mul(value, factor));
+            factor = field.mul(factor, turn);
         }
     }
     for imaginary in image[..layout.bits()].iter_mut().skip(1).step_by(2) {

@@ -58,13 +58,13 @@ impl Iris {
     }
 
     /// A second view of the same person, if the rules ask for one.
-    pub fn other_view(&self, share: &PersonShare) -> Option<Record> {
+    pub fn other_view(&self, record: &Record) -> Option<Record> {
         if !self.parameters.rules().mirror {
             return None;
         }
         // In a mirror, the left eye is on the right.
-        let [left, right] = &share.eyes;
-        let mirrored = |eye: &ShamirShare| self.spectrum(&encode::mirrored(&self.parameters, eye));
+        let [left, right] = &record.eyes;
+        let mirrored = |eye: &ShamirShare| encode::mirrored(&self.parameters, eye);
         Some(Record {
             eyes: [right.as_ref().map(mirrored), left.as_ref().map(mirrored)],
             ..Record::default()
