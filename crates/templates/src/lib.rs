@@ -15,6 +15,8 @@ mod model;
 mod profile;
 mod proportion;
 mod settings;
+pub mod spreadsheet;
+mod workbook;
 
 pub use input::{InputError, MAX_FILE_BYTES};
 pub use labels::Labels;

@@ -6,32 +6,41 @@ use std::io::Cursor;
 use calamine::{DataRef, Reader, Xlsx, XlsxError};
 use zip::ZipArchive;
 
-use super::sheet::Row;
+use crate::spreadsheet::Row;
 
 /// A million rows of a few columns take under half of this.
 const MOST_UNPACKED_BYTES: u128 = 1 << 30;
 /// The columns from A to ZZ.
 const MOST_COLUMNS: usize = 702;
 /// What stands for a date. Excel turns ids such as 1-12 into dates, and what was typed is then lost.
-pub(super) const DATE: &str = "#DATE";
+pub(crate) const DATE: &str = "#DATE";
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum WorkbookError {
+pub(crate) enum WorkbookError {
     #[error("it cannot be read as an xlsx workbook; save it as one, or as CSV ({0})")]
     Unreadable(#[from] XlsxError),
+    #[error("it is an old or encrypted Excel workbook; save it as plain xlsx, or as CSV")]
+    Old,
     #[error("the workbook unpacks to over {} GiB; save it as CSV", MOST_UNPACKED_BYTES >> 30)]
     TooLarge,
     #[error("the sheet {0:?} has cells past column ZZ")]
     TooWide(String),
 }
 
-pub(super) struct Sheet {
+pub(crate) struct Sheet {
     pub name: String,
     pub rows: Vec<Row>,
 }
 
-/// Every sheet, without its empty rows.
-pub(super) fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>, WorkbookError> {
+/// Every sheet, without its empty rows, unless the bytes are of no workbook.
+pub(crate) fn sheets_in(bytes: &[u8]) -> Option<Result<Vec<Sheet>, WorkbookError>> {
+    if bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+        return Some(Err(WorkbookError::Old));
+    }
+    bytes.starts_with(b"PK\x03\x04").then(|| sheets(bytes))
+}
+
+fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>, WorkbookError> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(XlsxError::from)?;
     let mut unpacked = 0;
     for index in 0..archive.len() {

@@ -2,7 +2,6 @@
 
 mod folder;
 mod sheet;
-mod workbook;
 
 use std::path::{Path, PathBuf};
 

@@ -4,9 +4,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use csv::StringRecord;
-
-use super::workbook::{self, DATE, WorkbookError};
 use super::{Photograph, PhotographList, SheetChoices, names_a_photograph};
 use crate::InputError;
 use crate::embedding::cell::Content;
@@ -15,9 +12,8 @@ use crate::embedding::fault::{Fault, listed};
 use crate::input::{Text, read_bytes};
 use crate::iris::{IdError, check_id};
 use crate::labels::{HEADER_ROWS, NOBODY, read_table};
-
-/// A row's line and its cells.
-pub(super) type Row = (usize, StringRecord);
+use crate::spreadsheet::Row;
+use crate::workbook::{self, DATE, Sheet, WorkbookError};
 
 #[derive(Debug, thiserror::Error)]
 enum SheetError {
@@ -65,11 +61,9 @@ struct Table<'a> {
 pub(super) fn read(path: &Path, choices: &SheetChoices) -> Result<PhotographList, InputError> {
     let in_file = |fault: SheetError| InputError::in_file(path, fault);
     let bytes = read_bytes(path)?;
-    let rows = if bytes.starts_with(b"PK\x03\x04") {
-        chosen_sheet(&bytes, choices).map_err(in_file)?
-    } else if bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        let cause = "it is an old or encrypted Excel workbook; save it as plain xlsx, or as CSV";
-        return Err(InputError::in_file(path, cause));
+    let rows = if let Some(sheets) = workbook::sheets_in(&bytes) {
+        let sheets = sheets.map_err(|fault| in_file(fault.into()))?;
+        chosen_sheet(sheets, choices).map_err(in_file)?
     } else if names_a_photograph(path) {
         let cause = "it is one photograph; give its folder, or a spreadsheet that lists it";
         return Err(InputError::in_file(path, cause));
@@ -88,8 +82,7 @@ pub(super) fn read(path: &Path, choices: &SheetChoices) -> Result<PhotographList
 }
 
 /// The sheet that the user names, or the only one, or the only one that names photographs.
-fn chosen_sheet(bytes: &[u8], choices: &SheetChoices) -> Result<Vec<Row>, SheetError> {
-    let mut sheets = workbook::sheets(bytes)?;
+fn chosen_sheet(mut sheets: Vec<Sheet>, choices: &SheetChoices) -> Result<Vec<Row>, SheetError> {
     let names = listed(sheets.iter().map(|sheet| format!("{:?}", sheet.name)));
     if let Some(name) = &choices.sheet {
         sheets.retain(|sheet| sheet.name.to_lowercase() == name.to_lowercase());
