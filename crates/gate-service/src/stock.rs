@@ -6,6 +6,7 @@
 
 use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, Read, Write};
+#[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -92,11 +93,18 @@ pub(crate) fn undated_since(root: &Path) -> Result<u64> {
 }
 
 /// What tells a file from any copy of it, or any other that takes its name.
+#[cfg(unix)]
 pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
     digest(
         "veilmatch file identity 1",
         &[&encode(&file.created().ok()), &file.ino().to_le_bytes()],
     )
+}
+
+/// Windows gives a file no such number, so every file there counts as a copy.
+#[cfg(not(unix))]
+pub(crate) fn identity(_: &Metadata) -> Fixed<32> {
+    Fixed::random()
 }
 
 /// As much of a folder as can be listed.

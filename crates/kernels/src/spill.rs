@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+#[cfg(unix)]
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -65,6 +66,21 @@ impl Spill {
         })
     }
 }
+
+/// Nodes are for Linux. This lets a station's command build for Windows.
+#[cfg(not(unix))]
+trait FileExt {
+    fn write_all_at(&self, _: &[u8], _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn read_exact_at(&self, _: &mut [u8], _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(not(unix))]
+impl FileExt for File {}
 
 impl Spilled {
     /// Fills `tile` with what was written.

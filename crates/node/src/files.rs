@@ -1,8 +1,7 @@
-//! Files that only their owner can read, written whole or not at all.
+//! Files that only their owner can read, written whole or not at all. On Windows, a file has its folder's permissions.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -35,7 +34,8 @@ pub fn storage_error(path: &Path, source: io::Error) -> Error {
     Error::storage(FileError::Disk { path, source })
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+/// The folder that a file is in.
+pub fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
@@ -43,8 +43,10 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 
 /// Makes a folder, with any missing parents, for its owner alone.
 pub fn create_folder(path: &Path) -> Result<()> {
-    DirBuilder::new()
-        .mode(0o700)
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder
         .recursive(true)
         .create(path)
         .map_err(|error| input_error(path, error))
@@ -69,9 +71,20 @@ pub fn remove_unfinished(folder: &Path) -> Result<()> {
     remove_where(folder, |name| name.starts_with(UNFINISHED))
 }
 
-/// Makes the removal or renaming of a folder's files durable.
+/// Makes the removal or renaming of a folder's files durable. Windows cannot open a folder for that.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(windows) {
+        return Ok(());
+    }
     File::open(folder)?.sync_all()
+}
+
+/// Opens a file to read it and add to it, or makes it with mode 0600.
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).append(true).create(true).open(path)
 }
 
 /// A file with mode 0600 that is removed when dropped, or else after a crash.

@@ -34,9 +34,9 @@ fn start(builder: &mut Builder) -> Result<Runtime> {
 pub fn raise_open_file_limit() -> u64 {
     const COMMON_LIMIT: u64 = 1024;
     let raised = rlimit::increase_nofile_limit(u64::MAX);
-    raised
-        .or_else(|_| rlimit::Resource::NOFILE.get_soft())
-        .unwrap_or(COMMON_LIMIT)
+    #[cfg(unix)]
+    let raised = raised.or_else(|_| rlimit::Resource::NOFILE.get_soft());
+    raised.unwrap_or(COMMON_LIMIT)
 }
 
 /// Sends logs to standard error, one JSON object a line.
@@ -60,6 +60,7 @@ pub fn now() -> u64 {
 
 /// Completes on Ctrl-C or SIGTERM.
 pub async fn stop_signal() {
+    #[cfg(unix)]
     if let Ok(mut terminate) =
         tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
     {

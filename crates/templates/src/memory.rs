@@ -1,6 +1,5 @@
 //! Refusing work that will not fit in memory, before it starts.
 
-use rustix::process::{Resource, getrlimit};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::InputError;
@@ -56,15 +55,27 @@ fn allowances() -> Vec<(u64, &'static str)> {
         ));
     }
     // The allocator maps memory ahead of its use, so what is mapped already is not all spent.
-    for (resource, name) in [
-        (Resource::As, "the limit on address space"),
-        (Resource::Data, "the limit on data"),
-    ] {
-        if let Some(limit) = getrlimit(resource).current {
-            allowances.push((limit.saturating_sub(process.memory()), name));
-        }
+    for (limit, name) in process_limits() {
+        allowances.push((limit.saturating_sub(process.memory()), name));
     }
     allowances
+}
+
+#[cfg(unix)]
+fn process_limits() -> Vec<(u64, &'static str)> {
+    use rustix::process::{Resource, getrlimit};
+
+    let resources = [
+        (Resource::As, "the limit on address space"),
+        (Resource::Data, "the limit on data"),
+    ];
+    let limit = |(resource, name)| Some((getrlimit(resource).current?, name));
+    resources.into_iter().filter_map(limit).collect()
+}
+
+#[cfg(not(unix))]
+fn process_limits() -> Vec<(u64, &'static str)> {
+    Vec::new()
 }
 
 fn size(bytes: u64) -> String {

@@ -4,9 +4,8 @@
 //! noted in a second file beside it. A face is found again by the hash of its photograph.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -66,9 +65,7 @@ impl PeopleFile {
 
         let notes_path = path.with_added_extension("unfinished");
         let failed = |error| in_file(&notes_path, error);
-        let mut options = OpenOptions::new();
-        options.read(true).append(true).create(true).mode(0o600);
-        let mut notes = options.open(&notes_path).map_err(failed)?;
+        let mut notes = files::open_to_append(&notes_path).map_err(failed)?;
         if notes.try_lock().is_err() {
             return Err(in_file(path, "another run is writing it"));
         }

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::Write;
+#[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -90,7 +91,10 @@ impl Listener for Agent {
 /// Changes whenever a file is written or replaced, even by one of the same size and date.
 fn stamp(path: &Path) -> std::io::Result<Fixed<32>> {
     let file = path.metadata()?;
+    #[cfg(unix)]
     let changed = [file.ctime(), file.ctime_nsec()];
+    #[cfg(not(unix))]
+    let changed = ();
     let state = encode(&(file.modified()?, file.len(), changed));
     Ok(digest(
         "veilmatch file stamp 1",
