@@ -9,8 +9,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http_body_util::Full;
-use hyper::body::Bytes;
-use hyper::{Method, Uri};
+use hyper::body::{Bytes, Incoming};
+use hyper::{HeaderMap, Method, Response, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection, capture_connection};
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -69,18 +69,21 @@ impl Pool {
         }
     }
 
-    /// Like [`super::Connection::post`], with no limit on the wait.
+    /// Like [`super::Connection::post`], with no limit on the wait. It also gives the time that the
+    /// service says it worked for, in a `Server-Timing` header.
     pub async fn post<T: DeserializeOwned>(
         &self,
         address: &str,
         key: PublicKey,
         path: &str,
         body: &impl Serialize,
-    ) -> Result<T> {
-        let answer = self
-            .call(Method::POST, address, key, path, JSON, to_json(body))
+    ) -> Result<(T, Duration)> {
+        let response = self
+            .send(Method::POST, address, key, path, JSON, to_json(body))
             .await?;
-        from_json(address, &answer)
+        let worked = server_timing(response.headers()).unwrap_or_default();
+        let answer = body_of(address, response).await?;
+        Ok((from_json(address, &answer)?, worked))
     }
 
     /// Like [`super::Connection::get`]. A kept connection may have died unnoticed, so its failure is not final.
@@ -110,6 +113,19 @@ impl Pool {
         media_type: &str,
         body: Vec<u8>,
     ) -> Result<Bytes> {
+        let sending = self.send(method, address, key, path, media_type, body);
+        body_of(address, sending.await?).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        address: &str,
+        key: PublicKey,
+        path: &str,
+        media_type: &str,
+        body: Vec<u8>,
+    ) -> Result<Response<Incoming>> {
         // The connector has the address, and makes the TLS connection itself.
         let mut request = request(
             method,
@@ -134,7 +150,7 @@ impl Pool {
         {
             connection.poison();
         }
-        body_of(address, response).await
+        Ok(response)
     }
 
     fn clients(&self) -> MutexGuard<'_, Clients> {
@@ -158,6 +174,15 @@ impl Pool {
             .or_insert_with(new_client)
             .clone()
     }
+}
+
+fn server_timing(headers: &HeaderMap) -> Option<Duration> {
+    let (_, milliseconds) = headers
+        .get("server-timing")?
+        .to_str()
+        .ok()?
+        .split_once("dur=")?;
+    milliseconds.parse().ok().map(Duration::from_millis)
 }
 
 fn failure(address: &str, error: legacy::Error) -> Error {
