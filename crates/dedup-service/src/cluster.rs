@@ -16,6 +16,7 @@ use veilmatch_node::{Error, Result};
 use veilmatch_templates::face::FaceSettings;
 use veilmatch_templates::iris::{Layout, Rules};
 
+use crate::organisation::Organisation;
 #[cfg(feature = "server")]
 use crate::problem::ProblemKind;
 
@@ -73,6 +74,9 @@ impl NodeEntry {
 #[serde(deny_unknown_fields)]
 pub(crate) struct StationEntry {
     pub name: String,
+    /// The owner of what it enrols.
+    #[serde(default, skip_serializing_if = "Organisation::is_default")]
+    pub organisation: Organisation,
     pub key: PublicKey,
     pub may: Vec<Permission>,
     /// Answers of every kind but `enrolled`, by the day in UTC.
@@ -91,6 +95,7 @@ impl StationEntry {
     pub fn new(name: &str, key: PublicKey, may: &[Permission]) -> Self {
         Self {
             name: name.to_owned(),
+            organisation: Organisation::default(),
             key,
             may: may.to_vec(),
             answers_per_day: default_answers_per_day(),
@@ -147,10 +152,14 @@ pub enum Permission {
     Verify,
     /// Search everyone without enrolling. It implies [`Self::Verify`].
     Check,
-    /// Import, replace, delete, refresh, back up, and see how many are enrolled.
+    /// Import, replace, delete and forget its organisation's people, refresh, back up, and see how many are enrolled.
     Administer,
     /// Store a person who lacks a part that the cluster requires.
     Exception,
+    /// See whom its organisation's duplicates match, and decide their cases.
+    Review,
+    /// Read the audit log, with every organisation's ids.
+    Audit,
 }
 
 /// What is wrong with a cluster's nodes.

@@ -31,32 +31,93 @@ pub enum Operation {
     /// A refresh after which no earlier envelope can be opened.
     #[serde(rename = "refresh-dropping-keys")]
     RefreshDroppingKeys,
+    /// Enrol, even if the id was deleted, or a reviewer found it to be a duplicate.
+    #[serde(rename = "enrol-anew")]
+    EnrolAnew,
+    /// Import, even if the id was deleted.
+    #[serde(rename = "import-anew")]
+    ImportAnew,
+    /// Erase an id that is not enrolled from the audit log.
+    Forget,
+    /// Close a case: the newcomer is one of their matches.
+    Same,
+    /// Close a case: the newcomer is none of their matches, and is to be enrolled.
+    Different,
+    /// List some open cases.
+    Cases,
+    /// Read some of the audit log.
+    Audit,
 }
 
 impl Operation {
     /// What the protocol does with the person, if the operation comes with one.
     pub(crate) fn action(self) -> Option<Action> {
         match self {
-            Self::Enrol => Some(Action::Enrol),
+            Self::Enrol | Self::EnrolAnew => Some(Action::Enrol),
             Self::Check => Some(Action::Check),
             Self::Verify => Some(Action::Verify),
             Self::Replace => Some(Action::Replace),
-            Self::Import => Some(Action::Import),
-            Self::Delete | Self::Refresh | Self::RefreshDroppingKeys | Self::Backup => None,
+            Self::Import | Self::ImportAnew => Some(Action::Import),
+            _ => None,
         }
     }
 
     /// Whether it compares the person with everyone.
     pub(crate) fn searches(self) -> bool {
-        matches!(self, Self::Enrol | Self::Check | Self::Replace)
+        matches!(
+            self.action(),
+            Some(Action::Enrol | Action::Check | Action::Replace)
+        )
+    }
+}
+
+#[cfg(feature = "server")]
+impl Operation {
+    /// Whether it may store the person that it comes with.
+    pub(crate) fn stores(self) -> bool {
+        matches!(
+            self.action(),
+            Some(Action::Enrol | Action::Replace | Action::Import)
+        )
     }
 
-    #[cfg(feature = "server")]
+    pub(crate) fn is_anew(self) -> bool {
+        matches!(self, Self::EnrolAnew | Self::ImportAnew)
+    }
+
+    pub(crate) fn is_decision(self) -> bool {
+        matches!(self, Self::Same | Self::Different)
+    }
+
+    /// The command that asks for it, and what tells it from that command's other operations.
+    pub(crate) fn command(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Enrol => ("enroll", ""),
+            Self::EnrolAnew => ("enroll", "anew"),
+            Self::Check => ("check", ""),
+            Self::Verify => ("verify", ""),
+            Self::Replace => ("replace", ""),
+            Self::Import => ("import", ""),
+            Self::ImportAnew => ("import", "anew"),
+            Self::Delete => ("delete", ""),
+            Self::Forget => ("forget", ""),
+            Self::Refresh => ("refresh", ""),
+            Self::RefreshDroppingKeys => ("refresh", "drop-keys"),
+            Self::Backup => ("backup", ""),
+            Self::Same => ("decide", "same"),
+            Self::Different => ("decide", "different"),
+            Self::Cases => ("cases", ""),
+            Self::Audit => ("audit", ""),
+        }
+    }
+
     pub(crate) fn permission(self) -> Permission {
         match self {
-            Self::Enrol => Permission::Enrol,
+            Self::Enrol | Self::EnrolAnew => Permission::Enrol,
             Self::Check => Permission::Check,
             Self::Verify => Permission::Verify,
+            Self::Same | Self::Different | Self::Cases => Permission::Review,
+            Self::Audit => Permission::Audit,
             _ => Permission::Administer,
         }
     }
@@ -87,7 +148,7 @@ pub enum Status {
     Replaced,
     /// The record is erased.
     Deleted,
-    /// There was no such record to erase.
+    /// There was no such record to erase, or no such case to decide.
     Absent,
     /// A refresh has started, or a backup is written.
     Done,
@@ -97,6 +158,10 @@ pub enum Status {
     Rejected,
     /// The request was not carried out: it is past a quota, expired, outdated or not allowed.
     Refused,
+    /// The case is closed, and its newcomer's shares are erased.
+    Closed,
+    /// The audit log no longer has the id.
+    Forgotten,
 }
 
 impl std::fmt::Display for Status {
@@ -106,7 +171,7 @@ impl std::fmt::Display for Status {
 }
 
 /// What became of one request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
     /// Whom it was about.
     pub id: String,
@@ -121,6 +186,9 @@ pub struct Answer {
     /// Why it was rejected or refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether there are more matches than a brief reply could name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_more_matches: bool,
 }
 
 impl Answer {
@@ -132,6 +200,7 @@ impl Answer {
             matches: None,
             more_matches: None,
             reason: None,
+            has_more_matches: false,
         }
     }
 

@@ -10,7 +10,7 @@ pub enum ProblemKind {
     Stale,
     /// The record changed after the envelope's step.
     Changed,
-    /// The record was deleted after the envelope's step.
+    /// The record was deleted, and the request is not one made since to store it anew.
     Deleted,
     /// The envelope's step is from before a restore.
     Restored,
@@ -109,6 +109,15 @@ pub enum PeerFault {
     /// The three nodes did not sign the same answer.
     #[error("the nodes' replies disagree")]
     RepliesDisagree,
+    /// What this node holds is not what the other two do.
+    #[error("node {0}'s copy differs from the other nodes'; it needs a repair")]
+    OddCopy(u16),
+    /// A node's share of whom a case matches is not the next node's copy of it.
+    #[error("nodes {0} and {1} hold different shares of a case; one of them needs a repair")]
+    OddShare(u16, u16),
+    /// The audit log does not follow on from this many entries.
+    #[error("the audit log's chain is broken at or just after entry {0}")]
+    BrokenChain(u64),
 }
 
 impl From<PeerFault> for Error {

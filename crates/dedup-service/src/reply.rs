@@ -1,15 +1,19 @@
 //! What the nodes tell a station.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{MatchShare, XorShare};
+#[cfg(feature = "server")]
+use veilmatch_dedup::Decision;
+use veilmatch_dedup::{MatchShare, PartyId, XorShare};
 
 use veilmatch_node::Problem;
-use veilmatch_node::encoding::{Bytes, Fixed, digest};
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest};
 use veilmatch_node::hybrid::HybridKey;
 use veilmatch_node::keys::{self, PublicKey, SealingKey, SecretKey};
 
 use crate::envelope::Header;
 use crate::operation::Status;
+use crate::organisation::Organisation;
+use crate::problem::PeerFault;
 
 /// What one node tells the station.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +24,82 @@ pub(crate) struct Reply {
     pub earlier: Option<Earlier>,
     /// The two parts of a [`MatchShare`].
     pub matches: Option<[Bytes; 2]>,
+    /// In their place where a brief reply was asked for: a share of a [`veilmatch_dedup::Shortlist`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortlist: Option<Bytes>,
+    /// The station's.
+    #[serde(default, skip_serializing_if = "Organisation::is_default")]
+    pub organisation: Organisation,
+    /// The listed id of the case that was decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
+    /// The compact form of [`Contents`], for a request that reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Bytes>,
+}
+
+/// What one node has read for a station.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Contents {
+    /// What all three hold alike. Only node 1 sends it.
+    pub common: Bytes,
+    common_digest: Fixed<32>,
+    /// The node's own shares.
+    pub shares: Vec<Hidden>,
+    /// Of its copies of the previous node's.
+    previous_digest: Fixed<32>,
+}
+
+fn common_digest(common: &[u8]) -> Fixed<32> {
+    digest("veilmatch dedup common contents 1", &[common])
+}
+
+fn shares_digest(shares: &[Hidden]) -> Fixed<32> {
+    let parts: Vec<&[u8]> = shares.iter().map(|share| &**share).collect();
+    digest("veilmatch dedup shared contents 1", &parts)
+}
+
+impl Contents {
+    #[cfg(feature = "server")]
+    pub fn new(
+        common: Vec<u8>,
+        sends_common: bool,
+        shares: Vec<Hidden>,
+        previous: &[Hidden],
+    ) -> Self {
+        Self {
+            common_digest: common_digest(&common),
+            common: Bytes(if sends_common { common } else { Vec::new() }),
+            shares,
+            previous_digest: shares_digest(previous),
+        }
+    }
+
+    /// Everything that one node sends must be borne out by another.
+    pub fn check(contents: &[Self; 3]) -> Result<(), PeerFault> {
+        let [first, second, third] = contents;
+        let digests = [
+            common_digest(&first.common),
+            second.common_digest,
+            third.common_digest,
+        ];
+        for node in PartyId::ALL {
+            let [next, previous] = node.peers().map(|peer| digests[peer.index()]);
+            if next == previous && next != digests[node.index()] {
+                return Err(PeerFault::OddCopy(node.point()));
+            }
+        }
+        if digests != [digests[0]; 3] {
+            return Err(PeerFault::RepliesDisagree);
+        }
+        for node in PartyId::ALL {
+            let copied = contents[node.next().index()].previous_digest;
+            if shares_digest(&contents[node.index()].shares) != copied {
+                return Err(PeerFault::OddShare(node.point(), node.next().point()));
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -66,6 +146,17 @@ impl Reply {
             reason: None,
             earlier: None,
             matches: None,
+            shortlist: None,
+            organisation: Organisation::default(),
+            about: None,
+            contents: None,
+        }
+    }
+
+    pub fn of(contents: Option<Contents>) -> Self {
+        Self {
+            contents: contents.map(|contents| Bytes(veilmatch_node::encoding::encode(&contents))),
+            ..Self::new(Status::Done)
         }
     }
 
@@ -76,10 +167,13 @@ impl Reply {
         }
     }
 
-    pub fn with_matches(self, share: Option<MatchShare>) -> Self {
+    /// Takes the decision's share of whom it matches, if it has one.
+    pub fn with_matches(self, decision: &mut Decision) -> Self {
+        let bytes = |words: XorShare| Bytes(words.view().to_vec());
+        let matches = decision.matches.take();
         Self {
-            matches: share
-                .map(|share| [share.slots, share.ids].map(|words| Bytes(words.view().to_vec()))),
+            matches: matches.map(|share| [share.slots, share.ids].map(bytes)),
+            shortlist: decision.shortlist.take().map(bytes),
             ..self
         }
     }
@@ -98,7 +192,7 @@ impl Reply {
 }
 
 /// What the API returns for one envelope.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Receipt {
@@ -136,4 +230,7 @@ pub(crate) struct NodeStatus {
     /// What was sealed before this time, in seconds since 1970, can no longer be opened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reseal_before: Option<u64>,
+    /// The node's release of veilmatch. Release 0.1.0 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }

@@ -17,6 +17,7 @@ use crate::cluster::{Cluster, Format, StationEntry};
 use crate::cluster::{NodeEntry, party_numbered};
 #[cfg(feature = "server")]
 use crate::node::config::NodeConfig;
+use crate::organisation::Organisation;
 use crate::station::StationConfig;
 
 const CLUSTER_FILE: &str = "cluster.toml";
@@ -133,25 +134,40 @@ pub fn node(folder: &Path, number: u16, addresses: &[String]) -> Result<String> 
 
 /// Makes a station's key and configuration, and returns its entry for the cluster file.
 pub fn station(folder: &Path, name: &str, may: &[Permission]) -> Result<String> {
-    let key = create_station(folder)?;
-    Ok(member("station", StationEntry::new(name, key, may)))
+    station_of(&Organisation::default(), folder, name, may)
 }
 
-fn create_station(folder: &Path) -> Result<PublicKey> {
-    let key = create_key(folder, "client.key")?;
+/// The same, for a station of one of several organisations.
+pub fn station_of(
+    organisation: &Organisation,
+    folder: &Path,
+    name: &str,
+    may: &[Permission],
+) -> Result<String> {
+    let entry = StationEntry {
+        organisation: organisation.clone(),
+        ..StationEntry::new(name, create_station(folder, "client")?, may)
+    };
+    Ok(member("station", entry))
+}
+
+/// Makes `stem.key` and `stem.toml`.
+fn create_station(folder: &Path, stem: &str) -> Result<PublicKey> {
+    let key_file = format!("{stem}.key");
+    let key = create_key(folder, &key_file)?;
     let settings = StationConfig {
         cluster: CLUSTER_FILE.into(),
-        key: "client.key".into(),
+        key: key_file.into(),
     };
     create(
         folder,
-        "client.toml",
+        &format!("{stem}.toml"),
         &config::to_text("Paths are relative to this file.", &settings),
     )?;
     Ok(key)
 }
 
-/// A whole cluster on three loopback ports, with one station that may do everything.
+/// A whole cluster on three loopback ports, with one station that may do everything, and a reviewer.
 #[cfg(feature = "server")]
 pub fn local(folder: &Path, terms: &Terms, base_port: u16) -> Result<()> {
     if folder.join(CLUSTER_FILE).exists() {
@@ -170,13 +186,24 @@ pub fn local(folder: &Path, terms: &Terms, base_port: u16) -> Result<()> {
         Permission::Check,
         Permission::Administer,
         Permission::Exception,
+        Permission::Review,
+        Permission::Audit,
     ];
     // It is for trying, where a quota would only be in the way.
     let station = StationEntry {
         matches: 1_000_000_000,
         verifications: 1_000_000,
-        ..StationEntry::new("local", create_station(folder)?, &may)
+        ..StationEntry::new("local", create_station(folder, "client")?, &may)
     };
+    let reviewer = create_station(folder, "reviewer")?;
+    members += &member(
+        "station",
+        StationEntry::new(
+            "reviewer",
+            reviewer,
+            &[Permission::Review, Permission::Audit],
+        ),
+    );
     members += &member("station", station);
     cluster(folder, terms, &members)
 }

@@ -44,7 +44,7 @@ pub(crate) struct Header {
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub reply_key: SealingKey,
     pub operation: Operation,
-    /// The person's id, or empty.
+    /// The person's id, a case's token, where a reading starts, or nothing.
     pub id: String,
     /// The epoch of the keys that the shares are sealed to.
     pub epoch: u64,
@@ -114,6 +114,11 @@ impl Envelope {
         Self::signed(header, key, [(); 3].map(|()| Bytes(Vec::new())), None)
     }
 
+    /// A decision. Each node's share is the reason, in the clear.
+    pub(crate) fn with_reason(header: Header, key: &SecretKey, reason: &str) -> Self {
+        Self::signed(header, key, [(); 3].map(|()| Bytes(reason.into())), None)
+    }
+
     /// An envelope of version 1, for packed Shamir shares. None if a node's key is unusable.
     pub(crate) fn seal(
         header: Header,
@@ -162,6 +167,18 @@ impl Envelope {
             shares,
             masked,
         }
+    }
+
+    /// About how many bytes it takes as JSON.
+    pub(crate) fn size(&self) -> usize {
+        const HEADER_BYTES: usize = 400;
+        let sealed = self.shares.iter().chain(&self.masked);
+        HEADER_BYTES + sealed.map(|bytes| bytes.len()).sum::<usize>() * 4 / 3
+    }
+
+    /// Its station's signature, which no other envelope has.
+    pub fn signature(&self) -> &[u8] {
+        &self.signature
     }
 
     /// Whom the request is about.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{Parameters, PersonShare};
+use veilmatch_dedup::{ID_SEPARATOR, Parameters, PersonShare};
 use veilmatch_node::Problem;
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::keys::{self, PublicKey, SEAL_OVERHEAD, SecretKey, Signature};
@@ -13,6 +13,7 @@ use super::masked::{SEALED_BYTES, part_sizes};
 use super::{
     Envelope, Header, MASKED_VERSION, VERSION, hash_share, joined, signed_digest, unpack_masked,
 };
+use crate::case::check_reason;
 use crate::cluster::{Cluster, StationEntry};
 use crate::operation::word;
 use crate::packing::unpack_share;
@@ -35,6 +36,8 @@ pub(crate) struct Delivery {
     pub part: Part,
     /// Whether it came from the station that signed it, and not from a courier.
     pub by_its_station: bool,
+    /// Whether a duplicate's matches are wanted as a shortlist.
+    pub is_brief: bool,
 }
 
 impl Delivery {
@@ -44,6 +47,7 @@ impl Delivery {
         Self {
             part,
             by_its_station,
+            is_brief: false,
         }
     }
 }
@@ -100,6 +104,10 @@ impl Part {
                 "an envelope has version {VERSION} or {MASKED_VERSION}, and an id of up to {MAX_ID_BYTES} bytes"
             )));
         }
+        // It could name another organisation's record.
+        if header.id.contains(ID_SEPARATOR) {
+            return Err(Problem::malformed("an id may not have a control character"));
+        }
         if header.cluster != cluster.id {
             return Err(Problem::of(
                 ProblemKind::WrongCluster,
@@ -119,6 +127,16 @@ impl Part {
             ));
         }
         Ok(station)
+    }
+
+    /// The reason that a decision gives all three nodes.
+    pub fn reason(&self) -> Result<String, Problem> {
+        if self.hashes != [hash_share(&self.sealed); 3] {
+            return Err(altered());
+        }
+        let reason = str::from_utf8(&self.sealed).map_err(Problem::malformed)?;
+        check_reason(reason).map_err(Problem::malformed)?;
+        Ok(reason.to_owned())
     }
 
     /// The share of the node with this index, which needs its key of the envelope's epoch.

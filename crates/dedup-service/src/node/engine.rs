@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use veilmatch_dedup::{Error as LinkError, Link, PartyId, RepairMasks};
 use veilmatch_kernels::Prg;
-use veilmatch_node::Result;
 use veilmatch_node::encoding::Fixed;
 use veilmatch_node::process::now;
 use veilmatch_node::store::{Position, Store};
+use veilmatch_node::{Error, Result};
 
 use super::api::pending::Job;
 use super::batch::proposal::{Proposal, Results, receipts};
@@ -19,11 +19,12 @@ use super::batch::validation::Validator;
 use super::batch::{BatchContext, Requests};
 use super::clock::{self, Skew};
 use super::error::link_error;
+use super::housekeeping::Housekeeping;
 use super::maintenance::{backup, refresh, repair, resume};
 use super::peers::Peers;
 use super::peers::dialler::Dialler;
-use super::replication::Exchange;
 use super::replication::recovery::{Conclusion, Obstacle, Settings};
+use super::replication::{Damage, Exchange};
 use super::state::MarkerKey;
 use super::state::replica::{NodeReplica, NodeState};
 use super::state::secrets::SealingKeys;
@@ -45,6 +46,7 @@ pub(super) struct Engine {
     /// The cluster's, once the nodes are in step.
     marker_key: MarkerKey,
     refresh_resumes: Instant,
+    housekeeping: Housekeeping,
 }
 
 impl Engine {
@@ -64,6 +66,7 @@ impl Engine {
             sealing_keys: SealingKeys::default(),
             marker_key: MarkerKey::generate(),
             refresh_resumes: Instant::now(),
+            housekeeping: Housekeeping::default(),
         }
     }
 
@@ -89,6 +92,9 @@ impl Engine {
         self.replica.state.shards.disconnect(&error.to_string());
         if let Some(damage) = self.replica.state.shards.take_damage() {
             self.replica.note_damage(damage);
+        }
+        if let Error::Corrupt(cause) = &error {
+            self.replica.note_damage(Damage(cause.to_string()));
         }
         self.shared.metrics.link_failures.inc();
         Err(error)
@@ -167,6 +173,7 @@ impl Engine {
         } else {
             repair::send(&shared, peers, &self.replica, masks, lost)?;
         }
+        self.housekeeping.repaired = Some(lost);
         self.report(Some(format!("node {} has been repaired", lost.point())));
         Ok(())
     }
@@ -255,6 +262,7 @@ impl Engine {
         let count = validator.rule_on(&parts_for(LEADER, jobs.len()))?.len();
         if count == 0 {
             peers.tell_both(&Proposal::<&Delivery>::Idle)?;
+            self.idle(peers, &cluster)?;
             return Ok(Vec::new());
         }
         for peer in LEADER.peers() {
@@ -282,7 +290,7 @@ impl Engine {
         let proposal: Proposal<Delivery> = peers.hear(LEADER)?;
         let cluster = self.shared.cluster_with(peers)?;
         match proposal {
-            Proposal::Idle => Ok(()),
+            Proposal::Idle => self.idle(peers, &cluster),
             Proposal::Refresh { nonce } => self.refresh(peers, &nonce),
             Proposal::Requests { nonce, time, parts } => {
                 let deliveries: Vec<&Delivery> = parts.iter().collect();
@@ -300,13 +308,22 @@ impl Engine {
         }
     }
 
+    /// A cluster that has never had a request stays empty, so that it can be moved or restored over.
+    fn idle(&mut self, peers: &Peers, cluster: &Arc<Cluster>) -> Result<()> {
+        if self.replica.position() == Position::START {
+            return Ok(());
+        }
+        self.housekeeping.run(peers, cluster, &mut self.replica)
+    }
+
     /// Processes a batch, commits it, and only then seals its replies.
     fn run_batch(
         &mut self,
         peers: &Peers,
-        cluster: &Cluster,
+        cluster: &Arc<Cluster>,
         requests: &Requests<'_>,
     ) -> Result<Results> {
+        self.housekeeping.run(peers, cluster, &mut self.replica)?;
         let started = Instant::now();
         let context = BatchContext {
             shared: &self.shared,

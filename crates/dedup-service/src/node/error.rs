@@ -49,6 +49,8 @@ pub(crate) enum Inconsistency {
     OtherRecords,
     #[error("the records of shard {0} are not those that are listed")]
     OtherRecordsInShard(usize),
+    #[error("the shares of an open case are missing")]
+    MissingCase,
     #[error("a deletion is under another key")]
     DeletionKey,
     #[error("a deletion has no hash")]

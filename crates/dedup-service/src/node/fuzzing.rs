@@ -1,23 +1,28 @@
 //! The decoders that a fuzzer cannot reach from outside the crate.
 
-use veilmatch_dedup::{Listing, MatchShare, Parameters, Reveal};
+use veilmatch_dedup::{Listing, MatchShare, Parameters, Reveal, Shortlist, XorShare};
 use veilmatch_node::encoding::{Bytes, decode, encode};
 use veilmatch_node::keys::SecretKey;
 use veilmatch_templates::Proportion;
 use veilmatch_templates::face::FaceSettings;
 use veilmatch_templates::iris::Rules;
 
+use crate::SealedReceipt;
+use crate::audit::Extract;
+use crate::case::{CaseKey, CaseSummary};
 use crate::envelope::{Delivery, Envelope, Part};
 use crate::node::batch::agreement::Judgement;
 use crate::node::batch::proposal::{Proposal, Results};
+use crate::node::housekeeping::Bulletin;
 use crate::node::maintenance::repair::RepairPiece;
 use crate::node::maintenance::resume::RestoreVote;
 use crate::node::replication::recovery::Standing;
 use crate::node::shards::link::{Head, Order, Report};
+use crate::node::state::members::Charter;
 use crate::node::state::records::read_record;
 use crate::node::state::secrets::Secrets;
 use crate::packing::{unpack_record, unpack_share};
-use crate::reply::{NodeStatus, Receipt, Reply};
+use crate::reply::{Contents, NodeStatus, Receipt, Reply};
 
 /// Reads its input as each of a node's and a station's messages and records.
 pub fn fuzz_target() -> impl Fn(&[u8]) {
@@ -63,6 +68,22 @@ pub fn fuzz_target() -> impl Fn(&[u8]) {
         let (seeds, masked) = input.split_at(input.len().min(202));
         crate::envelope::unpack_masked(&parameters, seeds, masked).ok();
         decode::<Secrets>(input).ok();
+        if let Ok(extract) = decode::<Extract>(input) {
+            extract
+                .pages
+                .iter()
+                .try_fold(extract.head, |head, page| head.with(page));
+        }
+        if let Ok(contents) = decode(input) {
+            Contents::check(&contents).ok();
+        }
+        let share = XorShare::from_bytes(input);
+        Shortlist::open([&share; 3]);
+        CaseKey::from_token(&String::from_utf8_lossy(input), &Bytes([1; 16]));
+        decode::<Vec<CaseSummary>>(input).ok();
+        decode::<Bulletin>(input).ok();
+        decode::<Charter>(input).ok();
+        serde_json::from_slice::<SealedReceipt>(input).ok();
         decode::<Listing>(input).ok();
         decode::<Head<Order>>(input).ok();
         decode::<Head<Report>>(input).ok();

@@ -17,6 +17,7 @@ mod error;
 mod fixture;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod housekeeping;
 pub mod maintenance;
 mod metrics;
 mod peers;

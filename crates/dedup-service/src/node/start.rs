@@ -131,6 +131,7 @@ pub fn serve(config_path: &Path, options: ServeOptions) -> Result<()> {
             hybrid_key: None,
             sealing_key: Bytes([0; 32]),
             reseal_before: None,
+            release: Some(crate::RELEASE.to_owned()),
         }),
         progress: Progress::new(match shard.number {
             0 => format!("node {}", settings.node),

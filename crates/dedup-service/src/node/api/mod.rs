@@ -3,8 +3,10 @@
 pub mod pending;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::extract::{Request, State};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use tokio::sync::oneshot;
@@ -30,7 +32,7 @@ const POSTS_IN_MEMORY: usize = 4;
 #[openapi(
     info(
         title = "veilmatch dedup",
-        description = "One of three nodes that deduplicate irises on secret shares."
+        description = "One of three nodes that deduplicate irises and faces on secret shares."
     ),
     paths(requests, status)
 )]
@@ -98,7 +100,9 @@ async fn status(
 }
 
 /// Carries out up to 128 requests, in order. Only node 1 takes them, and anyone may deliver them.
-#[utoipa::path(post, path = "/v1/requests", request_body = Vec<Envelope>, responses(
+#[utoipa::path(post, path = "/v1/requests", request_body = Vec<Envelope>, params(
+    ("brief" = Option<String>, Query, description = "With no value: give a duplicate's matches as a shortlist"),
+), responses(
     (status = 200, description = "A receipt for each envelope", body = Vec<Receipt>),
     (status = "4XX", description = "The body is unreadable or too large, or no envelope in it is authentic and allowed", body = Problem, content_type = "application/problem+json"),
     (status = 503, description = "Not ready; sending again is safe", body = Problem, content_type = "application/problem+json"),
@@ -107,12 +111,14 @@ async fn requests(
     State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Json<Vec<Receipt>>, Problem> {
+) -> Result<impl IntoResponse, Problem> {
     let shared = &api.shared;
     if shared.me != LEADER || shared.shard.number > 0 {
         return Err(wrong_node());
     }
+    let is_brief = request.uri().query() == Some("brief");
     let (body, memory) = api.bodies.read(request).await?;
+    let received = Instant::now();
     let cluster = api.cluster()?;
     let checked = tokio::task::block_in_place(|| {
         let envelopes: Vec<Envelope> =
@@ -156,7 +162,10 @@ async fn requests(
         pending.push(answer);
         match parts {
             Ok(parts) => {
-                let deliveries = parts.map(|part| Delivery::new(part, caller.key));
+                let deliveries = parts.map(|part| Delivery {
+                    is_brief,
+                    ..Delivery::new(part, caller.key)
+                });
                 jobs.push(Job {
                     deliveries,
                     receipt,
@@ -172,5 +181,7 @@ async fn requests(
         let stopping = |_| Receipt::Problem(Problem::unavailable("the node is stopping"));
         receipts.push(answer.await.unwrap_or_else(stopping));
     }
-    Ok(Json(receipts))
+    // The rest of the time that the station waited was its link's. A finer figure could show a courier the verdict.
+    let timing = format!("nodes;dur={}", received.elapsed().as_secs() * 1000);
+    Ok(([("server-timing", timing)], Json(receipts)))
 }

@@ -1,20 +1,23 @@
 //! Processing a batch of requests, at each of the three nodes.
 //!
 //! 1. Node 1 sends the other two a [`proposal`].
-//! 2. Each node judges every request by itself, in [`validation`], and opens its share.
+//! 2. Each node judges every request by itself, in [`validation`], and opens its share, in [`accepting`].
 //! 3. They come to an [`agreement`] on which requests go ahead.
 //! 4. The three-party [`protocol`] decides those that come with a person.
 //! 5. The [`tasks`] are carried out, into a [`draft`] of the next step, which the engine commits.
 
+mod accepting;
 pub mod agreement;
 mod draft;
 pub mod proposal;
 mod protocol;
+mod reading;
 mod tasks;
 pub mod validation;
 
+use veilmatch_dedup::{Reveal, Shortlist, XorShare};
 use veilmatch_kernels::threads;
-use veilmatch_node::encoding::{Fixed, digest};
+use veilmatch_node::encoding::{Bytes, Fixed, digest};
 use veilmatch_node::process::now;
 use veilmatch_node::store::Entry;
 use veilmatch_node::{Error, Problem, Result};
@@ -23,17 +26,15 @@ use self::agreement::{Judgement, agree_on_refusals};
 use self::draft::Draft;
 use self::proposal::Results;
 use self::protocol::run_protocol;
-use self::tasks::Accepted;
 use self::validation::{Task, Validator};
-use super::maintenance::backup::old_shares;
 use super::peers::Peers;
 use super::state::MarkerKey;
 use super::state::replica::NodeReplica;
 use super::state::secrets::SealingKeys;
 use super::{Shared, clock};
 use crate::cluster::Cluster;
-use crate::envelope::{Delivery, Header};
-use crate::operation::Status;
+use crate::envelope::Delivery;
+use crate::operation::{Operation, Status};
 use crate::reply::Reply;
 
 /// The requests that node 1 proposed, as one node has them.
@@ -54,7 +55,7 @@ pub(crate) struct BatchContext<'a> {
 }
 
 /// A batch whose replies must wait until its step is committed.
-pub(crate) struct Processed<'a> {
+pub(crate) struct Processed {
     /// Tells this attempt at the step from any other.
     pub tag: Fixed<32>,
     /// The step, unless the batch changes nothing.
@@ -63,18 +64,19 @@ pub(crate) struct Processed<'a> {
     /// For each request of the batch.
     refusals: Vec<Option<Problem>>,
     /// For each that has no refusal.
-    replies: Vec<(&'a Header, Reply)>,
-    /// What the reply to a search is padded for.
+    replies: Vec<Reply>,
+    /// What replies are padded for: whole lists of matches, and the ids in a shortlist.
     match_bytes: [usize; 2],
+    longest_id: usize,
 }
 
 impl BatchContext<'_> {
     /// Processes as many of the first requests as every node can take in one batch.
-    pub fn process<'a>(&self, requests: &Requests<'a>) -> Result<Processed<'a>> {
+    pub fn process(&self, requests: &Requests<'_>) -> Result<Processed> {
         clock::check(self.shared.me, now(), requests.time).map_err(Error::input)?;
         let state = &self.replica.state;
         let tag = requests.digest(&self.replica.position().history);
-        let mut draft = Draft::after(&state.public, requests.time, self.marker_key)?;
+        let mut draft = Draft::after(&state.public, requests.time, self.marker_key, tag)?;
         let validator = Validator::new(
             self.shared,
             self.cluster,
@@ -84,18 +86,7 @@ impl BatchContext<'_> {
         );
 
         let rulings = validator.rule_on(requests.deliveries)?;
-        let own = threads::map(
-            requests.deliveries.iter().zip(rulings),
-            |(delivery, ruling)| {
-                accept(
-                    self.shared,
-                    self.sealing_keys,
-                    &validator,
-                    delivery,
-                    ruling?,
-                )
-            },
-        );
+        let own = self.accept(&validator, requests.deliveries, rulings)?;
         let refusals = own
             .iter()
             .map(|request| request.as_ref().err().cloned())
@@ -111,6 +102,8 @@ impl BatchContext<'_> {
         }
 
         let backs_up = accepted.iter().any(|request| request.task == Task::BackUp);
+        let lengths = accepted.iter().map(|request| request.id.len());
+        let longest_id = lengths.fold(state.gallery.catalogue.longest_id(), usize::max);
         let decisions = run_protocol(self, &mut accepted)?;
         let replies = tasks::carry_out(self, &validator, accepted, decisions, &mut draft)?;
         let match_bytes = state.gallery.match_share_bytes();
@@ -121,6 +114,7 @@ impl BatchContext<'_> {
             refusals,
             replies,
             match_bytes,
+            longest_id,
         })
     }
 }
@@ -131,7 +125,7 @@ impl Requests<'_> {
         let mut envelopes = Vec::new();
         for delivery in self.deliveries {
             envelopes.extend(delivery.part.digest().0);
-            envelopes.push(delivery.by_its_station.into());
+            envelopes.push(u8::from(delivery.by_its_station) | u8::from(delivery.is_brief) << 1);
         }
         digest(
             "veilmatch dedup proposal 2",
@@ -140,41 +134,7 @@ impl Requests<'_> {
     }
 }
 
-/// The checks that only this node can make, on its own disk and its own share.
-fn accept<'a>(
-    shared: &Shared,
-    keys: &SealingKeys,
-    validator: &Validator<'_>,
-    delivery: &'a Delivery,
-    task: Task,
-) -> Result<Accepted<'a>, Problem> {
-    if let Task::Refresh { .. } = task
-        && let Some(problem) = old_shares(shared)
-    {
-        return Err(problem);
-    }
-    let part = &delivery.part;
-    if task.action().is_none() {
-        return Ok(Accepted {
-            part,
-            task,
-            share: None,
-        });
-    }
-    let share = part.open(
-        &shared.parameters,
-        shared.me.index(),
-        keys.of_epoch(part.header.epoch),
-    )?;
-    validator.check_parts(delivery, &share)?;
-    Ok(Accepted {
-        part,
-        task,
-        share: Some(share),
-    })
-}
-
-impl Processed<'_> {
+impl Processed {
     pub fn handled(&self) -> usize {
         self.replies.len()
     }
@@ -185,19 +145,41 @@ impl Processed<'_> {
 
     /// Seals each reply to its station, and counts each request in the metrics.
     pub fn seal(self, shared: &Shared, deliveries: &[&Delivery]) -> Results {
-        let seal = |(header, reply): (&Header, Reply)| {
+        let seal = |(delivery, mut reply): (&&Delivery, Reply)| {
+            let header = &delivery.part.header;
             if reply.earlier.is_none() {
                 shared.metrics.count(header.operation, reply.status);
             }
+            // A station that sends its own search can ask again, so less will do at first.
+            let is_folded = delivery.by_its_station && header.operation.searches();
+            if is_folded && let Some(share) = &mut reply.shortlist {
+                *share = Bytes(
+                    Shortlist::fold(&XorShare::from_bytes(share))
+                        .view()
+                        .to_vec(),
+                );
+            }
             // Whoever carries a reply must not learn the verdict from its length.
-            let padding = if header.operation.searches() {
+            let may_name = header.operation.searches() && shared.parameters.reveal() == Reveal::Ids;
+            let padding = if header.operation == Operation::Different {
+                [
+                    Shortlist::share_bytes(self.longest_id, false),
+                    self.longest_id,
+                ]
+            } else if may_name && delivery.is_brief {
+                [Shortlist::share_bytes(self.longest_id, is_folded), 0]
+            } else if may_name {
                 self.match_bytes
             } else {
                 [0, 0]
             };
             reply.seal(header, &shared.key, padding)
         };
-        let mut sealed = threads::map(self.replies, seal).into_iter();
+        let judged = deliveries.iter().zip(&self.refusals);
+        let handled = judged
+            .filter(|(_, refusal)| refusal.is_none())
+            .map(|(delivery, _)| delivery);
+        let mut sealed = threads::map(handled.zip(self.replies), seal).into_iter();
         let mut results = Vec::new();
         for (delivery, refusal) in deliveries.iter().zip(self.refusals) {
             let Some(problem) = refusal else {

@@ -13,17 +13,17 @@ pub(super) fn run_protocol(
     context: &BatchContext<'_>,
     accepted: &mut [Accepted<'_>],
 ) -> Result<Vec<Decision>> {
-    if accepted.iter().all(|request| request.share.is_none()) {
+    if accepted.iter().all(|request| request.input.is_none()) {
         return Ok(Vec::new());
     }
     let mut batch = Batch::default();
     for request in accepted {
         if let Some(action) = request.task.action()
-            && let Some(share) = request.share.take()
+            && let Some((share, handling)) = request.input.take()
         {
-            let id = request.part.header.id.clone();
+            let id = request.id.clone();
             batch
-                .push(Request { action, id, share })
+                .push_with(Request { action, id, share }, handling)
                 .expect("validation cut the batch to fit");
         }
     }

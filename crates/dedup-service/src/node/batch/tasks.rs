@@ -1,31 +1,43 @@
 //! Carrying out the requests that all three nodes accept.
 
-use veilmatch_dedup::{Decision, PersonShare};
+use std::collections::HashSet;
+
+use veilmatch_dedup::{Decision, Handling, PersonShare};
 use veilmatch_node::Result;
 
 use super::BatchContext;
 use super::draft::Draft;
 use super::validation::{Task, Validator};
-use crate::envelope::{Header, Part};
+use crate::cluster::StationEntry;
+use crate::envelope::Part;
 use crate::node::maintenance::backup;
-use crate::reply::Reply;
+use crate::node::replication::Exchange;
+use crate::operation::Status;
+use crate::reply::{Contents, Reply};
 
-/// A request that all three nodes accept.
+/// A request that a node accepts.
 pub(crate) struct Accepted<'a> {
     pub part: &'a Part,
+    pub station: &'a StationEntry,
+    /// Whom it is about, as they are listed.
+    pub id: String,
     pub task: Task,
-    /// This node's share, if the task has an action.
-    pub share: Option<PersonShare>,
+    /// A reviewer's, for a decision.
+    pub reason: String,
+    /// This node's share and what the protocol is to do with it, if the task has an action.
+    pub input: Option<(PersonShare, Handling)>,
+    /// What a task that only reads has read.
+    pub contents: Option<Contents>,
 }
 
 /// A reply to each request, given the protocol's decisions. Nothing changes until the draft is committed.
-pub(super) fn carry_out<'a>(
+pub(super) fn carry_out(
     context: &BatchContext<'_>,
     validator: &Validator<'_>,
-    accepted: Vec<Accepted<'a>>,
+    accepted: Vec<Accepted<'_>>,
     decisions: Vec<Decision>,
     draft: &mut Draft,
-) -> Result<Vec<(&'a Header, Reply)>> {
+) -> Result<Vec<Reply>> {
     let mut decisions = decisions.into_iter();
     let mut next_decision = || {
         decisions
@@ -33,27 +45,64 @@ pub(super) fn carry_out<'a>(
             .expect("a decision for each task with an action")
     };
     let mut replies = Vec::new();
-    for Accepted { part, task, .. } in accepted {
-        let header = &part.header;
-        let reply = match &task {
+    let forgotten = forget(context, &accepted, draft)?;
+    for mut request in accepted {
+        let mut reply = match &request.task {
             Task::Decide(_) | Task::Confirm => {
-                draft.settle(validator, header, &task, next_decision())?
+                draft.settle(validator, &request, next_decision())?
             }
-            Task::Repeat(first) => first.repeated(validator.is_superseded(header, first)?),
-            Task::Recall(first) => first.repeated(false).with_matches(next_decision().matches),
-            Task::Delete => draft.delete(validator, part)?,
-            Task::BackUp => backup::write(
-                context.shared,
-                context.peers,
-                context.replica,
-                &mut draft.calendar,
-            )?,
-            Task::Refresh { drop_keys } => draft.start_refresh(*drop_keys),
+            Task::Appeal(case) => draft.settle_appeal(validator, &request, case, next_decision()),
+            Task::Uphold(case) => draft.uphold(validator, &request, case),
+            Task::NoCase => Reply::because(Status::Absent, NO_CASE),
+            Task::Repeat(first) => {
+                first.repeated(validator.is_superseded(&request.part.header, first)?)
+            }
+            Task::Recall(first) => first.repeated(false).with_matches(&mut next_decision()),
+            Task::Delete => draft.delete(validator, &request)?,
+            Task::Forget if forgotten.contains(&request.id) => {
+                draft.log(&request, Reply::new(Status::Forgotten))
+            }
+            Task::Forget => Reply::new(Status::Absent),
+            Task::BackUp => {
+                let reply = backup::write(
+                    context.shared,
+                    context.peers,
+                    context.replica,
+                    &mut draft.calendar,
+                )?;
+                draft.log(&request, reply)
+            }
+            Task::Refresh { drop_keys } => {
+                let reply = draft.start_refresh(validator.state, *drop_keys)?;
+                draft.log(&request, reply)
+            }
+            Task::ListCases { .. } | Task::ReadAudit { .. } => Reply::of(request.contents.take()),
         };
-        if reply.earlier.is_none() {
-            draft.remember(validator.marker_key, part, &reply);
+        if reply.earlier.is_none() && reply.contents.is_none() {
+            draft.remember(validator.marker_key, request.part, &reply);
         }
-        replies.push((header, reply));
+        reply.organisation = request.station.organisation.clone();
+        replies.push(reply);
     }
     Ok(replies)
 }
+
+/// Erases the ids that are to be forgotten, and returns those that any node's log had.
+fn forget(
+    context: &BatchContext<'_>,
+    accepted: &[Accepted<'_>],
+    draft: &mut Draft,
+) -> Result<Vec<String>> {
+    let requests = accepted
+        .iter()
+        .filter(|request| request.task == Task::Forget);
+    let ids: HashSet<&str> = requests.map(|request| &*request.id).collect();
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let found = draft.forget(&context.replica.state.public, &context.replica.store, &ids)?;
+    Ok(context.peers.exchange(found)?.concat())
+}
+
+const NO_CASE: &str =
+    "no such case is open: it was decided, has expired, or was opened again with new matches";

@@ -1,18 +1,23 @@
 //! Rebuilding one node's data from the other two.
 
-use veilmatch_dedup::{Change, Link, MAX_BATCH, Parameters, PartyId, RepairMasks};
+use veilmatch_dedup::{
+    Change, Link, MAX_BATCH, Parameters, PartyId, RepairMasks, ReplicatedBits, XorShare,
+};
 use veilmatch_node::encoding::{Bytes, Hidden};
 use veilmatch_node::store::{Entry, Position};
 use veilmatch_node::{Result, config, files};
 
+use crate::case::CaseKey;
 use crate::node::Shared;
 use crate::node::config::{APPROVAL_FILE, Approval};
 use crate::node::error::link_error;
 use crate::node::peers::Peers;
-use crate::node::state::records::{entries_of, read_sent_record, slot_of};
+use crate::node::state::audit::{self, page_entry};
+use crate::node::state::cases::{shortlist_value, stored_shares};
+use crate::node::state::records::{entries_of, read_sent_record, record_value, slot_of};
 use crate::node::state::replica::NodeReplica;
 use crate::node::state::secrets::Secrets;
-use crate::node::state::space::RECORDS;
+use crate::node::state::space::{CASE_RECORDS, CASE_SHORTLISTS, RECORDS};
 use crate::problem::PeerFault;
 
 /// How many entries that are not records, and so are small, go in one piece.
@@ -40,6 +45,9 @@ pub(crate) fn send(
     let gallery = &replica.state.gallery;
     let mut listed = gallery.catalogue.listed_from(0);
     let mut public = replica.state.public.entries();
+    let mut cases = replica.state.public.cases_from(CaseKey::default());
+    let mut log = audit::runs(&replica.store, replica.state.public.audit_head()?);
+    let parameters = &replica.state.parameters;
     let mut next_piece = || -> Result<RepairPiece> {
         let listings: Vec<_> = listed.by_ref().take(MAX_BATCH).collect();
         let slots: Vec<usize> = listings.iter().map(|&(slot, _)| slot).collect();
@@ -50,9 +58,25 @@ pub(crate) fn send(
         let mut entries = Vec::new();
         for ((slot, listing), record) in listings.into_iter().zip(records.map_err(link_error)?) {
             let person = Some((listing.id().to_owned(), masks.part(record)));
-            let [masked, _listing] =
-                entries_of(&replica.state.parameters, &Change { slot, person });
+            let [masked, _listing] = entries_of(parameters, &Change { slot, person });
             entries.push(masked);
+        }
+        for case in cases.by_ref().take(MAX_BATCH) {
+            let key = case?.key;
+            let case = stored_shares(&replica.store, parameters, key)?;
+            let record = record_value(parameters, "", &masks.part(case.record));
+            let shortlist = case.shortlist.shared_with(shared.me, lost).view().into();
+            for (space, value) in [(CASE_RECORDS, record), (CASE_SHORTLISTS, shortlist)] {
+                entries.push(Entry {
+                    space,
+                    key: key.bytes(),
+                    value: Some(value),
+                });
+            }
+        }
+        // A run within one long page is empty, and an empty piece would end the repair.
+        if let Some(run) = log.find(|run| !run.as_ref().is_ok_and(Vec::is_empty)) {
+            entries.extend(run?.iter().map(page_entry));
         }
         entries.extend(public.by_ref().take(SMALL_ENTRIES));
         let pack = |entry: Entry| {
@@ -107,7 +131,7 @@ pub(crate) fn receive(
     }
 }
 
-/// The entries that two survivors' pieces stand for. All but the records must be the same in both.
+/// The entries that two survivors' pieces stand for. All but the shares must be the same in both.
 fn join(
     parameters: &Parameters,
     masks: &RepairMasks<'_>,
@@ -122,28 +146,34 @@ fn join(
         if key != other_key {
             return Err(PeerFault::SurvivorsDiffer.into());
         }
-        if space == RECORDS {
+        let joined_record = || -> Result<_> {
             let (id, part) = read_sent_record(parameters, &value)?;
             let (_, other_part) = read_sent_record(parameters, &other_value)?;
-            let Some(record) = masks.join(part, &other_part) else {
-                return Err(PeerFault::SurvivorsDiffer.into());
-            };
-            entries.extend(entries_of(
-                parameters,
-                &Change {
+            let record = masks.join(part, &other_part);
+            Ok((id, record.ok_or(PeerFault::SurvivorsDiffer)?))
+        };
+        let value = match space {
+            RECORDS => {
+                let change = Change {
                     slot: slot_of(&key)?,
-                    person: Some((id, record)),
-                },
-            ));
-        } else if *value == *other_value {
-            entries.push(Entry {
-                space,
-                key,
-                value: Some(value.0),
-            });
-        } else {
-            return Err(PeerFault::SurvivorsDiffer.into());
-        }
+                    person: Some(joined_record()?),
+                };
+                entries.extend(entries_of(parameters, &change));
+                continue;
+            }
+            CASE_RECORDS => record_value(parameters, "", &joined_record()?.1),
+            CASE_SHORTLISTS if value.len() == other_value.len() => {
+                let shares = [&value, &other_value].map(|bytes| XorShare::from_bytes(bytes));
+                shortlist_value(&ReplicatedBits::repaired(shares))
+            }
+            _ if *value == *other_value => value.0,
+            _ => return Err(PeerFault::SurvivorsDiffer.into()),
+        };
+        entries.push(Entry {
+            space,
+            key,
+            value: Some(value),
+        });
     }
     Ok(entries)
 }

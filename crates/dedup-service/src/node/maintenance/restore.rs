@@ -1,9 +1,9 @@
 //! Going back to a backup, without bringing back deleted people, spent quotas or old envelopes.
 //!
-//! Before a node's data is replaced, its deletions and counts are set aside with its secrets. When
+//! Before a node's data is replaced, its deletions, counts and audit log are set aside with its secrets. When
 //! the three nodes next meet they pool these, and apply them in one step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -12,12 +12,18 @@ use veilmatch_node::encoding::Fixed;
 use veilmatch_node::store::{Backup, Entry, Store};
 use veilmatch_node::{Error, Result, config};
 
+use super::carried_log::CarriedLog;
+use crate::case::CaseKey;
 use crate::cluster::Cluster;
 use crate::node::config::NodeConfig;
+use crate::node::state::cases::{OpenCase, found_same_entry};
 use crate::node::state::records::erasure;
 use crate::node::state::secrets::Secrets;
-use crate::node::state::{Deletion, MarkerKey, PublicState, Usage, Verifications, id_hash};
+use crate::node::state::{
+    Deletion, Marker, MarkerKey, PublicState, Usage, Verifications, empty_deletion_entry, id_hash,
+};
 use crate::operation::Operation;
+use crate::organisation::owner_and_id;
 
 /// More steps than a cluster can take in a second, since each waits for two writes to disk.
 const STEPS_PER_SECOND: u64 = 1000;
@@ -33,6 +39,9 @@ pub(crate) struct Carried {
     deletions: BTreeMap<Fixed<32>, Deletion>,
     usage: BTreeMap<Vec<u8>, Usage>,
     verifications: BTreeMap<Vec<u8>, Verifications>,
+    found_same: BTreeSet<Marker>,
+    /// It is not merged, since each node's is checked by itself.
+    pub log: CarriedLog,
 }
 
 /// What a restore kept of the time since the backup.
@@ -54,19 +63,25 @@ pub fn restore(config_path: &Path, backup: &Path) -> Result<Restored> {
     let settings = NodeConfig::read(config_path)?;
     let owner = config::read::<Cluster>(&settings.cluster)?.store_owner(settings.node);
     let backup = Backup::open(&settings.data, settings.postgres.as_ref(), &owner, backup)?;
-    let (_, backup_step) = state_and_step(backup.contents())?;
+    let (backed_up, backup_step) = state_and_step(backup.contents())?;
     let mut secrets = Secrets::decode(backup.secret()?.as_deref());
 
     // An earlier restore's may not have been applied yet.
-    let earlier = secrets.carried.take();
+    let mut earlier = secrets.carried.take();
+    let mut log = earlier.as_mut().map(Carried::take_log).unwrap_or_default();
     let mut carried = Carried::default();
     if let Some(store) = backup.present() {
-        match Carried::read(store, backup_step, &secrets) {
-            Ok(found) => carried = found,
-            Err(Error::Corrupt(_)) => {}
+        let mut read = || {
+            let (state, last_step) = state_and_step(store)?;
+            carried = Carried::since(backup_step, last_step, &state, secrets.marker_key.as_ref())?;
+            log.read(store, state.audit_head()?, backed_up.audit_head()?.lines)
+        };
+        match read() {
+            Ok(()) | Err(Error::Corrupt(_)) => {}
             Err(error) => return Err(error),
         }
     }
+    carried.log = log;
     if let Some(earlier) = earlier {
         carried.is_known = earlier.is_known;
         carried.merge(earlier);
@@ -89,9 +104,8 @@ fn state_and_step(store: &Store) -> Result<(PublicState, u64)> {
 }
 
 impl Carried {
-    fn read(store: &Store, backup_step: u64, secrets: &Secrets) -> Result<Self> {
-        let (state, last_step) = state_and_step(store)?;
-        Self::since(backup_step, last_step, &state, secrets.marker_key.as_ref())
+    pub fn take_log(&mut self) -> CarriedLog {
+        std::mem::take(&mut self.log)
     }
 
     /// What a state at `last_step` has of the time since a backup.
@@ -120,6 +134,8 @@ impl Carried {
             deletions: since.map(|deletion| (deletion.id_hash, deletion)).collect(),
             usage: state.all_usage()?.into_iter().collect(),
             verifications: state.all_verifications()?.into_iter().collect(),
+            found_same: state.all_found_same().collect(),
+            log: CarriedLog::default(),
         })
     }
 
@@ -151,6 +167,7 @@ impl Carried {
                 self.deletions.insert(id_hash, deletion);
             }
         }
+        self.found_same.extend(other.found_same);
         self.merge_counts(other.usage, other.verifications);
     }
 
@@ -184,13 +201,31 @@ impl Carried {
             };
             let changed_at = state.changed_at(slot)?;
             let stands = deletion.order.as_ref().is_some_and(|order| {
-                let order = order.about(listing.id());
+                let order = order.about(owner_and_id(listing.id()).1);
+                let is_owners = order
+                    .sender(cluster)
+                    .is_ok_and(|station| station.organisation.owns(listing.id()));
                 let is_deletion = order.header.operation == Operation::Delete;
-                is_deletion && order.header.step >= changed_at && order.sender(cluster).is_ok()
+                is_deletion && order.header.step >= changed_at && is_owners
             });
             slots.push((slot, stands));
         }
         Ok(slots)
+    }
+
+    /// The restored cases whose shares have been erased since, by a deletion or a reviewer.
+    fn erased_cases(&self, state: &PublicState, key: &MarkerKey) -> Result<Vec<OpenCase>> {
+        let mut erased = Vec::new();
+        for case in state.cases_from(CaseKey::default()) {
+            let case = case?;
+            let deletion = self.deletions.get(&id_hash(&case.id));
+            if deletion.is_some_and(|deletion| deletion.step > case.key.step)
+                || self.found_same.contains(&key.mark(&case.id))
+            {
+                erased.push(case);
+            }
+        }
+        Ok(erased)
     }
 
     /// The entries that erase these slots, put back the markers and counts, and leap past the step
@@ -214,6 +249,21 @@ impl Carried {
         self.merge_counts(state.all_usage()?, state.all_verifications()?);
         let mut entries = vec![calendar.entry()];
         entries.extend(erased.iter().flat_map(|&slot| erasure(slot)));
+        entries.extend(
+            self.erased_cases(state, key)?
+                .iter()
+                .flat_map(OpenCase::closing),
+        );
+        entries.extend(
+            self.found_same
+                .iter()
+                .map(|marker| found_same_entry(marker, true)),
+        );
+        entries.extend(
+            self.deletions
+                .keys()
+                .map(|id_hash| empty_deletion_entry(&key.mark_hash(id_hash), false)),
+        );
         entries.extend(self.deletions.values().map(|deletion| deletion.entry(key)));
         entries.extend(
             self.usage

@@ -9,14 +9,17 @@ use veilmatch_node::process::now;
 use veilmatch_node::store::Entry;
 
 use super::backup;
+use super::carried_log::{self, CarriedLog};
+use crate::audit::Event;
 use crate::node::Shared;
 use crate::node::maintenance::restore::Carried;
 use crate::node::peers::Peers;
 use crate::node::replication::Exchange;
+use crate::node::state::audit::NewPage;
 use crate::node::state::replica::NodeReplica;
 use crate::node::state::secrets::Secrets;
 use crate::node::state::space::LISTINGS;
-use crate::node::state::{MarkerKey, upgrade};
+use crate::node::state::{MarkerKey, tag_of_public_step, upgrade};
 
 /// The marker key that one node has, or else would have the cluster use.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,17 +57,20 @@ pub(crate) fn resume(
         steps.upgrade_state()?;
     }
     steps.drop_unreadable_markers()?;
-    let carried = peers.exchange(secrets.carried.take())?;
+    let mut carried = peers.exchange(secrets.carried.take())?;
     if carried
         .iter()
         .flatten()
         .any(|carried| !carried.is_from_repaired_node)
     {
+        let logs = carried
+            .each_mut()
+            .map(|carried| carried.as_mut().map(Carried::take_log).unwrap_or_default());
         let mut pooled = Carried::default();
         for carried in carried.into_iter().flatten() {
             pooled.merge(carried);
         }
-        steps.finish_restore(pooled)?;
+        steps.finish_restore(pooled, &logs)?;
     }
     if was_restored {
         secrets.write(&mut replica.store)?;
@@ -134,13 +140,13 @@ impl CatchUp<'_> {
         // Without the markers, any envelope so far could bring a deleted person back.
         calendar.step += 1;
         calendar.restored_at = calendar.step;
-        let mut entries = self.replica.state.public.forget_deletions();
+        let mut entries = self.replica.state.public.forget_markers();
         entries.push(calendar.entry());
         self.take_step_together(&entries)
     }
 
     /// A deletion is applied again only if all three nodes find that it stands.
-    fn finish_restore(&mut self, carried: Carried) -> Result<()> {
+    fn finish_restore(&mut self, carried: Carried, logs: &[CarriedLog; 3]) -> Result<()> {
         let state = &self.replica.state.public;
         let cluster = self.shared.cluster_with(self.peers)?;
         let deleted =
@@ -169,14 +175,31 @@ impl CatchUp<'_> {
             );
         }
         tracing::info!(deleted_again = erased.len(), "restored");
-        let entries = carried.entries(state, &erased, leaders.time, self.marker_key)?;
+        let mut entries = carried.entries(state, &erased, leaders.time, self.marker_key)?;
+
+        let kept = carried_log::keep(&self.replica.store, state.audit_head()?, logs)?;
+        // Its one line is about nobody, so it needs no salt.
+        let mut page = NewPage::after(kept.head, kept.head.hash);
+        page.add(Event {
+            time: leaders.time,
+            operation: "restore".to_owned(),
+            outcome: "done".to_owned(),
+            detail: format!("to step {}; {}", state.calendar()?.step, kept.provenance),
+            ..Event::default()
+        });
+        entries.extend(kept.entries);
+        entries.extend(page.entries());
         self.take_step_together(&entries)
     }
 
-    /// The step's tag is node 1's nonce.
     fn take_step_together(&mut self, entries: &[Entry]) -> Result<()> {
         let [nonce, ..] = self.peers.exchange(Fixed::<16>::random())?;
-        self.replica
-            .take_timed_step(self.shared, self.peers, &nonce, entries, Instant::now())
+        self.replica.take_timed_step(
+            self.shared,
+            self.peers,
+            &tag_of_public_step(&nonce, entries),
+            entries,
+            Instant::now(),
+        )
     }
 }

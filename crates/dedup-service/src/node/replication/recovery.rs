@@ -53,8 +53,11 @@ pub(crate) enum Conclusion {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Obstacle {
     #[error(
-        "node {node} has other rules or another number of shards, or is of another cluster or release"
+        "node {node} runs {theirs}, and this node veilmatch {}; upgrade all three together",
+        crate::RELEASE
     )]
+    OtherRelease { node: u16, theirs: &'static str },
+    #[error("node {node} has other rules or another number of shards, or is of another cluster")]
     OtherSettings { node: u16 },
     #[error("no two nodes have the same data ({}); restore one backup on all three", .0.join("; "))]
     NoTwoAgree([String; 3]),
@@ -87,6 +90,15 @@ impl<J: Journal, S: State> Replica<J, S> {
             committed: self.position,
         })?;
         for (node, theirs) in PartyId::ALL.into_iter().zip(greetings) {
+            if theirs.settings.protocol != settings.protocol {
+                return Ok(Conclusion::Blocked(Obstacle::OtherRelease {
+                    node: node.point(),
+                    theirs: match theirs.settings.protocol {
+                        1 => "veilmatch 0.1.0",
+                        _ => "a later release",
+                    },
+                }));
+            }
             if theirs.settings != settings {
                 return Ok(Conclusion::Blocked(Obstacle::OtherSettings {
                     node: node.point(),

@@ -10,7 +10,7 @@ use veilmatch_node::encoding::{Bytes, Fixed, Hidden, decode, digest, encode};
 use veilmatch_node::keys::DeterministicKey;
 use veilmatch_node::store::Entry;
 
-use super::space::{CHANGES, DELETIONS};
+use super::space::{CHANGES, DELETIONS, EMPTY_DELETIONS, FOUND_SAME};
 use super::{PublicState, slot_key};
 use crate::envelope::Part;
 use crate::node::error::Inconsistency;
@@ -97,7 +97,21 @@ pub(crate) fn change_entry(slot: usize, step: Option<u64>) -> Entry {
     }
 }
 
+/// Notes whether every deletion of an id so far has found nobody.
+pub(crate) fn empty_deletion_entry(marker: &Marker, is_empty: bool) -> Entry {
+    if is_empty {
+        Entry::set(EMPTY_DELETIONS, marker, &())
+    } else {
+        Entry::removal(EMPTY_DELETIONS, marker)
+    }
+}
+
 impl PublicState {
+    /// Whether someone was ever deleted under an id. A mistyped deletion bars nobody.
+    pub fn has_deleted_someone(&self, marker: &Marker) -> Result<bool> {
+        Ok(self.deleted_at(marker)? > 0 && self.get::<()>(EMPTY_DELETIONS, marker)?.is_none())
+    }
+
     /// The step at which a request last changed the record in a slot. A refresh is no change.
     pub fn changed_at(&self, slot: usize) -> Result<u64> {
         Ok(self.get(CHANGES, &slot_key(slot))?.unwrap_or(0))
@@ -115,10 +129,15 @@ impl PublicState {
         later.map(|(_, stored)| key.open(stored)).collect()
     }
 
-    /// Removals of every deletion, for when the key that they are under is lost.
-    pub fn forget_deletions(&self) -> Vec<Entry> {
-        self.in_space(DELETIONS)
-            .map(|(key, _)| Entry::removal(DELETIONS, key))
+    /// Removals of every marker, for when the key that they are under is lost.
+    pub fn forget_markers(&self) -> Vec<Entry> {
+        let removals = |space| {
+            self.in_space(space)
+                .map(move |(key, _)| Entry::removal(space, key))
+        };
+        [DELETIONS, EMPTY_DELETIONS, FOUND_SAME]
+            .into_iter()
+            .flat_map(removals)
             .collect()
     }
 }

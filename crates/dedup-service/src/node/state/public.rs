@@ -17,16 +17,16 @@ impl PublicState {
     /// The state of a stopped node, or of a backup.
     pub fn read(store: &Store) -> Result<Self> {
         let mut state = Self::default();
-        store.read_spaces(u16::from(space::RECORDS) + 1..256, |entry| {
+        store.read_spaces(space::IN_MEMORY, |entry| {
             state.apply(&entry);
             Ok(())
         })?;
         Ok(state)
     }
 
-    /// Takes in an entry, unless it is a record or a listing.
+    /// Takes in an entry, unless it is a listing or is not kept in memory.
     pub fn apply(&mut self, entry: &Entry) {
-        if matches!(entry.space, space::RECORDS | space::LISTINGS) {
+        if entry.space == space::LISTINGS || !space::IN_MEMORY.contains(&entry.space.into()) {
             return;
         }
         let place = (entry.space, entry.key.clone());
@@ -62,7 +62,15 @@ impl PublicState {
     }
 
     pub(super) fn in_space(&self, space: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let entries = self.0.range((space, Vec::new())..(space + 1, Vec::new()));
+        self.in_space_from(space, Vec::new())
+    }
+
+    pub(super) fn in_space_from(
+        &self,
+        space: u8,
+        first: Vec<u8>,
+    ) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let entries = self.0.range((space, first)..(space + 1, Vec::new()));
         entries.map(|((_, key), value)| (&key[..], &value[..]))
     }
 

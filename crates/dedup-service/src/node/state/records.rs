@@ -1,6 +1,7 @@
 //! Shares as the store holds them.
 
 use veilmatch_dedup::{Change, Listing, Parameters, Record};
+use veilmatch_kernels::Secret;
 use veilmatch_node::encoding::{decode_prefix, encode};
 use veilmatch_node::store::{Entry, Store};
 use veilmatch_node::{Error, Result};
@@ -29,7 +30,7 @@ pub(crate) fn entries_of(parameters: &Parameters, Change { slot, person }: &Chan
     let Some((id, record)) = person else {
         return removals(*slot);
     };
-    let value = pack_record(parameters, &encode(&(id, record.sharing)), record);
+    let value = record_value(parameters, id, record);
     [
         Entry {
             space: RECORDS,
@@ -38,6 +39,10 @@ pub(crate) fn entries_of(parameters: &Parameters, Change { slot, person }: &Chan
         },
         Entry::set(LISTINGS, &key, &Listing::of(id, record)),
     ]
+}
+
+pub(crate) fn record_value(parameters: &Parameters, id: &str, record: &Record) -> Secret<u8> {
+    pack_record(parameters, &encode(&(id, record.sharing)), record)
 }
 
 fn removals(slot: usize) -> [Entry; 2] {

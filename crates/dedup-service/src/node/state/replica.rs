@@ -10,7 +10,7 @@ use veilmatch_node::store::{Entry, Position, Store};
 use super::PublicState;
 use super::records::{changes_in, slot_of};
 use super::slice::{empty_slice, load_slice};
-use super::space::{LISTINGS, RECORDS};
+use super::space::{IN_MEMORY, LISTINGS};
 use crate::node::Shared;
 use crate::node::error::{Inconsistency, link_error};
 use crate::node::peers::Peers;
@@ -40,9 +40,7 @@ impl NodeState {
     /// Fills an empty state from the store.
     fn read(&mut self, shared: &Shared, store: &Store) -> Result<()> {
         self.gallery.slice = load_slice(shared, store)?;
-        store.read_spaces(u16::from(RECORDS) + 1..256, |entry| {
-            self.apply_public(&entry)
-        })?;
+        store.read_spaces(IN_MEMORY, |entry| self.apply_public(&entry))?;
         if self.gallery.slice.digest() != self.gallery.catalogue.slice_digest(0) {
             return Err(Inconsistency::OtherRecords.into());
         }

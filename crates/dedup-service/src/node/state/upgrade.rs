@@ -79,7 +79,7 @@ pub(crate) fn entries(
             },
         ));
     }
-    entries.extend(state.forget_deletions());
+    entries.extend(state.forget_markers());
     entries.extend(
         state
             .version_1_deletions()?

@@ -79,10 +79,10 @@ fn an_envelope_opens_at_each_node_and_nowhere_else() {
 #[test]
 fn replies_receipts_and_statuses() {
     let reply = Reply {
-        status: Status::Duplicate,
         reason: Some("why".to_owned()),
         earlier: Some(Earlier::Stands),
         matches: Some([Bytes(vec![1; 4]), Bytes(vec![2; 8])]),
+        ..Reply::new(Status::Duplicate)
     };
     let request = header(Operation::Enrol);
     let sealed = reply.seal(&request, &key(0), [4, 8]);
@@ -117,6 +117,7 @@ fn replies_receipts_and_statuses() {
         hybrid_key: None,
         sealing_key: key(0).sealing_key(),
         reseal_before: Some(5),
+        release: None,
     };
     pin_json("node status", &status);
     assert!(!reads_with::<NodeStatus>("node status", r#""step":3,"#, ""));
@@ -217,6 +218,7 @@ fn messages_between_nodes() {
     let parts = vec![Delivery {
         part: deletion_part(),
         by_its_station: true,
+        is_brief: true,
     }];
     let requests = Proposal::Requests {
         nonce,

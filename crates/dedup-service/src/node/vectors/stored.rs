@@ -36,7 +36,8 @@ fn repair_approval() {
 #[test]
 fn state_entries() {
     pin_compact("statuses", &STATUSES);
-    assert!(decode::<Status>(&[STATUSES.len() as u8]).is_err());
+    assert_eq!(encode(&[Status::Closed, Status::Forgotten]), [12, 13]);
+    assert!(decode::<Status>(&[14]).is_err());
     let calendar = Calendar {
         step: 1,
         restored_at: 2,

@@ -1,19 +1,26 @@
 //! What each request does to the state, and what its station is told.
 
+mod casework;
+
 use std::collections::BTreeMap;
 
-use veilmatch_dedup::{Decision, Verdict};
+use veilmatch_dedup::{Change, Decision, Verdict};
 use veilmatch_node::Result;
+use veilmatch_node::encoding::Fixed;
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::store::Entry;
 use veilmatch_templates::iris::Refusal;
 
+use super::tasks::Accepted;
 use super::validation::{Task, Validator, record_changed};
-use crate::envelope::{Header, MAX_LIFETIME, Part};
+use crate::case::CaseKey;
+use crate::envelope::{MAX_LIFETIME, Part};
+use crate::node::state::audit::NewPage;
+use crate::node::state::cases::refresh_entry;
 use crate::node::state::records::{entries_of, erasure};
 use crate::node::state::{
     Calendar, Deletion, FirstAnswer, MarkerKey, PublicState, Usage, Verifications, change_entry,
-    id_hash,
+    empty_deletion_entry, id_hash,
 };
 use crate::operation::{Operation, Status};
 use crate::reply::Reply;
@@ -24,10 +31,18 @@ pub(crate) struct Draft {
     entries: Vec<Entry>,
     usage: BTreeMap<PublicKey, Usage>,
     has_new_answers: bool,
+    page: NewPage,
+    slots_filled: Vec<usize>,
+    cases_opened: u8,
 }
 
 impl Draft {
-    pub fn after(state: &PublicState, time: u64, marker_key: &MarkerKey) -> Result<Self> {
+    pub fn after(
+        state: &PublicState,
+        time: u64,
+        marker_key: &MarkerKey,
+        tag: Fixed<32>,
+    ) -> Result<Self> {
         let mut calendar = state.calendar()?;
         calendar.step += 1;
         calendar.time = calendar.time.max(time);
@@ -38,6 +53,9 @@ impl Draft {
             entries,
             usage: BTreeMap::new(),
             has_new_answers: false,
+            page: NewPage::after(state.audit_head()?, tag),
+            slots_filled: Vec::new(),
+            cases_opened: 0,
         })
     }
 
@@ -49,6 +67,7 @@ impl Draft {
                 .map(|(station, usage)| usage.entry(station)),
         );
         self.entries.push(self.calendar.entry());
+        self.entries.extend(self.page.entries());
         self.has_new_answers.then_some(self.entries)
     }
 
@@ -67,34 +86,51 @@ impl Draft {
         self.has_new_answers = true;
     }
 
-    /// Stores and counts what the protocol decided.
+    /// Stores, counts and logs what the protocol decided.
     pub fn settle(
         &mut self,
         validator: &Validator<'_>,
-        header: &Header,
-        task: &Task,
-        decision: Decision,
+        request: &Accepted<'_>,
+        mut decision: Decision,
     ) -> Result<Reply> {
-        if let Some(change) = &decision.change {
-            self.entries
-                .extend(entries_of(&validator.parameters, change));
-            self.entries
-                .push(change_entry(change.slot, Some(self.calendar.step)));
-        }
-        let reply = match task {
+        let operation = request.part.header.operation;
+        let mut reply = match request.task {
             Task::Confirm if matches!(decision.verdict, Verdict::AlreadyStored) => {
                 return Ok(Reply::new(Status::Replaced));
             }
             Task::Confirm => Reply::because(Status::Refused, record_changed()),
-            _ => reply_to(header.operation, decision.verdict).with_matches(decision.matches),
+            _ => reply_to(operation, decision.verdict.clone()).with_matches(&mut decision),
         };
-        if task.is_metered() && reply.status != Status::Enrolled {
-            self.count(validator, header, reply.status)?;
+        if request.task.is_metered() && reply.status != Status::Enrolled {
+            self.count(validator, request, reply.status)?;
         }
-        Ok(reply)
+        if operation.stores() {
+            self.follow_enrolment(validator, request, &decision, &mut reply)?;
+        }
+        if let Some(change) = &decision.change {
+            self.store(validator, change);
+        }
+        if decision.change.is_none() && decision.case.is_none() {
+            return Ok(reply);
+        }
+        Ok(self.log(request, reply))
     }
 
-    fn count(&mut self, validator: &Validator<'_>, header: &Header, status: Status) -> Result<()> {
+    fn store(&mut self, validator: &Validator<'_>, change: &Change) {
+        self.entries
+            .extend(entries_of(&validator.parameters, change));
+        self.entries
+            .push(change_entry(change.slot, Some(self.calendar.step)));
+        self.slots_filled.push(change.slot);
+    }
+
+    fn count(
+        &mut self,
+        validator: &Validator<'_>,
+        request: &Accepted<'_>,
+        status: Status,
+    ) -> Result<()> {
+        let header = &request.part.header;
         let time = self.calendar.time;
         let usage = self
             .usage
@@ -104,7 +140,7 @@ impl Draft {
         if header.operation != Operation::Verify {
             usage.searches += 1;
         } else if status != Status::Rejected {
-            let key = Verifications::key(&header.station, &validator.marker_key.mark(&header.id));
+            let key = Verifications::key(&header.station, &validator.marker_key.mark(&request.id));
             let mut verifications = validator.state.verifications(&key, time)?;
             verifications.count += 1;
             self.entries.push(verifications.entry(&key));
@@ -112,9 +148,12 @@ impl Draft {
         Ok(())
     }
 
-    /// The marker also stops any envelope that was sealed earlier from enrolling the id.
-    pub fn delete(&mut self, validator: &Validator<'_>, order: &Part) -> Result<Reply> {
-        let id = &order.header.id;
+    /// The marker stops the id from being stored again, unless that is asked for anew.
+    pub fn delete(&mut self, validator: &Validator<'_>, request: &Accepted<'_>) -> Result<Reply> {
+        let Accepted {
+            id, part: order, ..
+        } = request;
+        let case = validator.state.case_of(id)?;
         let slot = validator.catalogue.slot_of(id);
         // A later order for the same id is the one that a restore needs.
         if validator.last_change(id)? <= order.header.step {
@@ -126,14 +165,23 @@ impl Draft {
             self.entries.push(deletion.entry(validator.marker_key));
         }
         self.entries.extend(slot.into_iter().flat_map(erasure));
-        Ok(Reply::new(if slot.is_some() {
+        self.entries
+            .extend(case.iter().flat_map(|case| case.closing()));
+        let status = if slot.is_some() || case.is_some() {
             Status::Deleted
         } else {
             Status::Absent
-        }))
+        };
+        let marker = validator.marker_key.mark(id);
+        let is_empty = status == Status::Absent && !validator.state.has_deleted_someone(&marker)?;
+        self.entries.push(empty_deletion_entry(&marker, is_empty));
+        Ok(self.log(request, Reply::new(status)))
     }
 
-    pub fn start_refresh(&mut self, drop_keys: bool) -> Reply {
+    pub fn start_refresh(&mut self, state: &PublicState, drop_keys: bool) -> Result<Reply> {
+        let oldest = state.cases_from(CaseKey::default()).next().transpose()?;
+        self.entries
+            .push(refresh_entry(oldest.map(|case| case.key)));
         self.calendar.epoch += 1;
         self.calendar.refresh_from = Some(0);
         self.calendar.previous_epoch_until = if drop_keys {
@@ -141,7 +189,7 @@ impl Draft {
         } else {
             self.calendar.time + MAX_LIFETIME
         };
-        Reply::new(Status::Done)
+        Ok(Reply::new(Status::Done))
     }
 }
 

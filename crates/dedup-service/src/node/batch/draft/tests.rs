@@ -3,11 +3,12 @@ use veilmatch_node::encoding::encode;
 use veilmatch_templates::iris::Refusal;
 
 use super::*;
+use crate::envelope::Header;
 use crate::node::fixture::{NOW, Node, STEP};
 
 impl Node {
     fn draft(&self, time: u64) -> Draft {
-        Draft::after(&self.state, time, &self.marker_key).unwrap()
+        Draft::after(&self.state, time, &self.marker_key, Fixed::random()).unwrap()
     }
 
     /// Commits a step with one request, which `carry_out` answers.
@@ -15,11 +16,20 @@ impl Node {
         &mut self,
         header: &Header,
         time: u64,
-        carry_out: impl FnOnce(&mut Draft, &Validator<'_>, &Part) -> Reply,
+        carry_out: impl FnOnce(&mut Draft, &Validator<'_>, Accepted<'_>) -> Reply,
     ) -> Status {
         let part = self.deliver(header.clone()).part;
         let mut draft = self.draft(time);
-        let reply = carry_out(&mut draft, &self.validator(), &part);
+        let request = Accepted {
+            part: &part,
+            station: &self.cluster.stations[0],
+            id: header.id.clone(),
+            task: Task::Delete,
+            reason: String::new(),
+            input: None,
+            contents: None,
+        };
+        let reply = carry_out(&mut draft, &self.validator(), request);
         draft.remember(&self.marker_key, &part, &reply);
         for entry in draft.finish().unwrap() {
             self.state.apply(&entry);
@@ -29,19 +39,20 @@ impl Node {
 
     fn settle(&mut self, operation: Operation, task: &Task, verdict: Verdict) -> Status {
         let header = self.header(operation, "kept");
-        let decision = Decision {
-            verdict,
-            change: None,
-            matches: None,
-        };
-        self.commit(&header, NOW, |draft, validator, _| {
-            draft.settle(validator, &header, task, decision).unwrap()
+        self.commit(&header, NOW, |draft, validator, request| {
+            let request = Accepted {
+                task: task.clone(),
+                ..request
+            };
+            draft
+                .settle(validator, &request, Decision::of(verdict))
+                .unwrap()
         })
     }
 
     fn delete(&mut self, header: &Header) -> Status {
-        self.commit(header, NOW, |draft, validator, part| {
-            draft.delete(validator, part).unwrap()
+        self.commit(header, NOW, |draft, validator, request| {
+            draft.delete(validator, &request).unwrap()
         })
     }
 
@@ -93,15 +104,14 @@ fn counts_add_up_within_a_batch_and_across_batches() {
     let mut node = Node::permissive();
     node.spend(3, 5);
     let header = node.header(Operation::Check, "new");
-    node.commit(&header, NOW, |draft, validator, _| {
+    node.commit(&header, NOW, |draft, validator, request| {
+        let request = Accepted {
+            task: Task::Decide(Action::Check),
+            ..request
+        };
         let mut answer = || {
-            let decision = Decision {
-                verdict: Verdict::Match,
-                change: None,
-                matches: None,
-            };
             draft
-                .settle(validator, &header, &Task::Decide(Action::Check), decision)
+                .settle(validator, &request, Decision::of(Verdict::Match))
                 .unwrap()
         };
         answer();
@@ -170,9 +180,10 @@ fn an_answer_is_kept_until_its_envelope_expires_and_the_time_never_goes_back() {
 #[test]
 fn a_refresh_keeps_the_last_epoch_open_unless_it_drops_the_keys() {
     for drop_keys in [false, true] {
-        let mut draft = Node::permissive().draft(NOW);
+        let node = Node::permissive();
+        let mut draft = node.draft(NOW);
         let last_epoch = draft.calendar.epoch;
-        draft.start_refresh(drop_keys);
+        draft.start_refresh(&node.state, drop_keys).unwrap();
         assert_eq!(draft.calendar.opens_epoch(last_epoch, NOW), !drop_keys);
     }
 }

@@ -1,14 +1,18 @@
 //! Each node's own judgement of the requests that are proposed to it.
 
+mod casework;
+
 use std::collections::HashMap;
 
 use veilmatch_dedup::{Action, Batch, Catalogue, Parameters, PersonShare, Reveal};
 use veilmatch_node::keys::PublicKey;
 use veilmatch_node::{Problem, Result};
 
+use crate::case::CaseKey;
 use crate::cluster::{Biometric, Cluster, Permission, StationEntry};
 use crate::envelope::{Delivery, Header, MAX_LIFETIME};
 use crate::node::Shared;
+use crate::node::state::cases::OpenCase;
 use crate::node::state::replica::NodeState;
 use crate::node::state::{
     Calendar, FirstAnswer, HOUR, MarkerKey, PublicState, VERIFICATION_DAYS, Verifications,
@@ -31,7 +35,20 @@ pub(crate) enum Task {
     Repeat(FirstAnswer),
     /// The same for a duplicate whose station is owed the matching ids, which no node keeps.
     Recall(FirstAnswer),
+    /// A reviewer finds a case's person different from their matches.
+    Appeal(OpenCase),
+    /// A reviewer finds them the same as one.
+    Uphold(OpenCase),
+    /// A decision names no case that is open.
+    NoCase,
+    ListCases {
+        after: CaseKey,
+    },
+    ReadAudit {
+        line: u64,
+    },
     Delete,
+    Forget,
     BackUp,
     Refresh {
         drop_keys: bool,
@@ -46,8 +63,14 @@ impl Task {
             // For an id that is enrolled, an import only tests for the same templates.
             Self::Confirm => Some(Action::Import),
             Self::Recall(_) => Some(Action::Check),
-            Self::Repeat(_) | Self::Delete | Self::BackUp | Self::Refresh { .. } => None,
+            Self::Appeal(_) => Some(Action::Enrol),
+            _ => None,
         }
+    }
+
+    /// Whether it can be carried out between searches.
+    fn goes_with_searches(&self) -> bool {
+        self.action().is_some() || matches!(self, Self::Uphold(_) | Self::NoCase)
     }
 
     /// Whether its answer may count against the station's quotas.
@@ -78,6 +101,13 @@ pub(crate) struct Validator<'a> {
 struct Pending {
     answers: u64,
     searches: u64,
+}
+
+/// A request that has its task.
+struct Ruled<'a> {
+    header: &'a Header,
+    id: String,
+    task: Task,
 }
 
 enum Quota {
@@ -120,25 +150,27 @@ impl<'a> Validator<'a> {
                     continue;
                 }
             };
+            let id = self.subject(header)?;
             // An earlier request about the same id could change the ruling.
-            if accepted
-                .iter()
-                .any(|(earlier, _): &(&Header, Task)| earlier.id == header.id)
-            {
+            if accepted.iter().any(|earlier: &Ruled<'_>| earlier.id == id) {
                 break;
             }
-            let mut ruling = self.task_for(delivery, &calendar)?;
+            let mut ruling = self.task_for(station, delivery, &id, &calendar)?;
             if let Ok(task) = &ruling {
-                if !shares_batch(&accepted, header, task) {
+                let request = Ruled {
+                    header,
+                    id,
+                    task: task.clone(),
+                };
+                if !shares_batch(&accepted, &request) {
                     break;
                 }
                 match self.quota(
                     station,
-                    header,
-                    task,
+                    &request,
                     pending.entry(header.station).or_default(),
                 )? {
-                    Quota::Allows => accepted.push((header, task.clone())),
+                    Quota::Allows => accepted.push(request),
                     Quota::Refuses(problem) => ruling = Err(problem),
                     Quota::Unknown => break,
                 }
@@ -148,8 +180,31 @@ impl<'a> Validator<'a> {
         Ok(rulings)
     }
 
-    fn task_for(&self, delivery: &Delivery, calendar: &Calendar) -> Result<Ruling> {
+    /// Whom a known station's request is about, as they are listed.
+    pub fn subject(&self, header: &Header) -> Result<String> {
+        let station = self.cluster.station(Some(header.station))?;
+        if header.operation.is_decision()
+            && let Some(case) = self.case_named(station, &header.id)?
+        {
+            return Ok(case.id);
+        }
+        Ok(station.organisation.listed(&header.id))
+    }
+
+    fn task_for(
+        &self,
+        station: &StationEntry,
+        delivery: &Delivery,
+        id: &str,
+        calendar: &Calendar,
+    ) -> Result<Ruling> {
         let header = &delivery.part.header;
+        // The nodes would store and log different things.
+        if !self.state.agree_on_station(&station.key)? {
+            let detail =
+                "the nodes' cluster files give this station different names or organisations";
+            return Ok(Err(Problem::of(ProblemKind::Forbidden, detail)));
+        }
         if let Some(problem) = untimely(header, calendar, self.time) {
             return Ok(Err(problem));
         }
@@ -163,12 +218,21 @@ impl<'a> Validator<'a> {
                 "a refresh dropped its keys",
             )));
         }
-        let slot = self.catalogue.slot_of(&header.id);
-        let is_outdated = self.last_change(&header.id)? > header.step;
+        let slot = self.catalogue.slot_of(id);
+        let last_change = self.last_change(id)?;
+        let is_outdated = last_change > header.step;
+        let is_deleted = slot.is_none() && last_change > 0;
         Ok(match header.operation {
-            Operation::Enrol | Operation::Import | Operation::Replace
-                if is_outdated && slot.is_none() =>
+            Operation::Enrol | Operation::Import
+                if is_deleted && self.state.has_deleted_someone(&self.marker_key.mark(id))? =>
             {
+                let (command, _) = header.operation.command();
+                let detail = format!(
+                    "this id was deleted; to store the person again on purpose, use `{command} --anew`"
+                );
+                Err(Problem::of(ProblemKind::Deleted, detail))
+            }
+            operation if operation.stores() && is_deleted && is_outdated => {
                 Err(sealed_before(ProblemKind::Deleted, "this id was deleted"))
             }
             Operation::Replace if is_outdated => Ok(Task::Confirm),
@@ -177,12 +241,15 @@ impl<'a> Validator<'a> {
                 ProblemKind::Refreshing,
                 "a backup must wait until the refresh is done",
             )),
-            Operation::Enrol => Ok(Task::Decide(Action::Enrol)),
+            Operation::Enrol | Operation::EnrolAnew => Ok(Task::Decide(Action::Enrol)),
             Operation::Check => Ok(Task::Decide(Action::Check)),
             Operation::Verify => Ok(Task::Decide(Action::Verify)),
             Operation::Replace => Ok(Task::Decide(Action::Replace)),
-            Operation::Import => Ok(Task::Decide(Action::Import)),
+            Operation::Import | Operation::ImportAnew => Ok(Task::Decide(Action::Import)),
             Operation::Delete => Ok(Task::Delete),
+            Operation::Forget => self.rule_on_forgetting(id)?,
+            Operation::Same | Operation::Different => self.rule_on_decision(station, header)?,
+            Operation::Cases | Operation::Audit => self.rule_on_reading(delivery),
             Operation::Backup => Ok(Task::BackUp),
             Operation::Refresh => Ok(Task::Refresh { drop_keys: false }),
             Operation::RefreshDroppingKeys => Ok(Task::Refresh { drop_keys: true }),
@@ -205,11 +272,13 @@ impl<'a> Validator<'a> {
         let may_recall = delivery.by_its_station && opens && self.time <= first.time + RECALL_TIME;
         let names_ids =
             first.status == Status::Duplicate && self.parameters.reveal() == Reveal::Ids;
-        Ok(if may_recall && names_ids {
-            Task::Recall(first)
-        } else {
-            Task::Repeat(first)
-        })
+        Ok(
+            if may_recall && names_ids && delivery.part.header.operation.searches() {
+                Task::Recall(first)
+            } else {
+                Task::Repeat(first)
+            },
+        )
     }
 
     /// The step at which an id was last stored or deleted, or 0.
@@ -222,10 +291,14 @@ impl<'a> Validator<'a> {
 
     /// Whether what a request did to its record has since been undone or overwritten.
     pub fn is_superseded(&self, header: &Header, first: &FirstAnswer) -> Result<bool> {
-        let is_enrolled = self.catalogue.slot_of(&header.id).is_some();
+        if header.operation.is_decision() {
+            return Ok(false);
+        }
+        let id = self.subject(header)?;
+        let is_enrolled = self.catalogue.slot_of(&id).is_some();
         Ok(match first.status {
             Status::Enrolled | Status::Replaced => {
-                !is_enrolled || self.last_change(&header.id)? > first.step
+                !is_enrolled || self.last_change(&id)? > first.step
             }
             Status::Deleted | Status::Absent => is_enrolled,
             _ => false,
@@ -235,8 +308,7 @@ impl<'a> Validator<'a> {
     fn quota(
         &self,
         station: &StationEntry,
-        header: &Header,
-        task: &Task,
+        Ruled { header, id, task }: &Ruled<'_>,
         pending: &mut Pending,
     ) -> Result<Quota> {
         if !task.is_metered() {
@@ -263,7 +335,7 @@ impl<'a> Validator<'a> {
             ));
         }
         if !is_search {
-            let key = Verifications::key(&header.station, &self.marker_key.mark(&header.id));
+            let key = Verifications::key(&header.station, &self.marker_key.mark(id));
             let limit = station.verifications;
             if self.state.verifications(&key, self.time)?.count >= limit {
                 return refuses(format!(
@@ -283,10 +355,7 @@ impl<'a> Validator<'a> {
 
     /// A record with one eye would let its person enrol again with the other, and likewise for a face.
     pub fn check_parts(&self, delivery: &Delivery, share: &PersonShare) -> Result<(), Problem> {
-        let stores = matches!(
-            delivery.part.header.operation,
-            Operation::Enrol | Operation::Replace | Operation::Import
-        );
+        let stores = delivery.part.header.operation.stores();
         let has_eye = |side: usize| share.eyes[side].is_some() || share.masked_eyes[side].is_some();
         // To be compared, one eye will do. With none, whoever has only irises on record would go unseen.
         let lacks_eye = |side: usize| !has_eye(side) && (stores || !has_eye(1 - side));
@@ -316,11 +385,11 @@ impl<'a> Validator<'a> {
     }
 }
 
-/// Searches share a batch, and so do deletions. A backup or a refresh has one to itself.
-fn shares_batch(accepted: &[(&Header, Task)], header: &Header, task: &Task) -> bool {
+/// Searches and decisions share a batch. So do deletions, and so do ids to forget. Any other task has one to itself.
+fn shares_batch(accepted: &[Ruled<'_>], Ruled { header, id, task }: &Ruled<'_>) -> bool {
     if accepted
         .iter()
-        .any(|(earlier, _)| earlier.request == header.request)
+        .any(|earlier| earlier.header.request == header.request)
     {
         return false;
     }
@@ -328,16 +397,16 @@ fn shares_batch(accepted: &[(&Header, Task)], header: &Header, task: &Task) -> b
     if is_repeat(task) {
         return true;
     }
-    let Some((_, first)) = accepted.iter().find(|(_, earlier)| !is_repeat(earlier)) else {
+    let Some(first) = accepted.iter().find(|earlier| !is_repeat(&earlier.task)) else {
         return true;
     };
-    if *task == Task::Delete {
-        return *first == Task::Delete;
+    if matches!(task, Task::Delete | Task::Forget) {
+        return first.task == *task;
     }
     let searches = accepted
         .iter()
-        .filter_map(|(earlier, task)| Some((task.action()?, &*earlier.id)));
-    first.action().is_some() && task.action().is_some() && Batch::has_room(searches, &header.id)
+        .filter_map(|earlier| Some((earlier.task.action()?, &*earlier.id)));
+    first.task.goes_with_searches() && task.goes_with_searches() && Batch::has_room(searches, id)
 }
 
 fn untimely(header: &Header, calendar: &Calendar, time: u64) -> Option<Problem> {

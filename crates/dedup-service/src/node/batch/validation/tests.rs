@@ -146,7 +146,10 @@ fn a_request_changes_a_record_only_if_it_was_sealed_since_the_last_change() {
         (Operation::Delete, "kept", 30, "Delete"),
         (Operation::Delete, "kept", 29, "changed"),
         (Operation::Enrol, "kept", 29, "Decide"),
-        (Operation::Enrol, "gone", 40, "Decide"),
+        (Operation::Enrol, "gone", 40, "deleted"),
+        (Operation::EnrolAnew, "gone", 40, "Decide"),
+        (Operation::EnrolAnew, "gone", 39, "deleted"),
+        (Operation::ImportAnew, "gone", 39, "deleted"),
         (Operation::Enrol, "gone", 39, "deleted"),
         (Operation::Import, "gone", 39, "deleted"),
         (Operation::Replace, "gone", 39, "deleted"),
@@ -158,6 +161,30 @@ fn a_request_changes_a_record_only_if_it_was_sealed_since_the_last_change() {
             ..node.header(operation, id)
         };
         assert_eq!(node.ruling(header), expected, "{operation:?} {id} {step}");
+    }
+}
+
+#[test]
+fn no_station_can_name_another_organisations_record() {
+    let node = Node::permissive();
+    assert_eq!(
+        node.ruling(node.header(Operation::Delete, "north\u{1f}7")),
+        "malformed"
+    );
+}
+
+#[test]
+fn only_its_own_station_can_have_the_log_or_the_cases_read() {
+    let node = Node::new(&[Permission::Review, Permission::Audit]);
+    for (operation, start, task) in [
+        (Operation::Audit, "0", "ReadAudit"),
+        (Operation::Cases, "", "ListCases"),
+    ] {
+        let header = node.header(operation, start);
+        let replayed = Delivery::new(node.deliver(header.clone()).part, None);
+        assert_eq!(node.rulings(&[replayed]), ["forbidden"]);
+        assert_eq!(node.ruling(header), task);
+        assert_eq!(node.ruling(node.header(operation, "-")), "malformed");
     }
 }
 
