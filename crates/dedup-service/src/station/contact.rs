@@ -9,12 +9,15 @@ use veilmatch_node::{Error, Problem, Result};
 
 use super::error::NoAnswer;
 use super::sealing::{NodeKeys, Sealing};
-use super::{RETRY_PAUSE, Station};
+use super::{RETRY_PAUSE, Station, timestamp};
+use crate::RELEASE;
 use crate::envelope::Envelope;
 use crate::problem::PeerFault;
 use crate::reply::{NodeStatus, Receipt};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
+/// Three statuses a second would take a good part of a slow link.
+const SLOW_WATCH_EVERY: Duration = Duration::from_secs(10);
 
 /// How the cluster stands.
 #[derive(Clone, Debug, Serialize)]
@@ -40,27 +43,41 @@ pub struct ClusterStatus {
 }
 
 impl Station {
-    /// Gives node 1 the envelopes, and waits for a receipt for each.
-    pub(super) async fn post(&self, envelopes: &[&Envelope]) -> Result<Vec<Receipt>> {
+    /// Gives node 1 the envelopes, and waits for a receipt for each. It also gives how long the nodes took.
+    pub(super) async fn post(
+        &self,
+        envelopes: &[&Envelope],
+        is_brief: bool,
+    ) -> Result<(Vec<Receipt>, Duration)> {
         if envelopes.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let leader = &self.nodes[0];
-        let receipts: Vec<Receipt> = self
+        let path = if is_brief {
+            "/v1/requests?brief"
+        } else {
+            "/v1/requests"
+        };
+        let (receipts, time): (Vec<Receipt>, _) = self
             .pool
-            .post(&leader.address, leader.key, "/v1/requests", &envelopes)
+            .post(&leader.address, leader.key, path, &envelopes)
             .await?;
         if receipts.len() != envelopes.len() {
             return Err(PeerFault::MissingReceipts.into());
         }
-        Ok(receipts)
+        Ok((receipts, time))
     }
 
     /// A scan takes as long as it takes, so this gives up on the cluster's health, not on a clock.
     pub(super) async fn while_ready<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let watch = async {
             loop {
-                sleep(WATCH_EVERY).await;
+                sleep(if self.pace.is_slow() {
+                    SLOW_WATCH_EVERY
+                } else {
+                    WATCH_EVERY
+                })
+                .await;
                 if let Err(error @ Error::Unavailable(_)) =
                     self.when_ready(Instant::now(), None).await
                 {
@@ -109,12 +126,21 @@ impl Station {
             );
             status.await.map_err(|_| NoAnswer::Silence)?
         };
+        let started = Instant::now();
         let (first, second, third) = tokio::join!(ask(0), ask(1), ask(2));
+        if first.is_ok() && second.is_ok() && third.is_ok() {
+            self.pace.note_status(started.elapsed());
+        }
         let mut nodes = Vec::new();
         let mut problems = Vec::new();
+        let mut releases = Vec::new();
         for (number, answer) in (1..).zip([first, second, third]) {
             let trouble = match answer {
-                Ok(node) => nodes.push_mut(node).trouble.clone(),
+                Ok(node) => {
+                    let release = node.release.as_deref().unwrap_or("0.1.0");
+                    releases.push((number, release.to_owned()));
+                    nodes.push_mut(node).trouble.clone()
+                }
                 Err(Error::Refused(problem)) => {
                     return Err(Error::Refused(Problem {
                         detail: format!("node {number}: {problem}"),
@@ -131,8 +157,7 @@ impl Station {
         let enrolled = latest.and_then(|node| node.enrolled);
         let refreshed = nodes.iter().filter_map(|node| node.refreshed).max();
         let reseal_before = nodes.iter().filter_map(|node| node.reseal_before).max();
-        let reseal_before =
-            reseal_before.and_then(|time| Timestamp::from_second(time.cast_signed()).ok());
+        let reseal_before = reseal_before.map(timestamp);
         if problems.is_empty() && nodes.iter().any(|node| node.epoch != epoch) {
             problems.push("the nodes are changing epoch".to_owned());
         }
@@ -142,7 +167,17 @@ impl Station {
             .collect();
         let keys = <[_; 3]>::try_from(keys).ok();
         if problems.is_empty() && keys.is_none() {
-            problems.push("a node is of an earlier release, and has no key to seal to".to_owned());
+            problems.push("a node has no key that this station can seal to".to_owned());
+        }
+        if !problems.is_empty() && releases.iter().any(|(_, release)| release != RELEASE) {
+            let named = releases
+                .iter()
+                .map(|(node, release)| format!("node {node} runs {release}"));
+            let named: Vec<_> = named.collect();
+            problems.push(format!(
+                "this station runs veilmatch {RELEASE}, {}",
+                named.join(", ")
+            ));
         }
         let ready = problems.is_empty();
         let refreshing = nodes.iter().any(|node| node.refreshing);

@@ -1,21 +1,27 @@
 //! A capture station's or an administrator's side.
 
+mod auditing;
+mod casework;
 mod contact;
 mod error;
+mod pace;
+mod reading;
+mod review_sheet;
 mod sealing;
 mod sending;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
-use veilmatch_dedup::{MAX_BATCH, Parameters};
+use veilmatch_dedup::{Action, MAX_BATCH, Parameters};
 use veilmatch_kernels::threads;
 use veilmatch_node::client::Pool;
-use veilmatch_node::encoding::Fixed;
+use veilmatch_node::encoding::{Fixed, digest, encode};
 use veilmatch_node::keys::SecretKey;
 use veilmatch_node::process::client_runtime;
 use veilmatch_node::tls::Endpoint;
@@ -24,13 +30,19 @@ use veilmatch_templates::face::{FaceChoice, FaceError, FaceSettings};
 use veilmatch_templates::iris::Person;
 use veilmatch_templates::{FaceProfile, ModelError, check_model};
 
+pub use self::auditing::{AuditCursor, AuditEntry, AuditFilter};
+pub use self::casework::{Case, Finding, Ruling};
 pub use self::contact::ClusterStatus;
 use self::error::NoAnswer;
+use self::pace::Pace;
+pub use self::review_sheet::Review;
 use self::sealing::Sealing;
+pub use self::sending::SealedReceipt;
 use self::sending::Source;
 use crate::cluster::{Cluster, NodeEntry};
 use crate::envelope::Envelope;
 use crate::operation::{Answer, Operation, Status};
+use crate::organisation::Organisation;
 use crate::problem::ProblemKind;
 
 /// How long an envelope that is sent at once stays valid. It allows for a queue and a wrong clock.
@@ -52,8 +64,11 @@ pub struct Station {
     model: Option<String>,
     faces: Option<FaceSettings>,
     nodes: [NodeEntry; 3],
+    /// Those that have stations in its copy of the cluster file.
+    organisations: Vec<Organisation>,
     key: SecretKey,
     pool: Pool,
+    pace: Pace,
     /// Where the nodes' sealing keys are remembered, for sealing offline.
     memory: PathBuf,
     patience: Duration,
@@ -70,7 +85,14 @@ impl Station {
         let cluster_path = config::beside(config_path, &settings.cluster);
         let cluster: Cluster = config::read(&cluster_path)?;
         let key = SecretKey::load(&config::beside(config_path, &settings.key))?;
+        let organisations: BTreeSet<_> = cluster
+            .stations
+            .iter()
+            .map(|station| station.organisation.clone())
+            .collect();
         Ok(Self {
+            organisations: organisations.into_iter().collect(),
+            pace: Pace::default(),
             cluster: cluster.id,
             parameters: cluster.parameters(&cluster_path)?,
             nodes: cluster
@@ -135,13 +157,45 @@ impl Station {
         Ok(status)
     }
 
+    /// How many requests to pass at a time, for their answers to come every few seconds and in whole batches.
+    /// The first call waits for the cluster, to see how fast the link is.
+    pub fn stride(&self) -> Result<usize> {
+        if !self.pace.is_known() {
+            self.runtime
+                .block_on(self.when_ready(Instant::now(), None))?;
+        }
+        Ok(if self.pace.is_slow() {
+            MAX_BATCH / 8
+        } else {
+            MAX_BATCH
+        })
+    }
+
+    /// A name for some work of this station, which shows nothing of it without the station's key. The name
+    /// changes with the nodes' sealing keys, and so after a restore, which may have undone the work.
+    pub fn fingerprint(&self, work: &[u8]) -> Result<String> {
+        let (_, sealing) = self
+            .runtime
+            .block_on(self.when_ready(Instant::now(), None))?;
+        let named = digest(
+            "veilmatch dedup station's work 1",
+            &[&encode(&sealing.keys), work],
+        );
+        Ok(digest("veilmatch dedup fingerprint 1", &[&self.key.sign(&named)]).hex())
+    }
+
+    /// A listed id as a station of the `reader` writes it.
+    fn written(&self, reader: &Organisation, listed: &str) -> String {
+        reader.written(listed, &self.organisations)
+    }
+
     /// Enrols, checks, verifies, replaces or imports people, in order.
     pub fn ask(&self, operation: Operation, people: &[Person]) -> Result<Vec<Answer>> {
         if operation.action().is_none() {
             return Err(Error::input("this operation takes no templates"));
         }
         let send = |people| {
-            self.send_each(people, Source::Station, |person, sealing| {
+            self.send_each(people, |person, sealing| {
                 self.seal_person(operation, person, sealing, ONLINE_LIFETIME)
             })
         };
@@ -154,7 +208,10 @@ impl Station {
                 .concat());
         }
         let mut ids = HashSet::new();
-        if operation != Operation::Import || !people.iter().all(|person| ids.insert(&person.id)) {
+        if operation.action() != Some(Action::Import)
+            || self.pace.is_slow()
+            || !people.iter().all(|person| ids.insert(&person.id))
+        {
             return send(people);
         }
         // Imports of different ids need no order, so one batch is sealed while another is stored.
@@ -168,15 +225,19 @@ impl Station {
         Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Erases people.
+    /// Erases people, and their open cases. Their ids can then be stored only anew.
     pub fn delete(&self, ids: &[String]) -> Result<Vec<Answer>> {
-        self.send_each(ids, Source::Station, |id, sealing| {
-            Ok(Ok(self.order(
-                Operation::Delete,
-                id,
-                sealing,
-                ONLINE_LIFETIME,
-            )))
+        self.order_each(Operation::Delete, ids)
+    }
+
+    /// Erases ids that are not enrolled from the audit log.
+    pub fn forget(&self, ids: &[String]) -> Result<Vec<Answer>> {
+        self.order_each(Operation::Forget, ids)
+    }
+
+    fn order_each(&self, operation: Operation, ids: &[String]) -> Result<Vec<Answer>> {
+        self.send_each(ids, |id, sealing| {
+            Ok(Ok(self.order(operation, id, sealing, ONLINE_LIFETIME)))
         })
     }
 
@@ -239,13 +300,36 @@ impl Station {
 
     /// Sends envelopes that were sealed earlier, by this station or another.
     pub fn submit(&self, envelopes: &[Envelope]) -> Result<Vec<Answer>> {
-        self.send_each(envelopes, Source::File, |envelope, _| {
-            Ok(Ok(envelope.clone()))
-        })
+        let carried = self.carry(envelopes)?;
+        Ok(carried.into_iter().map(|(answer, _)| answer).collect())
+    }
+
+    /// The same, with a receipt for each envelope of another station, to be taken back to that station.
+    pub fn carry(&self, envelopes: &[Envelope]) -> Result<Vec<(Answer, Option<SealedReceipt>)>> {
+        let mut carried = Vec::new();
+        for batch in envelopes.chunks(MAX_BATCH) {
+            let as_it_is = |envelope: &Envelope, _: &Sealing| Ok(Ok(envelope.clone()));
+            let outcomes = self.deliver(batch, Source::File, &as_it_is)?;
+            let answers = self.answers(&outcomes)?;
+            for (answer, delivered) in answers.into_iter().zip(outcomes.into_iter().flatten()) {
+                let is_anothers = delivered.sealed.header.station != self.key.public();
+                carried.push((answer, is_anothers.then_some(delivered.sealed)));
+            }
+        }
+        Ok(carried)
+    }
+
+    /// Reads a receipt that a courier has brought, unless it is another station's. It contacts nobody.
+    pub fn open_receipt(&self, sealed: &SealedReceipt) -> Result<Option<Answer>> {
+        if sealed.header.station != self.key.public() || sealed.header.cluster != self.cluster {
+            return Ok(None);
+        }
+        self.agreed_answer(&sealed.header, &sealed.receipt, false)
+            .map(Some)
     }
 
     fn command(&self, operation: Operation) -> Result<String> {
-        let answers = self.send_each(&[()], Source::Station, |(), sealing| {
+        let answers = self.send_each(&[()], |(), sealing| {
             Ok(Ok(self.order(operation, "", sealing, ONLINE_LIFETIME)))
         })?;
         let reason = answers[0].reason.clone().unwrap_or_default();
@@ -255,6 +339,10 @@ impl Station {
             Err(Error::Refused(Problem::of(ProblemKind::Refused, reason)))
         }
     }
+}
+
+fn timestamp(seconds: u64) -> Timestamp {
+    Timestamp::from_second(seconds.cast_signed()).unwrap_or(Timestamp::MAX)
 }
 
 #[cfg(all(test, feature = "server"))]

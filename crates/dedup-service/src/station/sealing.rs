@@ -1,7 +1,7 @@
 //! Making envelopes, and opening their replies.
 
 use serde::{Deserialize, Serialize};
-use veilmatch_dedup::{MatchShare, PersonShare, Reveal};
+use veilmatch_dedup::{MatchShare, PersonShare, Reveal, Shortlist, XorShare};
 use veilmatch_kernels::Prg;
 use veilmatch_node::encoding::{Bytes, Fixed};
 use veilmatch_node::hybrid::HybridKey;
@@ -91,7 +91,13 @@ impl Station {
         Envelope::order(self.header(operation, id, sealing, lifetime), &self.key)
     }
 
-    fn header(&self, operation: Operation, id: &str, sealing: &Sealing, lifetime: u64) -> Header {
+    pub(super) fn header(
+        &self,
+        operation: Operation,
+        id: &str,
+        sealing: &Sealing,
+        lifetime: u64,
+    ) -> Header {
         Header {
             version: VERSION,
             cluster: self.cluster,
@@ -107,7 +113,11 @@ impl Station {
     }
 
     /// Opens the three nodes' replies to a request. They count only if all three signed the same verdict.
-    fn open_agreeing_replies(&self, header: &Header, sealed: &[Bytes; 3]) -> Result<[Reply; 3]> {
+    pub(super) fn open_agreeing_replies(
+        &self,
+        header: &Header,
+        sealed: &[Bytes; 3],
+    ) -> Result<[Reply; 3]> {
         let open = |node: usize| {
             Reply::open(&sealed[node], header, &self.key, &self.nodes[node].key)
                 .ok_or(PeerFault::UnsignedReply)
@@ -118,6 +128,8 @@ impl Station {
             other.status == first.status
                 && other.reason == first.reason
                 && other.earlier == first.earlier
+                && other.organisation == first.organisation
+                && other.about == first.about
         };
         if !others.iter().all(agrees) {
             return Err(PeerFault::RepliesDisagree.into());
@@ -130,7 +142,7 @@ impl Station {
     pub(super) fn agreed_answer(
         &self,
         header: &Header,
-        receipt: Receipt,
+        receipt: &Receipt,
         is_retry: bool,
     ) -> Result<Answer> {
         let because = |status, reason: String| Answer {
@@ -138,32 +150,47 @@ impl Station {
             ..Answer::new(&header.id, status)
         };
         let sealed = match receipt {
-            Receipt::Problem(problem) => return Ok(because(Status::Refused, problem.detail)),
+            Receipt::Problem(problem) => {
+                return Ok(because(Status::Refused, problem.detail.clone()));
+            }
             Receipt::Replies(sealed) => sealed,
         };
         if header.station != self.key.public() {
             let reason = "the answer is sealed to the station that asked";
             return Ok(because(Status::Done, reason.to_owned()));
         }
-        let replies = self.open_agreeing_replies(header, &sealed)?;
+        let replies = self.open_agreeing_replies(header, sealed)?;
         let [reply, ..] = &replies;
 
+        let written = |listed: &String| self.written(&reply.organisation, listed);
+        let id = reply
+            .about
+            .as_ref()
+            .map_or_else(|| header.id.clone(), written);
         let mut answer = Answer {
             reason: reply.reason.clone(),
-            ..Answer::new(&header.id, reply.status)
+            ..Answer::new(&id, reply.status)
         };
+        let mut listed = None;
         if let [Some(first), Some(second), Some(third)] =
             &replies.each_ref().map(Reply::match_share)
         {
-            let mut ids = MatchShare::ids([first, second, third]);
+            let ids = listed.insert(MatchShare::ids([first, second, third]));
             let unnamed = MatchShare::count([first, second, third]).saturating_sub(ids.len());
-            // The ids for a repeated answer come from a search that leaves nobody out.
-            ids.retain(|id| header.operation != Operation::Replace || *id != header.id);
-            answer.matches = Some(ids);
             answer.more_matches = (unnamed > 0).then_some(unnamed);
+        } else if let [Some(first), Some(second), Some(third)] =
+            replies.each_ref().map(|reply| reply.shortlist.as_deref())
+        {
+            let shortlist =
+                Shortlist::open([first, second, third].map(XorShare::from_bytes).each_ref());
+            answer.has_more_matches = !shortlist.is_whole;
+            listed = Some(shortlist.ids);
         } else if header.operation.searches() && self.parameters.reveal() == Reveal::Ids {
-            answer.matches = (answer.status != Status::Duplicate).then(Vec::new);
+            listed = (answer.status != Status::Duplicate).then(Vec::new);
         }
+        // The ids for a repeated answer come from a search that leaves nobody out.
+        let is_another = |other: &String| header.operation != Operation::Replace || *other != id;
+        answer.matches = listed.map(|ids| ids.iter().map(written).filter(is_another).collect());
         if is_retry {
             return Ok(answer);
         }

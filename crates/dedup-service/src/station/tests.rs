@@ -26,6 +26,8 @@ fn station() -> (Station, [SecretKey; 3]) {
         patience: Duration::ZERO,
         runtime: client_runtime().unwrap(),
         faces: None,
+        organisations: Vec::new(),
+        pace: Pace::default(),
     };
     (station, node_keys)
 }
@@ -44,7 +46,7 @@ fn answer(replies: [(usize, Reply); 3]) -> Result<Status, PeerFault> {
     let envelope = station.order(Operation::Check, "a", &sealing, 0);
     let header = envelope.header;
     let sealed = replies.map(|(signer, reply)| reply.seal(&header, &node_keys[signer], [0, 0]));
-    match station.agreed_answer(&header, Receipt::Replies(sealed), false) {
+    match station.agreed_answer(&header, &Receipt::Replies(sealed), false) {
         Ok(answer) => Ok(answer.status),
         Err(Error::Peer(fault)) => Err(*fault.downcast_ref().unwrap()),
         Err(error) => panic!("{error}"),
