@@ -11,6 +11,7 @@ mod embeddings;
 mod eye_rules;
 mod failure;
 mod gate;
+mod list;
 mod login;
 mod output;
 mod synth;

@@ -18,13 +18,14 @@ const RULES: [&str; 4] = ["--threshold", "0.31", "--rotations", "12"];
 /// What a party sends for each comparison, as `veilmatch bench dedup` finds it.
 const BYTES_PER_COMPARISON: f64 = 9.8;
 
-/// In an order that lets each follow the last. Each has its name in the CLI and in Python.
+/// In an order that lets each follow the last. Each has its name in the CLI and in Python. People who
+/// were deleted are stored again, so that is done anew.
 const STEPS: [(Operation, &str, &str, Status); 5] = [
-    (Operation::Import, "import", "import_", Status::Enrolled),
+    (Operation::ImportAnew, "import", "import_", Status::Enrolled),
     (Operation::Verify, "verify", "verify", Status::Verified),
     (Operation::Delete, "delete", "delete", Status::Deleted),
     (Operation::Check, "check", "check", Status::Unique),
-    (Operation::Enrol, "enroll", "enroll", Status::Enrolled),
+    (Operation::EnrolAnew, "enroll", "enroll", Status::Enrolled),
 ];
 
 struct Costs<'a> {
@@ -83,7 +84,7 @@ impl Costs<'_> {
         let scan = units.tls(3.0 * BYTES_PER_COMPARISON * 4.0 * shifts * self.gallery);
         let (each, rounds) = match operation {
             Operation::Delete => (3.0 * share * units.write, 0.0),
-            Operation::Import => (shares + units.store(3.0 * share), 30.0),
+            Operation::ImportAnew => (shares + units.store(3.0 * share), 30.0),
             Operation::Verify => (shares, 75.0),
             Operation::Check => (shares + scan, 75.0),
             _ => (shares + scan + units.store(3.0 * share), 75.0),
@@ -102,7 +103,10 @@ pub fn run(sheet: &Sheet) {
             .map(|number| cluster.people.person(number))
             .collect();
         let (enrolled, groups) = everyone.split_at(gallery);
-        expect(station.ask(Operation::Import, enrolled), Status::Enrolled);
+        expect(
+            station.ask(Operation::ImportAnew, enrolled),
+            Status::Enrolled,
+        );
         let costs = Costs {
             units: &sheet.units,
             parameters: *station.parameters(),
@@ -146,7 +150,7 @@ fn requests(
                     .iter()
                     .for_each(|person| assert!(local.delete(&person.id).unwrap()));
             }
-            Operation::Import => Action::Import,
+            Operation::ImportAnew => Action::Import,
             Operation::Verify => Action::Verify,
             Operation::Check => Action::Check,
             _ => Action::Enrol,
@@ -160,7 +164,7 @@ fn requests(
             )
             .unwrap();
     };
-    in_memory(Operation::Import, enrolled);
+    in_memory(Operation::ImportAnew, enrolled);
     let prices = STEPS.map(|(operation, ..)| {
         let sealing = if operation == Operation::Delete {
             costs.people * units.sign
@@ -197,6 +201,9 @@ fn requests(
     for ((operation, command, ..), cost) in steps.clone() {
         let (reading, what): (_, &dyn Fn(usize) -> String) = match operation {
             Operation::Delete => (0.0, &|run| ids(groups[run]).join(" ")),
+            Operation::ImportAnew | Operation::EnrolAnew => {
+                (costs.reading(), &|run| format!("--anew people-{run}"))
+            }
             _ => (costs.reading(), &|run| format!("people-{run}")),
         };
         sheet.command(
@@ -212,6 +219,8 @@ fn requests(
         sheet.python(&name(command), cost, runs, |run| {
             let what = if operation == Operation::Delete {
                 format!("*{:?}", ids(groups[run]))
+            } else if status == Status::Enrolled {
+                format!("people[{run}], anew=True")
             } else {
                 format!("people[{run}]")
             };
@@ -239,7 +248,7 @@ fn requests(
         cluster,
         |run| {
             format!(
-                "dedup seal --config client.toml people-{run} --operation import -o sealed-{run}"
+                "dedup seal --config client.toml people-{run} --operation import --anew -o sealed-{run}"
             )
         },
     );

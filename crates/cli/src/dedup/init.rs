@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use veilmatch::dedup::Reveal;
+use veilmatch::dedup::service::Organisation;
 use veilmatch::dedup::service::setup::{self, Biometric, Permission, Terms};
 use veilmatch::templates::face::FaceChoice;
 
@@ -19,7 +20,7 @@ pub struct Init {
     /// The folder to write to. Nothing in it is overwritten.
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Three nodes and a station on this machine, for trying and testing.
+    /// Three nodes, a station and a reviewer on this machine, for trying and testing.
     #[arg(long, requires = "templates")]
     local: bool,
     /// The first of the local nodes' three ports.
@@ -44,15 +45,23 @@ pub struct Init {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["EyeRules", "FaceArguments", "threshold", "eyes", "sides", "profile"])]
     station: Option<String>,
     /// What the station may do. `check` searches everyone without enrolling, and `exception` stores a
-    /// person who lacks a required part. A courier needs `nothing`.
+    /// person who lacks a required part. `review` decides cases, and `audit` reads the log. A courier needs `nothing`.
     #[arg(
         long,
         value_delimiter = ',',
         default_value = "enrol,verify",
         requires = "station"
     )]
-    #[arg(value_parser = one_of([("enrol", Some(Permission::Enrol)), ("verify", Some(Permission::Verify)), ("check", Some(Permission::Check)), ("administer", Some(Permission::Administer)), ("exception", Some(Permission::Exception)), ("nothing", None)]))]
+    #[arg(value_parser = one_of([("enrol", Some(Permission::Enrol)), ("verify", Some(Permission::Verify)), ("check", Some(Permission::Check)), ("administer", Some(Permission::Administer)), ("exception", Some(Permission::Exception)), ("review", Some(Permission::Review)), ("audit", Some(Permission::Audit)), ("nothing", None)]))]
     may: Vec<Option<Permission>>,
+    /// The station's organisation, which owns the records that it enrols.
+    #[arg(
+        long,
+        alias = "organization",
+        value_name = "NAME",
+        requires = "station"
+    )]
+    organisation: Option<Organisation>,
     /// What stations learn of a duplicate: one bit, or also the ids it matches.
     #[arg(long, default_value = "bit", value_parser = reveal_parser(), conflicts_with_all = ["node", "station"])]
     reveal: Reveal,
@@ -102,7 +111,12 @@ impl Init {
         } else {
             let name = self.station.unwrap_or_default();
             let may: Vec<_> = self.may.into_iter().flatten().collect();
-            setup::station(&self.folder, &name, &may)?
+            setup::station_of(
+                &self.organisation.unwrap_or_default(),
+                &self.folder,
+                &name,
+                &may,
+            )?
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }

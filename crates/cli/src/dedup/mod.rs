@@ -2,11 +2,15 @@
 
 pub mod arguments;
 pub mod backend;
+mod client;
+mod courier;
 mod init;
 mod report;
+mod review;
 mod run;
 mod sealed_file;
 mod station;
+mod upload;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -7,10 +7,11 @@ use indicatif::ProgressBar;
 use veilmatch::dedup::service::{Answer, Status};
 
 use crate::failure::Failure;
-use crate::output::{Format, progress};
+use crate::list::{List, ListFormat};
+use crate::output::progress;
 
 pub struct Report {
-    format: Format,
+    list: List,
     id_width: usize,
     counts: BTreeMap<Status, usize>,
     bar: ProgressBar,
@@ -18,56 +19,85 @@ pub struct Report {
 
 impl Report {
     pub fn new<'a>(
-        format: Format,
+        format: ListFormat,
         ids: impl ExactSizeIterator<Item = &'a str>,
     ) -> io::Result<Self> {
         let total = ids.len();
         let id_width = ids.map(|id| id.chars().count()).fold(2, usize::max);
-        format.remark(&format!("{:id_width$}  {:9}  DETAIL", "ID", "STATUS"))?;
+        let title = format!("{:id_width$}  {:9}  DETAIL", "ID", "STATUS");
         Ok(Self {
-            format,
+            list: format.start(&["id", "status", "matches", "reason"], &title)?,
             id_width,
             counts: BTreeMap::new(),
             bar: progress(total, "people"),
         })
     }
 
-    pub fn add(&mut self, answer: &Answer) -> io::Result<()> {
-        let named = answer
-            .matches
-            .as_ref()
-            .filter(|ids| !ids.is_empty())
-            .map(|ids| format!("matches {}", ids.join(", ")));
-        let more = answer.more_matches.map(|count| format!("and {count} more"));
-        let details: Vec<_> = [named, more, answer.reason.clone()]
-            .into_iter()
-            .flatten()
-            .collect();
-        let detail = details.join("; ");
-        let text = format!(
-            "{:width$}  {:9}  {detail}",
-            answer.id,
-            answer.status,
-            width = self.id_width
-        );
-        *self.counts.entry(answer.status).or_default() += 1;
-        self.bar.inc(1);
-        self.bar.suspend(|| self.format.result(answer, &text))
+    /// Prints some answers at once.
+    pub fn add<'a>(&mut self, answers: impl IntoIterator<Item = &'a Answer>) -> io::Result<()> {
+        let mut printed = 0;
+        self.bar.suspend(|| {
+            for answer in answers {
+                self.list
+                    .add(answer, || cells(answer), || line(answer, self.id_width))?;
+                *self.counts.entry(answer.status).or_default() += 1;
+                printed += 1;
+            }
+            self.list.flush()
+        })?;
+        self.bar.inc(printed);
+        Ok(())
     }
 
     /// A request that the cluster refused was not carried out, so it fails the command.
     pub fn finish(self) -> Result<(), Failure> {
         self.bar.finish_and_clear();
-        let counts: Vec<String> = self
+        let mut counts: Vec<String> = self
             .counts
             .iter()
             .map(|(status, count)| format!("{count} {status}"))
             .collect();
-        self.format.remark(&format!("\n{}", counts.join(", ")))?;
+        if counts.is_empty() {
+            counts.push("nothing to do".to_owned());
+        }
+        self.list.finish(&format!("\n{}", counts.join(", ")))?;
         if let Some(count) = self.counts.get(&Status::Refused) {
             let cause = format!("the cluster refused {count} of the requests");
             return Err(Failure::Other(cause));
         }
         Ok(())
     }
+}
+
+fn matches(answer: &Answer) -> String {
+    let mut words = answer.matches.clone().unwrap_or_default();
+    words.extend(answer.more_matches.map(|count| format!("and {count} more")));
+    if answer.has_more_matches {
+        words.push("(more than can be named)".to_owned());
+    }
+    words.join(", ")
+}
+
+fn cells(answer: &Answer) -> [String; 4] {
+    [
+        answer.id.clone(),
+        answer.status.to_string(),
+        matches(answer),
+        answer.reason.clone().unwrap_or_default(),
+    ]
+}
+
+fn line(answer: &Answer, id_width: usize) -> String {
+    let mut details = Vec::new();
+    let matches = matches(answer);
+    if !matches.is_empty() {
+        details.push(format!("matches {matches}"));
+    }
+    details.extend(answer.reason.clone());
+    format!(
+        "{:id_width$}  {:9}  {}",
+        answer.id,
+        answer.status,
+        details.join("; ")
+    )
 }

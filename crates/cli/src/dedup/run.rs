@@ -10,7 +10,7 @@ use super::arguments::{PeopleFiles, Setup, reveal_parser};
 use super::backend::BackendChoice;
 use super::report::Report;
 use crate::failure::Failure;
-use crate::output::Format;
+use crate::list::ListFormat;
 
 #[derive(Args)]
 pub struct Run {
@@ -25,7 +25,7 @@ pub struct Run {
     #[command(flatten)]
     backend: BackendChoice,
     #[command(flatten)]
-    format: Format,
+    format: ListFormat,
     #[command(flatten)]
     setup: Setup,
 }
@@ -51,9 +51,13 @@ impl Run {
         );
         let mut report = Report::new(self.format, people.iter().map(|person| person.id.as_str()))?;
         for batch in people.chunks(MAX_BATCH) {
-            for (person, outcome) in batch.iter().zip(cluster.enrol(batch)?) {
-                report.add(&Answer::of(&person.id, outcome, self.reveal == Reveal::Ids))?;
-            }
+            let outcomes = batch.iter().zip(cluster.enrol(batch)?);
+            let answers: Vec<_> = outcomes
+                .map(|(person, outcome)| {
+                    Answer::of(&person.id, outcome, self.reveal == Reveal::Ids)
+                })
+                .collect();
+            report.add(&answers)?;
         }
         report.finish()
     }

@@ -9,11 +9,14 @@ use veilmatch::dedup::MAX_BATCH;
 use veilmatch::dedup::service::{Answer, ClusterStatus, MAX_LIFETIME, Operation, Station, Status};
 use veilmatch::node::files;
 use veilmatch::templates::Profile;
-use veilmatch::templates::iris::{Person, check_id};
+use veilmatch::templates::iris::{IdError, Person, Template, check_id};
 
 use super::arguments::PeopleFiles;
+use super::client::{Client, ListingClient};
+use super::courier::{Receipts, Submit};
 use super::report::Report;
-use super::sealed_file::SealedFile;
+use super::review::{self, Audit, Decide};
+use super::upload::Upload;
 use crate::choice::one_of;
 use crate::failure::{Failure, in_file};
 use crate::output::Format;
@@ -24,7 +27,7 @@ const DAY: u64 = 24 * 3600;
 pub enum Command {
     /// Enrol those who are not enrolled yet. Sending a file again is safe.
     #[command(alias = "enrol")]
-    Enroll(Ask),
+    Enroll(Store),
     /// Say whether people are enrolled already. Stores nothing.
     Check(Ask),
     /// Compare each person with the record of the id that they claim.
@@ -32,21 +35,23 @@ pub enum Command {
     /// Put new templates in place of an id's, unless they match someone else.
     Replace(Ask),
     /// Load a registry that is already free of duplicates, without scanning.
-    Import(Ask),
-    /// Erase people.
-    Delete {
-        #[command(flatten)]
-        client: Client,
-        /// Whom to erase.
-        #[arg(required = true, value_name = "ID", value_parser = |id: &str| check_id(id).map(|()| id.to_owned()))]
-        ids: Vec<String>,
-    },
+    Import(Store),
+    /// Erase people, and their open cases. Sending their old file again does not bring them back.
+    Delete(Ids),
+    /// Erase the ids of deleted people from the audit log.
+    Forget(Ids),
+    /// List the duplicates that wait for a reviewer, and whom each matched.
+    Cases(ListingClient),
+    /// Decide whether a duplicate is the same as one of their matches. A different person is enrolled.
+    Decide(Decide),
+    /// Check the audit log against all three nodes, and print it.
+    Audit(Audit),
     /// Say whether the cluster is ready, and exit with 1 if not. An administrator also sees how many are enrolled.
-    Status(Client),
+    Status(Plain),
     /// Seal requests into a file, offline, for `submit` to send later.
     Seal {
         #[command(flatten)]
-        ask: Ask,
+        store: Store,
         /// The file to make.
         #[arg(long, short, value_name = "FILE")]
         output: PathBuf,
@@ -58,41 +63,53 @@ pub enum Command {
         #[arg(long, default_value_t = 14, value_parser = clap::value_parser!(u64).range(1..MAX_LIFETIME / DAY))]
         days: u64,
     },
-    /// Send a file that `seal` made.
-    Submit {
-        #[command(flatten)]
-        client: Client,
-        /// The sealed file.
-        file: PathBuf,
-    },
+    /// Send a file that `seal` made. For another station's, write a file of receipts to take back to it.
+    Submit(Submit),
+    /// Read the answers that a courier has brought back, offline.
+    Receipts(Receipts),
     /// Give everyone new shares and change the sealing keys, so that a share stolen earlier is worthless.
     Refresh {
         #[command(flatten)]
-        client: Client,
+        client: Plain,
         /// Erase the old sealing keys at once, as after a break-in. Files that are on their way must then be sealed again.
         #[arg(long)]
         drop_keys: bool,
     },
     /// Have each node write a backup in its data folder, all three at one step.
-    Backup(Client),
+    Backup(Plain),
 }
 
+/// For a command that prints no people.
 #[derive(Args)]
-pub struct Client {
-    /// The station's configuration file.
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-    /// Give up once the cluster has been unavailable for this many seconds.
-    #[arg(long, value_name = "SECONDS", default_value_t = Station::DEFAULT_PATIENCE.as_secs() as u32)]
-    timeout: u32,
+pub struct Plain {
+    #[command(flatten)]
+    client: Client,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(Args)]
+pub struct Ids {
+    #[command(flatten)]
+    client: ListingClient,
+    /// Whom to erase.
+    #[arg(required = true, value_name = "ID", value_parser = id_parser)]
+    ids: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Store {
+    #[command(flatten)]
+    ask: Ask,
+    /// Take people even if they were deleted, or a reviewer found them to be duplicates.
+    #[arg(long)]
+    anew: bool,
+}
+
+#[derive(Args)]
 pub struct Ask {
     #[command(flatten)]
-    client: Client,
+    client: ListingClient,
     #[command(flatten)]
     files: PeopleFiles,
     /// The model that made the templates, which must be the cluster's.
@@ -103,48 +120,24 @@ pub struct Ask {
     profile: Vec<PathBuf>,
 }
 
-impl Client {
+pub fn id_parser(id: &str) -> Result<String, IdError> {
+    check_id(id).map(|()| id.to_owned())
+}
+
+impl Store {
+    fn operation(&self, operation: Operation) -> Result<Operation, Failure> {
+        match operation {
+            _ if !self.anew => Ok(operation),
+            Operation::Enrol => Ok(Operation::EnrolAnew),
+            Operation::Import => Ok(Operation::ImportAnew),
+            _ => Err(Failure::Input("--anew is for enroll and import".to_owned())),
+        }
+    }
+}
+
+impl Plain {
     fn station(&self) -> Result<Station, Failure> {
-        Ok(Station::open(
-            &self.config,
-            Duration::from_secs(self.timeout.into()),
-        )?)
-    }
-
-    /// Prints the answers a batch at a time, as they come.
-    fn report<T>(
-        &self,
-        items: &[T],
-        at_a_time: usize,
-        id: impl Fn(&T) -> &str,
-        mut answer: impl FnMut(&[T]) -> Result<Vec<Answer>, Failure>,
-    ) -> Result<(), Failure> {
-        let mut report = Report::new(self.format, items.iter().map(id))?;
-        for batch in items.chunks(at_a_time) {
-            answer(batch)?
-                .iter()
-                .try_for_each(|answer| report.add(answer))?;
-        }
-        report.finish()
-    }
-
-    /// The file is read twice: whole, so that a damaged one sends nothing, and then a batch at a time.
-    fn submit(&self, file: &Path) -> Result<(), Failure> {
-        let mut sealed = SealedFile::open(file)?;
-        let mut ids = Vec::new();
-        for envelope in sealed.envelopes()? {
-            ids.push(envelope?.id().to_owned());
-        }
-        if ids.is_empty() {
-            return Err(in_file(file, "the file is empty"));
-        }
-        let station = self.station()?;
-        let mut envelopes = sealed.envelopes()?;
-        let submit = |ids: &[String]| {
-            let batch: Result<Vec<_>, _> = envelopes.by_ref().take(ids.len()).collect();
-            Ok(station.submit(&batch?)?)
-        };
-        self.report(&ids, MAX_BATCH, |id| id, submit)
+        self.client.station()
     }
 
     fn print(&self, status: &ClusterStatus) -> Result<(), Failure> {
@@ -203,23 +196,38 @@ impl Ask {
 
     fn run(&self, operation: Operation) -> Result<(), Failure> {
         let (station, people) = self.read()?;
-        let at_a_time = if operation == Operation::Import {
-            8 * MAX_BATCH
+        // An answer that stores nothing must be a fresh one.
+        let mut upload =
+            if people.len() == 1 || matches!(operation, Operation::Check | Operation::Verify) {
+                Upload::afresh(&station)
+            } else {
+                Upload::resumed(
+                    &station,
+                    &self.client.client.config,
+                    digest(operation, &people),
+                )?
+            };
+        // A station seals one batch of imports while the nodes store another.
+        let is_import = matches!(operation, Operation::Import | Operation::ImportAnew);
+        let strides = if is_import && station.stride()? == MAX_BATCH {
+            8
         } else {
-            MAX_BATCH
+            1
         };
-        self.client.report(
-            &people,
-            at_a_time,
-            |person| &person.id,
-            |batch| Ok(station.ask(operation, batch)?),
-        )
+        let mut report = Report::new(self.client.format, people.iter().map(|person| &*person.id))?;
+        upload.run(people.len(), strides, &mut report, |indices| {
+            let batch: Vec<_> = indices.iter().map(|&index| people[index].clone()).collect();
+            let answers = station.ask(operation, &batch)?;
+            Ok(answers.into_iter().map(|answer| (answer, None)).collect())
+        })?;
+        upload.finish()?;
+        report.finish()
     }
 
     fn seal(&self, operation: Operation, lifetime: u64, output: &Path) -> Result<(), Failure> {
         let (station, people) = self.read()?;
         // Takes the newest keys if the cluster happens to be within reach.
-        Station::open(&self.client.config, Duration::ZERO)?
+        Station::open(&self.client.client.config, Duration::ZERO)?
             .status()
             .ok();
         station.seal(operation, &[], lifetime)?;
@@ -242,27 +250,52 @@ impl Ask {
             }
             writer.flush()
         })?;
-        self.client.report(
-            &answers,
-            MAX_BATCH,
-            |answer| &answer.id,
-            |batch| Ok(batch.to_vec()),
-        )
+        self.client
+            .report(&answers, |answer| &answer.id, |batch| Ok(batch.to_vec()))
     }
+}
+
+/// Tells this work from any other.
+fn digest(operation: Operation, people: &[Person]) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(&[operation as u8]);
+    for Person { id, eyes, face } in people {
+        hasher.update(&[
+            id.len() as u8,
+            eyes[0].is_some().into(),
+            eyes[1].is_some().into(),
+            face.is_some().into(),
+        ]);
+        hasher.update(id.as_bytes());
+        for bits in eyes.iter().flatten().flat_map(Template::to_packed) {
+            hasher.update(&bits);
+        }
+        if let Some(face) = face {
+            hasher.update(bytemuck::cast_slice(face.entries()));
+        }
+    }
+    hasher.finalize()
 }
 
 impl Command {
     pub fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Enroll(ask) => ask.run(Operation::Enrol),
+            Self::Enroll(store) => store.ask.run(store.operation(Operation::Enrol)?),
             Self::Check(ask) => ask.run(Operation::Check),
             Self::Verify(ask) => ask.run(Operation::Verify),
             Self::Replace(ask) => ask.run(Operation::Replace),
-            Self::Import(ask) => ask.run(Operation::Import),
-            Self::Delete { client, ids } => {
+            Self::Import(store) => store.ask.run(store.operation(Operation::Import)?),
+            Self::Delete(Ids { client, ids }) => {
                 let station = client.station()?;
-                client.report(&ids, MAX_BATCH, |id| id, |batch| Ok(station.delete(batch)?))
+                client.report(&ids, |id| id, |batch| station.delete(batch))
             }
+            Self::Forget(Ids { client, ids }) => {
+                let station = client.station()?;
+                client.report(&ids, |id| id, |batch| station.forget(batch))
+            }
+            Self::Cases(client) => review::cases(&client),
+            Self::Decide(decide) => decide.run(),
+            Self::Audit(audit) => audit.run(),
             Self::Status(client) => {
                 let station = client.station()?;
                 let status = station.status()?;
@@ -273,12 +306,15 @@ impl Command {
                 Ok(())
             }
             Self::Seal {
-                ask,
+                store,
                 output,
                 operation,
                 days,
-            } => ask.seal(operation, days * DAY, &output),
-            Self::Submit { client, file } => client.submit(&file),
+            } => store
+                .ask
+                .seal(store.operation(operation)?, days * DAY, &output),
+            Self::Submit(submit) => submit.run(),
+            Self::Receipts(receipts) => receipts.run(),
             Self::Refresh {
                 client,
                 drop_keys: false,

@@ -16,7 +16,8 @@ use veilmatch::templates::embedding::{Photograph, PhotographList, SheetChoices};
 use self::model::{Finding, Model};
 use self::people_file::{Entry, PeopleFile};
 use crate::failure::{Failure, in_file};
-use crate::output::{Format, progress};
+use crate::list::ListFormat;
+use crate::output::progress;
 
 const MOST_PHOTOGRAPH_BYTES: u64 = 100 << 20;
 
@@ -37,7 +38,7 @@ pub struct Command {
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: ListFormat,
 }
 
 /// A person's entry, or why their photograph gives none.
@@ -150,8 +151,9 @@ fn read_photograph(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// JSON has a line for everyone, and text only for those who are left out.
-fn report(format: Format, photographs: &[Photograph], outcomes: &[Outcome]) -> io::Result<()> {
+/// JSON and CSV have a line for everyone, and text only for those who are left out.
+fn report(format: ListFormat, photographs: &[Photograph], outcomes: &[Outcome]) -> io::Result<()> {
+    let mut list = format.start(&["id", "status", "reason"], "")?;
     let mut unusable = 0;
     for (Photograph { id, .. }, outcome) in photographs.iter().zip(outcomes) {
         let reason = outcome.as_ref().err().map(String::as_str);
@@ -161,11 +163,14 @@ fn report(format: Format, photographs: &[Photograph], outcomes: &[Outcome]) -> i
             "embedded"
         };
         unusable += usize::from(reason.is_some());
-        if format.json || reason.is_some() {
-            let text = format!("{id}  {}", reason.unwrap_or_default().escape_debug());
-            format.result(&Line { id, status, reason }, &text)?;
+        if !list.is_text() || reason.is_some() {
+            let cause = reason.unwrap_or_default();
+            let cells = || [id, status, cause].map(str::to_owned);
+            list.add(&Line { id, status, reason }, cells, || {
+                format!("{id}  {cause}")
+            })?;
         }
     }
     let embedded = outcomes.len() - unusable;
-    format.remark(&format!("{embedded} embedded, {unusable} unusable"))
+    list.finish(&format!("{embedded} embedded, {unusable} unusable"))
 }
