@@ -1,6 +1,6 @@
 node: 1
 shards: 2
-image: veilmatch:0.1.0
+image: veilmatch:0.2.0
 postgres:
   url: postgresql://veilmatch@db.example:5432/veilmatch
 network:
