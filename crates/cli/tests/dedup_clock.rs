@@ -4,25 +4,11 @@
 mod common;
 
 use std::fs;
-use std::process::Command;
 
 use common::cluster::Cluster;
 use common::process::eventually;
 
-/// A library that puts the time a year ahead, for as long as there is a file called `ahead`.
-const WRONG_CLOCK: &str = r#"
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-extern "C" int clock_gettime(clockid_t clock, timespec *time) noexcept {
-    long result = syscall(SYS_clock_gettime, clock, time);
-    if (clock == CLOCK_REALTIME && access("ahead", F_OK) == 0) time->tv_sec += 365 * 24 * 3600;
-    return static_cast<int>(result);
-}
-"#;
-
-/// Starts the nodes, of which node 1 has that clock.
+/// Starts the nodes, of which node 1 has a clock that can be put a year ahead.
 fn start(cluster: &mut Cluster) {
     let mut serve = cluster.command(&["dedup", "serve", "--config", "node1.toml"]);
     serve.env("LD_PRELOAD", cluster.path("clock.so"));
@@ -33,19 +19,7 @@ fn start(cluster: &mut Cluster) {
 
 fn with_one_person() -> Cluster {
     let mut cluster = Cluster::configured("8x128x2", &[]);
-    cluster.write("clock.cpp", WRONG_CLOCK);
-    let built = Command::new("c++")
-        .args([
-            "-std=c++23",
-            "-shared",
-            "-fPIC",
-            "clock.cpp",
-            "-o",
-            "clock.so",
-        ])
-        .current_dir(cluster.path(""))
-        .status();
-    assert!(built.expect("these tests need a C++ compiler").success());
+    common::clock::build(&cluster, 365 * 24 * 3600);
     start(&mut cluster);
     cluster.wait_until_ready();
     cluster.ask("enroll", &[cluster.people.person(1)]);
@@ -89,4 +63,31 @@ fn a_restore_does_not_take_the_time_from_a_wrong_clock() {
     cluster.write("ahead", "");
     start(&mut cluster);
     assert_not_ready_until_the_clock_is_set(&cluster);
+}
+
+#[test]
+fn a_case_is_erased_once_its_time_is_up_by_two_clocks_of_three() {
+    let mut cluster = with_one_person();
+    assert_eq!(
+        cluster.ask("enroll", &[cluster.people.again(1, 2)]),
+        "duplicate"
+    );
+    let open_cases =
+        |cluster: &Cluster| cluster.json_of("dedup cases --config reviewer.toml").len();
+    cluster.write("ahead", "");
+    cluster.refusal();
+    assert_not_ready_until_the_clock_is_set(&cluster);
+    assert_eq!(open_cases(&cluster), 1);
+
+    (1..=3).for_each(|node| cluster.kill(node));
+    cluster.write("ahead", "");
+    let preload = format!("LD_PRELOAD={}", cluster.path("clock.so").display());
+    cluster.run_through(vec!["env".to_owned(), preload]);
+    cluster.start_all();
+    assert_eq!(open_cases(&cluster), 0);
+    let last = cluster
+        .json_of("dedup audit --config reviewer.toml")
+        .pop()
+        .unwrap();
+    assert_eq!([&last["operation"], &last["outcome"]], ["expire", "closed"]);
 }

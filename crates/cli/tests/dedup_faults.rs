@@ -214,7 +214,7 @@ fn an_old_backup_is_refused_alone_and_works_on_all_three() {
     cluster.ok(&refresh);
     let expected = [
         "node 1 needs a repair",
-        "node 3 is at step 5, ahead of the others at 1",
+        "node 3 is at step 6, ahead of the others at 2",
         "\"ready\":true",
     ];
     for (node, expected) in (1..=3).zip(expected) {

@@ -140,6 +140,10 @@ fn after_a_repair_stations_are_told_what_to_seal_again() {
     );
     assert_eq!(
         cluster.ask("enroll", &[person(&cluster, "gone", 1)]),
+        "refused"
+    );
+    assert_eq!(
+        cluster.ask("enroll --anew", &[person(&cluster, "gone", 1)]),
         "enrolled"
     );
 }
@@ -152,7 +156,7 @@ fn a_restore_brings_back_no_deleted_person_quota_or_envelope() {
         .map(|(id, number)| person(&cluster, id, number));
     cluster.ask("enroll", &people);
     cluster.line("dedup delete --config client.toml returned");
-    cluster.ask("enroll", &people[2..]);
+    cluster.ask("enroll --anew", &people[2..]);
     back_up(&cluster);
 
     seal(&cluster, "enroll", &[cluster.people.person(4)], "handled");
@@ -246,6 +250,7 @@ fn a_backup_confirms_no_guess_of_who_was_deleted() {
         ],
     );
     cluster.line("dedup delete --config client.toml gone-person");
+    cluster.line("dedup forget --config client.toml gone-person");
     back_up(&cluster);
     let backup = fs::read(cluster.path("backup1")).unwrap();
     let holds = |bytes: &[u8]| backup.windows(bytes.len()).any(|window| window == bytes);

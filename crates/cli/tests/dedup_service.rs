@@ -516,10 +516,7 @@ fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
     cluster.ok(&["dedup", "delete", "--config", "client.toml", "a"]);
     cluster.start_all();
     assert!(submit(&cluster, "first").ends_with("1 enrolled, 1 refused\n"));
-    assert!(
-        submit(&cluster, "withheld")
-            .contains("a   refused    the envelope was sealed before this id was deleted")
-    );
+    assert!(submit(&cluster, "withheld").contains("a   refused    this id was deleted"));
     cluster.ok(&["dedup", "refresh", "--config", "client.toml", "--drop-keys"]);
     assert!(
         submit(&cluster, "late")
@@ -527,7 +524,7 @@ fn sealed_files_are_sent_once_and_never_bring_back_a_deleted_person() {
     );
     assert_eq!(cluster.status()["enrolled"], 1);
     assert_eq!(
-        cluster.ask("enroll", &[named("a", cluster.people.person(1))]),
+        cluster.ask("enroll --anew", &[named("a", cluster.people.person(1))]),
         "enrolled"
     );
 }
@@ -675,7 +672,9 @@ fn nodes_keep_no_template_and_nothing_of_what_is_deleted_or_refreshed() {
         })
     };
     assert_eq!((held(0), cluster.holds(b"to-be-erased")), ([true; 3], true));
-    cluster.ok(&["dedup", "delete", "--config", "client.toml", "to-be-erased"]);
+    cluster.line("dedup delete --config client.toml to-be-erased");
+    assert_eq!(held(0), [false; 3]);
+    cluster.line("dedup forget --config client.toml to-be-erased");
     assert_eq!(
         (held(0), cluster.holds(b"to-be-erased"), held(1)),
         ([false; 3], false, [true; 3])

@@ -113,6 +113,7 @@ fn two_shards_answer_as_one_does_and_a_change_to_three_loses_nothing() {
         "--config",
         "client.toml",
         "offline.jsonl",
+        "--anew",
         "-o",
         "offline.sealed",
     ]);

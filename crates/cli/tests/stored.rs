@@ -119,7 +119,43 @@ fn a_state_of_format_1_keeps_its_keys_deletions_and_order_of_changes() {
     assert_eq!(submit("enrol2"), "enrolled enrolled refused");
     assert_eq!(submit("replace2"), "refused");
     assert_eq!(submit("replace4"), "replaced");
-    assert_eq!(submit("enrol4"), "rejected enrolled duplicate");
+    assert_eq!(submit("enrol4"), "rejected enrolled refused");
+}
+
+/// "twin" and "gone" opened cases against "first". The second was deleted and forgotten.
+#[test]
+#[cfg(target_os = "linux")]
+fn stored_cases_and_a_stored_audit_log_open() {
+    let mut cluster = Cluster::unconfigured("4x32x2");
+    unpack("2/casework", &cluster, [7400, cluster.base_port]);
+    // The case would expire by today's clock.
+    let written = 1_799_409_600;
+    let seconds = written - veilmatch::node::process::now().cast_signed();
+    let preload = format!(
+        "LD_PRELOAD={}",
+        common::clock::build(&cluster, seconds).display()
+    );
+    cluster.write("ahead", "");
+    cluster.run_through(vec!["env".to_owned(), preload]);
+    cluster.start_all();
+
+    let cases = cluster.json_of("dedup cases --config reviewer.toml");
+    assert_eq!(
+        [&cases[0]["id"], &cases[0]["matches"][0]],
+        ["twin", "first"]
+    );
+    let decided =
+        cluster.json_of("dedup decide --config reviewer.toml twin different --reason twins");
+    assert_eq!(statuses(&decided), "enrolled");
+    let verified = cluster.json_of("dedup verify --config client.toml people.jsonl");
+    assert_eq!(statuses(&verified), "verified verified rejected");
+    let log = cluster.json_of("dedup audit --config reviewer.toml --station local");
+    assert_eq!(
+        log.iter().filter(|entry| entry["erased"] == true).count(),
+        2
+    );
+    let receipts = cluster.json_of("dedup receipts --config client.toml today.sealed.receipts");
+    assert_eq!(statuses(&receipts), "enrolled duplicate duplicate");
 }
 
 #[test]

@@ -184,7 +184,8 @@ impl Cluster {
     /// The statuses that a command of the local station gives these people.
     pub fn ask(&self, command: &str, people: &[Person]) -> String {
         self.write_people("people.jsonl", people);
-        statuses(&self.answers(&["dedup", command, "--config", "client.toml", "people.jsonl"]))
+        let line = format!("dedup {command} --config client.toml people.jsonl");
+        statuses(&self.answers(&line.split(' ').collect::<Vec<_>>()))
     }
 
     /// The error of a check that must get no answer.

@@ -1,15 +1,18 @@
 //! Running the real binary in a scratch folder.
 #![allow(dead_code, reason = "each test file uses its own part")]
 
+pub mod clock;
 pub mod cluster;
 pub mod door;
 pub mod emulator;
 pub mod faces;
+pub mod field_link;
 pub mod login;
 pub mod measure;
 #[path = "../../../node/tests/common/postgres.rs"]
 pub mod postgres;
 pub mod process;
+pub mod programme;
 pub mod sharded;
 
 use std::path::{Path, PathBuf};
