@@ -26,7 +26,7 @@ def test_a_station(command, serve, port):
     client = DedupClient("client.toml", model="first")
     assert sorted(statuses(client.enroll(people))) == ["duplicate", "enrolled", "enrolled"]
     answers = client.verify(people[0]) + client.replace(people[0]) + client.delete(people[0]["id"])
-    assert statuses(answers + client.check(people[0]) + client.import_(people[0])) == [
+    assert statuses(answers + client.check(people[0]) + client.import_(people[0], anew=True)) == [
         "verified",
         "replaced",
         "deleted",

@@ -4,7 +4,8 @@
 nothing. `DedupClient`, `DoorSensor` and `LoginClient` talk to the real services.
 """
 
-from ._dedup import Answer, ClusterStatus, DedupClient, Registry
+from ._casework import AuditEntry, Case
+from ._dedup import Answer, Registry
 from ._embeddings import read_embeddings
 from ._errors import InputError, RefusedError, UnavailableError, VeilmatchError
 from ._gate import Decision, DoorSensor, Gate
@@ -12,9 +13,12 @@ from ._inputs import read_people
 from ._ipfe import InnerProductEncryption
 from ._login import Login, LoginClient
 from ._native import MasterKey
+from ._station import ClusterStatus, DedupClient
 
 __all__ = [
     "Answer",
+    "AuditEntry",
+    "Case",
     "ClusterStatus",
     "Decision",
     "DedupClient",

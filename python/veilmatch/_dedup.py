@@ -30,21 +30,8 @@ class Answer:
     """Why it was rejected or refused."""
     more_matches: int | None = None
     """How many more matched, where there are thousands and a reply cannot name them all."""
-
-
-@dataclass(frozen=True)
-class ClusterStatus:
-    """How the three nodes stand."""
-
-    ready: bool
-    epoch: int
-    step: int
-    refreshing: bool
-    problems: list[str]
-    enrolled: int | None = None
-    """Only an administrator is told."""
-    reseal_before: str | None = None
-    """What a station sealed without having heard from the cluster since then must be sealed again."""
+    has_more_matches: bool = False
+    """Whether there are more matches than a courier's receipt could name."""
 
 
 def _answers(call: Callable[[int, int], str], count: int) -> list[Answer]:
@@ -52,8 +39,12 @@ def _answers(call: Callable[[int, int], str], count: int) -> list[Answer]:
     answers: list[Answer] = []
     for first in range(0, count, _AT_A_TIME):
         run = interruptible(partial(call, first, min(first + _AT_A_TIME, count)))
-        answers.extend(Answer(**answer) for answer in json.loads(run))
+        answers.extend(_parsed(run))
     return answers
+
+
+def _parsed(answers: str) -> list[Answer]:
+    return [Answer(**answer) for answer in json.loads(answers)]
 
 
 def _read(reader: _native.Registry | _native.Station, people: People, options: str) -> _native.People:
@@ -107,58 +98,3 @@ class Registry:
 
     def __len__(self) -> int:
         return self._native.enrolled()
-
-
-class DedupClient:
-    """A station of a real cluster. Calls raise `UnavailableError` after `timeout` seconds without one.
-
-    A `profile` stands in for `model`, and must be the cluster's. `invert_mask` and `ignore_eye_side` are
-    those of `read_people`.
-    """
-
-    def __init__(
-        self,
-        config: _inputs.Path,
-        *,
-        timeout: float = 30,
-        model: str | None = None,
-        profile: _inputs.Path | None = None,
-        invert_mask: bool | None = None,
-        ignore_eye_side: bool = False,
-    ) -> None:
-        self._settings = settings(profile, model=model)
-        self._native = _native.Station(config, timeout, self._settings)
-        self._reading = _inputs.to_json({"invert_mask": invert_mask, "ignore_eye_side": ignore_eye_side})
-
-    def _ask(self, operation: str, people: People) -> list[Answer]:
-        self._native.check_model(self._settings)
-        found = _read(self._native, people, self._reading)
-        return _answers(partial(self._native.ask, operation, found), len(found))
-
-    def enroll(self, people: People) -> list[Answer]:
-        """Enrols those who are unique. Sending the same people again is safe."""
-        return self._ask("enrol", people)
-
-    def check(self, people: People) -> list[Answer]:
-        """Says `unique` or `duplicate`, and stores nothing."""
-        return self._ask("check", people)
-
-    def verify(self, people: People) -> list[Answer]:
-        """Compares each person with the record of their id alone: `verified` or `mismatch`."""
-        return self._ask("verify", people)
-
-    def replace(self, people: People) -> list[Answer]:
-        """Puts new templates in place of each id's, unless they match someone else."""
-        return self._ask("replace", people)
-
-    def import_(self, people: People) -> list[Answer]:
-        """Loads people who are known to be distinct, without searching."""
-        return self._ask("import", people)
-
-    def delete(self, *ids: str) -> list[Answer]:
-        """Erases people: `deleted` or `absent`."""
-        return _answers(lambda first, end: self._native.delete(list(ids[first:end])), len(ids))
-
-    def status(self) -> ClusterStatus:
-        """Asks all three nodes how they stand."""
-        return ClusterStatus(**json.loads(interruptible(self._native.status)))

@@ -1,18 +1,15 @@
-//! Dedup, in one process and as a station.
+//! Dedup in one process.
 
-use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use veilmatch::dedup::service::{Answer, Operation};
+use veilmatch::dedup::service::Answer;
 use veilmatch::dedup::{LocalCluster, Parameters, Reveal};
-use veilmatch::templates::Profile;
 use veilmatch::templates::face::{self, FaceChoice, FaceSettings};
 use veilmatch::templates::iris::{Layout, Person, ReadOptions, Rules};
 
-use crate::convert::{choice, failure, input, service, setting, to_json};
+use crate::convert::{failure, input, setting, to_json};
 use crate::settings::Settings;
 
 /// People who have been read, and are sent a run at a time.
@@ -32,7 +29,7 @@ impl People {
 
 impl People {
     /// Each record is a person as JSON.
-    fn parse(
+    pub fn parse(
         records: &[PyBackedStr],
         options: &str,
         layout: Option<Layout>,
@@ -46,7 +43,11 @@ impl People {
         people.map(Self).map_err(input)
     }
 
-    fn run(&self, first: usize, end: usize) -> PyResult<&[Person]> {
+    pub fn all(&self) -> &[Person] {
+        &self.0.people
+    }
+
+    pub fn run(&self, first: usize, end: usize) -> PyResult<&[Person]> {
         let people = self.0.people.get(first..end);
         people.ok_or_else(|| failure("there are fewer people than that"))
     }
@@ -153,64 +154,5 @@ impl Registry {
 
     fn enrolled(&self, py: Python<'_>) -> PyResult<usize> {
         py.detach(|| Ok(self.cluster()?.map_or(0, |cluster| cluster.enrolled())))
-    }
-}
-
-#[pyclass(frozen)]
-pub struct Station(veilmatch::dedup::service::Station);
-
-#[pymethods]
-impl Station {
-    #[new]
-    fn new(config: PathBuf, timeout: f64, settings: &Settings) -> PyResult<Self> {
-        let timeout = Duration::try_from_secs_f64(timeout).map_err(input)?;
-        let station = veilmatch::dedup::service::Station::open(&config, timeout);
-        let station = Self(station.map_err(service)?);
-        match settings.0.profile() {
-            Some(Profile::Iris(profile)) => {
-                station.check_model(settings)?;
-                let parameters = station.0.parameters();
-                parameters.check_profile(profile).map_err(input)?;
-            }
-            Some(Profile::Face(profile)) => {
-                let fits = station.0.check_face_profile(profile.clone());
-                fits.map_err(input)?;
-            }
-            None => {}
-        }
-        Ok(station)
-    }
-
-    fn check_model(&self, settings: &Settings) -> PyResult<()> {
-        // A profile for faces was checked whole, and says nothing of the irises' model.
-        let is_for_faces = matches!(settings.0.profile(), Some(Profile::Face(_)));
-        let named = settings.0.model().filter(|_| !is_for_faces);
-        self.0.check_model(named).map_err(input)
-    }
-
-    fn read(&self, py: Python<'_>, records: Vec<PyBackedStr>, options: &str) -> PyResult<People> {
-        let layout = Some(self.0.parameters().layout());
-        py.detach(|| People::parse(&records, options, layout, &self.0.face_choice()))
-    }
-
-    fn ask(
-        &self,
-        py: Python<'_>,
-        operation: &str,
-        people: &People,
-        first: usize,
-        end: usize,
-    ) -> PyResult<String> {
-        let operation: Operation = choice(operation)?;
-        let people = people.run(first, end)?;
-        py.detach(|| to_json(&self.0.ask(operation, people).map_err(service)?))
-    }
-
-    fn delete(&self, py: Python<'_>, ids: Vec<String>) -> PyResult<String> {
-        py.detach(|| to_json(&self.0.delete(&ids).map_err(service)?))
-    }
-
-    fn status(&self, py: Python<'_>) -> PyResult<String> {
-        py.detach(|| to_json(&self.0.status().map_err(service)?))
     }
 }

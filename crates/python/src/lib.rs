@@ -8,6 +8,7 @@ mod ipfe;
 mod irises;
 mod login;
 mod settings;
+mod station;
 
 use std::ffi::OsString;
 
@@ -25,7 +26,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
-        dedup::{People, Registry, Station},
+        dedup::{People, Registry},
         embeddings::{check_edges, embeddings_in_file, embeddings_in_text, table_shape},
         gate::{Gate, Sensor},
         ipfe::{Encryption, MasterKey},
@@ -33,5 +34,6 @@ mod _native {
         login::{Login, LoginClient},
         main,
         settings::Settings,
+        station::{AuditCursor, Station},
     };
 }
