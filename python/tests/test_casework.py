@@ -31,7 +31,9 @@ def stations(command, serve, port):
     }
     with open("cluster.toml", "a") as cluster:
         for name, (organisation, may) in members.items():
-            cluster.write(command(f"dedup init {name} --station {name} --organisation {organisation} --may {may}"))
+            cluster.write(
+                command(f"dedup init {name} --station {name} --organisation {organisation} --may {may}")
+            )
     for name in members:
         shutil.copy("cluster.toml", name)
     for node in "123":
@@ -64,7 +66,9 @@ def test_three_organisations_run_a_programme(command, stations):
     for row in (headings, [first[0], 123, *first[2:6], "different", "twins, seen together"], second):
         workbook.active.append(row)
     workbook.save("reviewed.xlsx")
-    assert [(answer.id, answer.status) for answer in reviewer.decide_from("reviewed.xlsx")] == [("00123", "enrolled")]
+    assert [(answer.id, answer.status) for answer in reviewer.decide_from("reviewed.xlsx")] == [
+        ("00123", "enrolled")
+    ]
     with pytest.raises(InputError, match="needs a reason"):
         reviewer.decide(cheat, "same", reason=" ")
     assert reviewer.decide(cheat, "same", reason="one woman").status == "closed"

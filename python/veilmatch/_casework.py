@@ -22,7 +22,7 @@ class Case:
 
     @classmethod
     def _of(cls, fields: dict[str, Any]) -> Self:
-        times = {name: datetime.fromisoformat(fields[name]) for name in ("opened", "expires")}
+        times: dict[str, Any] = {name: datetime.fromisoformat(fields[name]) for name in ("opened", "expires")}
         return cls(**fields | times)
 
 
@@ -44,4 +44,5 @@ class AuditEntry:
 
     @classmethod
     def _of(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"time": datetime.fromisoformat(fields["time"])})
+        times: dict[str, Any] = {"time": datetime.fromisoformat(fields["time"])}
+        return cls(**fields | times)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import batched
+from itertools import batched, chain, count
 from typing import Literal
 
 from . import _inputs, _native
@@ -49,6 +49,12 @@ def _write_lines(path: _inputs.Path, lines: list[str]) -> None:
             file.writelines(f"{line}\n" for line in lines)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _unused_name(sealed: str) -> str:
+    """Earlier receipts may be the only ones that hold the answers, so none is overwritten."""
+    names = chain([f"{sealed}.receipts"], (f"{sealed}.{number}.receipts" for number in count(2)))
+    return next(name for name in names if not os.path.exists(name))
 
 
 def _with_offset(time: datetime | None) -> str | None:
@@ -130,7 +136,7 @@ class DedupClient:
         return interruptible(partial(self._native.write_cases, path))
 
     def decide(self, case: Case | str, finding: Literal["same", "different"], *, reason: str) -> Answer:
-        """Decides a case, or the open case of an id: `closed`, `enrolled`, or `duplicate` of someone newer."""
+        """Decides a case, or that of an id: `closed`, `enrolled`, or `duplicate` of someone newer."""
         name = case.case if isinstance(case, Case) else case
         [answer] = self._decide([{"case": name, "finding": finding, "reason": reason}])
         return answer
@@ -150,7 +156,7 @@ class DedupClient:
         station: str | None = None,
         id: str | None = None,
     ) -> Iterator[AuditEntry]:
-        """The audit log. Once the last entry has been given, the chain has been checked against all three nodes."""
+        """The audit log. By its end, the chain has been checked against all three nodes."""
         wanted = {"since": _with_offset(since), "until": _with_offset(until), "station": station, "id": id}
         cursor = _native.AuditCursor(json.dumps(wanted))
         while (entries := json.loads(interruptible(partial(self._native.audit, cursor)))) is not None:
@@ -167,8 +173,8 @@ class DedupClient:
         return _parsed(answers)
 
     def submit(self, path: _inputs.Path, *, receipts: _inputs.Path | None = None) -> list[Answer]:
-        """Sends a sealed file. Other stations' answers go to the new file `receipts`, by default `path`.receipts."""
-        receipts = receipts or f"{os.fspath(path)}.receipts"
+        """Sends a sealed file. Other stations' answers go to a new file: `receipts`, or `path`.receipts."""
+        receipts = receipts or _unused_name(os.fspath(path))
         if os.path.exists(receipts):
             raise InputError(f"{receipts}: it exists already, and is left as it is")
         answers: list[Answer] = []
