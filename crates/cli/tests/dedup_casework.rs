@@ -466,7 +466,7 @@ fn cases_and_the_log_survive_a_refresh_a_repair_and_a_restore_and_a_forgotten_id
 
     let backup = programme.by("client", &["backup"]).remove(0);
     assert!(reason(&programme.by("client", &["forget", GONE])[0]).contains("delete it first"));
-    programme.by("client", &["delete", GONE, "withdrawn"]);
+    programme.by("client", &["delete", GONE, "withdrawn", "a-typo"]);
     programme.decide("reviewer", "same", "same");
     assert_eq!(
         statuses(&programme.by("client", &["forget", GONE, "mistyped"])),
@@ -511,6 +511,7 @@ fn cases_and_the_log_survive_a_refresh_a_repair_and_a_restore_and_a_forgotten_id
             "local backup - done",
             "local delete - deleted",
             "local delete withdrawn deleted",
+            "local delete a-typo absent",
             "reviewer decide same closed",
             "local forget - forgotten",
             "- restore - done",
@@ -518,6 +519,10 @@ fn cases_and_the_log_survive_a_refresh_a_repair_and_a_restore_and_a_forgotten_id
         ]
     );
     assert!(!programme.holds(GONE.as_bytes()));
+    assert_eq!(
+        programme.send("client", "enroll", &[("a-typo", &[7]), (GONE, &[3])]),
+        "enrolled refused"
+    );
 }
 
 #[test]

@@ -19,6 +19,7 @@ use crate::node::config::NodeConfig;
 use crate::node::state::cases::{OpenCase, found_same_entry};
 use crate::node::state::records::erasure;
 use crate::node::state::secrets::Secrets;
+use crate::node::state::space::{EMPTY_DELETIONS, FOUND_SAME};
 use crate::node::state::{
     Deletion, Marker, MarkerKey, PublicState, Usage, Verifications, empty_deletion_entry, id_hash,
 };
@@ -40,6 +41,7 @@ pub(crate) struct Carried {
     usage: BTreeMap<Vec<u8>, Usage>,
     verifications: BTreeMap<Vec<u8>, Verifications>,
     found_same: BTreeSet<Marker>,
+    empty_deletions: BTreeSet<Marker>,
     /// It is not merged, since each node's is checked by itself.
     pub log: CarriedLog,
 }
@@ -134,7 +136,8 @@ impl Carried {
             deletions: since.map(|deletion| (deletion.id_hash, deletion)).collect(),
             usage: state.all_usage()?.into_iter().collect(),
             verifications: state.all_verifications()?.into_iter().collect(),
-            found_same: state.all_found_same().collect(),
+            found_same: state.markers_in(FOUND_SAME).collect(),
+            empty_deletions: state.markers_in(EMPTY_DELETIONS).collect(),
             log: CarriedLog::default(),
         })
     }
@@ -168,6 +171,7 @@ impl Carried {
             }
         }
         self.found_same.extend(other.found_same);
+        self.empty_deletions.extend(other.empty_deletions);
         self.merge_counts(other.usage, other.verifications);
     }
 
@@ -259,11 +263,12 @@ impl Carried {
                 .iter()
                 .map(|marker| found_same_entry(marker, true)),
         );
-        entries.extend(
-            self.deletions
-                .keys()
-                .map(|id_hash| empty_deletion_entry(&key.mark_hash(id_hash), false)),
-        );
+        for marker in self.deletions.keys().map(|id_hash| key.mark_hash(id_hash)) {
+            entries.push(empty_deletion_entry(
+                &marker,
+                self.empty_deletions.contains(&marker),
+            ));
+        }
         entries.extend(self.deletions.values().map(|deletion| deletion.entry(key)));
         entries.extend(
             self.usage

@@ -153,11 +153,6 @@ impl PublicState {
         Ok(self.get::<()>(FOUND_SAME, marker)?.is_some())
     }
 
-    pub fn all_found_same(&self) -> impl Iterator<Item = Marker> {
-        self.in_space(FOUND_SAME)
-            .filter_map(|(key, _)| key.try_into().ok().map(Bytes))
-    }
-
     pub fn next_case_to_refresh(&self) -> Result<Option<CaseKey>> {
         self.get(CASE_REFRESH, &[])
     }

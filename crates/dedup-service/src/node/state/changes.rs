@@ -129,6 +129,12 @@ impl PublicState {
         later.map(|(_, stored)| key.open(stored)).collect()
     }
 
+    /// The keys of a space that is keyed by markers.
+    pub fn markers_in(&self, space: u8) -> impl Iterator<Item = Marker> {
+        self.in_space(space)
+            .filter_map(|(key, _)| key.try_into().ok().map(Bytes))
+    }
+
     /// Removals of every marker, for when the key that they are under is lost.
     pub fn forget_markers(&self) -> Vec<Entry> {
         let removals = |space| {
