@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use veilmatch_kernels::Secret;
-use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest, encode};
+use veilmatch_node::encoding::{Bytes, Fixed, Hidden, digest};
 use veilmatch_node::{Result, files, process};
 
 use crate::messages::SessionId;
@@ -97,7 +97,10 @@ pub(crate) fn undated_since(root: &Path) -> Result<u64> {
 pub(crate) fn identity(file: &Metadata) -> Fixed<32> {
     digest(
         "veilmatch file identity 1",
-        &[&encode(&file.created().ok()), &file.ino().to_le_bytes()],
+        &[
+            &veilmatch_node::encoding::encode(&file.created().ok()),
+            &file.ino().to_le_bytes(),
+        ],
     )
 }
 
