@@ -25,17 +25,9 @@ fn execute(programme: &Programme, node: usize, statement: &str) -> usize {
 
 /// A node's shares of the open cases.
 fn case_shares(programme: &Programme, node: usize) -> Vec<Vec<u8>> {
-    let database =
-        rusqlite::Connection::open(programme.path(&format!("node{node}-data/data.sqlite")))
-            .unwrap();
-    let mut select = database
-        .prepare("SELECT value FROM entries WHERE space IN (128, 129) ORDER BY space, key")
-        .unwrap();
-    select
-        .query_map([], |row| row.get(0))
-        .unwrap()
-        .map(Result::unwrap)
-        .collect()
+    [128, 129]
+        .map(|space| programme.stored(node, space))
+        .concat()
 }
 
 #[test]

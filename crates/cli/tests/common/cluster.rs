@@ -133,6 +133,11 @@ impl Cluster {
     /// Makes a station in the folder of its name, and gives its entry in the cluster file.
     pub fn add_station(&self, name: &str, may: &str) -> String {
         let entry = self.ok(&["dedup", "init", name, "--station", name, "--may", may]);
+        self.add_entry(name, entry)
+    }
+
+    /// Adds a station's entry to the cluster file, copies that to the station's folder, and gives the entry back.
+    pub fn add_entry(&self, name: &str, entry: String) -> String {
         self.edit("cluster.toml", |text| text + &entry);
         fs::copy(
             self.path("cluster.toml"),
@@ -229,13 +234,18 @@ impl Cluster {
 
     /// A node's stored records.
     pub fn records(&self, node: usize) -> Vec<Vec<u8>> {
+        self.stored(node, 1)
+    }
+
+    /// The values in one space of a node's store, by key.
+    pub fn stored(&self, node: usize, space: u8) -> Vec<Vec<u8>> {
         let database =
             rusqlite::Connection::open(self.path(&format!("node{node}-data/data.sqlite"))).unwrap();
         let mut select = database
-            .prepare("SELECT value FROM entries WHERE space = 1 ORDER BY key")
+            .prepare("SELECT value FROM entries WHERE space = ? ORDER BY key")
             .unwrap();
         select
-            .query_map([], |row| row.get(0))
+            .query_map([space], |row| row.get(0))
             .unwrap()
             .map(Result::unwrap)
             .collect()

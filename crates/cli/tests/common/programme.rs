@@ -1,6 +1,5 @@
 //! A cluster of faces, with the stations of several organisations.
 
-use std::fs;
 use std::ops::{Deref, DerefMut};
 
 use serde_json::{Value, json};
@@ -53,13 +52,7 @@ impl Programme {
         let entry = self.line(&format!(
             "dedup init {name} --station {name} --organisation {organisation} --may {may}"
         ));
-        self.edit("cluster.toml", |text| text + &entry);
-        fs::copy(
-            self.path("cluster.toml"),
-            self.path(&format!("{name}/cluster.toml")),
-        )
-        .unwrap();
-        entry
+        self.add_entry(&name, entry)
     }
 
     pub fn write_faces(&self, file: &str, people: &[(&str, &[usize])]) {
