@@ -34,18 +34,16 @@ impl Report {
     }
 
     /// Prints some answers at once.
-    pub fn add<'a>(&mut self, answers: impl IntoIterator<Item = &'a Answer>) -> io::Result<()> {
-        let mut printed = 0;
+    pub fn add(&mut self, answers: &[Answer]) -> io::Result<()> {
         self.bar.suspend(|| {
             for answer in answers {
                 self.list
                     .add(answer, || cells(answer), || line(answer, self.id_width))?;
                 *self.counts.entry(answer.status).or_default() += 1;
-                printed += 1;
             }
             self.list.flush()
         })?;
-        self.bar.inc(printed);
+        self.bar.inc(answers.len() as u64);
         Ok(())
     }
 

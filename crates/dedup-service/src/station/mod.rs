@@ -329,9 +329,7 @@ impl Station {
     }
 
     fn command(&self, operation: Operation) -> Result<String> {
-        let answers = self.send_each(&[()], |(), sealing| {
-            Ok(Ok(self.order(operation, "", sealing, ONLINE_LIFETIME)))
-        })?;
+        let answers = self.order_each(operation, &[String::new()])?;
         let reason = answers[0].reason.clone().unwrap_or_default();
         if answers[0].status == Status::Done {
             Ok(reason)

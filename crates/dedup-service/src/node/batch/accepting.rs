@@ -104,7 +104,7 @@ fn open<'a>(
             validator.check_parts(delivery, &share)?;
             let handling = Handling {
                 wants_shortlist: delivery.is_brief && shared.parameters.reveal() == Reveal::Ids,
-                opens_case: validator.opens_case(header, task)?,
+                opens_case: validator.opens_case(header, &request.id, task)?,
                 appeal: None,
             };
             request.input = Some((share, handling));

@@ -87,11 +87,10 @@ impl Validator<'_> {
     }
 
     /// Whether a request opens a case if it turns out a duplicate.
-    pub fn opens_case(&self, header: &Header, task: &Task) -> Result<bool> {
-        let id = self.subject(header)?;
-        if *task != Task::Decide(Action::Enrol) || self.state.case_of(&id)?.is_some() {
+    pub fn opens_case(&self, header: &Header, id: &str, task: &Task) -> Result<bool> {
+        if *task != Task::Decide(Action::Enrol) || self.state.case_of(id)?.is_some() {
             return Ok(false);
         }
-        Ok(header.operation.is_anew() || !self.state.was_found_same(&self.marker_key.mark(&id))?)
+        Ok(header.operation.is_anew() || !self.state.was_found_same(&self.marker_key.mark(id))?)
     }
 }
